@@ -1,0 +1,324 @@
+//! A client that speaks JSON to any kind, and the discovery that it needs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, header};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::object::{Object, ObjectRef, group_of};
+use crate::{Context, Error, Result};
+
+/// The user agent, and so the field manager, of scenarios' own requests.
+pub const HARNESS_AGENT: &str = "orphanproof";
+/// The user agent of the simulated node.
+pub const NODE_AGENT: &str = "orphanproof-node";
+/// The user agent of the installer.
+pub const INSTALLER_AGENT: &str = "orphanproof-installer";
+
+const REQUEST_LIMIT: Duration = Duration::from_secs(60);
+
+/// A request that failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status; `None` when the server did not answer.
+    pub code: Option<u16>,
+    pub message: String,
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        Self::Environment(error.message)
+    }
+}
+
+impl ApiError {
+    fn unanswered(message: impl ToString) -> Self {
+        Self {
+            code: None,
+            message: message.to_string(),
+        }
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self {
+                code: Some(status.code),
+                message: status.message,
+            },
+            other => Self::unanswered(format!("the API server did not answer: {other}")),
+        }
+    }
+}
+
+/// The result of a request.
+pub type ApiResult<T> = Result<T, ApiError>;
+
+/// A kind at one version, and where it is served.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resource {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    /// The URL path of the collection; with no namespace, across all of them.
+    pub fn path(&self, namespace: Option<&str>) -> String {
+        let root = version_path(&self.api_version);
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!("{root}/namespaces/{}/{}", escape(namespace), self.plural),
+            None => format!("{root}/{}", self.plural),
+        }
+    }
+}
+
+/// The URL path of a group version.
+pub fn version_path(api_version: &str) -> String {
+    let root = if api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    };
+    format!("/{root}/{api_version}")
+}
+
+/// Percent-encodes one segment of a URL. RBAC names may hold almost any character.
+pub fn escape(segment: &str) -> String {
+    let encode = |byte: u8| match byte {
+        b'-' | b'.' | b'_' | b':' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    segment.bytes().map(encode).collect()
+}
+
+/// How a deletion treats dependents. One is always sent, since some kinds default to orphan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
+/// A connection to the API server. Clones share it.
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    agent: &'static str,
+    resources: Arc<Mutex<BTreeMap<(String, String), Resource>>>,
+}
+
+impl Api {
+    /// Connects to the current context of a kubeconfig, as the user agent `agent`.
+    pub async fn connect(kubeconfig: &Path, agent: &'static str) -> Result<Self> {
+        // Fails only if the program has chosen a provider already.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let step = format!("cannot use the kubeconfig {}", kubeconfig.display());
+        let file = Kubeconfig::read_from(kubeconfig).context(&step)?;
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+            .await
+            .context(&step)?;
+        let host = config.cluster_url.host().unwrap_or_default();
+        if host == "localhost" || host.starts_with("127.") {
+            config.proxy_url = None;
+        }
+        config.read_timeout = None;
+        config
+            .headers
+            .push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+        let client = kube::Client::try_from(config).context(&step)?;
+        Ok(Self {
+            client,
+            agent,
+            resources: Arc::default(),
+        })
+    }
+
+    /// The typed client underneath.
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    /// Sends a request and returns the body of the reply.
+    pub async fn request_text(
+        &self,
+        request: http::request::Builder,
+        body: Vec<u8>,
+    ) -> ApiResult<String> {
+        let request = request.body(body).map_err(ApiError::unanswered)?;
+        let what = format!("{} {}", request.method(), request.uri().path());
+        tokio::time::timeout(REQUEST_LIMIT, self.client.request_text(request))
+            .await
+            .map_err(|_| ApiError::unanswered(format!("the API server did not answer {what}")))?
+            .map_err(ApiError::from)
+    }
+
+    /// Sends `body` to `path` and parses the reply.
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> ApiResult<Value> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, content_type);
+        let bytes = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let reply = self.request_text(request, bytes).await?;
+        serde_json::from_str(&reply).map_err(ApiError::unanswered)
+    }
+
+    /// Reads a path.
+    pub async fn get_path(&self, path: &str) -> ApiResult<Value> {
+        self.send(Method::GET, path, JSON, &Value::Null).await
+    }
+
+    /// Finds where a kind is served. The error has code 404 when it is not.
+    pub async fn resource(&self, api_version: &str, kind: &str) -> ApiResult<Resource> {
+        let key = (api_version.to_owned(), kind.to_owned());
+        if let Some(known) = self.resources.lock().get(&key) {
+            return Ok(known.clone());
+        }
+        let list =
+            absent_as_none(self.get_path(&version_path(api_version)).await)?.unwrap_or_default();
+        let mut known = self.resources.lock();
+        for entry in list
+            .items("/resources")
+            .iter()
+            .filter(|r| !r.text("/name").contains('/'))
+        {
+            let resource = Resource {
+                api_version: api_version.to_owned(),
+                kind: entry.kind().to_owned(),
+                plural: entry.text("/name").to_owned(),
+                namespaced: entry["namespaced"] == true,
+            };
+            known.insert((api_version.to_owned(), resource.kind.clone()), resource);
+        }
+        known.get(&key).cloned().ok_or_else(|| ApiError {
+            code: Some(404),
+            message: format!("the cluster does not serve {kind} in {api_version}"),
+        })
+    }
+
+    /// The URL path of an object.
+    pub async fn path_of(&self, object: &ObjectRef) -> ApiResult<String> {
+        let resource = self.resource(&object.api_version, &object.kind).await?;
+        let collection = resource.path(object.namespace.as_deref());
+        Ok(format!("{collection}/{}", escape(&object.name)))
+    }
+
+    /// Reads an object, if it exists.
+    pub async fn get(&self, object: &ObjectRef) -> ApiResult<Option<Value>> {
+        absent_as_none(async { self.get_path(&self.path_of(object).await?).await }.await)
+    }
+
+    /// Lists a kind in one namespace, or in all. Each item has its `apiVersion` and `kind`.
+    pub async fn list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> ApiResult<Vec<Value>> {
+        let resource = self.resource(api_version, kind).await?;
+        let mut list = self.get_path(&resource.path(namespace)).await?;
+        let mut items = match list["items"].take() {
+            Value::Array(items) => items,
+            _ => Vec::new(),
+        };
+        for item in &mut items {
+            item["apiVersion"] = api_version.into();
+            item["kind"] = kind.into();
+        }
+        Ok(items)
+    }
+
+    /// Creates an object and returns it as stored.
+    pub async fn create(&self, object: &Value) -> ApiResult<Value> {
+        let resource = self
+            .resource(object.text("/apiVersion"), object.kind())
+            .await?;
+        self.send(
+            Method::POST,
+            &resource.path(object.namespace()),
+            JSON,
+            object,
+        )
+        .await
+    }
+
+    /// Replaces an object. With a resource version in it, a concurrent write is a 409.
+    pub async fn replace(&self, object: &Value) -> ApiResult<Value> {
+        self.send(
+            Method::PUT,
+            &self.path_of(&object.reference()).await?,
+            JSON,
+            object,
+        )
+        .await
+    }
+
+    /// Applies an object on the server, taking over fields that others manage.
+    pub async fn apply(&self, object: &Value) -> ApiResult<Value> {
+        let path = self.path_of(&object.reference()).await?;
+        let path = format!("{path}?fieldManager={}&force=true", self.agent);
+        self.send(Method::PATCH, &path, "application/apply-patch+yaml", object)
+            .await
+    }
+
+    /// Sends a JSON merge patch to an object, or to a `subresource` such as `/status`.
+    pub async fn merge(
+        &self,
+        object: &ObjectRef,
+        subresource: &str,
+        patch: &Value,
+    ) -> ApiResult<Value> {
+        let path = self.path_of(object).await? + subresource;
+        self.send(Method::PATCH, &path, "application/merge-patch+json", patch)
+            .await
+    }
+
+    /// Asks for a deletion. Returns whether the object existed.
+    pub async fn delete(&self, object: &ObjectRef, propagation: Propagation) -> ApiResult<bool> {
+        self.delete_with(object, json!({"propagationPolicy": propagation}))
+            .await
+    }
+
+    /// Like [`Api::delete`], with the fields of a `DeleteOptions`.
+    pub async fn delete_with(&self, object: &ObjectRef, options: Value) -> ApiResult<bool> {
+        let delete = async {
+            self.send(Method::DELETE, &self.path_of(object).await?, JSON, &options)
+                .await
+        };
+        Ok(absent_as_none(delete.await)?.is_some())
+    }
+}
+
+const JSON: &str = "application/json";
+
+/// Turns a 404 into `None`.
+pub fn absent_as_none<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
+    match result {
+        Err(error) if error.code == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,101 @@
+//! The clusters that a run can use, behind one interface.
+
+mod node_control;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+
+pub use node_control::{ControllerProcess, NodeControl, Simulated, Simulation};
+
+use crate::Result;
+
+/// What every provider gives its API server, so that one recorder reads them all.
+pub const AUDIT_POLICY: &str = include_str!("audit-policy.yaml");
+
+/// Where the cluster comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Provider {
+    #[default]
+    Local,
+    Kind,
+    K3s,
+    Existing,
+}
+
+impl Provider {
+    /// The value of `--cluster`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Kind => "kind",
+            Self::K3s => "k3s",
+            Self::Existing => "existing",
+        }
+    }
+}
+
+/// How to get the cluster.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ClusterOptions {
+    pub provider: Provider,
+    /// `1.34` or `1.34.3`; by default the newest that is pinned.
+    pub kubernetes_version: Option<String>,
+    /// A folder in which programs are looked for first.
+    pub bin_dir: Option<PathBuf>,
+    pub node_image: Option<String>,
+    pub kind_config: Option<PathBuf>,
+    /// The kubeconfig of an existing cluster; by default the user's.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    /// The user's word that an existing cluster may be damaged.
+    pub disposable: bool,
+}
+
+/// A running cluster. Dropping it, or the death of the harness, removes what was started.
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    /// An administrator's kubeconfig with one context, in a private folder.
+    fn kubeconfig(&self) -> &Path;
+
+    /// The file that the API server appends its audit events to, under [`AUDIT_POLICY`].
+    fn audit_log(&self) -> Option<&Path>;
+
+    /// Whether nobody but this run uses the cluster.
+    fn is_exclusive(&self) -> bool {
+        true
+    }
+
+    /// An address of this machine, which the harness can bind and the API server can reach.
+    fn harness_address(&self) -> Option<IpAddr>;
+
+    /// Makes the garbage collector read discovery again, and returns whether it could.
+    ///
+    /// It may return before the collector works: the caller proves that.
+    async fn wake_collector(&self) -> Result<bool>;
+
+    /// Makes images of the container engine available to Pods. Returns each one's digest.
+    async fn load_images(&self, _images: &[String]) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
+
+    /// The simulated node, where there is no kubelet.
+    fn node(&self) -> Option<&dyn NodeControl> {
+        None
+    }
+
+    /// What has broken, if a part of the cluster is known to have died.
+    fn breakdown(&self) -> Option<String> {
+        None
+    }
+
+    /// Lets the cluster outlive the harness, and returns the command that removes it.
+    ///
+    /// `None` means that it cannot: it is up only for as long as this value lives.
+    fn detach(&self) -> Option<String> {
+        None
+    }
+}

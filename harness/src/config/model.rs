@@ -1,0 +1,278 @@
+//! The configuration after loading: paths are absolute, and manifests are parsed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use crate::object::ObjectRef;
+
+/// A whole `orphanproof.yaml`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// The working folder of commands.
+    pub dir: PathBuf,
+    /// SHA-256, in hex, of the configuration and the manifests that it names, less Secret values.
+    pub hash: String,
+    pub operator: Release,
+    pub previous: Vec<Release>,
+    /// Installed before the baseline, and never judged.
+    pub prerequisites: Vec<InstallStep>,
+    pub samples: Vec<Sample>,
+    pub retain: Vec<Retain>,
+    pub waivers: Vec<Waiver>,
+    pub timeouts: Timeouts,
+    pub lifecycle: Lifecycle,
+    pub resilience: Resilience,
+}
+
+/// One version of the operator.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Release {
+    pub name: String,
+    pub version: Option<String>,
+    /// Empty when the operator is already installed on an existing cluster.
+    pub install: Vec<InstallStep>,
+    pub images: Vec<String>,
+    /// Empty means every workload that the install has.
+    pub controllers: Vec<Controller>,
+    /// A previous release's own samples. Empty means those of the configuration.
+    pub samples: Vec<Sample>,
+    /// The operator's field managers, for a cluster with no audit log.
+    pub field_managers: Vec<String>,
+}
+
+/// One step of an install.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum InstallStep {
+    Manifests(Vec<Manifest>),
+    Kustomize(PathBuf),
+    Helm(HelmChart),
+    Command {
+        install: Vec<String>,
+        uninstall: Option<Vec<String>>,
+    },
+}
+
+/// A Helm release.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct HelmChart {
+    /// An absolute path, a chart's name in `repo`, or an `oci://` reference.
+    pub chart: String,
+    pub repo: Option<String>,
+    pub version: Option<String>,
+    pub release: String,
+    pub namespace: String,
+    pub values: Vec<PathBuf>,
+    pub set: BTreeMap<String, Value>,
+}
+
+/// An object from a user's file.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// `file:line`, for messages.
+    pub origin: String,
+    /// Without the fields that the server fills in.
+    pub object: Value,
+}
+
+/// Leaves the object out, since it may be a Secret.
+impl fmt::Debug for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Manifest({})", self.origin)
+    }
+}
+
+/// A controller of the operator.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Controller {
+    /// `file:line`, for messages.
+    pub origin: String,
+    /// Its Deployment or StatefulSet.
+    pub workload: Option<ObjectRef>,
+    /// The container that `run` stands in for; by default `manager`, or else the first.
+    pub container: Option<String>,
+    /// On the local cluster, the process that stands in for the image.
+    pub run: Option<Vec<String>>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// An owner, and what the user says of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sample {
+    /// Unique among the samples of a release, and made of `a-z`, `0-9` and `-`.
+    pub name: String,
+    pub owner: Manifest,
+    /// The user's own objects, which must survive.
+    pub needs: Vec<Manifest>,
+    pub ready: Readiness,
+    /// Objects that must exist before the sample counts as ready.
+    pub produces: Vec<Pattern>,
+    /// Finalizers that the owner must carry.
+    pub finalizers: Vec<String>,
+    /// What the owner must show while it waits for a dependent.
+    pub terminating: Option<Condition>,
+    pub sibling: Option<Manifest>,
+    pub singleton: bool,
+    /// Lists, a line each, what exists outside the cluster.
+    pub probe: Option<Vec<String>>,
+    pub changes: Vec<SampleChange>,
+    /// A merge patch that gives an owner that can never be ready.
+    pub never_ready: Option<Value>,
+    /// Instances of the kinds that the owner generates.
+    pub instances: Vec<Manifest>,
+    /// What is promised when the owner's `needs` are removed before it.
+    pub without_needs: Option<Promise>,
+    /// What is promised when a shared object is removed before the owner.
+    pub without_shared: Option<Promise>,
+    /// A merge patch that lifts the safe halt that the operator makes after a crash.
+    pub after_crash: Option<Value>,
+}
+
+/// When a sample is ready.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Readiness {
+    /// Its `Ready` condition is true, if it shows one.
+    #[default]
+    Auto,
+    /// As soon as the operator has acted and gone quiet.
+    Quiet,
+    Condition(Condition),
+    /// The value at a JSON pointer equals `equals`, or, without that, is set.
+    Field {
+        pointer: String,
+        equals: Option<Value>,
+    },
+}
+
+/// An entry of `status.conditions`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub condition_type: String,
+    pub status: String,
+    pub reason: Option<String>,
+}
+
+/// An edit that a user may make to the owner before deleting it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SampleChange {
+    /// Unique in its sample, and made of `a-z`, `0-9` and `-`.
+    pub name: String,
+    /// A JSON merge patch.
+    pub patch: Value,
+    /// If the change blocks deletion on purpose, the merge patch that lifts the block.
+    pub lift: Option<Value>,
+}
+
+/// What deletion does when something that it uses is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Promise {
+    /// It finishes all the same.
+    Finishes,
+    /// It waits, and finishes once the missing object is back.
+    Waits,
+}
+
+/// Selects objects by kind, and by globs on name and namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pattern {
+    pub kind: String,
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+}
+
+impl Pattern {
+    pub fn matches(&self, object: &ObjectRef) -> bool {
+        let glob = |glob: &Option<String>, text: &str| {
+            glob.as_ref()
+                .is_none_or(|glob| WildMatch::new(glob).matches(text))
+        };
+        self.kind == object.kind
+            && glob(&self.name, &object.name)
+            && glob(
+                &self.namespace,
+                object.namespace.as_deref().unwrap_or_default(),
+            )
+    }
+}
+
+/// Something that stays on purpose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retain {
+    pub objects: Pattern,
+    /// A glob on the path of an entry. With it, only that entry is meant, not the object.
+    pub entry: Option<String>,
+    pub reason: String,
+}
+
+/// A known bug that does not fail the gate for now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Waiver {
+    pub scenario: Option<String>,
+    pub rule: String,
+    pub kind: Option<String>,
+    /// A glob.
+    pub name: Option<String>,
+    pub reason: String,
+    /// The last day on which it holds, as `YYYY-MM-DD`, in UTC.
+    pub expires: String,
+}
+
+/// How long the harness waits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Timeouts {
+    /// For an install, and for a controller to begin its work.
+    pub startup: Duration,
+    /// For a sample to become ready.
+    pub ready: Duration,
+    /// For a deletion to finish.
+    pub cleanup: Duration,
+    /// The silence that counts as settled. Unset, it is learned from the operator's own pace.
+    pub quiet: Option<Duration>,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            startup: Duration::from_secs(120),
+            ready: Duration::from_secs(60),
+            cleanup: Duration::from_secs(30),
+            quiet: None,
+        }
+    }
+}
+
+/// Settings of the `lifecycle` profile.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Lifecycle {
+    /// Whether going back to a previous release also restores its CRDs.
+    pub rollback_crds: bool,
+    /// Whether the operator supports an uninstall while owners exist.
+    pub uninstall_with_live_owners: bool,
+}
+
+/// Settings of the `resilience` profile.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Resilience {
+    /// The most fault points that one scenario runs for one sample.
+    pub max_points: Option<usize>,
+}

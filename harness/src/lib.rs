@@ -1,0 +1,13 @@
+//! The machinery of orphanproof: it starts clusters, installs operators and records what happens.
+//!
+//! Nothing here knows what is right or wrong. `orphanproof-suites` judges the journals.
+
+pub mod api;
+pub mod cluster;
+pub mod config;
+pub mod error;
+pub mod object;
+pub mod process;
+pub mod progress;
+
+pub use error::{Context, Error, Result};

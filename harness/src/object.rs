@@ -1,0 +1,131 @@
+//! Naming and reading Kubernetes objects held as JSON.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The label on everything that the harness makes for itself. Its value is the id of the run.
+pub const RUN_LABEL: &str = "orphanproof.dev/run";
+
+/// The name of an object.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl ObjectRef {
+    /// The API group; empty for the core group.
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    /// Whether both name the same place, at whichever version.
+    pub fn same_place(&self, other: &Self) -> bool {
+        self.name == other.name && self.namespace == other.namespace && self.same_kind(other)
+    }
+
+    /// Whether both are of one kind, at whichever version.
+    pub fn same_kind(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.group() == other.group()
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+/// The group of an `apiVersion`.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// Accessors for an object held as JSON. What is absent reads as empty.
+pub trait Object {
+    /// The string at a JSON pointer.
+    fn text(&self, pointer: &str) -> &str;
+    /// The list at a JSON pointer.
+    fn items(&self, pointer: &str) -> &[Value];
+
+    fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+    fn group(&self) -> &str {
+        group_of(self.text("/apiVersion"))
+    }
+    /// Whether the object is of this group and kind.
+    fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind() == kind && self.group() == group
+    }
+    fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+    fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+    fn namespace(&self) -> Option<&str> {
+        Some(self.text("/metadata/namespace")).filter(|name| !name.is_empty())
+    }
+    fn uid(&self) -> &str {
+        self.text("/metadata/uid")
+    }
+    fn resource_version(&self) -> &str {
+        self.text("/metadata/resourceVersion")
+    }
+    fn is_terminating(&self) -> bool {
+        !self.text("/metadata/deletionTimestamp").is_empty()
+    }
+    fn finalizers(&self) -> Vec<&str> {
+        let finalizers = self.items("/metadata/finalizers");
+        finalizers.iter().filter_map(Value::as_str).collect()
+    }
+    fn owner_references(&self) -> &[Value] {
+        self.items("/metadata/ownerReferences")
+    }
+    /// The status of the condition of this type, if the object shows one.
+    fn condition(&self, condition_type: &str) -> Option<&Value> {
+        let conditions = self.items("/status/conditions");
+        conditions.iter().find(|c| c["type"] == condition_type)
+    }
+    fn reference(&self) -> ObjectRef {
+        ObjectRef {
+            api_version: self.text("/apiVersion").to_owned(),
+            kind: self.kind().to_owned(),
+            namespace: self.namespace().map(str::to_owned),
+            name: self.name().to_owned(),
+        }
+    }
+}
+
+impl Object for Value {
+    fn text(&self, pointer: &str) -> &str {
+        walk(self, pointer).as_str().unwrap_or_default()
+    }
+    fn items(&self, pointer: &str) -> &[Value] {
+        walk(self, pointer).as_array().map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Unlike `Value::pointer`, this does not allocate for each key; keys cannot be escaped.
+fn walk<'a>(value: &'a Value, pointer: &str) -> &'a Value {
+    pointer
+        .split('/')
+        .skip(1)
+        .fold(value, |value, key| match (value, key.parse::<usize>()) {
+            (Value::Array(_), Ok(index)) => &value[index],
+            _ => &value[key],
+        })
+}

@@ -1,0 +1,191 @@
+//! Child processes that cannot outlive the harness.
+//!
+//! A destructor does not run on SIGKILL, and a parent-death signal does not reach grandchildren.
+//! So cleanup is left to a shell that waits on a pipe, which the kernel closes however we end.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::{ExitStatus, Output, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::process::{Child, Command};
+
+use crate::{Context, Error, Result};
+
+/// A shell script that runs when this value is dropped or the harness dies.
+#[derive(Debug)]
+pub struct LastWill(std::process::Child);
+
+impl LastWill {
+    /// `script` gets `arguments` as `$1`, `$2` and so on, so they are never parsed as shell.
+    pub fn new(script: &'static str, arguments: &[&OsStr]) -> Result<Self> {
+        std::process::Command::new("/bin/sh")
+            .arg("-c")
+            .arg(format!("trap '' HUP INT TERM; read -r _ && exit; {script}"))
+            .arg("orphanproof-cleanup")
+            .args(arguments)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Self)
+            .context("cannot start /bin/sh")
+    }
+
+    /// Ends the shell without running the script.
+    pub fn revoke(mut self) {
+        if let Some(stdin) = &mut self.0.stdin {
+            // A shell that is already gone has nothing left to revoke.
+            let _ = stdin.write_all(b"\n");
+        }
+    }
+}
+
+impl Drop for LastWill {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        let _ = self.0.wait();
+    }
+}
+
+/// A child in a process group of its own. Dropping it kills the whole group.
+#[derive(Debug)]
+pub struct Process {
+    // Leads the group, and is reaped last, so the group's id cannot be reused while we hold it.
+    guard: LastWill,
+    child: Child,
+}
+
+impl Process {
+    /// Starts `command` with no standard input.
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        let guard = LastWill::new("kill -s KILL 0", &[])?;
+        let program = command.as_std().get_program().display().to_string();
+        let child = command
+            .process_group(guard.0.id().cast_signed())
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .context(format_args!("cannot start {program}"))?;
+        Ok(Self { guard, child })
+    }
+
+    /// Waits until the child exits.
+    pub async fn wait(&mut self) -> Result<ExitStatus> {
+        self.child.wait().await.context("cannot wait for a child")
+    }
+
+    /// The exit status, if the child has exited.
+    pub fn exited(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
+    }
+
+    /// Sends SIGTERM to the group, and SIGKILL after `grace`. With no grace it only kills.
+    pub async fn stop(mut self, grace: Duration) {
+        if !grace.is_zero() {
+            self.signal(Signal::SIGTERM);
+            let _ = tokio::time::timeout(grace, self.child.wait()).await;
+        }
+        self.signal(Signal::SIGKILL);
+        let _ = self.child.wait().await;
+    }
+
+    fn signal(&self, signal: Signal) {
+        // The only failure is that the group is already gone.
+        let _ = killpg(Pid::from_raw(self.guard.0.id().cast_signed()), signal);
+    }
+}
+
+/// Runs `command` to its end and returns its standard output.
+///
+/// A failure carries the end of what the command printed.
+pub async fn run(command: &mut Command, limit: Duration) -> Result<String> {
+    let program = command.as_std().get_program().display().to_string();
+    let output = tokio::time::timeout(limit, output(command))
+        .await
+        .ok()
+        .context(format_args!("{program} did not finish within {limit:?}"))??;
+    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    if output.status.success() {
+        return Ok(stdout);
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let said = if stderr.trim().is_empty() {
+        &stdout
+    } else {
+        &*stderr
+    };
+    Err(Error::Environment(format!(
+        "{program} failed ({}):\n{}",
+        output.status,
+        last_lines(said, 20)
+    )))
+}
+
+/// Output goes to files, because a pipe stays open for as long as any grandchild holds it.
+async fn output(command: &mut Command) -> Result<Output> {
+    use std::io::{Read, Seek};
+    let capture = || -> std::io::Result<_> {
+        let file = tempfile::tempfile()?;
+        Ok((file.try_clone()?, file))
+    };
+    let read = |mut file: std::fs::File| -> std::io::Result<_> {
+        let mut bytes = Vec::new();
+        file.rewind()?;
+        file.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    let step = "cannot capture a command's output";
+    let (stdout_end, stdout) = capture().context(step)?;
+    let (stderr_end, stderr) = capture().context(step)?;
+    let mut process = Process::spawn(command.stdout(stdout_end).stderr(stderr_end))?;
+    Ok(Output {
+        status: process.wait().await?,
+        stdout: read(stdout).context(step)?,
+        stderr: read(stderr).context(step)?,
+    })
+}
+
+/// The last `count` lines of `text`.
+pub fn last_lines(text: &str, count: usize) -> String {
+    let mut lines: Vec<_> = text.trim_end().lines().rev().take(count).collect();
+    lines.reverse();
+    lines.join("\n")
+}
+
+/// A folder that only the user can read, removed when this is dropped or the harness dies.
+#[derive(Debug)]
+pub struct PrivateDir {
+    path: std::path::PathBuf,
+    removal: LastWill,
+}
+
+impl PrivateDir {
+    /// Makes the folder under the system's temporary folder.
+    pub fn new() -> Result<Self> {
+        use std::os::unix::fs::PermissionsExt;
+        let path = tempfile::Builder::new()
+            .prefix("orphanproof-")
+            .permissions(std::fs::Permissions::from_mode(0o700))
+            .tempdir()
+            .context("cannot make a temporary folder")?
+            .keep();
+        // After a SIGKILL, children may still be writing here for a moment.
+        let script = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
+        let removal = LastWill::new(script, &[path.as_os_str()])?;
+        Ok(Self { path, removal })
+    }
+
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
+    /// Leaves the folder in place for good.
+    pub fn keep(self) {
+        self.removal.revoke();
+    }
+}

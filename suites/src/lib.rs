@@ -1,0 +1,3 @@
+//! The standard that orphanproof holds an operator to: scenarios, rules and profiles.
+
+pub mod outcome;
