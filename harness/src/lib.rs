@@ -9,5 +9,6 @@ pub mod error;
 pub mod object;
 pub mod process;
 pub mod progress;
+pub mod tools;
 
 pub use error::{Context, Error, Result};
