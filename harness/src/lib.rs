@@ -9,6 +9,8 @@ pub mod error;
 pub mod object;
 pub mod process;
 pub mod progress;
+mod suggest;
 pub mod tools;
+mod yaml;
 
 pub use error::{Context, Error, Result};

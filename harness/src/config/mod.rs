@@ -1,5 +1,24 @@
 //! What the user asked for, read and checked.
 
+mod file;
+mod folder;
+mod load;
+mod manifests;
 mod model;
+mod release;
+mod sample;
+mod shapes;
+mod source;
 
+pub(crate) use folder::kustomization_in;
+#[allow(unused_imports)]
+pub(crate) use manifests::parse_rendered;
+pub use manifests::read_manifests;
 pub use model::*;
+
+/// The JSON Schema of `orphanproof.yaml`.
+pub fn schema() -> serde_json::Value {
+    // Draft 7 is the newest that the YAML support of common editors reads in full.
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    generator.into_root_schema_for::<file::File>().to_value()
+}

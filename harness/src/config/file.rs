@@ -1,0 +1,297 @@
+//! The configuration as it is written. The comments here are the descriptions of the JSON Schema.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::Promise;
+use super::shapes::{CommandLine, OneOrMany, Ready, Scalar};
+
+/// What orphanproof tests: an operator, how it is installed, and sample resources.
+///
+/// Paths, and the working folder of commands, are relative to this file.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "orphanproof.yaml")]
+pub(super) struct File {
+    /// The release under test.
+    pub operator: Release,
+    /// Earlier releases, for the `upgrade` and `downgrade` scenarios.
+    #[serde(default)]
+    pub previous: Vec<Release>,
+    /// What the operator needs in the cluster. It is installed first, and never judged.
+    #[serde(default)]
+    pub prerequisites: Vec<Step>,
+    /// The resources to create and delete.
+    pub samples: Vec<Sample>,
+    /// What stays on purpose after an owner is deleted.
+    #[serde(default)]
+    pub retain: Vec<Retain>,
+    /// Known bugs that do not fail the run for now.
+    #[serde(default)]
+    pub waivers: Vec<Waiver>,
+    /// How long to wait.
+    pub timeouts: Option<Timeouts>,
+    /// Settings of the `lifecycle` profile.
+    pub lifecycle: Option<Lifecycle>,
+    /// Settings of the `resilience` profile.
+    pub resilience: Option<Resilience>,
+}
+
+/// One version of the operator.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Release {
+    /// The operator's name in reports. Under `previous` it defaults to that of `operator`.
+    pub name: Option<String>,
+    /// The version in reports.
+    #[schemars(with = "Option<Scalar>")]
+    pub version: Option<String>,
+    /// The steps of the install, in order. Leave it out to test an operator that is installed.
+    #[serde(default)]
+    pub install: Vec<Step>,
+    /// Images of the container engine to load into kind or k3s.
+    #[serde(default)]
+    pub images: OneOrMany,
+    /// The operator's field managers, for a cluster with no audit log.
+    #[serde(default)]
+    pub field_managers: OneOrMany,
+    /// The operator's controllers. By default, every Deployment and StatefulSet of the install.
+    #[serde(default)]
+    pub controllers: Vec<Controller>,
+    /// Under `previous` only: samples for this release, in place of the file's.
+    #[serde(default)]
+    pub samples: Vec<Sample>,
+}
+
+/// One step of an install. It has exactly one key.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
+pub(super) struct Step {
+    /// A file or a folder of manifests, or a list of them.
+    pub manifests: Option<OneOrMany>,
+    /// A folder that holds a kustomization.
+    pub kustomize: Option<String>,
+    /// A Helm chart.
+    pub helm: Option<Helm>,
+    /// Commands that install and uninstall.
+    pub command: Option<Commands>,
+}
+
+/// A Helm release.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Helm {
+    /// A folder, an archive, a chart's name in `repo`, `repository/name`, or an `oci://` reference.
+    pub chart: String,
+    /// The URL of the chart's repository.
+    pub repo: Option<String>,
+    /// The version of a chart from a repository. By default, the newest.
+    #[schemars(with = "Option<Scalar>")]
+    pub version: Option<String>,
+    /// The release's name. By default, the chart's.
+    pub release: Option<String>,
+    /// The release's namespace, which is made if it is absent. By default, `default`.
+    pub namespace: Option<String>,
+    /// Values files.
+    #[serde(default)]
+    pub values: OneOrMany,
+    /// Values by their dotted path, as for `helm --set`. They override the files.
+    #[serde(default)]
+    pub set: BTreeMap<String, Value>,
+}
+
+/// Commands that get `KUBECONFIG`, and `kubectl` and `helm` on their `PATH`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Commands {
+    /// Installs the operator, or switches to this release from another.
+    pub install: CommandLine,
+    /// Removes the operator. The `uninstall` scenario needs it.
+    pub uninstall: Option<CommandLine>,
+}
+
+/// A workload that reconciles the samples.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Controller {
+    /// Its Deployment, as `namespace/name`.
+    pub deployment: Option<String>,
+    /// Its StatefulSet, as `namespace/name`.
+    pub stateful_set: Option<String>,
+    /// The container that `run` stands in for. By default `manager`, or else the first.
+    pub container: Option<String>,
+    /// On the local cluster, the process that stands in for the image. `$(VAR)` is expanded.
+    pub run: Option<CommandLine>,
+    /// Variables for `run`, on top of the container's.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Scalar>")]
+    pub env: BTreeMap<String, String>,
+}
+
+/// An owner, and what is promised of it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Sample {
+    /// Its name in reports, of `a-z`, `0-9` and `-`. By default, from the owner's file name.
+    pub name: Option<String>,
+    /// A file with the one object under test. With no namespace in it, one is made.
+    pub owner: String,
+    /// Files or folders with the user's own objects, which are made first and must survive.
+    #[serde(default)]
+    pub needs: OneOrMany,
+    /// When the owner is ready. By default, when its `Ready` condition is true, if it has one.
+    pub ready: Option<Ready>,
+    /// Objects that must exist before the sample counts as ready.
+    #[serde(default)]
+    pub produces: Vec<Produced>,
+    /// Finalizers that the owner must carry.
+    #[serde(default)]
+    pub finalizers: OneOrMany,
+    /// The condition that the owner must show while it waits for a dependent.
+    pub terminating: Option<Condition>,
+    /// A file with a second owner, for when a renamed copy of the first will not do.
+    pub sibling: Option<String>,
+    /// Whether only one such owner can exist.
+    pub singleton: Option<bool>,
+    /// A command that lists, a line each, what exists outside the cluster.
+    pub probe: Option<CommandLine>,
+    /// Edits that a user may make to the owner before deleting it.
+    #[serde(default)]
+    pub changes: Vec<Change>,
+    /// A merge patch that gives an owner that can never be ready.
+    pub never_ready: Option<Map<String, Value>>,
+    /// Files or folders with instances of the kind that the owner generates.
+    #[serde(default)]
+    pub instances: OneOrMany,
+    /// What deletion does when the `needs` are removed first.
+    pub without_needs: Option<Promise>,
+    /// What deletion does when a shared object is removed first.
+    pub without_shared: Option<Promise>,
+    /// A merge patch that lifts the safe halt that the operator makes after a crash.
+    pub after_crash: Option<Map<String, Value>>,
+}
+
+/// A condition or a field that shows readiness.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReadyWhen {
+    /// The type of an entry of `status.conditions`.
+    pub condition: Option<String>,
+    /// The condition's status. By default, `True`.
+    #[schemars(with = "Option<Scalar>")]
+    pub status: Option<String>,
+    /// The condition's reason. By default, any.
+    pub reason: Option<String>,
+    /// The path of a field, such as `status.phase`.
+    pub field: Option<String>,
+    /// The field's value. By default the field only has to be set.
+    pub equals: Option<Value>,
+}
+
+/// An entry of `status.conditions`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Condition {
+    /// Its type.
+    pub condition: String,
+    /// Its status. By default, `True`.
+    #[schemars(with = "Option<Scalar>")]
+    pub status: Option<String>,
+    /// Its reason. By default, any.
+    pub reason: Option<String>,
+}
+
+/// Objects that the operator makes for the sample.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Produced {
+    /// Their kind.
+    pub kind: String,
+    /// A glob on their name.
+    pub name: Option<String>,
+    /// A glob on their namespace.
+    pub namespace: Option<String>,
+}
+
+/// An edit of the owner.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Change {
+    /// Its name in reports, of `a-z`, `0-9` and `-`. By default, `change-N`.
+    pub name: Option<String>,
+    /// A JSON merge patch.
+    pub patch: Map<String, Value>,
+    /// If the change blocks deletion on purpose, the merge patch that lifts the block.
+    pub lift: Option<Map<String, Value>>,
+}
+
+/// Objects, or entries in them, that stay on purpose.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Retain {
+    /// Their kind.
+    pub kind: String,
+    /// A glob on their name.
+    pub name: Option<String>,
+    /// A glob on their namespace.
+    pub namespace: Option<String>,
+    /// A glob on the path of an entry. With it only that entry is meant, not the object.
+    pub entry: Option<String>,
+    /// Why they stay.
+    pub reason: String,
+}
+
+/// A known bug.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Waiver {
+    /// The scenario that finds it. By default, any.
+    pub scenario: Option<String>,
+    /// The rule that finds it.
+    pub rule: String,
+    /// The kind of the object. By default, any.
+    pub kind: Option<String>,
+    /// A glob on the object's name.
+    pub name: Option<String>,
+    /// Why it is accepted.
+    pub reason: String,
+    /// The last day on which the waiver holds, as `YYYY-MM-DD`, in UTC.
+    pub expires: String,
+}
+
+/// Durations such as `500ms`, `30s` or `1m30s`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Timeouts {
+    /// For each step of an install, and for a controller to begin its work. By default, `2m`.
+    pub startup: Option<String>,
+    /// For a sample to become ready. By default, `60s`.
+    pub ready: Option<String>,
+    /// For a deletion to finish. By default, `30s`.
+    pub cleanup: Option<String>,
+    /// The silence that counts as settled. By default it is learned from the operator's pace.
+    pub quiet: Option<String>,
+}
+
+/// Settings of the `lifecycle` profile.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Lifecycle {
+    /// Whether going back to a previous release also restores its CRDs. By default it does not.
+    pub rollback_crds: Option<bool>,
+    /// Whether the operator supports an uninstall while owners exist. By default it does not.
+    pub uninstall_with_live_owners: Option<bool>,
+}
+
+/// Settings of the `resilience` profile.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Resilience {
+    /// The most fault points that one scenario runs for one sample.
+    pub max_points: Option<NonZeroUsize>,
+}

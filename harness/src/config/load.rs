@@ -1,0 +1,182 @@
+//! From the text of `orphanproof.yaml` to a checked [`Config`].
+
+use std::path::Path;
+use std::time::Duration;
+
+use ring::digest;
+use serde_json::Value;
+
+use super::source::Source;
+use super::{
+    Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file,
+};
+use crate::object::Object;
+use crate::yaml::{self, Dialect, Fault, Node, Position};
+use crate::{Error, Result};
+
+const MAX_CONFIG_BYTES: usize = 1 << 20;
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Config {
+    /// Reads a configuration file and the manifests that it names.
+    ///
+    /// Every fault is an [`Error::Input`] of the form `file:line:column: cause`.
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = yaml::read_text(path, MAX_CONFIG_BYTES)
+            .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?
+            .map_err(|fault| fault.in_file(path.display()))?;
+        Self::from_text(&text, path)
+    }
+
+    /// Like [`Config::load`], as if the file at `path` held `text`.
+    pub fn from_text(text: &str, path: &Path) -> Result<Self> {
+        let in_file = |fault: Fault| fault.in_file(path.display());
+        let root = only_document(text).map_err(in_file)?;
+        let written = yaml::deserialize(&root).map_err(in_file)?;
+        let mut config = Source { file: path }.config(written, &root)?;
+        config.hash = hash(&root, &config);
+        Ok(config)
+    }
+}
+
+fn only_document(text: &str) -> Result<Node, Fault> {
+    yaml::check_size(text.len(), MAX_CONFIG_BYTES)?;
+    let mut root = None;
+    yaml::each_document(text, Dialect::Config, |node| {
+        let at = node.at;
+        match root.replace(node) {
+            Some(_) => Err(at.fault("a second document begins here; a configuration has one")),
+            None => Ok(()),
+        }
+    })?;
+    let empty = "the configuration is empty; it needs `operator` and `samples`";
+    let root = root.ok_or_else(|| Position::START.fault(empty))?;
+    if root.get("apiVersion").is_some() && root.get("operator").is_none() {
+        let cause = "this is a Kubernetes manifest; a configuration has `operator` and `samples`";
+        return Err(root.at.fault(cause));
+    }
+    Ok(root)
+}
+
+impl Source<'_> {
+    fn config(&self, written: file::File, root: &Node) -> Result<Config> {
+        let operator = self.operator(written.operator, root.key("operator"))?;
+        let previous = self.each(written.previous, root, "previous", |_, release, node| {
+            self.previous(release, node, &operator.name)
+        })?;
+        if written.samples.is_empty() {
+            let cause = "`samples` is empty; add one, such as `- owner: samples/widget.yaml`";
+            return Err(self.fault(root.key("samples"), cause));
+        }
+        let lifecycle = written.lifecycle.unwrap_or_default();
+        let resilience = written.resilience.unwrap_or_default();
+        Ok(Config {
+            dir: self.absolute(".", root)?,
+            hash: String::new(),
+            operator,
+            previous,
+            prerequisites: self.steps(written.prerequisites, root, "prerequisites")?,
+            samples: self.samples(written.samples, root)?,
+            retain: self.each(written.retain, root, "retain", Self::retain)?,
+            waivers: self.each(written.waivers, root, "waivers", Self::waiver)?,
+            timeouts: self.timeouts(written.timeouts.unwrap_or_default(), root.key("timeouts"))?,
+            lifecycle: Lifecycle {
+                rollback_crds: lifecycle.rollback_crds == Some(true),
+                uninstall_with_live_owners: lifecycle.uninstall_with_live_owners == Some(true),
+            },
+            resilience: Resilience {
+                max_points: resilience.max_points.map(usize::from),
+            },
+        })
+    }
+
+    fn retain(&self, written: file::Retain, node: &Node) -> Result<Retain> {
+        Ok(Retain {
+            objects: Pattern {
+                kind: self.kind(written.kind, node)?,
+                name: written.name,
+                namespace: written.namespace,
+            },
+            entry: written.entry,
+            reason: self.filled(written.reason, node, "reason")?,
+        })
+    }
+
+    fn waiver(&self, written: file::Waiver, node: &Node) -> Result<Waiver> {
+        let date = written.expires.parse::<jiff::civil::Date>();
+        if !date.is_ok_and(|date| date.to_string() == written.expires) {
+            let cause = "`expires` must be a real date written as YYYY-MM-DD, such as 2027-01-31";
+            return Err(self.fault(node.key("expires"), cause));
+        }
+        Ok(Waiver {
+            scenario: written.scenario,
+            rule: self.filled(written.rule, node, "rule")?,
+            kind: written.kind.map(|kind| self.kind(kind, node)).transpose()?,
+            name: written.name,
+            reason: self.filled(written.reason, node, "reason")?,
+            expires: written.expires,
+        })
+    }
+
+    fn timeouts(&self, written: file::Timeouts, node: &Node) -> Result<Timeouts> {
+        let read = |text: Option<String>, key: &str| {
+            let Some(text) = text else { return Ok(None) };
+            let wanted = match humantime::parse_duration(&text) {
+                Ok(Duration::ZERO) => "longer than zero",
+                Ok(duration) if duration > MAX_TIMEOUT => "24h at most",
+                Ok(duration) => return Ok(Some(duration)),
+                Err(_) => "a duration with its unit, such as 500ms, 30s or 1m30s",
+            };
+            Err(self.fault(node.key(key), format_args!("`{key}` must be {wanted}")))
+        };
+        let default = Timeouts::default();
+        Ok(Timeouts {
+            startup: read(written.startup, "startup")?.unwrap_or(default.startup),
+            ready: read(written.ready, "ready")?.unwrap_or(default.ready),
+            cleanup: read(written.cleanup, "cleanup")?.unwrap_or(default.cleanup),
+            quiet: read(written.quiet, "quiet")?,
+        })
+    }
+}
+
+/// Hashes meaning rather than bytes, so that line endings and comments make no difference.
+fn hash(root: &Node, config: &Config) -> String {
+    let releases = || std::iter::once(&config.operator).chain(&config.previous);
+    let steps = releases().flat_map(|release| &release.install);
+    let installed = steps.chain(&config.prerequisites).flat_map(|s| match s {
+        InstallStep::Manifests(manifests) => manifests.as_slice(),
+        _ => &[],
+    });
+    let samples = releases().flat_map(|release| &release.samples);
+    let sampled = samples.chain(&config.samples).flat_map(|sample| {
+        let others = sample.needs.iter().chain(&sample.instances);
+        others.chain(&sample.sibling).chain([&sample.owner])
+    });
+
+    let mut hasher = digest::Context::new(&digest::SHA256);
+    hasher.update(root.to_value().to_string().as_bytes());
+    for Manifest { object, .. } in installed.chain(sampled) {
+        let text = if object.is("", "Secret") {
+            without_values(object.clone()).to_string()
+        } else {
+            object.to_string()
+        };
+        hasher.update(text.as_bytes());
+    }
+    hex(hasher.finish().as_ref())
+}
+
+fn without_values(mut secret: Value) -> Value {
+    for field in ["data", "stringData"] {
+        match secret.get_mut(field) {
+            Some(Value::Object(data)) => data.values_mut().for_each(|value| *value = Value::Null),
+            Some(other) => *other = Value::Null,
+            None => {}
+        }
+    }
+    secret
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

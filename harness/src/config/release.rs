@@ -1,0 +1,271 @@
+//! Checks a release: its install steps and its controllers.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::source::{Source, is_label, slug};
+use super::{Controller, HelmChart, InstallStep, Release, file, kustomization_in};
+use crate::Result;
+use crate::object::ObjectRef;
+use crate::yaml::{Content, Node};
+
+impl Source<'_> {
+    pub(super) fn operator(&self, written: file::Release, node: &Node) -> Result<Release> {
+        if let Some(samples) = node.get("samples") {
+            let cause = "the operator's `samples` belong at the top level, beside `operator`";
+            return Err(self.fault(samples, cause));
+        }
+        if written.name.is_none() {
+            return Err(self.fault(node, "`name` is missing"));
+        }
+        self.release(written, node, "")
+    }
+
+    pub(super) fn previous(
+        &self,
+        written: file::Release,
+        node: &Node,
+        name: &str,
+    ) -> Result<Release> {
+        if written.install.is_empty() {
+            return Err(self.fault(node, "a previous release needs `install`"));
+        }
+        self.release(written, node, name)
+    }
+
+    fn release(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
+        let controllers = self.each(written.controllers, node, "controllers", Self::controller)?;
+        for (index, controller) in controllers.iter().enumerate() {
+            if let Some(workload) = &controller.workload
+                && (controllers[..index].iter()).any(|other| other.workload == controller.workload)
+            {
+                let cause = format!("{workload} is listed twice");
+                return Err(self.fault(node.key("controllers").item(index), cause));
+            }
+        }
+        Ok(Release {
+            name: match written.name {
+                Some(name) => self.filled(name, node, "name")?,
+                None => name.to_owned(),
+            },
+            version: written.version,
+            install: self.steps(written.install, node, "install")?,
+            images: written.images.0,
+            controllers,
+            samples: self.samples(written.samples, node)?,
+            field_managers: written.field_managers.0,
+        })
+    }
+
+    pub(super) fn steps(
+        &self,
+        written: Vec<file::Step>,
+        parent: &Node,
+        key: &str,
+    ) -> Result<Vec<InstallStep>> {
+        let steps = self.each(written, parent, key, Self::step)?;
+        let mut releases = std::collections::BTreeSet::new();
+        for (index, step) in steps.iter().enumerate() {
+            if let InstallStep::Helm(chart) = step
+                && !releases.insert((&chart.namespace, &chart.release))
+            {
+                let cause = format!(
+                    "the Helm release {}/{} is listed twice; give each its own `release`",
+                    chart.namespace, chart.release
+                );
+                return Err(self.fault(parent.key(key).item(index), cause));
+            }
+        }
+        Ok(steps)
+    }
+
+    fn step(&self, written: file::Step, node: &Node) -> Result<InstallStep> {
+        match (
+            written.manifests,
+            written.kustomize,
+            written.helm,
+            written.command,
+        ) {
+            (Some(paths), None, None, None) if paths.0.is_empty() => {
+                Err(self.fault(node, "`manifests` is empty"))
+            }
+            (Some(paths), None, None, None) => {
+                let manifests = self.all_manifests(paths.0, node, "manifests")?;
+                Ok(InstallStep::Manifests(manifests))
+            }
+            (None, Some(path), None, None) => {
+                let folder = self.kustomize(&path, node.key("kustomize"))?;
+                Ok(InstallStep::Kustomize(folder))
+            }
+            (None, None, Some(helm), None) => {
+                self.helm(helm, node.key("helm")).map(InstallStep::Helm)
+            }
+            (None, None, None, Some(commands)) => Ok(InstallStep::Command {
+                install: commands.install.0,
+                uninstall: commands.uninstall.map(|command| command.0),
+            }),
+            _ => Err(self.fault(
+                node,
+                "a step needs exactly one of `manifests`, `kustomize`, `helm` and `command`; \
+                 begin each step with `- `",
+            )),
+        }
+    }
+
+    fn kustomize(&self, written: &str, node: &Node) -> Result<PathBuf> {
+        if written.contains("://") {
+            return Ok(written.into());
+        }
+        let folder = folder_of(self.absolute(written, node)?);
+        if kustomization_in(&folder).is_none() {
+            let cause = format!(
+                "{} has no kustomization.yaml; for plain files use `manifests:`",
+                self.join(written).display()
+            );
+            return Err(self.fault(node, cause));
+        }
+        Ok(folder)
+    }
+
+    fn helm(&self, written: file::Helm, node: &Node) -> Result<HelmChart> {
+        let mut chart = self.filled(written.chart, node, "chart")?;
+        if written.repo.is_none() && !self.is_remote_chart(&chart) {
+            chart = self.local_chart(&chart, node.key("chart"))?;
+        }
+        let release = written.release.unwrap_or_else(|| chart_name(&chart));
+        if release.len() > 53 || !release.split('.').all(is_label) {
+            let cause = "`release` must be at most 53 of `a-z`, `0-9`, `-` and `.`";
+            return Err(self.fault(node.key("release"), cause));
+        }
+        let namespace = written.namespace.unwrap_or_else(|| "default".into());
+        if !is_label(&namespace) {
+            let cause = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
+            return Err(self.fault(node.key("namespace"), cause));
+        }
+        let set = node.key("set");
+        Ok(HelmChart {
+            chart,
+            repo: written.repo,
+            version: written.version,
+            release,
+            namespace,
+            values: self.each(written.values.0, node, "values", |_, path, node| {
+                self.absolute(&path, node)
+            })?,
+            set: (written.set.into_keys())
+                .map(|key| (set.get(&key).map_or(Value::Null, helm_value), key))
+                .map(|(value, key)| (key, value))
+                .collect(),
+        })
+    }
+
+    /// Whether this is a URL, or `repository/name` with no such folder here.
+    fn is_remote_chart(&self, chart: &str) -> bool {
+        let in_repository = chart.split_once('/').is_some_and(|(repository, name)| {
+            !repository.is_empty()
+                && !repository.starts_with(['.', '~'])
+                && is_label(name)
+                && !self.join(repository).exists()
+        });
+        in_repository || chart.contains("://")
+    }
+
+    fn local_chart(&self, written: &str, node: &Node) -> Result<String> {
+        let mut path = self.absolute(written, node)?;
+        if path.ends_with("Chart.yaml") {
+            path = folder_of(path);
+        }
+        if path.is_dir() && !path.join("Chart.yaml").exists() {
+            let cause = format!("{} has no Chart.yaml", self.join(written).display());
+            return Err(self.fault(node, cause));
+        }
+        Ok(path.to_string_lossy().into_owned())
+    }
+
+    fn controller(&self, written: file::Controller, node: &Node) -> Result<Controller> {
+        let workload = match (written.deployment, written.stateful_set) {
+            (Some(name), None) => Some(self.workload("Deployment", &name, node, "deployment")?),
+            (None, Some(name)) => Some(self.workload("StatefulSet", &name, node, "statefulSet")?),
+            (None, None) if written.run.is_some() => None,
+            (None, None) => {
+                let cause = "a controller needs `deployment`, `statefulSet` or `run`";
+                return Err(self.fault(node, cause));
+            }
+            (Some(_), Some(_)) => {
+                let cause = "a controller has `deployment` or `statefulSet`, not both";
+                return Err(self.fault(node.key("statefulSet"), cause));
+            }
+        };
+        if let Some(run) = node.entries().iter().find(|entry| *entry.key == *"run")
+            && written.run.is_none()
+        {
+            let cause = "the command is empty; name a program to run";
+            return Err(run.at.fault(cause).in_file(self.file.display()));
+        }
+        let variables = node.get("env").map_or(&[][..], Node::entries);
+        if let Some(bad) = (variables.iter()).find(|v| v.key.is_empty() || v.key.contains('=')) {
+            let cause = "write each variable as `NAME: value`";
+            return Err(bad.at.fault(cause).in_file(self.file.display()));
+        }
+        Ok(Controller {
+            origin: self.origin(node),
+            workload,
+            container: written.container,
+            run: written.run.map(|command| command.0),
+            env: written.env,
+        })
+    }
+
+    fn workload(&self, kind: &str, written: &str, node: &Node, key: &str) -> Result<ObjectRef> {
+        let (namespace, name) = written
+            .split_once('/')
+            .filter(|(namespace, name)| is_label(namespace) && name.split('.').all(is_label))
+            .ok_or_else(|| {
+                let cause = format!("`{key}` must be `namespace/name`, such as `system/manager`");
+                self.fault(node.key(key), cause)
+            })?;
+        Ok(ObjectRef {
+            api_version: "apps/v1".into(),
+            kind: kind.into(),
+            namespace: Some(namespace.into()),
+            name: name.into(),
+        })
+    }
+}
+
+fn folder_of(mut path: PathBuf) -> PathBuf {
+    if path.is_file() {
+        path.pop();
+    }
+    path
+}
+
+/// The name that a chart gives itself, so that two versions of it default to one release.
+fn chart_name(chart: &str) -> String {
+    let path = Path::new(chart);
+    let own = std::fs::read_to_string(path.join("Chart.yaml"))
+        .ok()
+        .filter(|_| path.is_absolute())
+        .and_then(|text| crate::yaml::parse_embedded(&text))
+        .and_then(|chart| chart["name"].as_str().map(str::to_owned));
+    let name = own.unwrap_or_else(|| {
+        let last = chart.rsplit('/').next().unwrap_or_default();
+        let before_version = last.split(['.', ':', '@']).next().unwrap_or_default();
+        match before_version.rsplit_once('-') {
+            Some((name, _)) if last.ends_with(".tgz") => name.to_owned(),
+            _ => before_version.to_owned(),
+        }
+    });
+    slug(&name, "operator")
+}
+
+/// As with `helm --set`, `1.10` and `007` stay text: as numbers they would be other image tags.
+fn helm_value(node: &Node) -> Value {
+    match &node.content {
+        Content::Scalar(text, Some(Value::Number(number))) if *number.to_string() != **text => {
+            (**text).into()
+        }
+        _ => node.to_value(),
+    }
+}

@@ -1,0 +1,220 @@
+//! Checks the samples, and reads their files.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::shapes::Ready;
+use super::source::{Source, is_label, slug};
+use super::{Condition, Manifest, Pattern, Readiness, Sample, SampleChange, file};
+use crate::Result;
+use crate::object::Object;
+use crate::yaml::Node;
+
+impl Source<'_> {
+    pub(super) fn samples(&self, written: Vec<file::Sample>, parent: &Node) -> Result<Vec<Sample>> {
+        let mut samples = self.each(written, parent, "samples", Self::sample)?;
+        let names = samples.iter_mut().map(|sample| &mut sample.name);
+        self.make_unique(names, parent.key("samples"), "sample")?;
+        Ok(samples)
+    }
+
+    /// Checks the names that the user gave, and numbers the default ones that collide.
+    fn make_unique<'a>(
+        &self,
+        names: impl Iterator<Item = &'a mut String>,
+        list: &Node,
+        what: &str,
+    ) -> Result<()> {
+        let mut taken = BTreeSet::new();
+        let mut defaults = Vec::new();
+        for (index, name) in names.enumerate() {
+            match list.item(index).get("name") {
+                None => defaults.push(name),
+                Some(node) if !is_label(name) => {
+                    return Err(self.fault(
+                        node,
+                        format_args!(
+                            "a {what}'s name is made of `a-z`, `0-9` and `-`, such as `{}`",
+                            slug(name, what)
+                        ),
+                    ));
+                }
+                Some(node) if !taken.insert(name.clone()) => {
+                    return Err(self.fault(node, format_args!("two {what}s are named `{name}`")));
+                }
+                Some(_) => {}
+            }
+        }
+        for name in defaults {
+            let (stem, mut number) = (name.clone(), 1);
+            while !taken.insert(name.clone()) {
+                number += 1;
+                *name = format!("{stem}-{number}");
+            }
+        }
+        Ok(())
+    }
+
+    fn sample(&self, written: file::Sample, node: &Node) -> Result<Sample> {
+        let singleton = written.singleton == Some(true);
+        if singleton && written.sibling.is_some() {
+            let cause = "a singleton cannot have a `sibling`; remove one of the two keys";
+            return Err(self.fault(node.key("sibling"), cause));
+        }
+        if written.without_needs.is_some() && written.needs.0.is_empty() {
+            let cause = "`withoutNeeds` means nothing in a sample with no `needs`";
+            return Err(self.fault(node.key("withoutNeeds"), cause));
+        }
+        let stem = Path::new(&written.owner).file_stem().unwrap_or_default();
+        let default_name = slug(&stem.to_string_lossy(), "sample");
+        let owner = self.only_object(written.owner, node, "owner")?;
+        let sibling = (written.sibling)
+            .map(|path| self.only_object(path, node, "sibling"))
+            .transpose()?;
+        let is_owner = |other: &Manifest| {
+            let other = other.object.reference();
+            other.same_place(&owner.object.reference())
+        };
+        if sibling.as_ref().is_some_and(is_owner) {
+            let cause = "the sibling is the owner itself; give it another name or namespace";
+            return Err(self.fault(node.key("sibling"), cause));
+        }
+        let needs = self.all_manifests(written.needs.0, node, "needs")?;
+        if let Some(again) = needs.iter().find(|need| is_owner(need)) {
+            let cause = format!("`needs` holds the owner itself, at {}", again.origin);
+            return Err(self.fault(node.key("needs"), cause));
+        }
+        let mut changes = self.each(written.changes, node, "changes", Self::change)?;
+        for (index, change) in changes.iter_mut().enumerate() {
+            if change.name.is_empty() {
+                change.name = format!("change-{}", index + 1);
+            }
+        }
+        let names = changes.iter_mut().map(|change| &mut change.name);
+        self.make_unique(names, node.key("changes"), "change")?;
+        Ok(Sample {
+            name: written.name.unwrap_or(default_name),
+            owner,
+            needs,
+            ready: self.readiness(written.ready, node.key("ready"))?,
+            produces: self.each(written.produces, node, "produces", Self::produced)?,
+            finalizers: written.finalizers.0,
+            terminating: (written.terminating)
+                .map(|condition| self.condition(condition, node.key("terminating")))
+                .transpose()?,
+            sibling,
+            singleton,
+            probe: written.probe.map(|command| command.0),
+            changes,
+            never_ready: written.never_ready.map(Value::Object),
+            instances: self.all_manifests(written.instances.0, node, "instances")?,
+            without_needs: written.without_needs,
+            without_shared: written.without_shared,
+            after_crash: written.after_crash.map(Value::Object),
+        })
+    }
+
+    fn only_object(&self, path: String, parent: &Node, key: &str) -> Result<Manifest> {
+        let (node, shown) = (parent.key(key), self.join(&path));
+        match <[Manifest; 1]>::try_from(self.manifests(path, node)?) {
+            Ok([only]) => Ok(only),
+            Err(all) => {
+                let first = all.iter().take(5).map(|m| m.object.reference().to_string());
+                let cause = format!(
+                    "`{key}` must be one object, and {} holds {} ({}); \
+                     move the others to a file under `needs`, or to samples of their own",
+                    shown.display(),
+                    all.len(),
+                    first.collect::<Vec<_>>().join(", ")
+                );
+                Err(self.fault(node, cause))
+            }
+        }
+    }
+
+    fn change(&self, written: file::Change, node: &Node) -> Result<SampleChange> {
+        if written.patch.is_empty() {
+            return Err(self.fault(node.key("patch"), "`patch` is empty"));
+        }
+        Ok(SampleChange {
+            name: written.name.unwrap_or_default(),
+            patch: written.patch.into(),
+            lift: written.lift.map(Value::Object),
+        })
+    }
+
+    fn produced(&self, written: file::Produced, node: &Node) -> Result<Pattern> {
+        Ok(Pattern {
+            kind: self.kind(written.kind, node)?,
+            name: written.name,
+            namespace: written.namespace,
+        })
+    }
+
+    fn readiness(&self, written: Option<Ready>, node: &Node) -> Result<Readiness> {
+        let when = match written {
+            None => return Ok(Readiness::Auto),
+            Some(Ready::Quiet) => return Ok(Readiness::Quiet),
+            Some(Ready::When(when)) => when,
+        };
+        match (when.condition, when.field) {
+            (Some(condition), None) if when.equals.is_none() => {
+                let condition = file::Condition {
+                    condition,
+                    status: when.status,
+                    reason: when.reason,
+                };
+                self.condition(condition, node).map(Readiness::Condition)
+            }
+            (None, Some(field)) if when.status.is_none() && when.reason.is_none() => {
+                let cause = "`field` must be a plain path, such as `status.phase` or `status.a[0]`";
+                Ok(Readiness::Field {
+                    pointer: pointer(&field).ok_or_else(|| self.fault(node.key("field"), cause))?,
+                    equals: when.equals,
+                })
+            }
+            _ => Err(self.fault(
+                node,
+                "`ready` has either `condition`, with `status` and `reason`, \
+                 or `field`, with `equals`",
+            )),
+        }
+    }
+
+    fn condition(&self, written: file::Condition, node: &Node) -> Result<Condition> {
+        let status = match written.status.map(|text| text.to_lowercase()).as_deref() {
+            None | Some("true") => "True",
+            Some("false") => "False",
+            Some("unknown") => "Unknown",
+            Some(_) => {
+                let cause = "`status` must be True, False or Unknown";
+                return Err(self.fault(node.key("status"), cause));
+            }
+        };
+        Ok(Condition {
+            condition_type: self.filled(written.condition, node, "condition")?,
+            status: status.into(),
+            reason: written.reason,
+        })
+    }
+}
+
+/// The JSON pointer for `status.a[0]`, for kubectl's `{.status.a[0]}`, or for a pointer.
+fn pointer(field: &str) -> Option<String> {
+    if field.starts_with('/') {
+        return Some(field.to_owned());
+    }
+    let path = field.trim_start_matches(['{', '$', '.']);
+    let path = path.trim_end_matches('}').replace("\\.", "\0");
+    let mut pointer = String::new();
+    for step in path.replace(']', "").split(['.', '[']) {
+        if step.is_empty() || step.contains(['?', '*', '=', '\'', '"', ' ']) {
+            return None;
+        }
+        let key = step.replace('~', "~0").replace('/', "~1");
+        pointer = format!("{pointer}/{}", key.replace('\0', "."));
+    }
+    Some(pointer)
+}

@@ -1,0 +1,60 @@
+//! Turns a file into text, in the encodings that editors and shells write.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::{Fault, Position};
+
+/// Reads a file of at most `limit` bytes. The inner error is a fault of its content.
+pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, Fault>> {
+    let mut bytes = Vec::new();
+    // The size is not asked for, since a pipe has none.
+    File::open(path)?
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    Ok(check_size(bytes.len(), limit).and_then(|()| decode(bytes)))
+}
+
+pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), Fault> {
+    if size > limit {
+        let cause = format!("the file is larger than the limit of {} MiB", limit >> 20);
+        return Err(Position::START.fault(cause));
+    }
+    Ok(())
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String, Fault> {
+    let unit = match bytes.as_slice() {
+        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
+        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
+        _ => {
+            return String::from_utf8(bytes).map_err(|error| {
+                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                undecodable(&String::from_utf8_lossy(valid))
+            });
+        }
+    };
+    let (pairs, odd) = bytes.as_chunks::<2>();
+    let mut text = String::new();
+    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(character.map_err(|_| undecodable(&text))?);
+    }
+    match odd {
+        [] => Ok(text),
+        _ => Err(undecodable(&text)),
+    }
+}
+
+fn undecodable(before: &str) -> Fault {
+    after(before).fault("this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
+}
+
+/// The position that follows `text`.
+pub(super) fn after(text: &str) -> Position {
+    let last_line = text.rsplit('\n').next().unwrap_or_default();
+    Position {
+        line: text.matches('\n').count() + 1,
+        column: last_line.chars().count() + 1,
+    }
+}
