@@ -1,5 +1,13 @@
 //! The clusters that a run can use, behind one interface.
 
+mod engine;
+mod engine_images;
+mod engine_nodes;
+mod engine_ready;
+pub mod k3s;
+pub mod kind;
+mod kind_config;
+mod kind_manager;
 mod node_control;
 
 use std::net::IpAddr;

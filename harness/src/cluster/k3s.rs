@@ -1,0 +1,238 @@
+//! A k3s server in one container, started through testcontainers.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::Path;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use testcontainers::bollard::models::{HostConfig, PortBinding};
+use testcontainers::core::client::docker_client_instance;
+use testcontainers::core::{ContainerPort, Mount};
+use testcontainers::runners::AsyncRunner;
+use testcontainers::{GenericImage, ImageExt};
+
+use super::engine::{Claim, Engine};
+use super::engine_images::{K3S, K3S_DEFAULT};
+use super::engine_nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
+use super::engine_ready::{self, SHARING_REMEDY};
+use super::{Cluster, ClusterOptions};
+use crate::progress::Progress;
+use crate::tools::Tools;
+use crate::{Context, Error, Result};
+
+const LABEL: &str = "orphanproof.cluster";
+const API_PORT: u16 = 6443;
+
+const SERVER_FLAGS: [&str; 8] = [
+    // CoreDNS and the storage provisioner stay, as on kind.
+    "--disable=traefik",
+    "--disable=servicelb",
+    "--disable=metrics-server",
+    "--disable-helm-controller",
+    "--tls-san=127.0.0.1",
+    // On one node the API server can call webhooks directly, without k3s's tunnel.
+    "--egress-selector-mode=disabled",
+    // On a full disk, kubelet would evict Pods, and delete a stopped controller's image for good.
+    "--kubelet-arg=eviction-hard=nodefs.available<1%",
+    "--kubelet-arg=image-gc-high-threshold=100",
+];
+
+/// A running k3s cluster.
+pub struct K3sCluster {
+    nodes: Nodes,
+    gateway: Option<IpAddr>,
+}
+
+/// Starts a cluster and waits until it works. It needs no program but `docker`.
+pub async fn start(
+    options: &ClusterOptions,
+    _tools: &Tools,
+    progress: &Progress,
+) -> Result<K3sCluster> {
+    let image = K3S.chosen(options)?;
+    let image = image.as_deref().unwrap_or(K3S_DEFAULT);
+    let engine = Engine::connect().await?;
+    check_same_engine(&engine).await?;
+    if engine.ask(&["image", "inspect", image]).await.is_err() {
+        progress.step(format!("pulling {image}"));
+        (engine.ask_within(TRANSFER_LIMIT, &["pull", image]).await).map_err(|cause| {
+            Error::Environment(format!(
+                "cannot get the node image {image}: {cause}\n\
+                 Pull it by hand, or name another with --node-image."
+            ))
+        })?;
+    }
+
+    let name = unique_name()?;
+    progress.step(format!("creating the k3s cluster {name}"));
+    let claim = Claim {
+        label: format!("{LABEL}={name}"),
+        containers: 1,
+        network: None,
+    };
+    let mut nodes = Nodes::prepare(engine, claim)?;
+    let started = run_server(image, &name, &nodes.shared).await;
+    let port = started.map_err(|cause| {
+        Error::Environment(format!("cannot start k3s: {cause}\n{SHARING_REMEDY}"))
+    })?;
+    nodes.add(name.clone());
+
+    progress.step("waiting for the cluster's nodes and DNS");
+    let read = ["exec", &name, "cat", "/etc/rancher/k3s/k3s.yaml"];
+    let kubeconfig = engine_ready::until(&nodes, || async {
+        let port = port.context("the engine published no port for the API server")?;
+        with_port(&nodes.engine.ask(&read).await?, port)
+    });
+    write_private(&nodes.kubeconfig, &kubeconfig.await?)?;
+    engine_ready::wait(&nodes, options, true).await?;
+    Ok(K3sCluster {
+        gateway: nodes.gateway().await?,
+        nodes,
+    })
+}
+
+/// testcontainers ignores Docker's contexts. In another engine, nothing would remove its container.
+async fn check_same_engine(engine: &Engine) -> Result<()> {
+    let id = async { docker_client_instance().await.ok()?.info().await.ok()?.id };
+    if id.await.as_ref() == Some(&engine.id) {
+        return Ok(());
+    }
+    Err(Error::Environment(format!(
+        "testcontainers does not reach the container engine that `docker` uses\n\
+         Set DOCKER_HOST={} and run again.",
+        engine.endpoint
+    )))
+}
+
+/// Returns the API server's port on this machine. A container that has exited already has none.
+async fn run_server(
+    image: &str,
+    name: &str,
+    shared: &str,
+) -> Result<Option<u16>, testcontainers::TestcontainersError> {
+    let audit = AUDIT_FLAGS.map(|(flag, value)| format!("--kube-apiserver-arg={flag}={value}"));
+    let command = ["server"].into_iter().chain(SERVER_FLAGS);
+    let (repository, tag) = split_reference(image);
+    let container = GenericImage::new(repository, tag)
+        .with_exposed_port(ContainerPort::Tcp(API_PORT))
+        .with_cmd(command.map(str::to_owned).chain(audit))
+        .with_container_name(name)
+        .with_hostname(name)
+        .with_label(LABEL, name)
+        .with_privileged(true)
+        .with_mount(Mount::bind_mount(shared, SHARED))
+        .with_host_config_modifier(configure_host)
+        .with_startup_timeout(TRANSFER_LIMIT)
+        .start()
+        .await?;
+    // Its destructor needs a runtime, and knows nothing of `detach`. `Nodes` removes the container.
+    let container = std::mem::ManuallyDrop::new(container);
+    Ok(container.get_host_port_ipv4(API_PORT).await.ok())
+}
+
+fn configure_host(host: &mut HostConfig) {
+    // By default the port would be open to the whole network.
+    let loopback = PortBinding {
+        host_ip: Some("127.0.0.1".into()),
+        host_port: None,
+    };
+    host.publish_all_ports = Some(false);
+    host.port_bindings = Some(HashMap::from([(
+        format!("{API_PORT}/tcp"),
+        Some(vec![loopback]),
+    )]));
+    host.tmpfs = Some(HashMap::from(
+        ["/run", "/var/run"].map(|path| (path.to_owned(), String::new())),
+    ));
+}
+
+/// Two halves that give the image's name when testcontainers joins them with a colon.
+fn split_reference(image: &str) -> (&str, &str) {
+    (image.rsplit_once(':'))
+        .filter(|(_, tag)| !tag.contains('/'))
+        .unwrap_or((image, "latest"))
+}
+
+/// Points k3s's kubeconfig at the published port. Errors quote nothing, since it holds a key.
+fn with_port(kubeconfig: &str, port: u16) -> Result<String> {
+    const INCOMPLETE: &str = "k3s has not written its kubeconfig";
+    let mut config: Value = (serde_saphyr::from_str(kubeconfig).ok()).context(INCOMPLETE)?;
+    (config.pointer("/users/0/user/client-key-data")).context(INCOMPLETE)?;
+    let server = config.pointer_mut("/clusters/0/cluster/server");
+    *server.context(INCOMPLETE)? = format!("https://127.0.0.1:{port}").into();
+    Ok(config.to_string())
+}
+
+#[async_trait]
+impl Cluster for K3sCluster {
+    fn kubeconfig(&self) -> &Path {
+        &self.nodes.kubeconfig
+    }
+
+    fn audit_log(&self) -> Option<&Path> {
+        Some(&self.nodes.audit_log)
+    }
+
+    fn harness_address(&self) -> Option<IpAddr> {
+        self.gateway
+    }
+
+    /// The collector shares a process with the API server, whose restart would break every watch.
+    async fn wake_collector(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn load_images(&self, images: &[String]) -> Result<Vec<(String, String)>> {
+        let socket = "/run/k3s/containerd/containerd.sock";
+        self.nodes.load_images(socket, images).await
+    }
+
+    fn breakdown(&self) -> Option<String> {
+        self.nodes.breakdown()
+    }
+
+    fn detach(&self) -> Option<String> {
+        Some(self.nodes.detach())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    const KUBECONFIG: &str = "
+clusters:
+- cluster: {certificate-authority-data: Q0E=, server: 'https://127.0.0.1:6443'}
+users:
+- user: {client-key-data: S0VZ}
+";
+
+    #[rstest]
+    #[case("rancher/k3s:v1", ("rancher/k3s", "v1"))]
+    #[case("k3s", ("k3s", "latest"))]
+    #[case("localhost:5000/k3s", ("localhost:5000/k3s", "latest"))]
+    #[case("k3s:v1@sha256:abc", ("k3s:v1@sha256", "abc"))]
+    fn splits_any_reference(#[case] image: &str, #[case] halves: (&str, &str)) {
+        assert_eq!(split_reference(image), halves);
+    }
+
+    #[test]
+    fn the_kubeconfig_gets_the_published_port() {
+        let config: Value = serde_json::from_str(&with_port(KUBECONFIG, 32768).unwrap()).unwrap();
+        let cluster = &config["clusters"][0]["cluster"];
+        assert_eq!(cluster["server"], "https://127.0.0.1:32768");
+        assert_eq!(cluster["certificate-authority-data"], "Q0E=");
+    }
+
+    #[rstest]
+    #[case("")]
+    #[case(KUBECONFIG.split("users").next().unwrap())]
+    #[case(KUBECONFIG.trim_end_matches("}\n"))]
+    fn a_half_written_kubeconfig_is_refused_and_not_quoted(#[case] text: &str) {
+        let error = with_port(text, 1).unwrap_err();
+        assert_eq!(error.to_string(), "k3s has not written its kubeconfig");
+    }
+}

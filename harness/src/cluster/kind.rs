@@ -1,0 +1,132 @@
+//! A kind cluster, made for one run.
+
+use std::net::IpAddr;
+use std::path::Path;
+
+use async_trait::async_trait;
+use tokio::process::Command;
+
+use super::engine::{Claim, Engine};
+use super::engine_nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
+use super::engine_ready::{self, SHARING_REMEDY};
+use super::kind_config::KindConfig;
+use super::{Cluster, ClusterOptions, engine_images, kind_manager};
+use crate::progress::Progress;
+use crate::tools::{Tool, Tools};
+use crate::{Error, Result, process};
+
+const NETWORK_VARIABLE: &str = "KIND_EXPERIMENTAL_DOCKER_NETWORK";
+
+/// A running kind cluster.
+pub struct KindCluster {
+    nodes: Nodes,
+    control_plane: String,
+    gateway: Option<IpAddr>,
+}
+
+/// Creates a cluster and waits until it works.
+pub async fn start(
+    options: &ClusterOptions,
+    tools: &Tools,
+    progress: &Progress,
+) -> Result<KindCluster> {
+    let config = KindConfig::load(options.kind_config.as_deref())?;
+    let image = engine_images::KIND.chosen(options)?;
+    let engine = Engine::connect().await?;
+    let kind = tools.path(Tool::Kind).await?;
+
+    let name = unique_name()?;
+    let claim = Claim {
+        label: format!("io.x-k8s.kind.cluster={name}"),
+        containers: config.node_count(),
+        network: (!has_shared_network(&engine).await).then(|| name.clone()),
+    };
+    let mut nodes = Nodes::prepare(engine, claim.clone())?;
+    let config_file = nodes.dir().join("kind.json");
+    write_private(&config_file, &config.render(&nodes.shared))?;
+
+    progress.step(format!("creating the kind cluster {name}"));
+    let mut create = Command::new(kind);
+    // With --retain, removal has one path whether or not kind fails.
+    create.args(["create", "cluster", "--retain", "--name", &name]);
+    create.arg("--config").arg(config_file);
+    create.arg("--kubeconfig").arg(&nodes.kubeconfig);
+    create.args(image.iter().flat_map(|image| ["--image", image]));
+    create.env("KIND_EXPERIMENTAL_PROVIDER", "docker");
+    create.envs(claim.network.iter().map(|name| (NETWORK_VARIABLE, name)));
+    (process::run(&mut create, TRANSFER_LIMIT).await).map_err(creation_failure)?;
+
+    let control_plane = format!("{name}-control-plane");
+    nodes.add(control_plane.clone());
+    let filter = format!("label={}", claim.label);
+    let list = ["ps", "-a", "--filter", &filter, "--format", "{{.Names}}"];
+    for node in nodes.engine.ask(&list).await?.lines() {
+        if node != control_plane {
+            nodes.add(node.to_owned());
+        }
+    }
+
+    progress.step("waiting for the cluster's nodes and DNS");
+    kind_manager::take_over(&mut nodes, &control_plane).await?;
+    engine_ready::wait(&nodes, options, config.has_pod_network()).await?;
+    Ok(KindCluster {
+        gateway: nodes.gateway().await?,
+        nodes,
+        control_plane,
+    })
+}
+
+/// Users attach registries to kind's network, so one that exists is joined. kind never removes
+/// it, so where there is none, the cluster gets a network of its own.
+async fn has_shared_network(engine: &Engine) -> bool {
+    std::env::var_os(NETWORK_VARIABLE).is_some_and(|name| !name.is_empty())
+        || engine.ask(&["network", "inspect", "kind"]).await.is_ok()
+}
+
+fn creation_failure(cause: Error) -> Error {
+    let cause = cause.to_string();
+    if cause.contains("unable to decode config") || cause.contains("unknown apiVersion") {
+        Error::Input(format!("kind refused its configuration: {cause}"))
+    } else if cause.contains("failed to pull image") {
+        Error::Environment(format!(
+            "cannot get the node image: {cause}\nPull it by hand, or name another with --node-image."
+        ))
+    } else {
+        Error::Environment(format!(
+            "cannot create the kind cluster: {cause}\n{SHARING_REMEDY}"
+        ))
+    }
+}
+
+#[async_trait]
+impl Cluster for KindCluster {
+    fn kubeconfig(&self) -> &Path {
+        &self.nodes.kubeconfig
+    }
+
+    fn audit_log(&self) -> Option<&Path> {
+        Some(&self.nodes.audit_log)
+    }
+
+    fn harness_address(&self) -> Option<IpAddr> {
+        self.gateway
+    }
+
+    async fn wake_collector(&self) -> Result<bool> {
+        kind_manager::restart(&self.nodes.engine, &self.control_plane).await?;
+        Ok(true)
+    }
+
+    async fn load_images(&self, images: &[String]) -> Result<Vec<(String, String)>> {
+        let socket = "/run/containerd/containerd.sock";
+        self.nodes.load_images(socket, images).await
+    }
+
+    fn breakdown(&self) -> Option<String> {
+        self.nodes.breakdown()
+    }
+
+    fn detach(&self) -> Option<String> {
+        Some(self.nodes.detach())
+    }
+}
