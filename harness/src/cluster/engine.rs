@@ -109,21 +109,28 @@ pub(super) struct Claim {
     pub network: Option<String>,
 }
 
-/// The engine finishes a creation whose client has died, and lists the container only then.
-/// So while some containers are unaccounted for, the sweep goes on in the background for a minute.
+/// The engine finishes a creation whose client has died, and lists the container only then; just
+/// after that, `rm -f` can succeed and remove nothing. So sweeps go on until every container has
+/// been seen and none is listed: for two seconds here, and for a minute more in the background.
 const REMOVAL: &str = r#"
-docker=$1 label=$2 missing=$3 network=$4
+docker=$1 label=$2 unseen=$3 network=$4 seen=
+list() { "$docker" ps -aq --filter "label=$label"; }
 sweep() {
-    for id in $("$docker" ps -aq --filter "label=$label"); do
-        "$docker" rm -f -v "$id" && missing=$((missing - 1))
+    for id in $(list); do
+        case $seen in *$id*) ;; *) seen="$seen $id" unseen=$((unseen - 1)) ;; esac
+        "$docker" rm -f -v "$id"
     done
+    left=$(list) && [ -z "$left" ] || return
     [ -z "$network" ] || "$docker" network rm "$network"
-    [ "$missing" -le 0 ]
+    [ "$unseen" -le 0 ]
 }
-sweep || {
-    tries=60
-    while [ $((tries -= 1)) -ge 0 ] && sleep 1 && ! sweep; do :; done &
+repeat() {
+    tries=$1
+    until sweep; do
+        [ $((tries -= 1)) -gt 0 ] && sleep 1 || return
+    done
 }
+repeat 3 || { repeat 60 & }
 "#;
 
 fn is_local(endpoint: &str) -> bool {
@@ -154,6 +161,35 @@ mod tests {
     #[case("ssh://me@builder", false)]
     fn only_an_engine_on_this_machine_will_do(#[case] endpoint: &str, #[case] local: bool) {
         assert_eq!(is_local(endpoint), local);
+    }
+
+    #[test]
+    fn removal_outlasts_a_late_container_and_an_empty_success() {
+        use std::os::unix::fs::PermissionsExt;
+        // Lists nothing at first, and removes the container only when asked the second time.
+        let script = r#"#!/bin/sh
+            cd "${0%/*}"
+            case $1 in
+                ps) if [ -e listed ]; then cat containers; else touch listed; fi ;;
+                rm) if [ -e asked ]; then : >containers; else touch asked; fi ;;
+            esac"#;
+        let dir = tempfile::tempdir().unwrap();
+        let (program, containers) = (dir.path().join("docker"), dir.path().join("containers"));
+        std::fs::write(&program, script).unwrap();
+        std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
+        std::fs::write(&containers, "abc\n").unwrap();
+        let engine = Engine {
+            program,
+            id: String::new(),
+            endpoint: String::new(),
+        };
+        let claim = Claim {
+            label: "cluster=a".into(),
+            containers: 1,
+            network: None,
+        };
+        drop(engine.removal(&claim).unwrap());
+        assert_eq!(std::fs::read_to_string(containers).unwrap(), "");
     }
 
     #[tokio::test]
