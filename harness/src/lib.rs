@@ -6,6 +6,7 @@ pub mod api;
 pub mod cluster;
 pub mod config;
 pub mod error;
+pub mod install;
 pub mod object;
 pub mod process;
 pub mod progress;

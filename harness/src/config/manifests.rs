@@ -44,7 +44,6 @@ fn read_file(path: &Path) -> Result<Vec<Manifest>> {
 }
 
 /// Reads what Helm or kustomize printed. `name` stands for the file in messages.
-#[allow(dead_code)]
 pub(crate) fn parse_rendered(text: &str, name: &str) -> Result<Vec<Manifest>> {
     yaml::check_size(text.len(), MAX_MANIFEST_BYTES)
         .and_then(|()| parse(text, name, Dialect::Generated))

@@ -11,7 +11,6 @@ mod shapes;
 mod source;
 
 pub(crate) use folder::kustomization_in;
-#[allow(unused_imports)]
 pub(crate) use manifests::parse_rendered;
 pub use manifests::read_manifests;
 pub use model::*;

@@ -1,0 +1,213 @@
+//! Installs and changes releases with the real Helm, so that its hooks and policies count.
+
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::Site;
+use super::ledger::{Ledger, revision_key};
+use super::step::{self, HelmRelease, ReleaseId, Step};
+use crate::api::{Propagation, absent_as_none, escape};
+use crate::config::{HelmChart, Manifest, parse_rendered};
+use crate::object::Object;
+use crate::tools::Tool;
+use crate::{Context, Error, Result};
+
+/// Ends a command with where the chart comes from.
+pub(super) fn source_arguments(helm: &mut Command, chart: &HelmChart) {
+    helm.args(chart.repo.iter().map(|url| format!("--repo={url}")))
+        .args(chart.version.iter().map(|v| format!("--version={v}")))
+        .arg(&chart.chart);
+}
+
+/// Adds the release, its values and its chart to `template`, `install` or `upgrade`.
+pub(super) fn chart_arguments(helm: &mut Command, chart: &HelmChart) {
+    helm.args([&chart.release, "--namespace", &chart.namespace]);
+    for file in &chart.values {
+        // Helm reads this flag as a line of CSV.
+        let quoted = file.to_string_lossy().replace('"', "\"\"");
+        helm.arg(format!("--values=\"{quoted}\""));
+    }
+    for (path, value) in &chart.set {
+        // Helm reads every JSON number as a float, which a template prints as 1e+06.
+        let flag = if value.is_i64() { "set" } else { "set-json" };
+        helm.arg(format!("--{flag}={path}={value}"));
+    }
+    source_arguments(helm, chart);
+}
+
+impl Site {
+    pub(super) async fn helm_install(
+        &self,
+        ledger: &mut Ledger,
+        release: &HelmRelease,
+        earlier: &[Step],
+    ) -> Result<()> {
+        self.apply_crds(ledger, &release.crds, false).await?;
+        let mut before = earlier.iter().flat_map(Step::objects);
+        if before.any(|manifest| step::is_webhook_configuration(&manifest.object)) {
+            // Helm gives up at the first webhook that does not answer.
+            for Manifest { object, .. } in release.templates() {
+                self.await_admission(object).await?;
+            }
+        }
+        let mut helm = self.shell.tool(Tool::Helm).await?;
+        helm.args(["install", "--create-namespace"]);
+        self.deploy(ledger, release, helm).await
+    }
+
+    pub(super) async fn helm_upgrade(
+        &self,
+        ledger: &mut Ledger,
+        release: &HelmRelease,
+    ) -> Result<()> {
+        let mut helm = self.helm_change("upgrade").await?;
+        // Given no values, Helm would reuse those of the other release.
+        helm.arg("--reset-values");
+        self.deploy(ledger, release, helm).await
+    }
+
+    pub(super) async fn helm_rollback(&self, release: &HelmRelease, revision: u64) -> Result<()> {
+        self.before_hooks(release).await?;
+        let (id, mut helm) = (release.id(), self.helm_change("rollback").await?);
+        helm.args([
+            &id.name,
+            &revision.to_string(),
+            "--namespace",
+            &id.namespace,
+        ]);
+        let step = format!("cannot roll back the Helm release {id}");
+        self.shell.change(&mut helm).await.context(step)?;
+        self.await_crds(release.templates().iter().map(|m| &m.object).collect())
+            .await
+    }
+
+    pub(super) async fn helm_uninstall(&self, id: &ReleaseId, with_hooks: bool) -> Result<()> {
+        if self.release_records(id).await?.is_empty() {
+            return Ok(());
+        }
+        let mut helm = self.shell.tool(Tool::Helm).await?;
+        helm.args(["uninstall", &id.name, "--namespace", &id.namespace])
+            .args((!with_hooks).then_some("--no-hooks"));
+        let step = format!("cannot uninstall the Helm release {id}");
+        self.shell.change(&mut helm).await.context(step).map(drop)
+    }
+
+    /// Clears away releases whose install or uninstall failed, so that their names are free.
+    pub(super) async fn forget_releases(&self, ledger: &mut Ledger) -> Result<()> {
+        for id in &ledger.releases {
+            if let Err(error) = self.helm_uninstall(id, false).await {
+                tracing::debug!("dropping the records of a release: {error}");
+                for record in self.release_records(id).await? {
+                    let record = record.reference();
+                    self.api.delete(&record, Propagation::Background).await?;
+                }
+            }
+        }
+        ledger.has_removed |= !ledger.releases.is_empty();
+        ledger.revisions.clear();
+        ledger.steps.retain(|step| step.helm().is_none());
+        Ok(())
+    }
+
+    /// The metadata of the Secrets in which Helm keeps a release.
+    pub(super) async fn release_records(&self, id: &ReleaseId) -> Result<Vec<Value>> {
+        let selector = escape(&format!("owner=helm,name={}", id.name));
+        let namespace = escape(&id.namespace);
+        let path = format!("/api/v1/namespaces/{namespace}/secrets?labelSelector={selector}");
+        let list = absent_as_none(self.api.get_path(&path).await)?.unwrap_or_default();
+        let record = |item: &Value| serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": item["metadata"]});
+        Ok(list.items("/items").iter().map(record).collect())
+    }
+
+    /// Applies `crds`. Without `replace`, those that exist are left as they are.
+    pub(super) async fn apply_crds(
+        &self,
+        ledger: &Ledger,
+        crds: &[Manifest],
+        replace: bool,
+    ) -> Result<()> {
+        let mut wanted = Vec::new();
+        for crd in crds {
+            if replace || self.api.get(&crd.object.reference()).await?.is_none() {
+                wanted.push(crd);
+            }
+        }
+        self.apply_all(ledger, wanted).await
+    }
+
+    async fn helm_change(&self, verb: &str) -> Result<Command> {
+        let mut helm = self.shell.tool(Tool::Helm).await?;
+        let version = self.shell.render(helm.args(["version", "--short"])).await?;
+        let mut helm = self.shell.tool(Tool::Helm).await?;
+        helm.args([verb, "--history-max=0"]);
+        // From version 4 Helm applies on the server, where our scaling owns the replica count.
+        helm.args((!version.starts_with("v3")).then_some("--force-conflicts"));
+        Ok(helm)
+    }
+
+    pub(super) async fn before_hooks(&self, release: &HelmRelease) -> Result<()> {
+        let needs = |m: &Manifest| step::is_hook(&m.object) || m.object.is("", "Pod");
+        if release.templates.is_none() || release.templates().iter().any(needs) {
+            self.need_controllers().await?;
+        }
+        Ok(())
+    }
+
+    async fn deploy(
+        &self,
+        ledger: &mut Ledger,
+        release: &HelmRelease,
+        mut helm: Command,
+    ) -> Result<()> {
+        self.before_hooks(release).await?;
+        chart_arguments(helm.arg("--output=json"), &release.chart);
+        let output = self.shell.change(&mut helm).await;
+        let output = output.map_err(|error| blame(&release.id(), &error))?;
+        // What was pulled from a registry is announced ahead of the JSON.
+        let json = output.lines().rfind(|line| line.starts_with('{'));
+        let made: Value = serde_json::from_str(json.unwrap_or_default())
+            .context("cannot read what Helm installed")?;
+        if let Some(revision) = made["version"].as_u64() {
+            ledger.revisions.insert(revision_key(release), revision);
+        }
+        let objects = self.objects_of(&made, release).await?;
+        self.shell.hide(&objects);
+        ledger.review_templates(&objects);
+        self.await_crds(objects.iter().map(|m| &m.object).collect())
+            .await
+    }
+
+    /// What Helm really made: with a cluster to look at, a chart may render otherwise.
+    async fn objects_of(&self, made: &Value, release: &HelmRelease) -> Result<Vec<Manifest>> {
+        let hooks = made.items("/hooks").iter().filter(|hook| {
+            let mut events = hook.items("/events").iter();
+            events.any(|event| event != "test")
+        });
+        let texts: Vec<_> = hooks.chain([made]).map(|m| m.text("/manifest")).collect();
+        let name = format!("the Helm release {}", release.id());
+        let mut objects = parse_rendered(&texts.join("\n---\n"), &name)?;
+        for Manifest { object, .. } in &mut objects {
+            let namespaced = self.locate(object).await?.namespace.is_some();
+            step::set_scope(object, namespaced, &release.chart.namespace);
+        }
+        Ok(objects)
+    }
+}
+
+fn blame(id: &ReleaseId, error: &Error) -> Error {
+    let message = format!("cannot install the Helm release {id}: {error}");
+    let of_the_chart = [
+        " is invalid",
+        "cannot be handled as a",
+        "error validating",
+        "execution error",
+        "executing \"",
+        "failed to create typed patch object",
+        "no matches for kind",
+    ];
+    if of_the_chart.iter().any(|sign| message.contains(sign)) {
+        Error::Input(message)
+    } else {
+        Error::Environment(message)
+    }
+}

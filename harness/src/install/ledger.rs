@@ -1,0 +1,87 @@
+//! What an installer has put on the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::step::{self, HelmRelease, ReleaseId, Step};
+use crate::config::Manifest;
+use crate::object::{Object, ObjectRef};
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// The steps that are installed, or were begun, in order.
+    pub steps: Vec<Step>,
+    /// Objects of an uninstall that the cluster refused in part, for a purge to try again.
+    pub undeleted: Vec<Manifest>,
+    /// The places that were empty before this run wrote to them.
+    pub claimed: BTreeSet<ObjectRef>,
+    /// Namespaces of the install that were there before it. They are never deleted.
+    pub shared_namespaces: BTreeSet<String>,
+    /// Every Helm release that was begun, whatever became of it.
+    pub releases: BTreeSet<ReleaseId>,
+    /// The revisions that a rollback can return to, by [`revision_key`].
+    pub revisions: BTreeMap<(ReleaseId, String), u64>,
+    /// Whether anything was deleted, and so may still be terminating.
+    pub has_removed: bool,
+    pub kept: BTreeMap<ObjectRef, &'static str>,
+    /// Whether each runs on an uninstall.
+    pub hook_jobs: BTreeMap<ObjectRef, bool>,
+}
+
+pub(super) fn revision_key(release: &HelmRelease) -> (ReleaseId, String) {
+    (release.id(), format!("{:?}", release.chart))
+}
+
+impl Ledger {
+    /// Notes a step that is about to be taken.
+    pub fn note(&mut self, step: &Step) {
+        self.steps.push(step.clone());
+        self.review(step);
+    }
+
+    /// Notes what an uninstall of this step would keep.
+    pub fn review(&mut self, step: &Step) {
+        for manifest in step.applied() {
+            self.kept.remove(&manifest.object.reference());
+        }
+        let Some(release) = step.helm() else { return };
+        self.releases.insert(release.id());
+        let namespace = step::namespace(&release.chart.namespace);
+        let mut applied = self.steps.iter().flat_map(Step::applied);
+        if !applied.any(|manifest| manifest.object.reference() == namespace) {
+            self.keep(namespace, "Helm never removes the namespace of a release");
+        }
+        for crd in &release.crds {
+            let why = "Helm never removes what is in a chart's crds/";
+            self.keep(crd.object.reference(), why);
+        }
+        self.review_templates(release.templates());
+    }
+
+    pub fn review_templates(&mut self, templates: &[Manifest]) {
+        for Manifest { object, .. } in templates {
+            let policy = object["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
+            if step::is_hook(object) {
+                self.keep(object.reference(), "Helm does not remove a hook's object");
+                if object.is("batch", "Job") || object.is("", "Pod") {
+                    let on_delete = step::hook_events(object).any(|e| e.ends_with("-delete"));
+                    *self.hook_jobs.entry(object.reference()).or_default() |= on_delete;
+                }
+            } else if policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep")) {
+                let why = "it is marked helm.sh/resource-policy: keep";
+                self.keep(object.reference(), why);
+            } else {
+                self.kept.remove(&object.reference());
+            }
+        }
+    }
+
+    pub fn keep(&mut self, object: ObjectRef, why: &'static str) {
+        if !self.is_shared(&object) {
+            self.kept.insert(object, why);
+        }
+    }
+
+    pub fn is_shared(&self, object: &ObjectRef) -> bool {
+        object.same_kind(&step::namespace("")) && self.shared_namespaces.contains(&object.name)
+    }
+}

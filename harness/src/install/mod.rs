@@ -1,0 +1,231 @@
+//! Installs, switches and removes an operator the way its users do.
+//!
+//! [`prepare`] renders a release with no cluster. An [`Installer`] then puts it on one.
+
+mod apply;
+mod controllers;
+mod helm;
+mod ledger;
+mod prepare;
+mod prerequisites;
+mod removal;
+mod scaffolding;
+mod shell;
+mod step;
+mod switch;
+mod wait;
+mod workloads;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use controllers::ResolvedController;
+use ledger::Ledger;
+pub use prepare::{Prepared, prepare};
+use shell::Shell;
+use step::Step;
+pub use switch::Direction;
+
+use crate::api::{Api, INSTALLER_AGENT};
+use crate::cluster::Cluster;
+use crate::config::{Config, InstallStep, Release};
+use crate::object::{Object, ObjectRef};
+use crate::progress::Progress;
+use crate::tools::Tools;
+use crate::{Error, Result};
+
+/// Puts releases on one cluster, and remembers what it put there.
+///
+/// Each step is noted before it is taken, so [`Installer::purge`] also cleans up after a call that
+/// failed or was dropped.
+pub struct Installer {
+    site: Site,
+    config: Config,
+    operator: Ledger,
+    prerequisites: Ledger,
+    controllers: Vec<ResolvedController>,
+    can_uninstall: bool,
+}
+
+/// The cluster, and the means of acting on it.
+struct Site {
+    cluster: Arc<dyn Cluster>,
+    api: Api,
+    shell: Shell,
+    progress: Progress,
+    /// During a switch, the controllers that may have been scaled to zero.
+    stopped: parking_lot::Mutex<Vec<ObjectRef>>,
+    waking: tokio::sync::Mutex<()>,
+}
+
+impl Installer {
+    /// Connects to the cluster. Nothing is written yet.
+    pub async fn new(
+        cluster: Arc<dyn Cluster>,
+        tools: Tools,
+        config: &Config,
+        progress: Progress,
+    ) -> Result<Self> {
+        let site = Site {
+            api: Api::connect(cluster.kubeconfig(), INSTALLER_AGENT).await?,
+            shell: Shell::new(tools, config, Some(cluster.kubeconfig()))?,
+            cluster,
+            progress,
+            stopped: parking_lot::Mutex::default(),
+            waking: tokio::sync::Mutex::default(),
+        };
+        Ok(Self {
+            site,
+            config: config.clone(),
+            operator: Ledger::default(),
+            prerequisites: Ledger::default(),
+            controllers: Vec::new(),
+            can_uninstall: ships_uninstall(&config.operator),
+        })
+    }
+
+    /// Installs a release, and returns its controllers, which may not be ready yet.
+    ///
+    /// On a cluster that others use, it refuses before any write if the release is there already.
+    pub async fn install(&mut self, prepared: &Prepared) -> Result<Vec<ResolvedController>> {
+        let (site, ledger) = (&self.site, &mut self.operator);
+        site.progress
+            .step(format!("installing {}", prepared.title()));
+        site.shell
+            .hide(prepared.steps.iter().flat_map(Step::objects));
+        site.claim(ledger, &prepared.steps, LEAVE_INSTALL_OUT)
+            .await?;
+        site.forget_releases(ledger).await?;
+        site.await_departures(ledger, &prepared.steps).await?;
+        self.can_uninstall = ships_uninstall(&prepared.release);
+        let before = site.workloads().await?;
+        site.set_processes(&prepared.controllers);
+        site.stand_in_for_cert_manager(ledger, &prepared.steps)
+            .await?;
+        for index in 0..prepared.steps.len() {
+            site.install_step(ledger, &prepared.steps, index).await?;
+        }
+        self.adopt_controllers(prepared, &before).await
+    }
+
+    /// Whether the release has an install, and a way to undo each step of it.
+    pub fn can_uninstall(&self) -> bool {
+        self.can_uninstall
+    }
+
+    /// What an uninstall leaves on purpose, and why, over all releases installed so far.
+    pub fn kept_by_design(&self) -> Vec<(ObjectRef, String)> {
+        let kept = self.operator.kept.iter();
+        kept.map(|(object, why)| (object.clone(), (*why).to_owned()))
+            .collect()
+    }
+
+    /// The Jobs and Pods that are Helm hooks, over all releases installed so far.
+    pub fn hook_jobs(&self) -> Vec<ObjectRef> {
+        self.operator.hook_jobs.keys().cloned().collect()
+    }
+
+    /// Those of [`Installer::hook_jobs`] that run on an uninstall.
+    pub fn delete_hook_jobs(&self) -> Vec<ObjectRef> {
+        let hooks = self.operator.hook_jobs.iter();
+        hooks
+            .filter(|(_, on_delete)| **on_delete)
+            .map(|(job, _)| job.clone())
+            .collect()
+    }
+}
+
+const LEAVE_INSTALL_OUT: &str = "leave `install` out to test the installed operator";
+
+fn ships_uninstall(release: &Release) -> bool {
+    let one_way = |step| {
+        matches!(
+            step,
+            &InstallStep::Command {
+                uninstall: None,
+                ..
+            }
+        )
+    };
+    !release.install.is_empty() && !release.install.iter().any(one_way)
+}
+
+impl Site {
+    async fn install_step(&self, ledger: &mut Ledger, steps: &[Step], index: usize) -> Result<()> {
+        let step = &steps[index];
+        ledger.note(step);
+        match step {
+            Step::Objects(objects) => self.apply_all(ledger, objects.iter().collect()).await,
+            Step::Helm(release) => self.helm_install(ledger, release, &steps[..index]).await,
+            Step::Command { install, .. } => self.run_install_command(install).await,
+        }
+    }
+
+    async fn run_install_command(&self, command: &[String]) -> Result<()> {
+        self.need_controllers().await?;
+        let crds = || (self.api).list("apiextensions.k8s.io/v1", "CustomResourceDefinition", None);
+        let before: BTreeSet<_> = crds().await?.iter().map(|c| c.uid().to_owned()).collect();
+        self.shell.command(command).await?;
+        let after = crds().await?;
+        let new = after
+            .iter()
+            .filter(|crd| !before.contains(crd.uid()))
+            .collect();
+        self.await_crds(new).await
+    }
+
+    /// Starts the local cluster's controller manager, unless its work shows that it runs.
+    async fn need_controllers(&self) -> Result<()> {
+        let _one_at_a_time = self.waking.lock().await;
+        let account = "/api/v1/namespaces/default/serviceaccounts/default";
+        if self.cluster.node().is_some() && self.api.get_path(account).await.is_err() {
+            self.cluster.wake_collector().await?;
+            let mut patience = self.patience();
+            while self.api.get_path(account).await.is_err() {
+                patience
+                    .bear("the controller manager has not started")
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sorts what `steps` would write into ours and other people's.
+    async fn claim(&self, ledger: &mut Ledger, steps: &[Step], remedy: &str) -> Result<()> {
+        let taken = |what: String| {
+            Err(Error::Input(format!(
+                "{what} is in the cluster already, and this run did not make it; {remedy}"
+            )))
+        };
+        let guarded = !self.cluster.is_exclusive();
+        for release in steps.iter().filter_map(Step::helm).filter(|_| guarded) {
+            if !ledger.releases.contains(&release.id())
+                && !self.release_records(&release.id()).await?.is_empty()
+            {
+                return taken(format!("the Helm release {}", release.id()));
+            }
+        }
+        let mut claimed = Vec::new();
+        for manifest in steps.iter().flat_map(Step::objects).filter(|_| guarded) {
+            let object = self.locate(&manifest.object).await?;
+            if object.kind != "Namespace" && !ledger.claimed.contains(&step::place(&object)) {
+                if self.api.get(&object).await?.is_some() {
+                    return taken(format!("{}: {object}", manifest.origin));
+                }
+                claimed.push(step::place(&object));
+            }
+        }
+        for namespace in steps.iter().flat_map(Step::namespaces) {
+            let place = step::place(&namespace);
+            if ledger.claimed.contains(&place) {
+                continue;
+            }
+            match self.api.get(&namespace).await? {
+                Some(_) => drop(ledger.shared_namespaces.insert(namespace.name)),
+                None => claimed.push(place),
+            }
+        }
+        ledger.claimed.extend(claimed);
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! Goes from the installed release to another, as the user's installer would.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::ledger::{Ledger, revision_key};
+use super::step::{self, HelmRelease, Step};
+use super::{Installer, LEAVE_INSTALL_OUT, Prepared, ResolvedController, Site, ships_uninstall};
+use crate::Result;
+use crate::api::absent_as_none;
+use crate::config::Manifest;
+use crate::object::{Object, ObjectRef};
+
+/// Which way a switch goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Upgrade,
+    Rollback,
+}
+
+/// One switch.
+struct Change<'a> {
+    from: &'a [Step],
+    to: &'a [Step],
+    direction: Direction,
+    with_crds: bool,
+}
+
+impl Installer {
+    /// Replaces the installed release with `to`, and returns the controllers of that.
+    ///
+    /// Without `with_crds`, the CRDs of manifests and of a chart's `crds/` are neither changed nor
+    /// pruned; new ones are made all the same. Those in a chart's templates are Helm's business.
+    pub async fn switch(
+        &mut self,
+        to: &Prepared,
+        direction: Direction,
+        with_crds: bool,
+    ) -> Result<Vec<ResolvedController>> {
+        let (site, ledger) = (&self.site, &mut self.operator);
+        site.progress.step(format!("switching to {}", to.title()));
+        site.shell.hide(to.steps.iter().flat_map(Step::objects));
+        site.claim(ledger, &to.steps, LEAVE_INSTALL_OUT).await?;
+        let from = ledger.steps.clone();
+        let change = Change {
+            from: &from,
+            to: &to.steps,
+            direction,
+            with_crds,
+        };
+        let before = site.workloads().await?;
+        site.set_processes(&to.controllers);
+        *site.stopped.lock() = to.controllers.iter().map(|c| c.workload.clone()).collect();
+        self.can_uninstall = ships_uninstall(&to.release);
+
+        site.remove_dropped_steps(ledger, &change).await?;
+        // What a command is about to make cannot be told from what is left over.
+        let prune_first = commands(change.to).count() > commands(change.from).count();
+        if prune_first {
+            site.prune(ledger, &change).await?;
+        }
+        site.await_departures(ledger, change.to).await?;
+        site.stand_in_for_cert_manager(ledger, change.to).await?;
+        for index in 0..change.to.len() {
+            site.switch_step(ledger, &change, index).await?;
+        }
+        if !prune_first {
+            site.prune(ledger, &change).await?;
+        }
+        // Until here the ledger held both releases, so that a failure could be cleaned up.
+        ledger.steps = to.steps.clone();
+        site.stopped.lock().clear();
+        self.adopt_controllers(to, &before).await
+    }
+}
+
+fn commands(steps: &[Step]) -> impl Iterator<Item = &Step> {
+    (steps.iter()).filter(|step| matches!(step, Step::Command { .. }))
+}
+
+fn has_release(steps: &[Step], release: &HelmRelease) -> bool {
+    let mut releases = steps.iter().filter_map(Step::helm);
+    releases.any(|other| other.id() == release.id())
+}
+
+fn places<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> BTreeSet<ObjectRef> {
+    (manifests.map(|manifest| step::place(&manifest.object.reference()))).collect()
+}
+
+impl Site {
+    /// Helm releases are paired by name, and commands by their order.
+    async fn remove_dropped_steps(&self, ledger: &mut Ledger, change: &Change<'_>) -> Result<()> {
+        let mut surplus =
+            (commands(change.from).count()).saturating_sub(commands(change.to).count());
+        for step in change.from.iter().rev() {
+            match step {
+                Step::Helm(release) if !has_release(change.to, release) => {
+                    ledger.revisions.retain(|(id, _), _| *id != release.id());
+                }
+                Step::Command { .. } if surplus > 0 => surplus -= 1,
+                _ => continue,
+            }
+            ledger.has_removed = true;
+            self.remove_step(ledger, step).await?;
+        }
+        Ok(())
+    }
+
+    async fn switch_step(
+        &self,
+        ledger: &mut Ledger,
+        change: &Change<'_>,
+        index: usize,
+    ) -> Result<()> {
+        let step = &change.to[index];
+        ledger.note(step);
+        match step {
+            Step::Objects(objects) => self.reapply(ledger, change, objects).await,
+            Step::Command { install, .. } => self.run_install_command(install).await,
+            Step::Helm(release) => {
+                (self.apply_crds(ledger, &release.crds, change.with_crds)).await?;
+                self.hand_to_helm(change, release).await?;
+                let revision = ledger.revisions.get(&revision_key(release)).copied();
+                match (change.direction, revision) {
+                    _ if !has_release(change.from, release) => {
+                        (self.helm_install(ledger, release, &change.to[..index])).await
+                    }
+                    (Direction::Rollback, Some(made)) => self.helm_rollback(release, made).await,
+                    _ => self.helm_upgrade(ledger, release).await,
+                }
+            }
+        }
+    }
+
+    async fn reapply(
+        &self,
+        ledger: &Ledger,
+        change: &Change<'_>,
+        objects: &[Manifest],
+    ) -> Result<()> {
+        let mut wanted = Vec::new();
+        for manifest in objects {
+            let object = &manifest.object;
+            // `kubectl apply` sends nothing for these either, so their webhook need not be up.
+            let unchanged = !step::is_built_in(object.group())
+                && (change.from.iter().flat_map(Step::applied)).any(|old| old.object == *object);
+            let leave = unchanged || (object.is_crd() && !change.with_crds);
+            if !leave || matches!(self.api.get(&self.locate(object).await?).await, Ok(None)) {
+                wanted.push(manifest);
+            }
+        }
+        self.apply_all(ledger, wanted).await
+    }
+
+    /// Marks what moves from manifests into a chart, which Helm would otherwise refuse to touch.
+    async fn hand_to_helm(&self, change: &Change<'_>, release: &HelmRelease) -> Result<()> {
+        let applied = places(change.from.iter().flat_map(Step::applied));
+        let marks = json!({"metadata": {
+            "labels": {"app.kubernetes.io/managed-by": "Helm"},
+            "annotations": {
+                "meta.helm.sh/release-name": release.chart.release,
+                "meta.helm.sh/release-namespace": release.chart.namespace,
+            },
+        }});
+        for manifest in release.templates() {
+            let object = manifest.object.reference();
+            if applied.contains(&step::place(&object)) {
+                absent_as_none(self.api.merge(&object, "", &marks).await)?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn prune(&self, ledger: &mut Ledger, change: &Change<'_>) -> Result<()> {
+        let staying = places(change.to.iter().flat_map(Step::objects));
+        let opaque = change.to.iter().any(Step::is_opaque);
+        let mut in_use: BTreeSet<_> = staying.iter().filter_map(|o| o.namespace.clone()).collect();
+        in_use.extend(change.to.iter().flat_map(Step::namespaces).map(|n| n.name));
+        let mut dropped = Vec::new();
+        for manifest in change.from.iter().flat_map(Step::applied) {
+            let (object, reference) = (&manifest.object, manifest.object.reference());
+            if staying.contains(&step::place(&reference)) {
+                continue;
+            }
+            if object.is_crd() && (opaque || !change.with_crds) {
+                let why = "another release brought this CRD, and CRDs were not pruned";
+                ledger.keep(reference, why);
+            } else if object.is("", "Namespace") && (opaque || in_use.contains(object.name())) {
+                let why = "another release brought this namespace, and it was still in use";
+                ledger.keep(reference, why);
+            } else {
+                dropped.push(manifest);
+            }
+        }
+        ledger.has_removed |= !dropped.is_empty();
+        self.delete_all(ledger, &dropped).await
+    }
+}
