@@ -8,6 +8,7 @@ pub mod config;
 pub mod error;
 pub mod install;
 pub mod object;
+mod pki;
 pub mod process;
 pub mod progress;
 mod suggest;

@@ -94,6 +94,11 @@ impl Process {
         let _ = self.child.wait().await;
     }
 
+    /// Sends SIGTERM to the group, for a caller that decides itself how long to wait.
+    pub(crate) fn terminate(&self) {
+        self.signal(Signal::SIGTERM);
+    }
+
     fn signal(&self, signal: Signal) {
         // The only failure is that the group is already gone.
         let _ = killpg(Pid::from_raw(self.guard.0.id().cast_signed()), signal);

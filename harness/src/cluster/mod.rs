@@ -8,6 +8,7 @@ pub mod k3s;
 pub mod kind;
 mod kind_config;
 mod kind_manager;
+pub mod local;
 mod node_control;
 
 use std::net::IpAddr;

@@ -1,0 +1,90 @@
+//! The keys, certificates and kubeconfigs of one cluster.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::pki::{Authority, Identity};
+use crate::{Context, Result};
+
+pub(super) const ADMIN_KUBECONFIG: &str = "kubeconfig";
+
+/// Where clients find the API server, and what they trust there.
+#[derive(Clone)]
+pub(super) struct Endpoint {
+    pub url: String,
+    pub ca_pem: String,
+}
+
+impl Endpoint {
+    /// A kubeconfig with one context, for the credentials in `user`.
+    pub fn kubeconfig(&self, namespace: &str, user: Value) -> String {
+        let name = "orphanproof";
+        let cluster = json!({
+            "server": self.url,
+            "certificate-authority-data": BASE64_STANDARD.encode(&self.ca_pem),
+        });
+        let context = json!({"cluster": name, "user": name, "namespace": namespace});
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": context}],
+            "current-context": name,
+        });
+        format!("{config:#}\n")
+    }
+}
+
+/// Writes the files that the control plane's flags name. Returns the cluster's authority.
+pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)> {
+    let write_identity = |name: &str, identity: Identity| {
+        write(dir, &format!("{name}.crt"), identity.cert_pem)?;
+        write(dir, &format!("{name}.key"), identity.key_pem)
+    };
+    let new_authority = |file: &str| {
+        let authority = Authority::new()?;
+        write(dir, file, authority.pem()).map(|()| authority)
+    };
+    let names = ["127.0.0.1", "localhost", "kubernetes.default.svc"].map(String::from);
+
+    let etcd = new_authority("etcd-ca.crt")?;
+    write_identity("etcd", etcd.issue_server(&names[..2])?)?;
+    write_identity("etcd-client", etcd.issue_client("kube-apiserver", &[])?)?;
+
+    let front_proxy = new_authority("front-proxy-ca.crt")?;
+    write_identity("front-proxy", front_proxy.issue_client("front-proxy", &[])?)?;
+
+    let token_key = rcgen::KeyPair::generate().context("cannot make a key for tokens")?;
+    write(dir, "tokens.key", token_key.serialize_pem())?;
+    write(dir, "tokens.pub", token_key.public_key_pem())?;
+
+    let authority = new_authority("ca.crt")?;
+    write_identity("apiserver", authority.issue_server(&names)?)?;
+    let endpoint = Endpoint {
+        url,
+        ca_pem: authority.pem(),
+    };
+    for (file, user) in [
+        (ADMIN_KUBECONFIG, "orphanproof-admin"),
+        (
+            "controller-manager.kubeconfig",
+            "system:kube-controller-manager",
+        ),
+    ] {
+        let identity = authority.issue_client(user, &["system:masters"])?;
+        let user = json!({
+            "client-certificate-data": BASE64_STANDARD.encode(identity.cert_pem),
+            "client-key-data": BASE64_STANDARD.encode(identity.key_pem),
+        });
+        write(dir, file, endpoint.kubeconfig("default", user))?;
+    }
+    Ok((authority, endpoint))
+}
+
+/// Writes a file that only the user can read; Helm warns of a kubeconfig that others can.
+pub(super) fn write(dir: &Path, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+    super::files::replace(&dir.join(name), content.as_ref(), 0o600)
+}

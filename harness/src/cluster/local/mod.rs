@@ -1,0 +1,174 @@
+//! A real control plane as child processes on loopback, with a simulated node.
+
+mod components;
+mod credentials;
+mod files;
+mod log;
+mod node;
+mod ports;
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+
+use self::components::Component;
+use self::node::SimulatedNode;
+use self::ports::Port;
+use super::{Cluster, NodeControl};
+use crate::api::{Api, NODE_AGENT};
+use crate::process::PrivateDir;
+use crate::progress::Progress;
+use crate::tools::{Tool, Tools, etcd_streams_lists};
+use crate::{Error, Result};
+
+const START_LIMIT: Duration = Duration::from_secs(180);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The local cluster. Dropping it ends its processes and removes its folder.
+pub struct LocalCluster {
+    // Fields drop in this order: clients before their servers, and the folder last.
+    node: SimulatedNode,
+    controller_manager: Mutex<Option<Component>>,
+    api_server: Mutex<Component>,
+    etcd: Mutex<Component>,
+    _ports: [Port; 3],
+    dir: PrivateDir,
+    controller_manager_program: PathBuf,
+    kubeconfig: PathBuf,
+    audit_log: PathBuf,
+}
+
+/// Starts etcd, the API server and the node, and returns once they are ready.
+///
+/// The controller manager starts with the first [`Cluster::wake_collector`], so that the caller
+/// can install CRDs before its garbage collector reads discovery.
+pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
+    let (etcd_program, api_server_program) =
+        tokio::try_join!(tools.path(Tool::Etcd), tools.path(Tool::ApiServer))?;
+    let controller_manager_program = tools.path(Tool::ControllerManager).await?;
+
+    progress.step("starting the control plane");
+    let dir = PrivateDir::new()?;
+    let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
+    let [api_port, etcd_port, peer_port] = &ports;
+    let (authority, endpoint) = credentials::write_all(dir.path(), api_port.url())?;
+    let kubeconfig = dir.path().join(credentials::ADMIN_KUBECONFIG);
+
+    let mut etcd = Component::etcd(&etcd_program, dir.path(), etcd_port, peer_port)?;
+    let streaming_lists = etcd_streams_lists(&etcd_program);
+    // An API server that finds the port closed backs off for a second.
+    wait_until_up(&mut etcd, None, listens(etcd_port)).await?;
+
+    let mut api_server = Component::api_server(
+        &api_server_program,
+        dir.path(),
+        api_port,
+        etcd_port,
+        streaming_lists,
+    )?;
+    let api = Api::connect(&kubeconfig, NODE_AGENT).await?;
+    wait_until_up(&mut api_server, Some(&mut etcd), is_ready(&api)).await?;
+
+    Ok(LocalCluster {
+        node: SimulatedNode::start(dir.path(), authority, endpoint).await?,
+        controller_manager: Mutex::new(None),
+        api_server: Mutex::new(api_server),
+        etcd: Mutex::new(etcd),
+        _ports: ports,
+        controller_manager_program,
+        kubeconfig,
+        audit_log: dir.path().join(components::AUDIT_LOG),
+        dir,
+    })
+}
+
+async fn listens(port: &Port) {
+    while TcpStream::connect((Ipv4Addr::LOCALHOST, port.number))
+        .await
+        .is_err()
+    {
+        tokio::time::sleep(POLL_INTERVAL / 4).await;
+    }
+}
+
+async fn is_ready(api: &Api) {
+    // The server calls itself ready before it has made the objects that every cluster has.
+    for path in [
+        "/readyz",
+        "/api/v1/namespaces/kube-system",
+        "/api/v1/namespaces/kube-public",
+        "/api/v1/namespaces/kube-node-lease",
+        "/api/v1/namespaces/default/services/kubernetes",
+    ] {
+        while api
+            .request_text(http::Request::get(path), Vec::new())
+            .await
+            .is_err()
+        {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+}
+
+async fn wait_until_up(
+    component: &mut Component,
+    mut dependency: Option<&mut Component>,
+    up: impl Future<Output = ()>,
+) -> Result<()> {
+    let death = async {
+        loop {
+            let death = dependency.as_mut().and_then(|other| other.death());
+            if let Some(death) = death.or_else(|| component.death()) {
+                return death;
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    };
+    let trouble = tokio::select! {
+        () = up => return Ok(()),
+        death = tokio::time::timeout(START_LIMIT, death) => death,
+    };
+    let late = |_| component.describe(&format!("was not ready within {START_LIMIT:?}"));
+    Err(Error::Environment(trouble.unwrap_or_else(late)))
+}
+
+#[async_trait]
+impl Cluster for LocalCluster {
+    fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    fn audit_log(&self) -> Option<&Path> {
+        Some(&self.audit_log)
+    }
+
+    fn harness_address(&self) -> Option<IpAddr> {
+        Some(Ipv4Addr::LOCALHOST.into())
+    }
+
+    async fn wake_collector(&self) -> Result<bool> {
+        let running = self.controller_manager.lock().take();
+        if let Some(running) = running {
+            running.kill().await;
+        }
+        let fresh =
+            Component::controller_manager(&self.controller_manager_program, self.dir.path())?;
+        *self.controller_manager.lock() = Some(fresh);
+        Ok(true)
+    }
+
+    fn node(&self) -> Option<&dyn NodeControl> {
+        Some(&self.node)
+    }
+
+    fn breakdown(&self) -> Option<String> {
+        let etcd = self.etcd.lock().death();
+        etcd.or_else(|| self.api_server.lock().death())
+            .or_else(|| self.controller_manager.lock().as_mut()?.death())
+            .or_else(|| self.node.breakdown())
+    }
+}

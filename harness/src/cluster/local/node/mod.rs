@@ -1,0 +1,206 @@
+//! The simulated node: it stands in for the scheduler, the kubelet, storage and the network.
+
+mod claims;
+mod downward;
+mod environment;
+mod mirror;
+mod pod;
+mod pod_status;
+mod registration;
+mod sandbox;
+mod services;
+mod sources;
+mod supervisor;
+mod tunnel;
+mod volumes;
+mod webhooks;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::thread::JoinHandle;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use self::mirror::Mirrors;
+use self::workload::Workload;
+use super::credentials::{ADMIN_KUBECONFIG, Endpoint};
+use crate::api::{Api, NODE_AGENT};
+use crate::cluster::{ControllerProcess, NodeControl, Simulated, Simulation};
+use crate::object::ObjectRef;
+use crate::pki::Authority;
+use crate::{Context, Result};
+
+const NODE_NAME: &str = "orphanproof-node";
+
+/// What the harness and the node's tasks both use.
+struct Shared {
+    processes: Mutex<Vec<ControllerProcess>>,
+    endpoint: Mutex<Endpoint>,
+    workloads: Mutex<BTreeMap<ObjectRef, Workload>>,
+    simulations: Mutex<Vec<Simulation>>,
+}
+
+impl Shared {
+    fn workload(&self, name: &ObjectRef) -> Option<Workload> {
+        let workloads = self.workloads.lock();
+        let found = workloads.iter().find(|(known, _)| known.same_place(name));
+        found.map(|(_, workload)| workload.clone())
+    }
+}
+
+/// What the node's tasks work with.
+struct Node {
+    shared: Arc<Shared>,
+    api: Api,
+    dir: PathBuf,
+    authority: Authority,
+    mirrors: Mirrors,
+    routes: tunnel::Routes,
+    webhooks: tokio::sync::Mutex<webhooks::Reviewed>,
+    addresses_given: AtomicU32,
+}
+
+impl Node {
+    fn record(&self, what: Simulated, object: ObjectRef) {
+        self.shared
+            .simulations
+            .lock()
+            .push(Simulation { what, object });
+    }
+
+    /// An address of 239.192.0.0/14. Endpoints refuse loopback addresses, and a TCP dial to a
+    /// multicast address fails at once, with no packet sent.
+    fn next_address(&self) -> Ipv4Addr {
+        let count = self.addresses_given.fetch_add(1, Ordering::Relaxed);
+        Ipv4Addr::from_bits(Ipv4Addr::new(239, 192, 0, 1).to_bits() + count % ((1 << 18) - 2))
+    }
+}
+
+/// The node has a thread and a runtime of its own, so that dropping it ends its processes before
+/// the drop returns, whatever the caller's runtime is doing.
+pub(super) struct SimulatedNode {
+    shared: Arc<Shared>,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl SimulatedNode {
+    /// `dir` is the cluster's private folder.
+    pub async fn start(dir: &Path, authority: Authority, endpoint: Endpoint) -> Result<Self> {
+        let step = "cannot start the simulated node";
+        let shared = Arc::new(Shared {
+            processes: Mutex::default(),
+            endpoint: Mutex::new(endpoint),
+            workloads: Mutex::default(),
+            simulations: Mutex::default(),
+        });
+        let (stop, stopped) = oneshot::channel();
+        let (report, outcome) = oneshot::channel();
+        let tasks = spawn_tasks(shared.clone(), dir.to_owned(), authority);
+        let work = async {
+            match tasks.await {
+                Ok(mut tasks) => {
+                    let _ = report.send(Ok(()));
+                    // None of them ends, short of a panic.
+                    tasks.join_next().await;
+                }
+                Err(error) => drop(report.send(Err(error))),
+            }
+        };
+        let thread = std::thread::Builder::new()
+            .name(NODE_NAME.into())
+            .spawn(move || {
+                if let Ok(runtime) = tokio::runtime::Builder::new_current_thread()
+                    .enable_all()
+                    .build()
+                {
+                    runtime.block_on(futures::future::select(Box::pin(work), stopped));
+                }
+            });
+        let node = Self {
+            shared,
+            running: Some((stop, thread.context(step)?)),
+        };
+        outcome.await.context(step)?.context(step)?;
+        Ok(node)
+    }
+
+    pub fn breakdown(&self) -> Option<String> {
+        let (_, thread) = self.running.as_ref()?;
+        thread
+            .is_finished()
+            .then(|| "the simulated node has stopped".to_owned())
+    }
+}
+
+async fn spawn_tasks(
+    shared: Arc<Shared>,
+    dir: PathBuf,
+    authority: Authority,
+) -> Result<JoinSet<()>> {
+    let api = Api::connect(&dir.join(ADMIN_KUBECONFIG), NODE_AGENT).await?;
+    registration::register(&api).await?;
+    let listener = tunnel::listen(&dir)?;
+    let mut tasks = JoinSet::new();
+    let node = Arc::new(Node {
+        shared,
+        mirrors: Mirrors::start(&api, &mut tasks),
+        api,
+        dir,
+        authority,
+        routes: tunnel::Routes::default(),
+        webhooks: tokio::sync::Mutex::default(),
+        addresses_given: AtomicU32::new(0),
+    });
+    tasks.spawn(pod::run_all(node.clone()));
+    tasks.spawn(claims::provision(node.clone()));
+    tasks.spawn(claims::reclaim(node.clone()));
+    tasks.spawn(services::give_addresses(node.clone()));
+    tasks.spawn(webhooks::keep_callable(node.clone()));
+    tasks.spawn(webhooks::keep_conversion_callable(node.clone()));
+    tasks.spawn(tunnel::serve(node, listener));
+    Ok(tasks)
+}
+
+impl Drop for SimulatedNode {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+#[async_trait]
+impl NodeControl for SimulatedNode {
+    fn set_processes(&self, processes: Vec<ControllerProcess>) {
+        *self.shared.processes.lock() = processes;
+    }
+
+    fn set_api_server(&self, url: String, ca_pem: String) {
+        *self.shared.endpoint.lock() = Endpoint { url, ca_pem };
+    }
+
+    async fn kill(&self, workload: &ObjectRef) -> Result<()> {
+        let killed = match self.shared.workload(workload) {
+            Some(known) => known.kill().await,
+            None => None,
+        };
+        killed.context(format_args!("{workload} has no process to kill"))
+    }
+
+    fn log(&self, workload: &ObjectRef) -> String {
+        let known = self.shared.workload(workload);
+        known.map(|known| known.log.text()).unwrap_or_default()
+    }
+
+    fn simulations(&self) -> Vec<Simulation> {
+        self.shared.simulations.lock().clone()
+    }
+}

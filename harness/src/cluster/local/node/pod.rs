@@ -1,0 +1,233 @@
+//! The life of a Pod, from its binding to its removal.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::mirror::insist;
+use super::pod_status::{Container, Exit, State, Status};
+use super::workload::Seat;
+use super::{NODE_NAME, Node, supervisor, webhooks};
+use crate::api::{ApiResult, absent_as_none};
+use crate::cluster::{ControllerProcess, Simulated};
+use crate::object::{Object, ObjectRef};
+
+/// Gives each Pod a task.
+pub(super) async fn run_all(node: Arc<Node>) {
+    let mut pods = node.mirrors.pods.clone();
+    let mut known = BTreeSet::new();
+    let mut tasks = JoinSet::new();
+    loop {
+        let present = pods.all();
+        for pod in present.iter().filter(|pod| !known.contains(pod.uid())) {
+            let processes = node.shared.processes.lock().clone();
+            tasks.spawn(
+                Pod {
+                    node: node.clone(),
+                    first: pod.clone(),
+                }
+                .run(processes),
+            );
+        }
+        known = present.iter().map(|pod| pod.uid().to_owned()).collect();
+        tokio::select! {
+            () = pods.changed() => {}
+            // After a panic the node stops, and the cluster reports its breakdown.
+            Some(Err(_)) = tasks.join_next() => return,
+        }
+    }
+}
+
+/// A Pod on the node.
+pub(super) struct Pod {
+    pub node: Arc<Node>,
+    /// As it was first seen.
+    pub first: Arc<Value>,
+}
+
+impl Pod {
+    pub fn latest(&self) -> Arc<Value> {
+        let latest = self.node.mirrors.pods.latest(&self.first);
+        latest.unwrap_or_else(|| self.first.clone())
+    }
+
+    /// Waits until the Pod passes `test`, or is gone.
+    async fn until(&self, test: impl Fn(&Value) -> bool) {
+        let pods = &self.node.mirrors.pods;
+        pods.until(|pods| {
+            pods.latest(&self.first)
+                .is_none_or(|pod| test(&pod))
+                .then_some(())
+        })
+        .await;
+    }
+
+    /// Waits until the Pod is terminating or gone.
+    pub async fn deleted(&self) {
+        self.until(Object::is_terminating).await;
+    }
+
+    pub async fn gone(&self) {
+        self.until(|_| false).await;
+    }
+
+    async fn run(self, processes: Vec<ControllerProcess>) {
+        let admission = async {
+            let process = insist(|| self.process_among(&processes)).await;
+            self.until(|pod| pod.items("/spec/schedulingGates").is_empty())
+                .await;
+            // It takes its seat first, so that an older replica sees a rollout at once.
+            let seat = process.map(|process| self.take_seat(process));
+            insist(|| self.bind()).await;
+            seat
+        };
+        let (status, changes) = watch::channel(Container::new(State::Unreported));
+        let seat = tokio::select! {
+            biased;
+            () = self.deleted() => None,
+            seat = admission => Some(seat),
+        };
+        // Apart, so that a slow write never delays a signal, and a process ends even with no Pod.
+        let work = async {
+            match seat {
+                Some(Some(seat)) => supervisor::run(&self, seat, &status).await,
+                Some(None) => self.simulate(&status).await,
+                None => {}
+            }
+            drop(status);
+        };
+        let report = async {
+            self.report(changes).await;
+            self.deleted().await;
+            insist(|| self.remove()).await;
+        };
+        tokio::join!(work, self.while_present(report));
+    }
+
+    async fn while_present(&self, work: impl Future<Output = ()>) {
+        tokio::select! {
+            biased;
+            () = self.gone() => {}
+            () = work => {}
+        }
+    }
+
+    fn take_seat(&self, process: ControllerProcess) -> Seat {
+        let mut workloads = self.node.shared.workloads.lock();
+        workloads
+            .entry(process.workload.clone())
+            .or_default()
+            .join(&self.first, process)
+    }
+
+    async fn process_among(
+        &self,
+        processes: &[ControllerProcess],
+    ) -> ApiResult<Option<ControllerProcess>> {
+        let namespace = self.first.namespace();
+        if !processes
+            .iter()
+            .any(|p| p.workload.namespace.as_deref() == namespace)
+        {
+            return Ok(None);
+        }
+        let mut workload = controller_of(&self.first);
+        if let Some(set) = workload.as_ref().filter(|owner| owner.kind == "ReplicaSet") {
+            workload = self
+                .node
+                .api
+                .get(set)
+                .await?
+                .as_ref()
+                .and_then(controller_of);
+        }
+        let found = workload.and_then(|w| processes.iter().find(|p| p.workload.same_place(&w)));
+        Ok(found.cloned())
+    }
+
+    async fn bind(&self) -> ApiResult<()> {
+        if !self.latest().text("/spec/nodeName").is_empty() {
+            return Ok(());
+        }
+        let binding = json!({
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": self.first.name(), "uid": self.first.uid()},
+            "target": {"kind": "Node", "name": NODE_NAME},
+        });
+        self.send(Method::POST, "/binding", "application/json", &binding)
+            .await
+    }
+
+    /// Pretends that the containers run until the Pod is deleted, or that they have finished.
+    async fn simulate(&self, status: &watch::Sender<Container>) {
+        let pod = &self.first;
+        let runs_on = pod.text("/spec/restartPolicy") == "Always";
+        if runs_on {
+            // Whoever waits for this Pod may call its webhook next.
+            self.while_present(async { drop(webhooks::review(&self.node).await) })
+                .await;
+            self.node.record(Simulated::PodReady, pod.reference());
+            status.send_replace(Container::new(State::running()));
+            self.deleted().await;
+        } else {
+            let job = controller_of(pod).filter(|o| o.group() == "batch" && o.kind == "Job");
+            self.node.record(
+                Simulated::JobCompleted,
+                job.unwrap_or_else(|| pod.reference()),
+            );
+        }
+        status.send_replace(Container::new(State::Ended(Exit::success())));
+    }
+
+    /// Writes each status, up to and including the last.
+    async fn report(&self, mut changes: watch::Receiver<Container>) {
+        let mut status = Status::new(self.node.next_address());
+        while changes.changed().await.is_ok() {
+            let patch = status.patch(&self.first, &changes.borrow_and_update());
+            let strategic = "application/strategic-merge-patch+json";
+            insist(|| self.send(Method::PATCH, "/status", strategic, &patch)).await;
+        }
+    }
+
+    async fn remove(&self) -> ApiResult<()> {
+        // As from a kubelet, there is no propagation policy: one would replace the deleter's.
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": self.first.uid()}});
+        if self.latest()["metadata"]["deletionGracePeriodSeconds"] != 0 {
+            self.node
+                .api
+                .delete_with(&self.first.reference(), options)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        subresource: &str,
+        media: &str,
+        body: &Value,
+    ) -> ApiResult<()> {
+        let api = &self.node.api;
+        let path = api.path_of(&self.first.reference()).await? + subresource;
+        absent_as_none(api.send(method, &path, media, body).await).map(drop)
+    }
+}
+
+fn controller_of(object: &Value) -> Option<ObjectRef> {
+    let owner = object
+        .owner_references()
+        .iter()
+        .find(|owner| owner["controller"] == true)?;
+    Some(ObjectRef {
+        api_version: owner.text("/apiVersion").to_owned(),
+        kind: owner.kind().to_owned(),
+        namespace: object.namespace().map(str::to_owned),
+        name: owner.text("/name").to_owned(),
+    })
+}

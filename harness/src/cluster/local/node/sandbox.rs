@@ -1,0 +1,276 @@
+//! What a Pod's process finds around it: its folder, credentials, ports and variables.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::environment::{self, Variables, expand};
+use super::pod::Pod;
+use super::sources::{Data, Sources};
+use super::tunnel::Route;
+use super::volumes::{Credentials, Volumes};
+use crate::api::escape;
+use crate::cluster::local::credentials::write;
+use crate::cluster::local::files::make_dir;
+use crate::cluster::local::ports::Port;
+use crate::cluster::{ControllerProcess, Simulated};
+use crate::object::{Object, ObjectRef};
+use crate::{Context, Error, Result};
+
+const TOKEN_SECONDS: u32 = 365 * 24 * 60 * 60;
+const PORT_VARIABLES: [&str; 5] = [
+    "ORPHANPROOF_WEBHOOK_PORT",
+    "ORPHANPROOF_PORT_1",
+    "ORPHANPROOF_PORT_2",
+    "ORPHANPROOF_PORT_3",
+    "ORPHANPROOF_PORT_4",
+];
+
+/// The container that the process stands in for.
+pub(super) fn main_container<'a>(pod: &'a Value, process: &ControllerProcess) -> Result<&'a Value> {
+    let containers = pod.items("/spec/containers");
+    let named = |name: &str| {
+        containers
+            .iter()
+            .find(|container| container["name"] == name)
+    };
+    let Some(name) = &process.container else {
+        let default = &pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"];
+        let found = default
+            .as_str()
+            .and_then(named)
+            .or_else(|| named("manager"));
+        return found
+            .or(containers.first())
+            .context("the Pod has no container");
+    };
+    named(name).ok_or_else(|| {
+        let names: Vec<_> = containers
+            .iter()
+            .map(|container| container.text("/name"))
+            .collect();
+        Error::Input(format!(
+            "the Pod has no container {name:?}, only {}",
+            names.join(", ")
+        ))
+    })
+}
+
+/// It lasts across restarts, and its folder goes with it.
+pub(super) struct Sandbox<'a> {
+    pod: &'a Pod,
+    process: ControllerProcess,
+    dir: PathBuf,
+    ports: Vec<Port>,
+    credentials: Credentials,
+    sources: Sources<'a>,
+    volumes: Volumes,
+    container_variables: Variables,
+    stood_in_for: Vec<String>,
+}
+
+impl<'a> Sandbox<'a> {
+    pub async fn new(pod: &'a Pod, process: ControllerProcess) -> Result<Self> {
+        let dir = pod.node.dir.join("pods").join(pod.first.uid());
+        let credentials = Credentials {
+            token: token(pod).await?,
+            api_ca_pem: String::new(),
+            certificate: certificate(pod)?,
+        };
+        Ok(Self {
+            pod,
+            process,
+            volumes: Volumes::new(dir.join("root")),
+            dir,
+            ports: PORT_VARIABLES
+                .iter()
+                .map(|_| Port::reserve())
+                .collect::<Result<_>>()?,
+            credentials,
+            sources: Sources::new(pod),
+            container_variables: Variables::new(),
+            stood_in_for: Vec::new(),
+        })
+    }
+
+    /// Reads the Pod's configuration afresh, as a kubelet does for each start.
+    pub async fn prepare(&mut self) -> Result<Command> {
+        let pod = self.pod.latest();
+        let container = main_container(&pod, &self.process)?;
+        let endpoint = self.pod.node.shared.endpoint.lock().clone();
+        let user = json!({"token": self.credentials.token});
+        let namespace = pod.namespace().unwrap_or_default();
+        write(
+            &self.dir,
+            "kubeconfig",
+            endpoint.kubeconfig(namespace, user),
+        )?;
+        self.credentials.api_ca_pem = endpoint.ca_pem;
+
+        self.sources.forget();
+        self.container_variables =
+            environment::of_container(&pod, container, &mut self.sources).await?;
+        let cert_dir = match self.write_volumes().await? {
+            Some(mounted) => mounted,
+            None => self.write_certificate()?,
+        };
+        let root = self.dir.join("root");
+        make_dir(&root.join("tmp"))?;
+
+        let paths = [
+            ("KUBECONFIG", self.dir.join("kubeconfig")),
+            ("TMPDIR", root.join("tmp")),
+            ("ORPHANPROOF_POD_ROOT", root),
+            ("ORPHANPROOF_CERT_DIR", cert_dir),
+        ];
+        let paths = paths.map(|(name, path)| (name, path.display().to_string()));
+        let ports = PORT_VARIABLES
+            .into_iter()
+            .zip(self.ports.iter().map(|p| p.number.to_string()));
+        let own = paths
+            .into_iter()
+            .chain(ports)
+            .map(|(name, value)| (name.to_owned(), value));
+        let inherited = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let variables = environment::combine(
+            inherited.collect(),
+            &self.container_variables,
+            own.collect(),
+            &self.process.env,
+        );
+        self.command(&variables)
+    }
+
+    fn command(&self, variables: &BTreeMap<String, String>) -> Result<Command> {
+        let dir = Path::new(".").join(&self.process.dir);
+        let dir = dir
+            .canonicalize()
+            .context(format_args!("cannot enter {}", dir.display()))?;
+        let mut words = self
+            .process
+            .command
+            .iter()
+            .map(|word| expand(word, variables));
+        let program = words.next().context("the `run:` command is empty")?;
+        let mut command = if program.contains('/') {
+            Command::new(dir.join(program).components().collect::<PathBuf>())
+        } else {
+            Command::new(program)
+        };
+        command
+            .args(words)
+            .env_clear()
+            .env("PWD", &dir)
+            .envs(variables)
+            .current_dir(dir);
+        Ok(command)
+    }
+
+    /// Returns the folder of the mounted Secret that serves webhooks, if there is one.
+    async fn write_volumes(&mut self) -> Result<Option<PathBuf>> {
+        let pod = self.pod.latest();
+        let container = main_container(&pod, &self.process)?;
+        let (variables, sources) = (&self.container_variables, &mut self.sources);
+        let mounted = self
+            .volumes
+            .write(&pod, container, variables, &self.credentials, sources)
+            .await?;
+        for name in mounted.missing_secrets {
+            if !self.stood_in_for.contains(&name) {
+                self.stood_in_for.push(name.clone());
+                let (api_version, kind) = ("v1".to_owned(), "Secret".to_owned());
+                let secret = ObjectRef {
+                    api_version,
+                    kind,
+                    name,
+                    ..pod.reference()
+                };
+                self.pod.node.record(Simulated::CertificateIssued, secret);
+            }
+        }
+        Ok(mounted.cert_dir)
+    }
+
+    fn write_certificate(&self) -> Result<PathBuf> {
+        let dir = self.dir.join("certs");
+        for (name, content) in &self.credentials.certificate {
+            write(&dir, name, content)?;
+        }
+        Ok(dir)
+    }
+
+    /// Some operators write their certificate to a Secret, and wait for it to show in the volume.
+    pub async fn keep_volumes_fresh(&mut self) -> Infallible {
+        loop {
+            self.sources.outdated().await;
+            self.sources.forget();
+            // As under a kubelet, the files stay as they are while a source is missing.
+            if let Err(error) = self.write_volumes().await {
+                tracing::debug!(%error, "the volumes were not refreshed");
+            }
+        }
+    }
+
+    pub fn route(&self) -> Route {
+        let mut words = self.process.command.iter().chain(self.process.env.values());
+        Route {
+            webhook_port: self.ports[0].number,
+            told_to_use_it: words.any(|word| word.contains(PORT_VARIABLES[0])),
+        }
+    }
+}
+
+impl Drop for Sandbox<'_> {
+    fn drop(&mut self) {
+        // Whatever stays goes with the cluster's folder.
+        let _ = std::fs::remove_dir_all(&self.dir);
+    }
+}
+
+async fn token(pod: &Pod) -> Result<String> {
+    let account = pod.first.text("/spec/serviceAccountName");
+    let namespace = pod.first.namespace().unwrap_or_default();
+    let path = format!(
+        "/api/v1/namespaces/{namespace}/serviceaccounts/{}/token",
+        escape(account)
+    );
+    let request = json!({
+        "apiVersion": "authentication.k8s.io/v1",
+        "kind": "TokenRequest",
+        "spec": {"expirationSeconds": TOKEN_SECONDS},
+    });
+    let reply = pod
+        .node
+        .api
+        .send(Method::POST, &path, "application/json", &request)
+        .await;
+    let reply = reply.context(format_args!(
+        "cannot get a token of ServiceAccount {namespace}/{account}"
+    ))?;
+    Ok(reply.text("/status/token").to_owned())
+}
+
+/// It names every Service of the namespace, since the one that selects the Pod may come later.
+fn certificate(pod: &Pod) -> Result<Data> {
+    let namespace = pod.first.namespace().unwrap_or_default();
+    let identity = pod.node.authority.issue_server(&[
+        format!("*.{namespace}.svc"),
+        format!("*.{namespace}.svc.cluster.local"),
+        "localhost".to_owned(),
+        "127.0.0.1".to_owned(),
+    ])?;
+    let files = [
+        ("tls.crt", identity.cert_pem),
+        ("tls.key", identity.key_pem),
+        ("ca.crt", pod.node.authority.pem()),
+    ];
+    Ok(files
+        .map(|(name, pem)| (name.to_owned(), pem.into_bytes()))
+        .into())
+}

@@ -1,0 +1,45 @@
+//! Stands in for a cloud's load balancers, and tells which Pods a Service selects.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Node;
+use crate::cluster::Simulated;
+use crate::object::Object;
+
+pub(super) async fn give_addresses(node: Arc<Node>) {
+    let node = &*node;
+    let act = |service: Arc<Value>| async move {
+        // One with a class belongs to another controller, which may be the one under test.
+        if service.text("/spec/type") == "LoadBalancer"
+            && service.text("/spec/loadBalancerClass").is_empty()
+            && service.items("/status/loadBalancer/ingress").is_empty()
+            && !service.is_terminating()
+        {
+            let patch = json!({
+                "metadata": {"resourceVersion": service.resource_version()},
+                "status": {"loadBalancer": {"ingress": [{"ip": node.next_address()}]}},
+            });
+            node.api
+                .merge(&service.reference(), "/status", &patch)
+                .await?;
+            node.record(Simulated::LoadBalancer, service.reference());
+        }
+        Ok(())
+    };
+    node.mirrors.services.clone().reconcile(act).await;
+}
+
+/// Whether the Service selects a Pod of this namespace with these labels.
+pub(super) fn selects(service: &Value, namespace: Option<&str>, labels: &Value) -> bool {
+    let selector = service["spec"]["selector"]
+        .as_object()
+        .filter(|s| !s.is_empty());
+    service.namespace() == namespace
+        && selector.is_some_and(|wanted| wanted.iter().all(|(key, value)| labels[key] == *value))
+}
+
+pub(super) fn selects_pod(service: &Value, pod: &Value) -> bool {
+    selects(service, pod.namespace(), &pod["metadata"]["labels"])
+}

@@ -1,0 +1,211 @@
+//! Starts, restarts and stops the process of one Pod.
+
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use super::pod::Pod;
+use super::pod_status::{Container, Exit, State};
+use super::registration::now;
+use super::sandbox::{Sandbox, main_container};
+use super::workload::{Role, Seat};
+use crate::cluster::Simulated;
+use crate::cluster::local::log::Logged;
+use crate::object::Object;
+
+const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
+/// A process that ran for this long is not in a crash loop.
+const HEALTHY_RUN: Duration = Duration::from_secs(10);
+
+/// Returns once the Pod is deleted and its process has ended.
+pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Container>) {
+    let container = main_container(&pod.first, &seat.process).ok();
+    status.send_if_modified(|status| {
+        status.name = container.map(|spec| spec.text("/name").to_owned());
+        false
+    });
+    let supervisor = Supervisor { pod, seat, status };
+    let mut sandbox = None;
+    let mut exit = None;
+    loop {
+        let role = supervisor.seat.role();
+        match role {
+            Role::Run => exit = supervisor.take_turn(&mut sandbox).await,
+            Role::StandBy => supervisor.show(State::running()),
+            Role::Halted => supervisor.show(State::Waiting {
+                reason: "Killed",
+                message: "orphanproof killed the process".to_owned(),
+            }),
+        }
+        tokio::select! {
+            biased;
+            () = pod.deleted() => break,
+            // The role may have gone and come back while the process was ending.
+            () = supervisor.seat.role_ends(role), if role != Role::Run => {}
+            () = std::future::ready(()), if role == Role::Run => {}
+        }
+    }
+    drop(sandbox);
+    supervisor.show(State::Ended(exit.unwrap_or_else(Exit::success)));
+}
+
+struct Supervisor<'a> {
+    pod: &'a Pod,
+    seat: Seat,
+    status: &'a watch::Sender<Container>,
+}
+
+impl<'a> Supervisor<'a> {
+    /// Keeps the process running until the Pod is dismissed. Returns how it was ended then.
+    async fn take_turn(&self, sandbox: &mut Option<Sandbox<'a>>) -> Option<Exit> {
+        let _turn = self.unless_dismissed(self.seat.turn()).await?;
+        let mut back_off = FIRST_BACK_OFF;
+        loop {
+            let began = Instant::now();
+            match self.unless_dismissed(self.launch(sandbox)).await? {
+                Ok((child, sandbox)) => {
+                    if let Some(exit) = self.attend(child, sandbox).await {
+                        return Some(exit);
+                    }
+                }
+                Err((reason, message)) => {
+                    let state = State::Waiting {
+                        reason,
+                        message: message.clone(),
+                    };
+                    if self.status.borrow().state != state {
+                        self.note(&message);
+                        self.show(state);
+                    }
+                }
+            }
+            if began.elapsed() > HEALTHY_RUN {
+                back_off = FIRST_BACK_OFF;
+            }
+            self.unless_dismissed(tokio::time::sleep(back_off)).await?;
+            back_off = (back_off * 2).min(LONGEST_BACK_OFF);
+        }
+    }
+
+    /// The error is a kubelet's reason, and a message.
+    async fn launch<'s>(
+        &self,
+        sandbox: &'s mut Option<Sandbox<'a>>,
+    ) -> Result<(Logged, &'s mut Sandbox<'a>), (&'static str, String)> {
+        let misconfigured = |error: crate::Error| ("CreateContainerConfigError", error.to_string());
+        let process = &self.seat.process;
+        let sandbox = match sandbox {
+            Some(sandbox) => sandbox,
+            None => {
+                let new = Sandbox::new(self.pod, process.clone())
+                    .await
+                    .map_err(misconfigured)?;
+                self.pod
+                    .node
+                    .record(Simulated::ProcessForImage, process.workload.clone());
+                sandbox.insert(new)
+            }
+        };
+        let command = sandbox.prepare().await.map_err(misconfigured)?;
+        let child = Logged::spawn(command, &self.seat.workload.log);
+        Ok((
+            child.map_err(|error| ("RunContainerError", error.to_string()))?,
+            sandbox,
+        ))
+    }
+
+    /// Stays with the process until it has ended. Returns `None` if it did so by itself.
+    async fn attend(&self, mut child: Logged, sandbox: &mut Sandbox<'_>) -> Option<Exit> {
+        let started = now();
+        let route = self
+            .pod
+            .node
+            .routes
+            .open(self.pod.first.clone(), sandbox.route());
+        self.show(State::Running {
+            since: started.clone(),
+        });
+        let own_exit = tokio::select! {
+            biased;
+            status = child.process.wait() => Some(status.ok()),
+            () = self.dismissed() => None,
+            never = sandbox.keep_volumes_fresh() => match never {},
+        };
+        let status = match own_exit {
+            Some(status) => status,
+            None => self.terminate(&mut child).await,
+        };
+        drop(route);
+        child.kill().await;
+        let exit = Exit::of(status, started);
+        if own_exit.is_none() {
+            self.note(&format!(
+                "the process was stopped, with status {}",
+                exit.code
+            ));
+            return Some(exit);
+        }
+        let message = format!("the process exited with status {}", exit.code);
+        self.note(&message);
+        self.status.send_modify(|status| {
+            status.state = State::Waiting {
+                reason: "CrashLoopBackOff",
+                message,
+            };
+            status.restarts += 1;
+            status.last_exit = Some(exit);
+        });
+        None
+    }
+
+    /// Sends SIGTERM and waits out the grace period, unless there is to be none.
+    async fn terminate(&self, child: &mut Logged) -> Option<ExitStatus> {
+        let pod = self.pod.latest();
+        let seconds = pod["metadata"]["deletionGracePeriodSeconds"].as_u64();
+        let seconds = seconds.or(pod["spec"]["terminationGracePeriodSeconds"].as_u64());
+        let grace = Duration::from_secs(seconds.unwrap_or_default());
+        let graceful = async {
+            child.process.terminate();
+            tokio::time::timeout(grace, child.process.wait())
+                .await
+                .ok()?
+                .ok()
+        };
+        tokio::select! {
+            biased;
+            () = self.seat.doomed() => None,
+            () = self.pod.gone() => None,
+            status = graceful => status,
+        }
+    }
+
+    /// Waits until this Pod should have no process.
+    async fn dismissed(&self) {
+        tokio::select! {
+            () = self.pod.deleted() => self.seat.leave(),
+            () = self.seat.role_ends(Role::Run) => {}
+            () = self.seat.doomed() => {}
+        }
+    }
+
+    async fn unless_dismissed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.dismissed() => None,
+            done = work => Some(done),
+        }
+    }
+
+    fn show(&self, state: State) {
+        self.status.send_modify(|status| status.state = state);
+    }
+
+    fn note(&self, text: &str) {
+        self.seat
+            .workload
+            .log
+            .note(&format!("Pod {}: {text}", self.pod.first.name()));
+    }
+}

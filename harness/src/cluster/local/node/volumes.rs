@@ -1,0 +1,253 @@
+//! A container's volumes, as files below a folder that stands for its root.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+
+use super::downward;
+use super::environment::{Variables, expand};
+use super::sources::{Data, Source, Sources, is_optional};
+use crate::cluster::local::files;
+use crate::object::Object;
+use crate::{Error, Result};
+
+/// What the node itself puts into volumes.
+pub(super) struct Credentials {
+    pub token: String,
+    pub api_ca_pem: String,
+    /// `tls.crt`, `tls.key` and `ca.crt`.
+    pub certificate: Data,
+}
+
+/// Content and mode, by path.
+type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
+
+#[derive(Default)]
+pub(super) struct Mounted {
+    /// The mounted Secret that most likely holds the webhooks' certificate.
+    pub cert_dir: Option<PathBuf>,
+    /// The Secrets in whose place a certificate was written.
+    pub missing_secrets: Vec<String>,
+}
+
+pub(super) struct Volumes {
+    root: PathBuf,
+    written: Files,
+}
+
+impl Volumes {
+    pub fn new(root: PathBuf) -> Self {
+        Self {
+            root,
+            written: Files::new(),
+        }
+    }
+
+    /// Brings the files up to date. A volume of any other type than these is an empty folder.
+    pub async fn write(
+        &mut self,
+        pod: &Value,
+        container: &Value,
+        variables: &Variables,
+        credentials: &Credentials,
+        sources: &mut Sources<'_>,
+    ) -> Result<Mounted> {
+        let mut reader = Reader {
+            pod,
+            container,
+            credentials,
+            sources,
+            missing_secrets: Vec::new(),
+        };
+        let mut wanted = Files::new();
+        let mut cert_dirs = Vec::new();
+        for mount in container.items("/volumeMounts") {
+            let place = below(&self.root, mount.text("/mountPath"))?;
+            let mut volumes = pod.items("/spec/volumes").iter();
+            let volume = volumes
+                .find(|v| v["name"] == mount["name"])
+                .unwrap_or(&Value::Null);
+            let content = reader.volume(volume).await?;
+            let part =
+                mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), variables);
+            let part = below(Path::new(""), &part)?;
+            if let Some(file) = content.get(&part) {
+                wanted.insert(place, file.clone());
+                continue;
+            }
+            files::make_dir(&place)?;
+            // An operator that issues its own certificate ships the Secret empty.
+            let awaits_certificate = content.is_empty() && volume.get("secret").is_some();
+            if awaits_certificate || content.contains_key(&part.join("tls.key")) {
+                let names = format!("{mount} {volume}");
+                let likelihood = (names.contains("webhook"), !awaits_certificate);
+                cert_dirs.push((likelihood, place.clone()));
+            }
+            for (path, file) in content {
+                if let Ok(inner) = path.strip_prefix(&part) {
+                    wanted.insert(place.join(inner), file);
+                }
+            }
+        }
+        self.replace_with(wanted)?;
+        let cert_dir = cert_dirs
+            .into_iter()
+            .rev()
+            .max_by_key(|(likelihood, _)| *likelihood);
+        Ok(Mounted {
+            cert_dir: cert_dir.map(|(_, dir)| dir),
+            missing_secrets: reader.missing_secrets,
+        })
+    }
+
+    fn replace_with(&mut self, wanted: Files) -> Result<()> {
+        for path in self
+            .written
+            .keys()
+            .filter(|path| !wanted.contains_key(*path))
+        {
+            // The process may have removed it already.
+            let _ = std::fs::remove_file(path);
+        }
+        // Backwards, so that whoever sees `tls.crt` finds its `tls.key`.
+        for (path, file) in wanted.iter().rev() {
+            if self.written.get(path) != Some(file) {
+                files::replace(path, &file.0, file.1)?;
+            }
+        }
+        self.written = wanted;
+        Ok(())
+    }
+}
+
+/// `path`, taken as relative to `root`, which it must not leave.
+fn below(root: &Path, path: &str) -> Result<PathBuf> {
+    Path::new(path)
+        .components()
+        .try_fold(root.to_owned(), |place, part| match part {
+            Component::Normal(name) => Ok(place.join(name)),
+            Component::RootDir | Component::CurDir => Ok(place),
+            Component::ParentDir | Component::Prefix(_) => Err(Error::Input(format!(
+                "the volume path {path:?} has `..`, which could lead out of the Pod's folder"
+            ))),
+        })
+}
+
+struct Reader<'a, 'b> {
+    pod: &'a Value,
+    container: &'a Value,
+    credentials: &'a Credentials,
+    sources: &'a mut Sources<'b>,
+    missing_secrets: Vec<String>,
+}
+
+impl Reader<'_, '_> {
+    async fn volume(&mut self, volume: &Value) -> Result<Files> {
+        let projections = match volume.get("projected") {
+            Some(projected) => projected.items("/sources"),
+            None => std::slice::from_ref(volume),
+        };
+        let mut types = volume.as_object().into_iter().flatten();
+        let default_mode = types.find_map(|(_, spec)| spec["defaultMode"].as_u64());
+        let mut files = Files::new();
+        for projection in projections {
+            for (path, content, mode) in self.projection(projection).await? {
+                // The files belong to the user, not to a container's group.
+                let mode = (mode.or(default_mode).unwrap_or(0o644) & 0o777) as u32 | 0o400;
+                files.insert(below(Path::new(""), &path)?, (content, mode));
+            }
+        }
+        Ok(files)
+    }
+
+    async fn projection(&mut self, projection: &Value) -> Result<Vec<Entry>> {
+        if let Some(spec) = projection.get("configMap") {
+            let name = spec.text("/name");
+            // It may not be published yet, and it must fit the server that the process is sent to.
+            let data = if name == "kube-root-ca.crt" {
+                Data::from([(
+                    "ca.crt".to_owned(),
+                    self.credentials.api_ca_pem.clone().into(),
+                )])
+            } else {
+                self.sources.require(Source::ConfigMap, spec).await?
+            };
+            select(data, spec, |key| Source::ConfigMap.lacks(name, key))
+        } else if let Some(spec) = projection.get("secret") {
+            self.secret(spec).await
+        } else if let Some(spec) = projection.get("serviceAccountToken") {
+            Ok(vec![entry(spec, self.credentials.token.clone().into())])
+        } else {
+            let value = |item| downward::value(self.pod, self.container, item);
+            let items = projection.items("/downwardAPI/items").iter();
+            items
+                .map(|item| Ok(entry(item, value(item)?.into())))
+                .collect()
+        }
+    }
+
+    async fn secret(&mut self, spec: &Value) -> Result<Vec<Entry>> {
+        let name = spec["secretName"].as_str().unwrap_or(spec.text("/name"));
+        if let Some(data) = self.sources.read(Source::Secret, name).await {
+            return select(data, spec, |key| Source::Secret.lacks(name, key));
+        }
+        let mut data = self.credentials.certificate.clone();
+        // Some issuers name the keys otherwise, and the volume renames them.
+        for item in spec.items("/items") {
+            if let Some(content) = self.credentials.certificate.get(item.text("/path")) {
+                data.insert(item.text("/key").to_owned(), content.clone());
+            }
+        }
+        let entries = select(data, spec, |_| Source::Secret.missing(name))?;
+        if !entries.is_empty() {
+            self.missing_secrets.push(name.to_owned());
+        }
+        Ok(entries)
+    }
+}
+
+/// Path, content and mode.
+type Entry = (String, Vec<u8>, Option<u64>);
+
+fn entry(item: &Value, content: Vec<u8>) -> Entry {
+    (
+        item.text("/path").to_owned(),
+        content,
+        item["mode"].as_u64(),
+    )
+}
+
+/// The keys that `spec` lists, or all of them.
+fn select(data: Data, spec: &Value, lacks: impl Fn(&str) -> Error) -> Result<Vec<Entry>> {
+    let items = spec.items("/items");
+    if items.is_empty() {
+        return Ok(data
+            .into_iter()
+            .map(|(key, content)| (key, content, None))
+            .collect());
+    }
+    let pick = |item: &Value| match data.get(item.text("/key")) {
+        Some(content) => Some(Ok(entry(item, content.clone()))),
+        None if is_optional(spec) => None,
+        None => Some(Err(lacks(item.text("/key")))),
+    };
+    items.iter().filter_map(pick).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case("/etc/config/", Some("/root/etc/config"))]
+    #[case("./a..b//c", Some("/root/a..b/c"))]
+    #[case("/../outside", None)]
+    #[case("a/../../outside", None)]
+    fn paths_stay_below_the_root(#[case] path: &str, #[case] expected: Option<&str>) {
+        assert_eq!(
+            below(Path::new("/root"), path).ok(),
+            expected.map(PathBuf::from)
+        );
+    }
+}

@@ -1,0 +1,94 @@
+//! Throwaway certificate authorities.
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+};
+
+use crate::{Context, Result};
+
+const STEP: &str = "cannot make a certificate";
+
+/// A certificate and its private key.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub cert_pem: String,
+    pub key_pem: String,
+}
+
+/// An authority whose key exists only in memory.
+pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub fn new() -> Result<Self> {
+        let mut params = parameters("orphanproof authority", &[])?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params
+            .key_usages
+            .extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+        let key = KeyPair::generate().context(STEP)?;
+        CertifiedIssuer::self_signed(params, key)
+            .map(Self)
+            .context(STEP)
+    }
+
+    /// The authority's own certificate.
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// A server's certificate for DNS names and IP addresses.
+    pub fn issue_server(&self, names: &[String]) -> Result<Identity> {
+        let params = parameters("orphanproof server", names)?;
+        self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    /// A client's certificate, which Kubernetes reads as this user in these groups.
+    pub fn issue_client(&self, user: &str, groups: &[&str]) -> Result<Identity> {
+        let mut params = parameters(user, &[])?;
+        // rcgen keeps one value for each type, and has just two ways to name this one.
+        let slots = [
+            DnType::OrganizationName,
+            DnType::CustomDnType(vec![2, 5, 4, 10]),
+        ];
+        let mut slots = slots.into_iter();
+        for group in groups {
+            let slot = slots
+                .next()
+                .context("a certificate can name at most two groups")?;
+            params.distinguished_name.push(slot, *group);
+        }
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn issue(
+        &self,
+        mut params: CertificateParams,
+        usage: ExtendedKeyUsagePurpose,
+    ) -> Result<Identity> {
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.extended_key_usages.push(usage);
+        let key = KeyPair::generate().context(STEP)?;
+        Ok(Identity {
+            cert_pem: params.signed_by(&key, &self.0).context(STEP)?.pem(),
+            key_pem: key.serialize_pem(),
+        })
+    }
+}
+
+/// Strict verifiers, such as Python's since 3.13, want key identifiers and key usages.
+fn parameters(common_name: &str, names: &[String]) -> Result<CertificateParams> {
+    let mut params = CertificateParams::new(names).context(STEP)?;
+    params.distinguished_name = DistinguishedName::new();
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
+    params.use_authority_key_identifier_extension = true;
+    params.key_usages.push(KeyUsagePurpose::DigitalSignature);
+    // Apple's verifier refuses a server's certificate that lasts more than 825 days.
+    let now = std::time::SystemTime::now();
+    let day = std::time::Duration::from_secs(24 * 60 * 60);
+    params.not_before = (now - day).into();
+    params.not_after = (now + 365 * day).into();
+    Ok(params)
+}

@@ -1,0 +1,9 @@
+//! The local cluster, on the real control plane.
+
+mod control_plane;
+mod lifetime;
+mod processes;
+mod simulation;
+mod support;
+mod volumes;
+mod webhooks;
