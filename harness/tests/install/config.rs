@@ -1,0 +1,369 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use assert_matches::assert_matches;
+use orphanproof_harness::config::{Config, InstallStep, Promise, Readiness, schema};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use crate::project::{Project, object, widget, with};
+
+const MANUAL: &str = include_str!("../../../docs/configuration.md");
+
+fn examples() -> Vec<&'static str> {
+    let blocks = MANUAL.split("```yaml\n").skip(1);
+    blocks.map(|b| b.split("```").next().unwrap()).collect()
+}
+
+/// Has every file that the manual's examples name.
+fn manual_project() -> Project {
+    let project = Project::new();
+    for name in ["widget", "other", "credentials", "instance"] {
+        project.objects(&format!("samples/{name}.yaml"), [widget(name)]);
+    }
+    for file in ["deploy/all.yaml", "third-party/cert-manager.yaml"] {
+        project.objects(file, [object("v1", "Namespace", "n")]);
+    }
+    project.chart("chart", []);
+    project.write("ci.yaml", "");
+    project.write("config/default/kustomization.yaml", "resources: []");
+    project
+}
+
+#[test]
+fn the_manuals_examples_mean_what_it_says() {
+    let project = manual_project();
+    let loaded: Vec<_> = (examples().iter().map(|text| project.load(text).unwrap())).collect();
+    let [first, releases, steps, controllers, samples, settings] = &loaded[..] else {
+        panic!("the manual has {} examples", loaded.len());
+    };
+    assert_eq!(first.samples[0].name, "widget");
+    assert_eq!(first.dir, project.path(""));
+    assert_eq!(first.timeouts.cleanup, Duration::from_secs(30));
+    assert_eq!(releases.operator.version.as_deref(), Some("1.10"));
+    assert_eq!(releases.previous[0].name, "widget-operator");
+    assert_matches!(&steps.operator.install[1], InstallStep::Helm(chart) => {
+        assert_eq!((&*chart.release, &*chart.namespace), ("widgets", "default"));
+        assert_eq!(chart.values, [project.path("ci.yaml")]);
+        assert_eq!(json!(chart.set), json!({"image.tag": "dev", "replicas": 2}));
+    });
+    assert_matches!(&steps.operator.install[2], InstallStep::Command { install, .. } => {
+        assert_eq!(install, &["make", "deploy"]);
+    });
+    let [manager, scheduler] = &controllers.operator.controllers[..] else {
+        panic!("expected two controllers");
+    };
+    assert_eq!(manager.env["WORKERS"], "4");
+    let workload = scheduler.workload.as_ref().unwrap().to_string();
+    assert_eq!(workload, "StatefulSet widget-system/widget-scheduler");
+    let sample = &samples.samples[0];
+    assert_eq!(sample.terminating.as_ref().unwrap().status, "False");
+    assert_eq!(sample.without_shared, Some(Promise::Waits));
+    let lift = json!({"metadata": {"annotations": {"example.com/halted": null}}});
+    assert_eq!(sample.after_crash, Some(lift));
+    assert_eq!(settings.waivers[0].expires, "2027-01-31");
+    assert_eq!(settings.timeouts.quiet, Some(Duration::from_millis(500)));
+    assert!(settings.lifecycle.rollback_crds);
+    assert_eq!(settings.resilience.max_points, Some(50));
+}
+
+#[test]
+fn every_key_is_described_in_the_schema_and_in_the_manual() {
+    let schema = schema();
+    let words: BTreeSet<_> = (MANUAL.split('`').skip(1).step_by(2))
+        .flat_map(|code| code.split(|c: char| !c.is_alphanumeric()))
+        .collect();
+    let types = schema["definitions"].as_object().unwrap().values();
+    let keys: Vec<_> = (types.chain([&schema]))
+        .filter(|shape| shape["type"] == "object")
+        .inspect(|shape| assert_eq!(shape["additionalProperties"], false))
+        .flat_map(|shape| shape["properties"].as_object().unwrap())
+        .collect();
+    assert!(keys.len() > 70, "{}", keys.len());
+    for (key, shape) in keys {
+        assert!(shape["description"].is_string(), "{key} is not described");
+        assert!(words.contains(&**key), "{key} is not in the manual");
+    }
+}
+
+/// Line 3 is `operator`, line 6 is `sample`, and line 7 is `rest`.
+fn text(operator: &str, sample: &str, rest: &str) -> String {
+    format!(
+        "operator:\n  name: w\n  {operator}\nsamples:\n  - owner: widget.yaml\n    {sample}\n{rest}"
+    )
+}
+
+#[rstest]
+#[case(
+    text("", "", "timeout: {}"),
+    "7:1: unknown key `timeout`; did you mean `timeouts`?"
+)]
+#[case(
+    text("install: [{helm: {chrat: x}}]", "", ""),
+    "3:21: unknown key `chrat`; did you mean `chart`?"
+)]
+#[case(
+    text("", "ready: {conditon: A}", ""),
+    "6:13: unknown key `conditon`; did you mean `condition`?"
+)]
+#[case(
+    text("", "never_ready: {}", ""),
+    "6:5: unknown key `never_ready`; did you mean `neverReady`?"
+)]
+#[case(
+    text("", "", "lifecycle: {x: 1}"),
+    "7:13: unknown key `x`; the keys here are `rollbackCrds`, "
+)]
+#[case(
+    text("", "withoutShared: wait", ""),
+    "6:20: unknown choice; did you mean `waits`?"
+)]
+#[case(
+    text("name: v", "", ""),
+    "3:3: duplicate key `name`, first given on line 2"
+)]
+#[case(text("install: deploy/", "", ""), "3:12: expected a list")]
+#[case(text("install: [{}]", "", ""), "3:13: a step needs exactly one of")]
+#[case(
+    text("install: [{manifests: widget.yaml, kustomize: .}]", "", ""),
+    "3:13: a step needs exactly one of"
+)]
+#[case(
+    text("install: [{manifests: [widget.yaml, widget.yml]}]", "", ""),
+    "3:39: widget.yml does not exist; did you mean `widget.yaml`?"
+)]
+#[case(
+    text("install: [{manifests: empty.yaml}]", "", ""),
+    "3:25: empty.yaml holds no object"
+)]
+#[case(
+    text("install: [{kustomize: sub}]", "", ""),
+    "3:25: sub has no kustomization.yaml"
+)]
+#[case(
+    text("install: [{helm: {chart: ./sub}}]", "", ""),
+    "3:28: sub has no Chart.yaml"
+)]
+#[case(
+    text("install: [{helm: {chart: a/b, release: -x}}]", "", ""),
+    "3:42: `release` must be"
+)]
+#[case(
+    text("install: [{helm: {chart: a/b}}, {helm: {chart: c/b}}]", "", ""),
+    "3:35: the Helm release default/b is listed twice"
+)]
+#[case(text("controllers: [{run: []}]", "", ""), "3:23: the command is empty")]
+#[case(text("controllers: [{run: ''}]", "", ""), "3:23: the command is empty")]
+#[case(
+    text("controllers: [{deployment: a/b, run: }]", "", ""),
+    "3:35: the command is empty"
+)]
+#[case(
+    text("controllers: [{run: a && b}]", "", ""),
+    "3:23: no shell runs this command"
+)]
+#[case(
+    text("controllers: [{run: a 'b}]", "", ""),
+    "3:23: the command has an open quote"
+)]
+#[case(
+    text("controllers: [{deployment: b}]", "", ""),
+    "3:30: `deployment` must be `namespace/name`"
+)]
+#[case(
+    text("controllers: [{deployment: a/b}, {deployment: a/b}]", "", ""),
+    "3:36: Deployment a/b is listed twice"
+)]
+#[case(text("controllers: [{}]", "", ""), "3:17: a controller needs")]
+#[case(
+    text("", "name: a", "  - {owner: widget.yaml, name: a}"),
+    "7:32: two samples are named `a`"
+)]
+#[case(
+    text("", "name: My Widget", ""),
+    "6:11: a sample's name is made of `a-z`, `0-9` and `-`, such as `my-widget`"
+)]
+#[case(
+    text("", "", "  - owner: sub/two.yaml"),
+    "7:12: `owner` must be one object, and sub/two.yaml holds 2 (Widget a, Widget b)"
+)]
+#[case(
+    text("", "", "  - owner: empty.yaml"),
+    "7:12: empty.yaml holds no object"
+)]
+#[case(text("", "", "  - needs: widget.yaml"), "7:5: `owner` is missing")]
+#[case(
+    text("", "singleton: true", "    sibling: widget.yaml"),
+    "7:14: a singleton cannot have a `sibling`"
+)]
+#[case(
+    text("", "sibling: widget.yaml", ""),
+    "6:14: the sibling is the owner itself"
+)]
+#[case(
+    text("", "needs: widget.yaml", ""),
+    "6:12: `needs` holds the owner itself"
+)]
+#[case(
+    text("", "singleton: maybe", ""),
+    "6:16: expected `true` or `false` in `singleton`, found text"
+)]
+#[case(text("", "ready: Ready", ""), "6:12: expected `quiet`, ")]
+#[case(
+    text("", "ready: {condition: A, equals: b}", ""),
+    "6:12: `ready` has either"
+)]
+#[case(
+    text("", "ready: {field: 'a[?(@.b)]'}", ""),
+    "6:20: `field` must be a plain path"
+)]
+#[case(
+    text("", "", "previous: [{version: 1}]"),
+    "7:12: a previous release needs `install`"
+)]
+#[case(
+    text("", "", "timeouts: {cleanup: 30}"),
+    "7:21: `cleanup` must be a duration with its unit"
+)]
+#[case(
+    text("", "", "timeouts: {cleanup: 0s}"),
+    "7:21: `cleanup` must be longer than zero"
+)]
+#[case(
+    text("", "", "timeouts: {cleanup: 1M}"),
+    "7:21: `cleanup` must be 24h at most"
+)]
+#[case(text("", "", "resilience: {maxPoints: 0}"), "7:25: expected ")]
+#[case(
+    text("", "", "retain: [{kind: secrets, reason: r}]"),
+    "7:17: write the kind as a manifest does"
+)]
+#[case(
+    text("", "", "retain: [{kind: Secret, reason: ''}]"),
+    "7:33: `reason` is empty"
+)]
+#[case(
+    text("", "", "waivers: [{rule: a, reason: b, expires: 2027-02-30}]"),
+    "7:41: `expires` must be a real date"
+)]
+#[case(
+    text("", "", "waivers: [{rule: a, reason: b, expires: 01/02/2027}]"),
+    "7:41: `expires` must be a real date"
+)]
+#[case(text("", "", "---\na: b"), "8:1: a second document begins here")]
+#[case(text("", "", "retain: a: b"), "7:10: not valid YAML")]
+#[case("operator: {name: w}\nsamples: []".into(), "2:10: `samples` is empty")]
+#[case("# nothing\n".into(), "1:1: the configuration is empty")]
+#[case("apiVersion: v1\nkind: Secret".into(), "1:1: this is a Kubernetes manifest")]
+#[case("#".repeat(2 << 20), "1:1: the file is larger than the limit of 1 MiB")]
+fn a_fault_has_its_place_and_cause(#[case] text: String, #[case] expected: &str) {
+    let project = Project::new();
+    project.write("empty.yaml", "# nothing\n---\n");
+    project.objects("sub/two.yaml", [widget("a"), widget("b")]);
+    let refusal = project.refusal(project.load(&text));
+    let expected = format!("orphanproof.yaml:{expected}");
+    assert!(refusal.starts_with(&expected), "{refusal}");
+}
+
+#[test]
+fn text_stays_as_it_was_written() {
+    let config = Project::new().config(
+        "controllers: [{run: [x, 1.10, on, 0644], env: {A: 1.10, B: yes, C: }}, {run: a 'b c'}], \
+         install: [{helm: {chart: a/b, set: {a: 1.10, b: 007, c: 2, d: true, e: [x]}}}]",
+        "retain:\ntimeouts:\n",
+    );
+    let [list, line] = &config.operator.controllers[..] else {
+        panic!("expected two controllers");
+    };
+    assert_eq!(json!(list.run), json!(["x", "1.10", "on", "0644"]));
+    assert_eq!(json!(list.env), json!({"A": "1.10", "B": "yes", "C": ""}));
+    assert_eq!(json!(line.run), json!(["a", "b c"]));
+    assert_matches!(&config.operator.install[0], InstallStep::Helm(chart) => {
+        let set = json!({"a": "1.10", "b": "007", "c": 2, "d": true, "e": ["x"]});
+        assert_eq!((&*chart.chart, json!(chart.set)), ("a/b", set));
+    });
+}
+
+#[rstest]
+#[case("status.phase", "/status/phase")]
+#[case("{.status.members[0].up}", "/status/members/0/up")]
+#[case("metadata.labels.example\\.com/up", "/metadata/labels/example.com~1up")]
+#[case("/status/phase", "/status/phase")]
+fn a_field_becomes_a_pointer(#[case] field: &str, #[case] pointer: &str) {
+    let ready = format!("ready: {{field: '{field}', equals: 3}}");
+    let config = Project::new().load(&text("", &ready, "")).unwrap();
+    let expected = Readiness::Field {
+        pointer: pointer.into(),
+        equals: Some(3.into()),
+    };
+    assert_eq!(config.samples[0].ready, expected);
+}
+
+#[test]
+fn default_names_give_way_to_chosen_ones() {
+    let rest = "  - {owner: widget.yaml}\n  - {owner: widget.yaml, name: widget}";
+    let config = Project::new().load(&text("", "", rest)).unwrap();
+    let names: Vec<_> = config.samples.iter().map(|sample| &sample.name).collect();
+    assert_eq!(names, ["widget-2", "widget-3", "widget"]);
+}
+
+#[test]
+fn the_hash_follows_meaning_but_not_secret_values() {
+    let hash = |comment: &str, data: Value| {
+        let project = Project::new();
+        let secret = with(object("v1", "Secret", "s"), json!({"stringData": data}));
+        project.objects("secret.yaml", [secret]);
+        let config = project.load(&text("", "needs: secret.yaml", comment));
+        config.unwrap().hash
+    };
+    let first = hash("", json!({"a": "one"}));
+    assert_eq!(first, hash("# note", json!({"a": "two"})));
+    assert_ne!(first, hash("", json!({"b": "one"})));
+    assert_ne!(first, hash("timeouts: {ready: 1s}", json!({"a": "one"})));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_damaged_example_loads_or_is_refused_with_a_place(
+        example in prop::sample::select(examples()),
+        place: prop::sample::Index,
+        cut in 0..12_usize,
+        insert in "[-:&*!|\\[\\]{},'\"# \\n\\ta0é]{0,3}",
+    ) {
+        let project = manual_project();
+        let start = place.index(example.len());
+        let rest = &example[(start + cut).min(example.len())..];
+        let damaged = format!("{}{insert}{rest}", &example[..start]);
+        let outcome = Config::from_text(&damaged, &project.path("c.yaml"));
+        if outcome.is_err() {
+            let refusal = project.refusal(outcome);
+            let parts: Vec<_> = refusal.splitn(4, ':').collect();
+            prop_assert!(parts[1..3].iter().all(|n| n.parse::<usize>().is_ok()), "{}", refusal);
+        }
+    }
+
+    #[test]
+    fn a_doubled_letter_in_any_key_gets_its_remedy(
+        example in prop::sample::select(examples()),
+        place: prop::sample::Index,
+    ) {
+        let keys: Vec<_> = example.lines().enumerate().filter_map(|(line, text)| {
+            Some((line, text.trim_start_matches([' ', '-', '{']).split_once(':')?.0))
+        }).collect();
+        let &(line, key) = place.get(&keys);
+        let mut lines: Vec<_> = example.lines().map(str::to_owned).collect();
+        lines[line] = lines[line].replacen(key, &format!("{}{key}", &key[..1]), 1);
+        let project = manual_project();
+        let refusal = project.refusal(project.load(&lines.join("\n")));
+        let (start, end) = (format!("orphanproof.yaml:{}:", line + 1), format!("mean `{key}`?"));
+        prop_assert!(refusal.starts_with(&start) && refusal.ends_with(&end), "{}", refusal);
+    }
+}
