@@ -2,7 +2,7 @@
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
-    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SignatureAlgorithm,
 };
 
 use crate::{Context, Result};
@@ -20,13 +20,23 @@ pub(crate) struct Identity {
 pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
+    /// Its keys, and those that it issues, are ECDSA P-256, which every client accepts.
     pub fn new() -> Result<Self> {
+        Self::with(&rcgen::PKCS_ECDSA_P256_SHA256)
+    }
+
+    /// Like [`Authority::new`], with Ed25519 keys.
+    pub fn ed25519() -> Result<Self> {
+        Self::with(&rcgen::PKCS_ED25519)
+    }
+
+    fn with(algorithm: &'static SignatureAlgorithm) -> Result<Self> {
         let mut params = parameters("orphanproof authority", &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params
             .key_usages
             .extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
-        let key = KeyPair::generate().context(STEP)?;
+        let key = KeyPair::generate_for(algorithm).context(STEP)?;
         CertifiedIssuer::self_signed(params, key)
             .map(Self)
             .context(STEP)
@@ -68,7 +78,7 @@ impl Authority {
     ) -> Result<Identity> {
         params.is_ca = IsCa::ExplicitNoCa;
         params.extended_key_usages.push(usage);
-        let key = KeyPair::generate().context(STEP)?;
+        let key = KeyPair::generate_for(self.0.key().algorithm()).context(STEP)?;
         Ok(Identity {
             cert_pem: params.signed_by(&key, &self.0).context(STEP)?.pem(),
             key_pem: key.serialize_pem(),

@@ -44,24 +44,23 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
         write(dir, &format!("{name}.crt"), identity.cert_pem)?;
         write(dir, &format!("{name}.key"), identity.key_pem)
     };
-    let new_authority = |file: &str| {
-        let authority = Authority::new()?;
-        write(dir, file, authority.pem()).map(|()| authority)
-    };
+    let publish =
+        |file: &str, authority: Authority| write(dir, file, authority.pem()).map(|()| authority);
     let names = ["127.0.0.1", "localhost", "kubernetes.default.svc"].map(String::from);
 
-    let etcd = new_authority("etcd-ca.crt")?;
+    // The API server connects once for each kind, and P-256 costs the pinned etcd seconds in all.
+    let etcd = publish("etcd-ca.crt", Authority::ed25519()?)?;
     write_identity("etcd", etcd.issue_server(&names[..2])?)?;
     write_identity("etcd-client", etcd.issue_client("kube-apiserver", &[])?)?;
 
-    let front_proxy = new_authority("front-proxy-ca.crt")?;
+    let front_proxy = publish("front-proxy-ca.crt", Authority::new()?)?;
     write_identity("front-proxy", front_proxy.issue_client("front-proxy", &[])?)?;
 
     let token_key = rcgen::KeyPair::generate().context("cannot make a key for tokens")?;
     write(dir, "tokens.key", token_key.serialize_pem())?;
     write(dir, "tokens.pub", token_key.public_key_pem())?;
 
-    let authority = new_authority("ca.crt")?;
+    let authority = publish("ca.crt", Authority::new()?)?;
     write_identity("apiserver", authority.issue_server(&names)?)?;
     let endpoint = Endpoint {
         url,
