@@ -83,6 +83,13 @@ impl Reader<'_> {
             Some(implied) if node.get("kind").is_none() => implied,
             _ => (text(node, "apiVersion")?, text(node, "kind")?),
         };
+        for (key, word) in [("apiVersion", api_version), ("kind", kind)] {
+            let allowed = |c: char| c.is_ascii_alphanumeric() || "-./".contains(c);
+            if !word.chars().all(allowed) || word.ends_with(['.', '/']) {
+                let cause = format!("`{key}` holds a character that cannot be part of it");
+                return Err(node.key(key).at.fault(cause));
+            }
+        }
         let has_items = node.entries().iter().any(|entry| *entry.key == *"items");
         if let Some(item_kind) = kind.strip_suffix("List")
             && (has_items || item_kind.is_empty())

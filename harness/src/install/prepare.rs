@@ -103,7 +103,11 @@ fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: boo
                 served if served.iter().any(|version| version == api_version) => continue,
                 served => advice(api_version, &served, "it is served in"),
             },
-            None if kinds.is_empty() || unseen => continue,
+            None if unseen => continue,
+            None if kinds.is_empty() => match misspelt_group(object, crds) {
+                Some(meant) => format!("did you mean the group `{meant}`?"),
+                None => continue,
+            },
             None => advice(kind, &kinds, "its kinds in that group are"),
         };
         let version = release.version.as_deref().unwrap_or("the release");
@@ -118,6 +122,13 @@ fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: boo
         )));
     }
     Ok(())
+}
+
+/// A group that has the object's kind, and is only a slip of the hand away from the object's own.
+fn misspelt_group<'a>(object: &Value, crds: &'a [Value]) -> Option<&'a str> {
+    let same_kind = (crds.iter()).filter(|crd| crd.text("/spec/names/kind") == object.kind());
+    let mut groups = same_kind.map(|crd| crd.text("/spec/group"));
+    groups.find(|group| strsim::damerau_levenshtein(group, object.group()) <= 2)
 }
 
 /// Renders steps in order, since a chart may ask which kinds the earlier ones brought.

@@ -140,7 +140,6 @@ impl Node {
 }
 
 /// Reads the JSON or YAML that a string holds, if that is one map or one list.
-#[allow(dead_code)]
 pub(crate) fn parse_embedded(text: &str) -> Option<Value> {
     let start = text.trim_start();
     let may_be_collection = start.starts_with(['{', '[']) || text.contains([':', '-']);

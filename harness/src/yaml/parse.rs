@@ -43,7 +43,8 @@ pub(crate) fn each_document(
         aliased: Size::default(),
     };
     for piece in split_json_stream(&text) {
-        builder.read(piece, &mut take)?;
+        let read = builder.read(piece, &mut take);
+        read.map_err(|fault| text::with_hint(fault, &text))?;
         builder.lines_before += text::after(piece).line - 1;
     }
     Ok(())
@@ -119,7 +120,7 @@ impl Builder {
         options.emit_comments = false;
         options.block_scalar_eof_without_line_feed = true;
         for event in Parser::new_from_str_with_options(text, options) {
-            let (event, span) = event.map_err(|error| self.syntax_fault(text, &error))?;
+            let (event, span) = event.map_err(|error| self.syntax_fault(&error))?;
             let at = self.position(&span.start);
             let (node, size, anchor) = match event {
                 Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
@@ -176,25 +177,16 @@ impl Builder {
         }
     }
 
-    fn syntax_fault(&self, text: &str, error: &parser::ScanError) -> Fault {
+    fn syntax_fault(&self, error: &parser::ScanError) -> Fault {
         let at = self.position(error.marker());
         let cause = error.info();
         // The parser's own limit, which it meets first when it looks ahead.
         if cause.contains("recursion limit") {
             return too_deep(at);
         }
-        let line = text.lines().nth(error.marker().line().saturating_sub(1));
-        let hint = match line.unwrap_or_default() {
-            line if line.contains("{{") => TEMPLATE_HINT,
-            line if line.starts_with("<<<<<<<") || line.starts_with("=======") => {
-                "; the file has a merge conflict"
-            }
-            line if line.contains(": *") => "; put a value that begins with `*` in quotes",
-            _ => "",
-        };
         // What follows this colon is a character of the text.
         let cause = cause.split(": `").next().unwrap_or_default();
-        at.fault(format!("not valid YAML: {cause}{hint}"))
+        at.fault(format!("not valid YAML: {cause}"))
     }
 
     fn check_depth(&self, at: Position, more: usize) -> Result<(), Fault> {
@@ -235,7 +227,7 @@ impl Builder {
         let mut map = MapBuilder::default();
         for [key, value] in children.as_chunks::<2>().0 {
             let Content::Scalar(name, _) = &key.content else {
-                return Err(key.at.fault(format!("a key must be text{TEMPLATE_HINT}")));
+                return Err(key.at.fault("a key must be text"));
             };
             if **name == *"<<" {
                 for entry in merged(value)? {
@@ -269,8 +261,6 @@ impl Builder {
         Ok(map.entries)
     }
 }
-
-const TEMPLATE_HINT: &str = "; if this is a template, render it first or install it with `helm:`";
 
 fn too_deep(at: Position) -> Fault {
     at.fault(format!(

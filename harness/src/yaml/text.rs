@@ -58,3 +58,30 @@ pub(super) fn after(text: &str) -> Position {
         column: last_line.chars().count() + 1,
     }
 }
+
+/// Adds the likely cause, if the line of the fault or the one above it shows a usual mistake.
+pub(super) fn with_hint(mut fault: Fault, text: &str) -> Fault {
+    let hint = |line: &str| match line.trim_start_matches(' ') {
+        line if line.starts_with("```") => Some("remove the Markdown fence"),
+        line if line.starts_with("//") => Some("a comment begins with `#`"),
+        line if line.starts_with("<<<<<<<") || line.starts_with("=======") => {
+            Some("the file has a merge conflict")
+        }
+        line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
+            Some("a no-break space stands here in place of a plain one")
+        }
+        line if line.contains("{{") => {
+            Some("if this is a template, render it first or install it with `helm:`")
+        }
+        line if line.contains(": *") && fault.cause.starts_with("not valid") => {
+            Some("put a value that begins with `*` in quotes, unless it is an alias")
+        }
+        _ => None,
+    };
+    let line = fault.at.map_or(1, |at| at.line);
+    let mut near = text.lines().take(line).skip(line.saturating_sub(2));
+    if let Some(hint) = near.find_map(hint) {
+        fault.cause = format!("{}; {hint}", fault.cause);
+    }
+    fault
+}

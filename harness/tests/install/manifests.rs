@@ -97,6 +97,19 @@ fn a_kind_that_ends_in_list_is_an_object() {
     "3:33: `v` must be text"
 )]
 #[case("hunter2", "1:1: expected a Kubernetes object, found text")]
+#[case(
+    "```yaml\na: hunter2",
+    "1:1: not valid YAML: unexpected character; remove the Markdown fence"
+)]
+#[case(
+    "a:\u{a0}hunter2",
+    "1:1: expected a Kubernetes object, found text; a no-break space"
+)]
+#[case(
+    "// a\n{}",
+    "1:1: expected a Kubernetes object, found text; a comment begins with"
+)]
+#[case("apiVersion: v1\nkind: Secret.", "2:7: `kind` holds a character")]
 #[case("a: hunter2: b", "1:11: not valid YAML")]
 #[case("a: \"hunter2", "1:4: not valid YAML")]
 #[case("a: *hunter2", "1:4: not valid YAML")]

@@ -95,6 +95,7 @@ async fn a_controller_that_cannot_run_is_refused(
 
 #[rstest]
 #[case("example.com/v1", "Wigdet", "did you mean `Widget`?")]
+#[case("exmaple.com/v1", "Widget", "did you mean the group `example.com`?")]
 #[case("example.com/v2", "Widget", "did you mean `example.com/v1`?")]
 #[tokio::test]
 async fn a_misspelt_sample_is_refused(
