@@ -38,21 +38,20 @@ impl From<ApiError> for Error {
 }
 
 impl ApiError {
-    fn unanswered(message: impl ToString) -> Self {
-        Self {
-            code: None,
-            message: message.to_string(),
-        }
+    /// Whether the request failed because a webhook did not answer.
+    pub fn is_webhook_outage(&self) -> bool {
+        self.message.contains("failed calling webhook") || self.message.contains("conversion webhook for")
+    }
+
+    pub(crate) fn unanswered(message: impl ToString) -> Self {
+        Self { code: None, message: message.to_string() }
     }
 }
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self {
-                code: Some(status.code),
-                message: status.message,
-            },
+            kube::Error::Api(status) => Self { code: Some(status.code), message: status.message },
             other => Self::unanswered(format!("the API server did not answer: {other}")),
         }
     }
@@ -87,11 +86,7 @@ impl Resource {
 
 /// The URL path of a group version.
 pub fn version_path(api_version: &str) -> String {
-    let root = if api_version.contains('/') {
-        "apis"
-    } else {
-        "api"
-    };
+    let root = if api_version.contains('/') { "apis" } else { "api" };
     format!("/{root}/{api_version}")
 }
 
@@ -124,27 +119,10 @@ pub struct Api {
 impl Api {
     /// Connects to the current context of a kubeconfig, as the user agent `agent`.
     pub async fn connect(kubeconfig: &Path, agent: &'static str) -> Result<Self> {
-        // Fails only if the program has chosen a provider already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let step = format!("cannot use the kubeconfig {}", kubeconfig.display());
-        let file = Kubeconfig::read_from(kubeconfig).context(&step)?;
-        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-            .await
-            .context(&step)?;
-        let host = config.cluster_url.host().unwrap_or_default();
-        if host == "localhost" || host.starts_with("127.") {
-            config.proxy_url = None;
-        }
-        config.read_timeout = None;
-        config
-            .headers
-            .push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        let client = kube::Client::try_from(config).context(&step)?;
-        Ok(Self {
-            client,
-            agent,
-            resources: Arc::default(),
-        })
+        let mut config = read_config(kubeconfig).await?;
+        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+        let client = kube::Client::try_from(config).context("cannot set up a client")?;
+        Ok(Self { client, agent, resources: Arc::default() })
     }
 
     /// The typed client underneath.
@@ -153,11 +131,7 @@ impl Api {
     }
 
     /// Sends a request and returns the body of the reply.
-    pub async fn request_text(
-        &self,
-        request: http::request::Builder,
-        body: Vec<u8>,
-    ) -> ApiResult<String> {
+    pub async fn request_text(&self, request: http::request::Builder, body: Vec<u8>) -> ApiResult<String> {
         let request = request.body(body).map_err(ApiError::unanswered)?;
         let what = format!("{} {}", request.method(), request.uri().path());
         tokio::time::timeout(REQUEST_LIMIT, self.client.request_text(request))
@@ -167,22 +141,9 @@ impl Api {
     }
 
     /// Sends `body` to `path` and parses the reply.
-    pub async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: &Value,
-    ) -> ApiResult<Value> {
-        let request = http::Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header::CONTENT_TYPE, content_type);
-        let bytes = if body.is_null() {
-            Vec::new()
-        } else {
-            body.to_string().into_bytes()
-        };
+    pub async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> ApiResult<Value> {
+        let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
+        let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let reply = self.request_text(request, bytes).await?;
         serde_json::from_str(&reply).map_err(ApiError::unanswered)
     }
@@ -198,14 +159,9 @@ impl Api {
         if let Some(known) = self.resources.lock().get(&key) {
             return Ok(known.clone());
         }
-        let list =
-            absent_as_none(self.get_path(&version_path(api_version)).await)?.unwrap_or_default();
+        let list = absent_as_none(self.get_path(&version_path(api_version)).await)?.unwrap_or_default();
         let mut known = self.resources.lock();
-        for entry in list
-            .items("/resources")
-            .iter()
-            .filter(|r| !r.text("/name").contains('/'))
-        {
+        for entry in list.items("/resources").iter().filter(|r| !r.text("/name").contains('/')) {
             let resource = Resource {
                 api_version: api_version.to_owned(),
                 kind: entry.kind().to_owned(),
@@ -233,12 +189,7 @@ impl Api {
     }
 
     /// Lists a kind in one namespace, or in all. Each item has its `apiVersion` and `kind`.
-    pub async fn list(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-    ) -> ApiResult<Vec<Value>> {
+    pub async fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> ApiResult<Vec<Value>> {
         let resource = self.resource(api_version, kind).await?;
         let mut list = self.get_path(&resource.path(namespace)).await?;
         let mut items = match list["items"].take() {
@@ -254,61 +205,42 @@ impl Api {
 
     /// Creates an object and returns it as stored.
     pub async fn create(&self, object: &Value) -> ApiResult<Value> {
-        let resource = self
-            .resource(object.text("/apiVersion"), object.kind())
-            .await?;
-        self.send(
-            Method::POST,
-            &resource.path(object.namespace()),
-            JSON,
-            object,
-        )
-        .await
+        let resource = self.resource(object.text("/apiVersion"), object.kind()).await?;
+        self.send(Method::POST, &resource.path(object.namespace()), JSON, object).await
+    }
+
+    /// Sends a create through admission, and stores nothing.
+    pub async fn create_dry(&self, object: &Value) -> ApiResult<Value> {
+        let resource = self.resource(object.text("/apiVersion"), object.kind()).await?;
+        self.send(Method::POST, &(resource.path(object.namespace()) + "?dryRun=All"), JSON, object).await
     }
 
     /// Replaces an object. With a resource version in it, a concurrent write is a 409.
     pub async fn replace(&self, object: &Value) -> ApiResult<Value> {
-        self.send(
-            Method::PUT,
-            &self.path_of(&object.reference()).await?,
-            JSON,
-            object,
-        )
-        .await
+        self.send(Method::PUT, &self.path_of(&object.reference()).await?, JSON, object).await
     }
 
     /// Applies an object on the server, taking over fields that others manage.
     pub async fn apply(&self, object: &Value) -> ApiResult<Value> {
         let path = self.path_of(&object.reference()).await?;
         let path = format!("{path}?fieldManager={}&force=true", self.agent);
-        self.send(Method::PATCH, &path, "application/apply-patch+yaml", object)
-            .await
+        self.send(Method::PATCH, &path, "application/apply-patch+yaml", object).await
     }
 
     /// Sends a JSON merge patch to an object, or to a `subresource` such as `/status`.
-    pub async fn merge(
-        &self,
-        object: &ObjectRef,
-        subresource: &str,
-        patch: &Value,
-    ) -> ApiResult<Value> {
+    pub async fn merge(&self, object: &ObjectRef, subresource: &str, patch: &Value) -> ApiResult<Value> {
         let path = self.path_of(object).await? + subresource;
-        self.send(Method::PATCH, &path, "application/merge-patch+json", patch)
-            .await
+        self.send(Method::PATCH, &path, "application/merge-patch+json", patch).await
     }
 
     /// Asks for a deletion. Returns whether the object existed.
     pub async fn delete(&self, object: &ObjectRef, propagation: Propagation) -> ApiResult<bool> {
-        self.delete_with(object, json!({"propagationPolicy": propagation}))
-            .await
+        self.delete_with(object, json!({"propagationPolicy": propagation})).await
     }
 
     /// Like [`Api::delete`], with the fields of a `DeleteOptions`.
     pub async fn delete_with(&self, object: &ObjectRef, options: Value) -> ApiResult<bool> {
-        let delete = async {
-            self.send(Method::DELETE, &self.path_of(object).await?, JSON, &options)
-                .await
-        };
+        let delete = async { self.send(Method::DELETE, &self.path_of(object).await?, JSON, &options).await };
         Ok(absent_as_none(delete.await)?.is_some())
     }
 }
@@ -321,4 +253,18 @@ pub fn absent_as_none<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
         Err(error) if error.code == Some(404) => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// The settings for the current context of a kubeconfig.
+pub(crate) async fn read_config(kubeconfig: &Path) -> Result<kube::Config> {
+    crate::pki::install_provider();
+    let step = format!("cannot use the kubeconfig {}", kubeconfig.display());
+    let file = Kubeconfig::read_from(kubeconfig).context(&step)?;
+    let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.context(&step)?;
+    let host = config.cluster_url.host().unwrap_or_default();
+    if host == "localhost" || host.starts_with("127.") {
+        config.proxy_url = None;
+    }
+    config.read_timeout = None;
+    Ok(config)
 }

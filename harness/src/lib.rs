@@ -3,16 +3,22 @@
 //! Nothing here knows what is right or wrong. `orphanproof-suites` judges the journals.
 
 pub mod api;
+pub mod clean;
 pub mod cluster;
+pub mod collector;
 pub mod config;
+pub mod controllers;
 pub mod error;
+pub mod fault;
+pub mod force;
 pub mod install;
 pub mod object;
 mod pki;
 pub mod process;
 pub mod progress;
+pub mod record;
 mod suggest;
 pub mod tools;
-mod yaml;
+pub mod yaml;
 
 pub use error::{Context, Error, Result};

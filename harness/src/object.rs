@@ -10,9 +10,7 @@ use serde_json::Value;
 pub const RUN_LABEL: &str = "orphanproof.dev/run";
 
 /// The name of an object.
-#[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
     pub api_version: String,
@@ -23,6 +21,15 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
+        }
+    }
+
     /// The API group; empty for the core group.
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
@@ -121,11 +128,31 @@ impl Object for Value {
 
 /// Unlike `Value::pointer`, this does not allocate for each key; keys cannot be escaped.
 fn walk<'a>(value: &'a Value, pointer: &str) -> &'a Value {
-    pointer
-        .split('/')
-        .skip(1)
-        .fold(value, |value, key| match (value, key.parse::<usize>()) {
-            (Value::Array(_), Ok(index)) => &value[index],
-            _ => &value[key],
+    pointer.split('/').skip(1).fold(value, |value, key| match (value, key.parse::<usize>()) {
+        (Value::Array(_), Ok(index)) => &value[index],
+        _ => &value[key],
+    })
+}
+
+/// Whether `text` is a date with a time, in RFC 3339 or close to it.
+pub fn is_timestamp(text: &str) -> bool {
+    let shape = text.bytes().zip(b"0000-00-00T00:00:00");
+    (19..48).contains(&text.len())
+        && shape.into_iter().all(|(byte, wanted)| match wanted {
+            b'0' => byte.is_ascii_digit(),
+            b'T' => matches!(byte, b'T' | b' '),
+            _ => byte == *wanted,
         })
+}
+
+/// The Deployment or StatefulSet that a Pod belongs to.
+pub fn workload_of(pod: &Value) -> Option<ObjectRef> {
+    let owner = pod.owner_references().first()?;
+    let (kind, name) = match owner.kind() {
+        "StatefulSet" => ("StatefulSet", owner.text("/name")),
+        // A Deployment names its ReplicaSets after itself and the template's hash.
+        "ReplicaSet" => ("Deployment", owner.text("/name").rsplit_once('-')?.0),
+        _ => return None,
+    };
+    Some(ObjectRef::new("apps/v1", kind, pod.namespace(), name))
 }

@@ -1,13 +1,19 @@
 //! Throwaway certificate authorities.
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
-    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, SignatureAlgorithm,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose, SignatureAlgorithm,
 };
 
 use crate::{Context, Result};
 
 const STEP: &str = "cannot make a certificate";
+
+/// Makes ring the TLS provider, unless the program has chosen one already.
+#[allow(deprecated, reason = "the alternative, aws-lc, is a large C build")]
+pub(crate) fn install_provider() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
 
 /// A certificate and its private key.
 #[derive(Clone)]
@@ -33,13 +39,9 @@ impl Authority {
     fn with(algorithm: &'static SignatureAlgorithm) -> Result<Self> {
         let mut params = parameters("orphanproof authority", &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params
-            .key_usages
-            .extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+        params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
         let key = KeyPair::generate_for(algorithm).context(STEP)?;
-        CertifiedIssuer::self_signed(params, key)
-            .map(Self)
-            .context(STEP)
+        CertifiedIssuer::self_signed(params, key).map(Self).context(STEP)
     }
 
     /// The authority's own certificate.
@@ -57,32 +59,20 @@ impl Authority {
     pub fn issue_client(&self, user: &str, groups: &[&str]) -> Result<Identity> {
         let mut params = parameters(user, &[])?;
         // rcgen keeps one value for each type, and has just two ways to name this one.
-        let slots = [
-            DnType::OrganizationName,
-            DnType::CustomDnType(vec![2, 5, 4, 10]),
-        ];
+        let slots = [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])];
         let mut slots = slots.into_iter();
         for group in groups {
-            let slot = slots
-                .next()
-                .context("a certificate can name at most two groups")?;
+            let slot = slots.next().context("a certificate can name at most two groups")?;
             params.distinguished_name.push(slot, *group);
         }
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
-    fn issue(
-        &self,
-        mut params: CertificateParams,
-        usage: ExtendedKeyUsagePurpose,
-    ) -> Result<Identity> {
+    fn issue(&self, mut params: CertificateParams, usage: ExtendedKeyUsagePurpose) -> Result<Identity> {
         params.is_ca = IsCa::ExplicitNoCa;
         params.extended_key_usages.push(usage);
         let key = KeyPair::generate_for(self.0.key().algorithm()).context(STEP)?;
-        Ok(Identity {
-            cert_pem: params.signed_by(&key, &self.0).context(STEP)?.pem(),
-            key_pem: key.serialize_pem(),
-        })
+        Ok(Identity { cert_pem: params.signed_by(&key, &self.0).context(STEP)?.pem(), key_pem: key.serialize_pem() })
     }
 }
 
@@ -90,9 +80,7 @@ impl Authority {
 fn parameters(common_name: &str, names: &[String]) -> Result<CertificateParams> {
     let mut params = CertificateParams::new(names).context(STEP)?;
     params.distinguished_name = DistinguishedName::new();
-    params
-        .distinguished_name
-        .push(DnType::CommonName, common_name);
+    params.distinguished_name.push(DnType::CommonName, common_name);
     params.use_authority_key_identifier_extension = true;
     params.key_usages.push(KeyUsagePurpose::DigitalSignature);
     // Apple's verifier refuses a server's certificate that lasts more than 825 days.

@@ -119,16 +119,8 @@ pub async fn run(command: &mut Command, limit: Duration) -> Result<String> {
         return Ok(stdout);
     }
     let stderr = String::from_utf8_lossy(&output.stderr);
-    let said = if stderr.trim().is_empty() {
-        &stdout
-    } else {
-        &*stderr
-    };
-    Err(Error::Environment(format!(
-        "{program} failed ({}):\n{}",
-        output.status,
-        last_lines(said, 20)
-    )))
+    let said = if stderr.trim().is_empty() { &stdout } else { &*stderr };
+    Err(Error::Environment(format!("{program} failed ({}):\n{}", output.status, last_lines(said, 20))))
 }
 
 /// Output goes to files, because a pipe stays open for as long as any grandchild holds it.

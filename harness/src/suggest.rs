@@ -1,10 +1,7 @@
 //! "Did you mean" for a misspelt word.
 
 /// The candidate that `word` most likely misspells, if one is close.
-pub(crate) fn nearest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.to_lowercase().replace(['-', '_', ' '], "");
     let word = plain(&word.chars().take(256).collect::<String>());
     candidates
@@ -12,10 +9,8 @@ pub(crate) fn nearest<'a>(
         .filter_map(|candidate| {
             let other = plain(candidate);
             let distance = strsim::damerau_levenshtein(&word, &other);
-            let shortened = word.len().min(other.len()) >= 3
-                && (word.starts_with(&other) || other.starts_with(&word));
-            (shortened || distance <= (word.len().max(other.len()) / 3).max(1))
-                .then_some((distance, candidate))
+            let shortened = word.len().min(other.len()) >= 3 && (word.starts_with(&other) || other.starts_with(&word));
+            (shortened || distance <= (word.len().max(other.len()) / 3).max(1)).then_some((distance, candidate))
         })
         .min()
         .map(|(_, candidate)| candidate)

@@ -40,11 +40,7 @@ impl Engine {
                      Install Docker, {NO_CONTAINERS}."
                 ))
             })?;
-        let mut engine = Self {
-            program,
-            id: String::new(),
-            endpoint: String::new(),
-        };
+        let mut engine = Self { program, id: String::new(), endpoint: String::new() };
         let unreachable = |cause| {
             Error::Environment(format!(
                 "cannot reach the container engine: {cause}\n\
@@ -137,8 +133,7 @@ fn is_local(endpoint: &str) -> bool {
     let host = |rest: &str| {
         rest.rsplit_once(':').is_some_and(|(host, _)| {
             host == "localhost"
-                || (host.trim_matches(['[', ']']).parse())
-                    .is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+                || (host.trim_matches(['[', ']']).parse()).is_ok_and(|address: std::net::IpAddr| address.is_loopback())
         })
     };
     endpoint.starts_with("unix://") || endpoint.strip_prefix("tcp://").is_some_and(host)
@@ -178,16 +173,8 @@ mod tests {
         std::fs::write(&program, script).unwrap();
         std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
         std::fs::write(&containers, "abc\n").unwrap();
-        let engine = Engine {
-            program,
-            id: String::new(),
-            endpoint: String::new(),
-        };
-        let claim = Claim {
-            label: "cluster=a".into(),
-            containers: 1,
-            network: None,
-        };
+        let engine = Engine { program, id: String::new(), endpoint: String::new() };
+        let claim = Claim { label: "cluster=a".into(), containers: 1, network: None };
         drop(engine.removal(&claim).unwrap());
         assert_eq!(std::fs::read_to_string(containers).unwrap(), "");
     }

@@ -47,9 +47,9 @@ impl Catalog {
     /// The image that the user's flags ask for, if they ask for one.
     pub fn chosen(&self, options: &ClusterOptions) -> Result<Option<String>> {
         match (&options.node_image, &options.kubernetes_version) {
-            (Some(image), _) if image.is_empty() || image.starts_with('-') => Err(Error::Input(
-                format!("--node-image {image:?} is not the name of an image"),
-            )),
+            (Some(image), _) if image.is_empty() || image.starts_with('-') => {
+                Err(Error::Input(format!("--node-image {image:?} is not the name of an image")))
+            }
             (Some(image), _) => Ok(Some(image.clone())),
             (None, Some(version)) => self.image(version).map(Some),
             (None, None) => Ok(None),
@@ -65,10 +65,9 @@ impl Catalog {
             })
         };
         let tag = match wanted.as_deref() {
-            Some(exact @ [1, minor, patch]) => pinned(exact).map_or_else(
-                || format!("v1.{minor}.{patch}{}", self.suffix),
-                |tag| (*tag).to_owned(),
-            ),
+            Some(exact @ [1, minor, patch]) => {
+                pinned(exact).map_or_else(|| format!("v1.{minor}.{patch}{}", self.suffix), |tag| (*tag).to_owned())
+            }
             Some(line @ [1, minor]) => pinned(line).map(|t| (*t).to_owned()).ok_or_else(|| {
                 Error::Input(format!(
                     "no {} image is pinned for Kubernetes {version}: \
@@ -77,9 +76,7 @@ impl Catalog {
                 ))
             })?,
             _ => {
-                return Err(Error::Input(format!(
-                    "{version:?} is not a Kubernetes version such as 1.34 or 1.34.3"
-                )));
+                return Err(Error::Input(format!("{version:?} is not a Kubernetes version such as 1.34 or 1.34.3")));
             }
         };
         Ok(format!("{}:{tag}", self.repository))
@@ -99,9 +96,9 @@ pub(super) fn check_version(options: &ClusterOptions, served: &str) -> Result<()
     let actual = served.split(['-', '+']).next().and_then(numbers);
     match actual.zip(numbers(wanted)) {
         Some((actual, wanted)) if actual.starts_with(&wanted) => Ok(()),
-        _ => Err(Error::Input(format!(
-            "the node image runs Kubernetes {served}, but --kubernetes-version is {wanted}"
-        ))),
+        _ => {
+            Err(Error::Input(format!("the node image runs Kubernetes {served}, but --kubernetes-version is {wanted}")))
+        }
     }
 }
 

@@ -93,10 +93,9 @@ impl Nodes {
         let engine = self.engine.clone();
         self.watch(async move {
             match engine.ask_within(Duration::MAX, &["wait", &name]).await {
-                Ok(status) => format!(
-                    "the node {name} exited with status {status}\n{}",
-                    engine.last_words(&name).await
-                ),
+                Ok(status) => {
+                    format!("the node {name} exited with status {status}\n{}", engine.last_words(&name).await)
+                }
                 Err(cause) => format!("lost sight of the node {name}: {cause}"),
             }
         });
@@ -124,11 +123,7 @@ impl Nodes {
     }
 
     /// Copies images into the containerd at `socket` of each node. Returns each one's digest.
-    pub async fn load_images(
-        &self,
-        socket: &str,
-        images: &[String],
-    ) -> Result<Vec<(String, String)>> {
+    pub async fn load_images(&self, socket: &str, images: &[String]) -> Result<Vec<(String, String)>> {
         let mut digests = Vec::new();
         for image in images {
             digests.push((image.clone(), self.digest(image).await?));
@@ -137,23 +132,13 @@ impl Nodes {
             return Ok(digests);
         }
         let name = format!("{}.tar", unique_name()?);
-        let (outside, inside) = (
-            format!("{}/{name}", self.shared),
-            format!("{SHARED}/{name}"),
-        );
+        let (outside, inside) = (format!("{}/{name}", self.shared), format!("{SHARED}/{name}"));
         let mut save = vec!["save", "-o", &outside, "--"];
         save.extend(images.iter().map(String::as_str));
         (self.engine.ask_within(TRANSFER_LIMIT, &save).await).context("cannot export images")?;
         for node in &self.names {
             // Left packed, they are unpacked on first use, by whichever snapshotter the node has.
-            let ctr = [
-                "exec",
-                node,
-                "ctr",
-                "--address",
-                socket,
-                "--namespace=k8s.io",
-            ];
+            let ctr = ["exec", node, "ctr", "--address", socket, "--namespace=k8s.io"];
             let import = [&ctr[..], &["images", "import", "--no-unpack", &inside]].concat();
             (self.engine.ask_within(TRANSFER_LIMIT, &import).await)
                 .context(format_args!("cannot load images into the node {node}"))?;
@@ -165,12 +150,10 @@ impl Nodes {
     async fn digest(&self, image: &str) -> Result<String> {
         let inspect = ["image", "inspect", "-f", "{{.Id}}", "--", image];
         match self.engine.ask(&inspect).await {
-            Err(cause) if self.engine.ask(&["version"]).await.is_ok() => {
-                Err(Error::Input(format!(
-                    "the container engine has no image {image:?}, which `images` names: {cause}\n\
+            Err(cause) if self.engine.ask(&["version"]).await.is_ok() => Err(Error::Input(format!(
+                "the container engine has no image {image:?}, which `images` names: {cause}\n\
                      Build or pull it first."
-                )))
-            }
+            ))),
             result => result,
         }
     }
@@ -220,10 +203,7 @@ mod tests {
     fn a_gateway_that_is_not_this_machine_is_no_address() {
         assert_eq!(first_bindable("192.0.2.1 "), None);
         assert_eq!(first_bindable(""), None);
-        assert_eq!(
-            first_bindable("192.0.2.1 127.0.0.1 "),
-            Some([127, 0, 0, 1].into())
-        );
+        assert_eq!(first_bindable("192.0.2.1 127.0.0.1 "), Some([127, 0, 0, 1].into()));
     }
 
     #[test]

@@ -44,11 +44,7 @@ where
 }
 
 /// Waits until the cluster works. Without a Pod network, that is the control plane alone.
-pub(super) async fn wait(
-    nodes: &Nodes,
-    options: &ClusterOptions,
-    has_pod_network: bool,
-) -> Result<()> {
+pub(super) async fn wait(nodes: &Nodes, options: &ClusterOptions, has_pod_network: bool) -> Result<()> {
     let api = Api::connect(&nodes.kubeconfig, HARNESS_AGENT).await?;
     let version = until(nodes, || async { Ok(api.get_path("/version").await?) }).await?;
     check_version(options, version["gitVersion"].as_str().unwrap_or_default())?;
@@ -73,10 +69,7 @@ async fn check_workloads(api: &Api, node_count: usize) -> Result<()> {
     const DNS: &str = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices\
                        ?labelSelector=kubernetes.io/service-name%3Dkube-dns";
     let fail = |missing: Option<String>| missing.map_or(Ok(()), |m| Err(Error::Environment(m)));
-    fail(unready_node(
-        &api.get_path("/api/v1/nodes").await?,
-        node_count,
-    ))?;
+    fail(unready_node(&api.get_path("/api/v1/nodes").await?, node_count))?;
     fail(unready_pod(&api.get_path("/api/v1/pods").await?))?;
     fail(unready_dns(&api.get_path(DNS).await?))
 }
@@ -97,8 +90,7 @@ fn unready_node(nodes: &Value, expected: usize) -> Option<String> {
 
 /// Add-ons must have settled, or their last writes would fall into the first scenario.
 fn unready_pod(pods: &Value) -> Option<String> {
-    let pod = elements(&pods["items"])
-        .find(|pod| !is_ready(pod) && pod["status"]["phase"] != "Succeeded")?;
+    let pod = elements(&pods["items"]).find(|pod| !is_ready(pod) && pod["status"]["phase"] != "Succeeded")?;
     let waiting = elements(&pod["status"]["containerStatuses"])
         .find_map(|container| container["state"]["waiting"]["reason"].as_str())
         .or(pod["status"]["phase"].as_str());
@@ -139,14 +131,8 @@ mod tests {
         let finished = json!({"status": {"phase": "Succeeded"}});
         let pulling = json!({"metadata": {"name": "coredns"}, "status": {"phase": "Pending",
             "containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}});
-        assert_eq!(
-            unready_pod(&json!({"items": [with_ready("True"), finished]})),
-            None
-        );
-        assert_eq!(
-            unready_pod(&json!({"items": [pulling]})).unwrap(),
-            "the Pod coredns is not ready (ErrImagePull)"
-        );
+        assert_eq!(unready_pod(&json!({"items": [with_ready("True"), finished]})), None);
+        assert_eq!(unready_pod(&json!({"items": [pulling]})).unwrap(), "the Pod coredns is not ready (ErrImagePull)");
     }
 
     #[test]

@@ -45,11 +45,7 @@ pub struct K3sCluster {
 }
 
 /// Starts a cluster and waits until it works. It needs no program but `docker`.
-pub async fn start(
-    options: &ClusterOptions,
-    _tools: &Tools,
-    progress: &Progress,
-) -> Result<K3sCluster> {
+pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress) -> Result<K3sCluster> {
     let image = K3S.chosen(options)?;
     let image = image.as_deref().unwrap_or(K3S_DEFAULT);
     let engine = Engine::connect().await?;
@@ -66,16 +62,10 @@ pub async fn start(
 
     let name = unique_name()?;
     progress.step(format!("creating the k3s cluster {name}"));
-    let claim = Claim {
-        label: format!("{LABEL}={name}"),
-        containers: 1,
-        network: None,
-    };
+    let claim = Claim { label: format!("{LABEL}={name}"), containers: 1, network: None };
     let mut nodes = Nodes::prepare(engine, claim)?;
     let started = run_server(image, &name, &nodes.shared).await;
-    let port = started.map_err(|cause| {
-        Error::Environment(format!("cannot start k3s: {cause}\n{SHARING_REMEDY}"))
-    })?;
+    let port = started.map_err(|cause| Error::Environment(format!("cannot start k3s: {cause}\n{SHARING_REMEDY}")))?;
     nodes.add(name.clone());
 
     progress.step("waiting for the cluster's nodes and DNS");
@@ -86,10 +76,7 @@ pub async fn start(
     });
     write_private(&nodes.kubeconfig, &kubeconfig.await?)?;
     engine_ready::wait(&nodes, options, true).await?;
-    Ok(K3sCluster {
-        gateway: nodes.gateway().await?,
-        nodes,
-    })
+    Ok(K3sCluster { gateway: nodes.gateway().await?, nodes })
 }
 
 /// testcontainers ignores Docker's contexts. In another engine, nothing would remove its container.
@@ -106,11 +93,7 @@ async fn check_same_engine(engine: &Engine) -> Result<()> {
 }
 
 /// Returns the API server's port on this machine. A container that has exited already has none.
-async fn run_server(
-    image: &str,
-    name: &str,
-    shared: &str,
-) -> Result<Option<u16>, testcontainers::TestcontainersError> {
+async fn run_server(image: &str, name: &str, shared: &str) -> Result<Option<u16>, testcontainers::TestcontainersError> {
     let audit = AUDIT_FLAGS.map(|(flag, value)| format!("--kube-apiserver-arg={flag}={value}"));
     let command = ["server"].into_iter().chain(SERVER_FLAGS);
     let (repository, tag) = split_reference(image);
@@ -133,25 +116,15 @@ async fn run_server(
 
 fn configure_host(host: &mut HostConfig) {
     // By default the port would be open to the whole network.
-    let loopback = PortBinding {
-        host_ip: Some("127.0.0.1".into()),
-        host_port: None,
-    };
+    let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
     host.publish_all_ports = Some(false);
-    host.port_bindings = Some(HashMap::from([(
-        format!("{API_PORT}/tcp"),
-        Some(vec![loopback]),
-    )]));
-    host.tmpfs = Some(HashMap::from(
-        ["/run", "/var/run"].map(|path| (path.to_owned(), String::new())),
-    ));
+    host.port_bindings = Some(HashMap::from([(format!("{API_PORT}/tcp"), Some(vec![loopback]))]));
+    host.tmpfs = Some(HashMap::from(["/run", "/var/run"].map(|path| (path.to_owned(), String::new()))));
 }
 
 /// Two halves that give the image's name when testcontainers joins them with a colon.
 fn split_reference(image: &str) -> (&str, &str) {
-    (image.rsplit_once(':'))
-        .filter(|(_, tag)| !tag.contains('/'))
-        .unwrap_or((image, "latest"))
+    (image.rsplit_once(':')).filter(|(_, tag)| !tag.contains('/')).unwrap_or((image, "latest"))
 }
 
 /// Points k3s's kubeconfig at the published port. Errors quote nothing, since it holds a key.

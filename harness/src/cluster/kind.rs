@@ -25,11 +25,7 @@ pub struct KindCluster {
 }
 
 /// Creates a cluster and waits until it works.
-pub async fn start(
-    options: &ClusterOptions,
-    tools: &Tools,
-    progress: &Progress,
-) -> Result<KindCluster> {
+pub async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress) -> Result<KindCluster> {
     let config = KindConfig::load(options.kind_config.as_deref())?;
     let image = engine_images::KIND.chosen(options)?;
     let engine = Engine::connect().await?;
@@ -69,11 +65,7 @@ pub async fn start(
     progress.step("waiting for the cluster's nodes and DNS");
     kind_manager::take_over(&mut nodes, &control_plane).await?;
     engine_ready::wait(&nodes, options, config.has_pod_network()).await?;
-    Ok(KindCluster {
-        gateway: nodes.gateway().await?,
-        nodes,
-        control_plane,
-    })
+    Ok(KindCluster { gateway: nodes.gateway().await?, nodes, control_plane })
 }
 
 /// Users attach registries to kind's network, so one that exists is joined. kind never removes
@@ -92,9 +84,7 @@ fn creation_failure(cause: Error) -> Error {
             "cannot get the node image: {cause}\nPull it by hand, or name another with --node-image."
         ))
     } else {
-        Error::Environment(format!(
-            "cannot create the kind cluster: {cause}\n{SHARING_REMEDY}"
-        ))
+        Error::Environment(format!("cannot create the kind cluster: {cause}\n{SHARING_REMEDY}"))
     }
 }
 

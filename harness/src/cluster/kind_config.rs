@@ -15,18 +15,12 @@ impl KindConfig {
     /// Reads the user's file. With none, the cluster is a single node.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let Some(path) = path else {
-            return Self::parse("{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4}")
-                .map_err(Error::Input);
+            return Self::parse("{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4}").map_err(Error::Input);
         };
         std::fs::read_to_string(path)
             .map_err(|cause| cause.to_string())
             .and_then(|text| Self::parse(&text))
-            .map_err(|cause| {
-                Error::Input(format!(
-                    "cannot use the kind configuration {}: {cause}",
-                    path.display()
-                ))
-            })
+            .map_err(|cause| Error::Input(format!("cannot use the kind configuration {}: {cause}", path.display())))
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -154,8 +148,7 @@ nodes:
         let node = nodes.iter().find(|node| is_control_plane(node)).unwrap();
         for patch in node["kubeadmConfigPatchesJSON6902"].as_array().unwrap() {
             if patch["version"] == version {
-                let patch: json_patch::Patch =
-                    serde_json::from_str(patch["patch"].as_str().unwrap()).unwrap();
+                let patch: json_patch::Patch = serde_json::from_str(patch["patch"].as_str().unwrap()).unwrap();
                 json_patch::patch(&mut kubeadm, &patch).unwrap();
             }
         }
@@ -171,10 +164,7 @@ nodes:
         assert_eq!(old["extraVolumes"][0]["mountPath"], SHARED);
         let new = api_server(&config, "v1beta4", json!([{"name": "runtime-config"}]));
         assert_eq!(new["extraArgs"][0]["name"], "runtime-config");
-        assert_eq!(
-            new["extraArgs"][2],
-            json!({"name": "audit-log-path", "value": "/orphanproof/audit.log"})
-        );
+        assert_eq!(new["extraArgs"][2], json!({"name": "audit-log-path", "value": "/orphanproof/audit.log"}));
     }
 
     #[test]
@@ -183,10 +173,7 @@ nodes:
         let ours = json!({"hostPath": "/tmp/shared", "containerPath": SHARED});
         assert_eq!(config["featureGates"], json!({"Example": true}));
         assert_eq!(config["nodes"][0]["extraMounts"], json!([ours]));
-        assert_eq!(
-            config["nodes"][1]["extraMounts"],
-            json!([{"hostPath": "/a", "containerPath": "/b"}, ours])
-        );
+        assert_eq!(config["nodes"][1]["extraMounts"], json!([{"hostPath": "/a", "containerPath": "/b"}, ours]));
         let volumes = &api_server(&config, "v1beta3", json!({}))["extraVolumes"];
         assert_eq!(volumes[0]["name"], "mine");
         assert_eq!(volumes[1]["name"], "orphanproof");

@@ -54,8 +54,7 @@ async fn run(engine: &Engine, node: &str, script: &str) -> Result<String> {
 
 /// Takes the controller manager over on `node`, and reports its failure as a breakdown.
 pub(super) async fn take_over(nodes: &mut Nodes, node: &str) -> Result<()> {
-    (run(&nodes.engine, node, TAKE_OVER).await)
-        .context("cannot take over kind's controller manager")?;
+    (run(&nodes.engine, node, TAKE_OVER).await).context("cannot take over kind's controller manager")?;
     let (engine, node) = (nodes.engine.clone(), node.to_owned());
     nodes.watch(async move {
         let watch = ["exec", &node, "bash", "-c", AWAIT_FAILURE];

@@ -4,6 +4,7 @@ mod engine;
 mod engine_images;
 mod engine_nodes;
 mod engine_ready;
+mod existing;
 pub mod k3s;
 pub mod kind;
 mod kind_config;
@@ -13,12 +14,15 @@ mod node_control;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub use node_control::{ControllerProcess, NodeControl, Simulated, Simulation};
 
 use crate::Result;
+use crate::progress::Progress;
+use crate::tools::Tools;
 
 /// What every provider gives its API server, so that one recorder reads them all.
 pub const AUDIT_POLICY: &str = include_str!("audit-policy.yaml");
@@ -62,6 +66,26 @@ pub struct ClusterOptions {
     pub context: Option<String>,
     /// The user's word that an existing cluster may be damaged.
     pub disposable: bool,
+}
+
+impl ClusterOptions {
+    /// Refuses what can be refused without touching a cluster.
+    pub fn check(&self) -> Result<()> {
+        match self.provider {
+            Provider::Existing => existing::choose(self).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Starts the cluster, or connects to it.
+    pub async fn start(&self, tools: &Tools, progress: &Progress) -> Result<Arc<dyn Cluster>> {
+        Ok(match self.provider {
+            Provider::Local => Arc::new(local::start(tools, progress).await?),
+            Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),
+            Provider::K3s => Arc::new(k3s::start(self, tools, progress).await?),
+            Provider::Existing => Arc::new(existing::connect(self)?),
+        })
+    }
 }
 
 /// A running cluster. Dropping it, or the death of the harness, removes what was started.

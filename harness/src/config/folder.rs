@@ -60,11 +60,7 @@ fn transformer(kustomization: &Path) -> Option<&'static str> {
     (TRANSFORMERS.into_iter().find(is_set)).or(reaches_out.then_some("resources"))
 }
 
-fn walk(
-    folder: &Path,
-    seen: &mut BTreeSet<PathBuf>,
-    files: &mut Vec<PathBuf>,
-) -> std::io::Result<()> {
+fn walk(folder: &Path, seen: &mut BTreeSet<PathBuf>, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     // A link may lead back to a folder above it.
     if !seen.insert(folder.canonicalize()?) {
         return Ok(());

@@ -7,9 +7,7 @@ use ring::digest;
 use serde_json::Value;
 
 use super::source::Source;
-use super::{
-    Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file,
-};
+use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file};
 use crate::object::Object;
 use crate::yaml::{self, Dialect, Fault, Node, Position};
 use crate::{Error, Result};
@@ -84,19 +82,13 @@ impl Source<'_> {
                 rollback_crds: lifecycle.rollback_crds == Some(true),
                 uninstall_with_live_owners: lifecycle.uninstall_with_live_owners == Some(true),
             },
-            resilience: Resilience {
-                max_points: resilience.max_points.map(usize::from),
-            },
+            resilience: Resilience { max_points: resilience.max_points.map(usize::from) },
         })
     }
 
     fn retain(&self, written: file::Retain, node: &Node) -> Result<Retain> {
         Ok(Retain {
-            objects: Pattern {
-                kind: self.kind(written.kind, node)?,
-                name: written.name,
-                namespace: written.namespace,
-            },
+            objects: Pattern { kind: self.kind(written.kind, node)?, name: written.name, namespace: written.namespace },
             entry: written.entry,
             reason: self.filled(written.reason, node, "reason")?,
         })
@@ -156,11 +148,8 @@ fn hash(root: &Node, config: &Config) -> String {
     let mut hasher = digest::Context::new(&digest::SHA256);
     hasher.update(root.to_value().to_string().as_bytes());
     for Manifest { object, .. } in installed.chain(sampled) {
-        let text = if object.is("", "Secret") {
-            without_values(object.clone()).to_string()
-        } else {
-            object.to_string()
-        };
+        let text =
+            if object.is("", "Secret") { without_values(object.clone()).to_string() } else { object.to_string() };
         hasher.update(text.as_bytes());
     }
     hex(hasher.finish().as_ref())

@@ -22,15 +22,13 @@ pub fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for file in folder::manifest_files(path)? {
         let mut folders = file.ancestors().take_while(|above| above.starts_with(path));
-        manifests.extend(read_file(&file).map_err(
-            |error| match folders.find_map(kustomization_in) {
-                Some(kustomization) => Error::Input(format!(
-                    "{error}\n{} was skipped; to build it, install with `kustomize:`",
-                    kustomization.display()
-                )),
-                None => error,
-            },
-        )?);
+        manifests.extend(read_file(&file).map_err(|error| match folders.find_map(kustomization_in) {
+            Some(kustomization) => Error::Input(format!(
+                "{error}\n{} was skipped; to build it, install with `kustomize:`",
+                kustomization.display()
+            )),
+            None => error,
+        })?);
     }
     Ok(manifests)
 }
@@ -51,11 +49,7 @@ pub(crate) fn parse_rendered(text: &str, name: &str) -> Result<Vec<Manifest>> {
 }
 
 fn parse(text: &str, file: &str, dialect: Dialect) -> Result<Vec<Manifest>, Fault> {
-    let mut reader = Reader {
-        file,
-        dialect,
-        manifests: Vec::new(),
-    };
+    let mut reader = Reader { file, dialect, manifests: Vec::new() };
     yaml::each_document(text, dialect, |document| reader.add(&document, None))?;
     Ok(reader.manifests)
 }
@@ -134,10 +128,9 @@ fn field<'a>(parent: &'a Node, key: &str) -> Result<&'a Node, Fault> {
         let keys = others().map(|entry| &*entry.key);
         let misspelt = nearest(key, keys.filter(|other| other.len() <= key.len() + 2));
         match others().find(|entry| Some(&*entry.key) == misspelt) {
-            Some(entry) => entry.at.fault(format_args!(
-                "unknown key `{}`; did you mean `{key}`?",
-                entry.key.escape_debug()
-            )),
+            Some(entry) => {
+                entry.at.fault(format_args!("unknown key `{}`; did you mean `{key}`?", entry.key.escape_debug()))
+            }
             None => parent.at.fault(format_args!("the object has no `{key}`")),
         }
     })
@@ -153,11 +146,7 @@ fn text<'a>(parent: &'a Node, key: &str) -> Result<&'a str, Fault> {
 }
 
 fn not_text(node: &Node, key: &str) -> Fault {
-    node.at.fault(format_args!(
-        "`{}` must be text, and reads as {}; put it in quotes",
-        key.escape_debug(),
-        node.sort()
-    ))
+    node.at.fault(format_args!("`{}` must be text, and reads as {}; put it in quotes", key.escape_debug(), node.sort()))
 }
 
 /// The server would refuse these too, but only once a cluster has started, and with no line.
@@ -174,15 +163,8 @@ fn check_strings(metadata: &Node) -> Result<(), Fault> {
 fn strip_server_fields(object: &mut Value) {
     let exported = !object.uid().is_empty() || !object.resource_version().is_empty();
     remove(object, "", &["status"]);
-    let filled = [
-        "uid",
-        "resourceVersion",
-        "creationTimestamp",
-        "generation",
-        "generateName",
-        "managedFields",
-        "selfLink",
-    ];
+    let filled =
+        ["uid", "resourceVersion", "creationTimestamp", "generation", "generateName", "managedFields", "selfLink"];
     remove(object, "/metadata", &filled);
     let last_applied = "kubectl.kubernetes.io/last-applied-configuration";
     remove(object, "/metadata/annotations", &[last_applied]);
@@ -191,12 +173,7 @@ fn strip_server_fields(object: &mut Value) {
     }
     // These tell of the object's life in another cluster. An owner that is not here would even
     // make the garbage collector take it.
-    let history = [
-        "finalizers",
-        "ownerReferences",
-        "deletionTimestamp",
-        "deletionGracePeriodSeconds",
-    ];
+    let history = ["finalizers", "ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"];
     remove(object, "/metadata", &history);
     if object.is("", "Service") && object.text("/spec/clusterIP") != "None" {
         remove(object, "/spec", &["clusterIP", "clusterIPs"]);

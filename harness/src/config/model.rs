@@ -56,10 +56,7 @@ pub enum InstallStep {
     Manifests(Vec<Manifest>),
     Kustomize(PathBuf),
     Helm(HelmChart),
-    Command {
-        install: Vec<String>,
-        uninstall: Option<Vec<String>>,
-    },
+    Command { install: Vec<String>, uninstall: Option<Vec<String>> },
 }
 
 /// A Helm release.
@@ -199,16 +196,11 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn matches(&self, object: &ObjectRef) -> bool {
-        let glob = |glob: &Option<String>, text: &str| {
-            glob.as_ref()
-                .is_none_or(|glob| WildMatch::new(glob).matches(text))
-        };
+        let glob =
+            |glob: &Option<String>, text: &str| glob.as_ref().is_none_or(|glob| WildMatch::new(glob).matches(text));
         self.kind == object.kind
             && glob(&self.name, &object.name)
-            && glob(
-                &self.namespace,
-                object.namespace.as_deref().unwrap_or_default(),
-            )
+            && glob(&self.namespace, object.namespace.as_deref().unwrap_or_default())
     }
 }
 

@@ -22,12 +22,7 @@ impl Source<'_> {
         self.release(written, node, "")
     }
 
-    pub(super) fn previous(
-        &self,
-        written: file::Release,
-        node: &Node,
-        name: &str,
-    ) -> Result<Release> {
+    pub(super) fn previous(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
         if written.install.is_empty() {
             return Err(self.fault(node, "a previous release needs `install`"));
         }
@@ -58,12 +53,7 @@ impl Source<'_> {
         })
     }
 
-    pub(super) fn steps(
-        &self,
-        written: Vec<file::Step>,
-        parent: &Node,
-        key: &str,
-    ) -> Result<Vec<InstallStep>> {
+    pub(super) fn steps(&self, written: Vec<file::Step>, parent: &Node, key: &str) -> Result<Vec<InstallStep>> {
         let steps = self.each(written, parent, key, Self::step)?;
         let mut releases = std::collections::BTreeSet::new();
         for (index, step) in steps.iter().enumerate() {
@@ -81,15 +71,8 @@ impl Source<'_> {
     }
 
     fn step(&self, written: file::Step, node: &Node) -> Result<InstallStep> {
-        match (
-            written.manifests,
-            written.kustomize,
-            written.helm,
-            written.command,
-        ) {
-            (Some(paths), None, None, None) if paths.0.is_empty() => {
-                Err(self.fault(node, "`manifests` is empty"))
-            }
+        match (written.manifests, written.kustomize, written.helm, written.command) {
+            (Some(paths), None, None, None) if paths.0.is_empty() => Err(self.fault(node, "`manifests` is empty")),
             (Some(paths), None, None, None) => {
                 let manifests = self.all_manifests(paths.0, node, "manifests")?;
                 Ok(InstallStep::Manifests(manifests))
@@ -98,9 +81,7 @@ impl Source<'_> {
                 let folder = self.kustomize(&path, node.key("kustomize"))?;
                 Ok(InstallStep::Kustomize(folder))
             }
-            (None, None, Some(helm), None) => {
-                self.helm(helm, node.key("helm")).map(InstallStep::Helm)
-            }
+            (None, None, Some(helm), None) => self.helm(helm, node.key("helm")).map(InstallStep::Helm),
             (None, None, None, Some(commands)) => Ok(InstallStep::Command {
                 install: commands.install.0,
                 uninstall: commands.uninstall.map(|command| command.0),
@@ -119,10 +100,8 @@ impl Source<'_> {
         }
         let folder = folder_of(self.absolute(written, node)?);
         if kustomization_in(&folder).is_none() {
-            let cause = format!(
-                "{} has no kustomization.yaml; for plain files use `manifests:`",
-                self.join(written).display()
-            );
+            let cause =
+                format!("{} has no kustomization.yaml; for plain files use `manifests:`", self.join(written).display());
             return Err(self.fault(node, cause));
         }
         Ok(folder)
@@ -150,9 +129,7 @@ impl Source<'_> {
             version: written.version,
             release,
             namespace,
-            values: self.each(written.values.0, node, "values", |_, path, node| {
-                self.absolute(&path, node)
-            })?,
+            values: self.each(written.values.0, node, "values", |_, path, node| self.absolute(&path, node))?,
             set: (written.set.into_keys())
                 .map(|key| (set.get(&key).map_or(Value::Null, helm_value), key))
                 .map(|(value, key)| (key, value))
@@ -263,9 +240,7 @@ fn chart_name(chart: &str) -> String {
 /// As with `helm --set`, `1.10` and `007` stay text: as numbers they would be other image tags.
 fn helm_value(node: &Node) -> Value {
     match &node.content {
-        Content::Scalar(text, Some(Value::Number(number))) if *number.to_string() != **text => {
-            (**text).into()
-        }
+        Content::Scalar(text, Some(Value::Number(number))) if *number.to_string() != **text => (**text).into(),
         _ => node.to_value(),
     }
 }

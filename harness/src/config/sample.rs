@@ -21,12 +21,7 @@ impl Source<'_> {
     }
 
     /// Checks the names that the user gave, and numbers the default ones that collide.
-    fn make_unique<'a>(
-        &self,
-        names: impl Iterator<Item = &'a mut String>,
-        list: &Node,
-        what: &str,
-    ) -> Result<()> {
+    fn make_unique<'a>(&self, names: impl Iterator<Item = &'a mut String>, list: &Node, what: &str) -> Result<()> {
         let mut taken = BTreeSet::new();
         let mut defaults = Vec::new();
         for (index, name) in names.enumerate() {
@@ -35,10 +30,7 @@ impl Source<'_> {
                 Some(node) if !is_label(name) => {
                     return Err(self.fault(
                         node,
-                        format_args!(
-                            "a {what}'s name is made of `a-z`, `0-9` and `-`, such as `{}`",
-                            slug(name, what)
-                        ),
+                        format_args!("a {what}'s name is made of `a-z`, `0-9` and `-`, such as `{}`", slug(name, what)),
                     ));
                 }
                 Some(node) if !taken.insert(name.clone()) => {
@@ -70,9 +62,7 @@ impl Source<'_> {
         let stem = Path::new(&written.owner).file_stem().unwrap_or_default();
         let default_name = slug(&stem.to_string_lossy(), "sample");
         let owner = self.only_object(written.owner, node, "owner")?;
-        let sibling = (written.sibling)
-            .map(|path| self.only_object(path, node, "sibling"))
-            .transpose()?;
+        let sibling = (written.sibling).map(|path| self.only_object(path, node, "sibling")).transpose()?;
         let is_owner = |other: &Manifest| {
             let other = other.object.reference();
             other.same_place(&owner.object.reference())
@@ -146,11 +136,7 @@ impl Source<'_> {
     }
 
     fn produced(&self, written: file::Produced, node: &Node) -> Result<Pattern> {
-        Ok(Pattern {
-            kind: self.kind(written.kind, node)?,
-            name: written.name,
-            namespace: written.namespace,
-        })
+        Ok(Pattern { kind: self.kind(written.kind, node)?, name: written.name, namespace: written.namespace })
     }
 
     fn readiness(&self, written: Option<Ready>, node: &Node) -> Result<Readiness> {
@@ -161,11 +147,7 @@ impl Source<'_> {
         };
         match (when.condition, when.field) {
             (Some(condition), None) if when.equals.is_none() => {
-                let condition = file::Condition {
-                    condition,
-                    status: when.status,
-                    reason: when.reason,
-                };
+                let condition = file::Condition { condition, status: when.status, reason: when.reason };
                 self.condition(condition, node).map(Readiness::Condition)
             }
             (None, Some(field)) if when.status.is_none() && when.reason.is_none() => {

@@ -82,9 +82,7 @@ impl<'de> Visitor<'de> for CommandLineVisitor {
         let is_operator = |word: &String| ["&&", "||", "|", ";", ">", "<"].contains(&&**word);
         let assigns = words.first().is_some_and(|first| first.contains('='));
         if assigns || words.iter().any(is_operator) {
-            return Err(E::custom(
-                "no shell runs this command; for one, write [sh, -c, \"...\"]",
-            ));
+            return Err(E::custom("no shell runs this command; for one, write [sh, -c, \"...\"]"));
         }
         Self::checked(words)
     }

@@ -93,9 +93,7 @@ impl Source<'_> {
         let path = self.existing(&path, node)?;
         let manifests = read_manifests(&path).map_err(|error| match error {
             // A fault of the whole file or folder has no line of its own.
-            Error::Input(cause) if cause.starts_with(&format!("{}: ", path.display())) => {
-                self.fault(node, cause)
-            }
+            Error::Input(cause) if cause.starts_with(&format!("{}: ", path.display())) => self.fault(node, cause),
             other => other,
         })?;
         if manifests.is_empty() {
@@ -105,12 +103,7 @@ impl Source<'_> {
     }
 
     /// The objects of all the paths under `key`.
-    pub fn all_manifests(
-        &self,
-        paths: Vec<String>,
-        parent: &Node,
-        key: &str,
-    ) -> Result<Vec<Manifest>> {
+    pub fn all_manifests(&self, paths: Vec<String>, parent: &Node, key: &str) -> Result<Vec<Manifest>> {
         let lists = self.each(paths, parent, key, Self::manifests)?;
         Ok(lists.into_iter().flatten().collect())
     }
@@ -128,9 +121,7 @@ fn missing_hint(written: &str, joined: &Path) -> String {
     }
     let folder = Path::new(".").join(joined.parent().unwrap_or(joined));
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let names: Vec<_> = entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect();
+    let names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     let name = joined.file_name().unwrap_or_default().to_string_lossy();
     match nearest(&name, names.iter().map(String::as_str)) {
         Some(meant) => format!("; did you mean `{meant}`?"),
@@ -142,10 +133,7 @@ fn missing_hint(written: &str, joined: &Path) -> String {
 pub(super) fn slug(text: &str, fallback: &str) -> String {
     let text = text.to_ascii_lowercase();
     let words = text.split(|c: char| !c.is_ascii_alphanumeric());
-    let mut slug = words
-        .filter(|w| !w.is_empty())
-        .collect::<Vec<_>>()
-        .join("-");
+    let mut slug = words.filter(|w| !w.is_empty()).collect::<Vec<_>>().join("-");
     slug.truncate(50);
     match slug.trim_end_matches('-') {
         "" => fallback.to_owned(),
@@ -156,8 +144,5 @@ pub(super) fn slug(text: &str, fallback: &str) -> String {
 /// Whether `text` could name a namespace.
 pub(super) fn is_label(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&text.len())
-        && text.chars().all(allowed)
-        && !text.starts_with('-')
-        && !text.ends_with('-')
+    (1..=63).contains(&text.len()) && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
 }

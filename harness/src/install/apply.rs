@@ -44,9 +44,7 @@ pub(super) fn phases<'a>(manifests: &[&'a Manifest]) -> BTreeMap<Phase, Vec<&'a 
         own_groups.extend(groups.filter_map(Value::as_str));
     }
     let phase = |object: &Value| match (object.group(), object.kind()) {
-        (group, _) if !step::is_built_in(group) && own_groups.contains(group) => {
-            Phase::OwnResources
-        }
+        (group, _) if !step::is_built_in(group) && own_groups.contains(group) => Phase::OwnResources,
         (group, _) if !step::is_built_in(group) => Phase::ForeignResources,
         (_, "CustomResourceDefinition") => Phase::Definitions,
         (_, "Namespace") => Phase::Namespaces,
@@ -84,8 +82,7 @@ impl Site {
                 let requests: Vec<_> = batch.iter().map(|m| self.apply(m)).collect();
                 try_join_all(requests).await?;
             }
-            self.await_crds(manifests.iter().map(|m| &m.object).collect())
-                .await?;
+            self.await_crds(manifests.iter().map(|m| &m.object).collect()).await?;
         }
         Ok(())
     }
@@ -110,11 +107,8 @@ impl Site {
             let Err(error) = self.write(&object).await else {
                 return Ok(());
             };
-            let message = self.shell.redact(&format!(
-                "{}: cannot apply {}: {error}",
-                manifest.origin,
-                object.reference()
-            ));
+            let message =
+                self.shell.redact(&format!("{}: cannot apply {}: {error}", manifest.origin, object.reference()));
             if is_webhook_down(&error) {
                 self.need_controllers().await?;
                 self.resume_webhook_server().await?;
@@ -128,14 +122,10 @@ impl Site {
     async fn write(&self, object: &Value) -> ApiResult<Value> {
         match self.api.apply(object).await {
             // `kubectl apply` takes a variable or a port that is listed twice; the server's does not.
-            Err(error) if error.message.contains("duplicate entries for key") => {
-                match self.api.create(object).await {
-                    Err(error) if error.code == Some(409) => {
-                        self.api.merge(&object.reference(), "", object).await
-                    }
-                    created => created,
-                }
-            }
+            Err(error) if error.message.contains("duplicate entries for key") => match self.api.create(object).await {
+                Err(error) if error.code == Some(409) => self.api.merge(&object.reference(), "", object).await,
+                created => created,
+            },
             applied => applied,
         }
     }
@@ -156,13 +146,11 @@ impl Site {
 
 fn classify(error: &ApiError, message: String) -> Error {
     // The server calls an unknown field, or one of the wrong type, an internal error.
-    let malformed = error
-        .message
-        .contains("failed to create typed patch object");
+    let malformed = error.message.contains("failed to create typed patch object");
     match error.code {
-        Some(404) if error.message.contains("does not serve") => Error::Input(format!(
-            "{message}; if another project defines that kind, install it under `prerequisites`"
-        )),
+        Some(404) if error.message.contains("does not serve") => {
+            Error::Input(format!("{message}; if another project defines that kind, install it under `prerequisites`"))
+        }
         Some(400 | 404 | 413 | 422) => Error::Input(message),
         _ if malformed => Error::Input(message),
         _ => Error::Environment(message),

@@ -43,9 +43,7 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
     let mut resolved = Vec::new();
     for (index, controller) in listed.iter().enumerate() {
         let fault = |cause: String| Error::Input(format!("{}: {cause}", controller.origin));
-        if let (true, None, Some(workload)) =
-            (setting.local(), &controller.run, &controller.workload)
-        {
+        if let (true, None, Some(workload)) = (setting.local(), &controller.run, &controller.workload) {
             return Err(fault(needs_run(&workload.to_string())));
         }
         let placed = match &controller.workload {
@@ -66,11 +64,7 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
             env: controller.env.clone(),
             dir: setting.dir.to_owned(),
         });
-        resolved.push(ResolvedController {
-            workload,
-            process,
-            standalone,
-        });
+        resolved.push(ResolvedController { workload, process, standalone });
     }
     Ok(resolved)
 }
@@ -96,14 +90,11 @@ impl Setting<'_> {
                 as_written(first)
             ),
             None if self.local() => needs_run("the operator"),
-            None if self.preinstalled() => {
-                "with no `install`, name the installed workload under `controllers`, \
+            None if self.preinstalled() => "with no `install`, name the installed workload under `controllers`, \
                  as `- deployment: namespace/name`"
-                    .into()
-            }
+                .into(),
             None if self.complete => {
-                "the install has no Deployment or StatefulSet, so there is no controller to test"
-                    .into()
+                "the install has no Deployment or StatefulSet, so there is no controller to test".into()
             }
             _ => {
                 let resolved = workloads.into_iter().map(|workload| ResolvedController {
@@ -117,12 +108,7 @@ impl Setting<'_> {
         Err(Error::Input(format!("{name}: {cause}")))
     }
 
-    fn named(
-        &self,
-        named: &ObjectRef,
-        workloads: &[&Value],
-        unclaimed: &[ObjectRef],
-    ) -> Result<Placement, String> {
+    fn named(&self, named: &ObjectRef, workloads: &[&Value], unclaimed: &[ObjectRef]) -> Result<Placement, String> {
         let installed = workloads.iter().any(|w| w.reference() == *named);
         if installed || !self.complete || self.preinstalled() {
             return Ok((named.clone(), false));
@@ -152,9 +138,7 @@ impl Setting<'_> {
                 };
                 Ok(Some((workload, true)))
             }
-            [] => Err(format!(
-                "this controller has no workload; name one with `deployment:`, since {ONLY_LOCAL}"
-            )),
+            [] => Err(format!("this controller has no workload; name one with `deployment:`, since {ONLY_LOCAL}")),
             [only] if alone => Ok(Some((only.clone(), false))),
             several => Err(format!(
                 "say which workload this `run` stands in for: `{}`",
@@ -186,11 +170,9 @@ fn check_container(controller: &Controller, workload: &Value) -> Result<(), Stri
     let containers = workload.items("/spec/template/spec/containers").iter();
     let names: Vec<_> = containers.map(|c| c.text("/name")).collect();
     match controller.container.as_deref() {
-        Some(wanted) if !names.contains(&wanted) => Err(format!(
-            "{} has no container `{wanted}`; {}",
-            workload.reference(),
-            advice(wanted, &names, "it has")
-        )),
+        Some(wanted) if !names.contains(&wanted) => {
+            Err(format!("{} has no container `{wanted}`; {}", workload.reference(), advice(wanted, &names, "it has")))
+        }
         _ => Ok(()),
     }
 }

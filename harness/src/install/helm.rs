@@ -55,11 +55,7 @@ impl Site {
         self.deploy(ledger, release, helm).await
     }
 
-    pub(super) async fn helm_upgrade(
-        &self,
-        ledger: &mut Ledger,
-        release: &HelmRelease,
-    ) -> Result<()> {
+    pub(super) async fn helm_upgrade(&self, ledger: &mut Ledger, release: &HelmRelease) -> Result<()> {
         let mut helm = self.helm_change("upgrade").await?;
         // Given no values, Helm would reuse those of the other release.
         helm.arg("--reset-values");
@@ -69,16 +65,10 @@ impl Site {
     pub(super) async fn helm_rollback(&self, release: &HelmRelease, revision: u64) -> Result<()> {
         self.before_hooks(release).await?;
         let (id, mut helm) = (release.id(), self.helm_change("rollback").await?);
-        helm.args([
-            &id.name,
-            &revision.to_string(),
-            "--namespace",
-            &id.namespace,
-        ]);
+        helm.args([&id.name, &revision.to_string(), "--namespace", &id.namespace]);
         let step = format!("cannot roll back the Helm release {id}");
         self.shell.change(&mut helm).await.context(step)?;
-        self.await_crds(release.templates().iter().map(|m| &m.object).collect())
-            .await
+        self.await_crds(release.templates().iter().map(|m| &m.object).collect()).await
     }
 
     pub(super) async fn helm_uninstall(&self, id: &ReleaseId, with_hooks: bool) -> Result<()> {
@@ -86,8 +76,7 @@ impl Site {
             return Ok(());
         }
         let mut helm = self.shell.tool(Tool::Helm).await?;
-        helm.args(["uninstall", &id.name, "--namespace", &id.namespace])
-            .args((!with_hooks).then_some("--no-hooks"));
+        helm.args(["uninstall", &id.name, "--namespace", &id.namespace]).args((!with_hooks).then_some("--no-hooks"));
         let step = format!("cannot uninstall the Helm release {id}");
         self.shell.change(&mut helm).await.context(step).map(drop)
     }
@@ -115,17 +104,13 @@ impl Site {
         let namespace = escape(&id.namespace);
         let path = format!("/api/v1/namespaces/{namespace}/secrets?labelSelector={selector}");
         let list = absent_as_none(self.api.get_path(&path).await)?.unwrap_or_default();
-        let record = |item: &Value| serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": item["metadata"]});
+        let record =
+            |item: &Value| serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": item["metadata"]});
         Ok(list.items("/items").iter().map(record).collect())
     }
 
     /// Applies `crds`. Without `replace`, those that exist are left as they are.
-    pub(super) async fn apply_crds(
-        &self,
-        ledger: &Ledger,
-        crds: &[Manifest],
-        replace: bool,
-    ) -> Result<()> {
+    pub(super) async fn apply_crds(&self, ledger: &Ledger, crds: &[Manifest], replace: bool) -> Result<()> {
         let mut wanted = Vec::new();
         for crd in crds {
             if replace || self.api.get(&crd.object.reference()).await?.is_none() {
@@ -153,28 +138,21 @@ impl Site {
         Ok(())
     }
 
-    async fn deploy(
-        &self,
-        ledger: &mut Ledger,
-        release: &HelmRelease,
-        mut helm: Command,
-    ) -> Result<()> {
+    async fn deploy(&self, ledger: &mut Ledger, release: &HelmRelease, mut helm: Command) -> Result<()> {
         self.before_hooks(release).await?;
         chart_arguments(helm.arg("--output=json"), &release.chart);
         let output = self.shell.change(&mut helm).await;
         let output = output.map_err(|error| blame(&release.id(), &error))?;
         // What was pulled from a registry is announced ahead of the JSON.
         let json = output.lines().rfind(|line| line.starts_with('{'));
-        let made: Value = serde_json::from_str(json.unwrap_or_default())
-            .context("cannot read what Helm installed")?;
+        let made: Value = serde_json::from_str(json.unwrap_or_default()).context("cannot read what Helm installed")?;
         if let Some(revision) = made["version"].as_u64() {
             ledger.revisions.insert(revision_key(release), revision);
         }
         let objects = self.objects_of(&made, release).await?;
         self.shell.hide(&objects);
         ledger.review_templates(&objects);
-        self.await_crds(objects.iter().map(|m| &m.object).collect())
-            .await
+        self.await_crds(objects.iter().map(|m| &m.object).collect()).await
     }
 
     /// What Helm really made: with a cluster to look at, a chart may render otherwise.

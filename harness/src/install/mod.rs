@@ -60,12 +60,7 @@ struct Site {
 
 impl Installer {
     /// Connects to the cluster. Nothing is written yet.
-    pub async fn new(
-        cluster: Arc<dyn Cluster>,
-        tools: Tools,
-        config: &Config,
-        progress: Progress,
-    ) -> Result<Self> {
+    pub async fn new(cluster: Arc<dyn Cluster>, tools: Tools, config: &Config, progress: Progress) -> Result<Self> {
         let site = Site {
             api: Api::connect(cluster.kubeconfig(), INSTALLER_AGENT).await?,
             shell: Shell::new(tools, config, Some(cluster.kubeconfig()))?,
@@ -89,19 +84,15 @@ impl Installer {
     /// On a cluster that others use, it refuses before any write if the release is there already.
     pub async fn install(&mut self, prepared: &Prepared) -> Result<Vec<ResolvedController>> {
         let (site, ledger) = (&self.site, &mut self.operator);
-        site.progress
-            .step(format!("installing {}", prepared.title()));
-        site.shell
-            .hide(prepared.steps.iter().flat_map(Step::objects));
-        site.claim(ledger, &prepared.steps, LEAVE_INSTALL_OUT)
-            .await?;
+        site.progress.step(format!("installing {}", prepared.title()));
+        site.shell.hide(prepared.steps.iter().flat_map(Step::objects));
+        site.claim(ledger, &prepared.steps, LEAVE_INSTALL_OUT).await?;
         site.forget_releases(ledger).await?;
         site.await_departures(ledger, &prepared.steps).await?;
         self.can_uninstall = ships_uninstall(&prepared.release);
         let before = site.workloads().await?;
         site.set_processes(&prepared.controllers);
-        site.stand_in_for_cert_manager(ledger, &prepared.steps)
-            .await?;
+        site.stand_in_for_cert_manager(ledger, &prepared.steps).await?;
         for index in 0..prepared.steps.len() {
             site.install_step(ledger, &prepared.steps, index).await?;
         }
@@ -116,8 +107,7 @@ impl Installer {
     /// What an uninstall leaves on purpose, and why, over all releases installed so far.
     pub fn kept_by_design(&self) -> Vec<(ObjectRef, String)> {
         let kept = self.operator.kept.iter();
-        kept.map(|(object, why)| (object.clone(), (*why).to_owned()))
-            .collect()
+        kept.map(|(object, why)| (object.clone(), (*why).to_owned())).collect()
     }
 
     /// The Jobs and Pods that are Helm hooks, over all releases installed so far.
@@ -128,25 +118,14 @@ impl Installer {
     /// Those of [`Installer::hook_jobs`] that run on an uninstall.
     pub fn delete_hook_jobs(&self) -> Vec<ObjectRef> {
         let hooks = self.operator.hook_jobs.iter();
-        hooks
-            .filter(|(_, on_delete)| **on_delete)
-            .map(|(job, _)| job.clone())
-            .collect()
+        hooks.filter(|(_, on_delete)| **on_delete).map(|(job, _)| job.clone()).collect()
     }
 }
 
 const LEAVE_INSTALL_OUT: &str = "leave `install` out to test the installed operator";
 
 fn ships_uninstall(release: &Release) -> bool {
-    let one_way = |step| {
-        matches!(
-            step,
-            &InstallStep::Command {
-                uninstall: None,
-                ..
-            }
-        )
-    };
+    let one_way = |step| matches!(step, &InstallStep::Command { uninstall: None, .. });
     !release.install.is_empty() && !release.install.iter().any(one_way)
 }
 
@@ -167,10 +146,7 @@ impl Site {
         let before: BTreeSet<_> = crds().await?.iter().map(|c| c.uid().to_owned()).collect();
         self.shell.command(command).await?;
         let after = crds().await?;
-        let new = after
-            .iter()
-            .filter(|crd| !before.contains(crd.uid()))
-            .collect();
+        let new = after.iter().filter(|crd| !before.contains(crd.uid())).collect();
         self.await_crds(new).await
     }
 
@@ -182,9 +158,7 @@ impl Site {
             self.cluster.wake_collector().await?;
             let mut patience = self.patience();
             while self.api.get_path(account).await.is_err() {
-                patience
-                    .bear("the controller manager has not started")
-                    .await?;
+                patience.bear("the controller manager has not started").await?;
             }
         }
         Ok(())
@@ -193,15 +167,11 @@ impl Site {
     /// Sorts what `steps` would write into ours and other people's.
     async fn claim(&self, ledger: &mut Ledger, steps: &[Step], remedy: &str) -> Result<()> {
         let taken = |what: String| {
-            Err(Error::Input(format!(
-                "{what} is in the cluster already, and this run did not make it; {remedy}"
-            )))
+            Err(Error::Input(format!("{what} is in the cluster already, and this run did not make it; {remedy}")))
         };
         let guarded = !self.cluster.is_exclusive();
         for release in steps.iter().filter_map(Step::helm).filter(|_| guarded) {
-            if !ledger.releases.contains(&release.id())
-                && !self.release_records(&release.id()).await?.is_empty()
-            {
+            if !ledger.releases.contains(&release.id()) && !self.release_records(&release.id()).await?.is_empty() {
                 return taken(format!("the Helm release {}", release.id()));
             }
         }

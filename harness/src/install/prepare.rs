@@ -46,43 +46,22 @@ impl Prepared {
 /// Renders `release` and finds its controllers. It touches no cluster.
 ///
 /// A broken chart, a controller that cannot be run and a misspelt kind are [`Error::Input`].
-pub async fn prepare(
-    release: &Release,
-    config: &Config,
-    tools: &Tools,
-    provider: Provider,
-) -> Result<Prepared> {
+pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider: Provider) -> Result<Prepared> {
     let shell = Shell::new(tools.clone(), config, None)?;
     // These two come with kinds that only they know of.
-    let mut renderer = Renderer::new(
-        &shell,
-        matches!(provider, Provider::Existing | Provider::K3s),
-    );
+    let mut renderer = Renderer::new(&shell, matches!(provider, Provider::Existing | Provider::K3s));
     let prerequisites = renderer.steps(&config.prerequisites).await?;
     let steps = renderer.steps(&release.install).await?;
-    let objects: Vec<_> = (steps.iter().flat_map(Step::objects))
-        .map(|manifest| manifest.object.clone())
-        .collect();
+    let objects: Vec<_> = (steps.iter().flat_map(Step::objects)).map(|manifest| manifest.object.clone()).collect();
     let opaque = steps.iter().any(Step::is_opaque);
-    let setting = Setting {
-        release,
-        provider,
-        dir: &config.dir,
-        complete: !opaque,
-    };
+    let setting = Setting { release, provider, dir: &config.dir, complete: !opaque };
     let workloads = (objects.iter()).filter(|o| step::is_workload(o) && !step::is_hook(o));
     let controllers = controllers::resolve(&setting, &workloads.collect::<Vec<_>>())?;
     let unseen_crds = provider == Provider::Existing || prerequisites.iter().any(Step::is_opaque);
     if !opaque {
         check_samples(release, config, &renderer.crds, unseen_crds)?;
     }
-    Ok(Prepared {
-        release: release.clone(),
-        objects,
-        controllers,
-        steps,
-        provider,
-    })
+    Ok(Prepared { release: release.clone(), objects, controllers, steps, provider })
 }
 
 fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: bool) -> Result<()> {
@@ -141,11 +120,7 @@ pub(super) struct Renderer<'a> {
 
 impl<'a> Renderer<'a> {
     pub fn new(shell: &'a Shell, unseen_kinds: bool) -> Self {
-        Self {
-            shell,
-            crds: Vec::new(),
-            unseen_kinds,
-        }
+        Self { shell, crds: Vec::new(), unseen_kinds }
     }
 
     pub async fn steps(&mut self, written: &[InstallStep]) -> Result<Vec<Step>> {
@@ -155,10 +130,9 @@ impl<'a> Renderer<'a> {
                 InstallStep::Manifests(manifests) => Step::Objects(manifests.clone()),
                 InstallStep::Kustomize(folder) => Step::Objects(self.kustomize(folder).await?),
                 InstallStep::Helm(chart) => Step::Helm(Box::new(self.helm(chart).await?)),
-                InstallStep::Command { install, uninstall } => Step::Command {
-                    install: install.clone(),
-                    uninstall: uninstall.clone(),
-                },
+                InstallStep::Command { install, uninstall } => {
+                    Step::Command { install: install.clone(), uninstall: uninstall.clone() }
+                }
             };
             self.shell.hide(step.objects());
             self.unseen_kinds |= step.is_opaque();
@@ -168,10 +142,7 @@ impl<'a> Renderer<'a> {
                 Step::Objects(objects) => self.fill_namespaces(objects, "default"),
                 Step::Helm(release) => {
                     let objects = release.templates.iter_mut().flatten();
-                    self.fill_namespaces(
-                        objects.chain(&mut release.crds),
-                        &release.chart.namespace,
-                    );
+                    self.fill_namespaces(objects.chain(&mut release.crds), &release.chart.namespace);
                 }
                 Step::Command { .. } => {}
             }
@@ -216,11 +187,7 @@ impl<'a> Renderer<'a> {
             }
         }
         super::helm::chart_arguments(&mut helm, chart);
-        let mut release = HelmRelease {
-            chart: chart.clone(),
-            crds: Vec::new(),
-            templates: None,
-        };
+        let mut release = HelmRelease { chart: chart.clone(), crds: Vec::new(), templates: None };
         match self.shell.render(&mut helm).await {
             Ok(_) => read_output(folder.path(), &mut release)?,
             Err(error) if self.may_need_cluster(chart, &error.to_string()) => {
@@ -239,14 +206,10 @@ impl<'a> Renderer<'a> {
         let asks = |file: &PathBuf| {
             let text = std::fs::read_to_string(file).unwrap_or_default();
             let mut actions = text.split("{{").skip(1).flat_map(|a| a.split("}}").next());
-            actions.any(|action| {
-                action.contains("lookup ") || (self.unseen_kinds && action.contains("APIVersions"))
-            })
+            actions.any(|action| action.contains("lookup ") || (self.unseen_kinds && action.contains("APIVersions")))
         };
         match files_below(Path::new(&chart.chart)) {
-            Ok(files) if !files.iter().any(|f| f.extension() == Some("tgz".as_ref())) => {
-                files.iter().any(asks)
-            }
+            Ok(files) if !files.iter().any(|f| f.extension() == Some("tgz".as_ref())) => files.iter().any(asks),
             // What is packed or remote cannot be searched.
             _ => true,
         }
@@ -299,15 +262,6 @@ fn files_below(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 /// A failure to render is the input's, unless the network or the machine caused it.
 fn blame(what: &str, error: &Error) -> Error {
     let message = format!("cannot render {what}: {error}");
-    let outside = [
-        "dial tcp",
-        "did not finish within",
-        "cannot start",
-        "no space left",
-    ];
-    if outside.iter().any(|sign| message.contains(sign)) {
-        Error::Environment(message)
-    } else {
-        Error::Input(message)
-    }
+    let outside = ["dial tcp", "did not finish within", "cannot start", "no space left"];
+    if outside.iter().any(|sign| message.contains(sign)) { Error::Environment(message) } else { Error::Input(message) }
 }

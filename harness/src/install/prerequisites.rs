@@ -100,8 +100,7 @@ impl Site {
             // Nothing runs behind a prerequisite's Service on the local cluster.
             _ if self.cluster.node().is_some() => return None,
             "APIService" => {
-                let available =
-                    (live.condition("Available")).is_some_and(|c| c["status"] == "True");
+                let available = (live.condition("Available")).is_some_and(|c| c["status"] == "True");
                 return (!available).then(|| "is not available".into());
             }
             _ => return self.webhook_obstacle(live).await,
@@ -123,10 +122,7 @@ impl Site {
             let path = format!(
                 "/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices?labelSelector={}",
                 escape(service.text("/namespace")),
-                escape(&format!(
-                    "kubernetes.io/service-name={}",
-                    service.text("/name")
-                ))
+                escape(&format!("kubernetes.io/service-name={}", service.text("/name")))
             );
             let slices = self.api.get_path(&path).await.unwrap_or_default();
             let mut endpoints = (slices.items("/items").iter()).flat_map(|s| s.items("/endpoints"));

@@ -84,10 +84,7 @@ impl Site {
                 self.before_hooks(release).await?;
                 self.helm_uninstall(&release.id(), true).await
             }
-            Step::Command {
-                uninstall: Some(command),
-                ..
-            } => {
+            Step::Command { uninstall: Some(command), .. } => {
                 let outcome = self.shell.command(command).await;
                 outcome.context("the uninstall command failed")
             }
@@ -116,9 +113,7 @@ impl Site {
         match self.api.delete(object, Propagation::Background).await {
             // An older server's answer for a namespace that is being emptied already.
             Err(error) if error.code == Some(409) && object.kind == "Namespace" => Ok(()),
-            deleted => deleted
-                .map(drop)
-                .context(format_args!("cannot delete {object}")),
+            deleted => deleted.map(drop).context(format_args!("cannot delete {object}")),
         }
     }
 }

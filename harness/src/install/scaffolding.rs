@@ -16,19 +16,12 @@ const CERT_MANAGER: &str = "cert-manager.io";
 fn scaffold(mut object: Value) -> Manifest {
     // A local cluster has one run, so the label's value need not tell runs apart.
     object["metadata"]["labels"][RUN_LABEL] = "local".into();
-    Manifest {
-        origin: "orphanproof".into(),
-        object,
-    }
+    Manifest { origin: "orphanproof".into(), object }
 }
 
 impl Site {
     /// The simulated node issues certificates itself, so cert-manager's kinds need only exist.
-    pub(super) async fn stand_in_for_cert_manager(
-        &self,
-        ledger: &mut Ledger,
-        steps: &[Step],
-    ) -> Result<()> {
+    pub(super) async fn stand_in_for_cert_manager(&self, ledger: &mut Ledger, steps: &[Step]) -> Result<()> {
         let objects = || steps.iter().flat_map(Step::objects).map(|m| &m.object);
         let brings_it = objects().any(|o| o.is_crd() && o.text("/spec/group") == CERT_MANAGER);
         if self.cluster.node().is_none() || brings_it {
@@ -50,11 +43,7 @@ impl Site {
     }
 
     /// Gives a controller that has no workload one of ours.
-    pub(super) async fn host(
-        &self,
-        ledger: &mut Ledger,
-        controller: &ResolvedController,
-    ) -> Result<()> {
+    pub(super) async fn host(&self, ledger: &mut Ledger, controller: &ResolvedController) -> Result<()> {
         let workload = &controller.workload;
         let namespace = workload.namespace.as_deref().unwrap_or("default");
         let account = format!("orphanproof-{}", workload.name);

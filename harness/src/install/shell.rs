@@ -63,10 +63,7 @@ impl Shell {
         // Each of these would send Helm to another cluster, or its records to another place.
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
-            if ["HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE"]
-                .iter()
-                .any(|prefix| text.starts_with(prefix))
-            {
+            if ["HELM_KUBE", "HELM_DRIVER", "HELM_NAMESPACE"].iter().any(|prefix| text.starts_with(prefix)) {
                 command.env_remove(&name);
             }
         }
@@ -97,14 +94,9 @@ impl Shell {
     /// Runs a command of the configuration.
     pub async fn command(&self, words: &[String]) -> Result<()> {
         let (program, arguments) = words.split_first().context("a command is empty")?;
-        let mut command = if program.contains('/') {
-            self.program(&self.dir.join(program))
-        } else {
-            self.program(program.as_ref())
-        };
-        command
-            .args(arguments)
-            .env("PATH", self.search_path().await?);
+        let mut command =
+            if program.contains('/') { self.program(&self.dir.join(program)) } else { self.program(program.as_ref()) };
+        command.args(arguments).env("PATH", self.search_path().await?);
         self.run(&mut command, self.limit).await.map(drop)
     }
 
@@ -113,16 +105,16 @@ impl Shell {
         if fs::create_dir(&bin).is_ok() {
             for tool in [Tool::Kubectl, Tool::Helm] {
                 match self.tools.path(tool).await {
-                    Ok(path) => symlink(path, bin.join(tool.program()))
-                        .context("cannot write to a temporary folder")?,
+                    Ok(path) => {
+                        symlink(path, bin.join(tool.program())).context("cannot write to a temporary folder")?
+                    }
                     // The command may not need it, and says so itself if it does.
                     Err(error) => tracing::warn!("commands get no {}: {error}", tool.program()),
                 }
             }
         }
         let inherited = env::var_os("PATH").unwrap_or_default();
-        env::join_paths([bin].into_iter().chain(env::split_paths(&inherited)))
-            .context("cannot set PATH")
+        env::join_paths([bin].into_iter().chain(env::split_paths(&inherited))).context("cannot set PATH")
     }
 
     async fn run(&self, command: &mut Command, limit: Duration) -> Result<String> {
@@ -156,27 +148,17 @@ impl Shell {
     /// The API server and Helm both quote what they refuse.
     pub fn redact(&self, message: &str) -> String {
         let secrets = self.secrets.lock();
-        (secrets.iter()).fold(message.to_owned(), |text, (_, secret)| {
-            text.replace(secret, "[redacted]")
-        })
+        (secrets.iter()).fold(message.to_owned(), |text, (_, secret)| text.replace(secret, "[redacted]"))
     }
 }
 
 /// Copies the user's repositories and logins into `home`, so that a run can change none of them.
 fn lend_helm_repositories(home: &Path) -> std::io::Result<()> {
-    let variable = |name: &str| {
-        env::var_os(name)
-            .filter(|v| !v.is_empty())
-            .map(PathBuf::from)
-    };
+    let variable = |name: &str| env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
     let own = |role: &str, linux: &str, macos: &str| {
-        let usual = if cfg!(target_os = "macos") {
-            macos
-        } else {
-            linux
-        };
-        let base = variable(&format!("XDG_{role}_HOME"))
-            .unwrap_or_else(|| env::home_dir().unwrap_or_default().join(usual));
+        let usual = if cfg!(target_os = "macos") { macos } else { linux };
+        let base =
+            variable(&format!("XDG_{role}_HOME")).unwrap_or_else(|| env::home_dir().unwrap_or_default().join(usual));
         variable(&format!("HELM_{role}_HOME")).unwrap_or_else(|| base.join("helm"))
     };
     let config = own("CONFIG", ".config", "Library/Preferences");
@@ -185,10 +167,7 @@ fn lend_helm_repositories(home: &Path) -> std::io::Result<()> {
     fs::create_dir_all(home.join("config/registry"))?;
     fs::create_dir_all(home.join("cache/repository"))?;
     let repositories = variable("HELM_REPOSITORY_CONFIG");
-    for (name, given) in [
-        ("repositories.yaml", repositories),
-        ("registry/config.json", None),
-    ] {
+    for (name, given) in [("repositories.yaml", repositories), ("registry/config.json", None)] {
         let from = given.unwrap_or_else(|| config.join(name));
         if from.is_file() {
             fs::copy(from, home.join("config").join(name))?;

@@ -41,10 +41,7 @@ impl fmt::Display for ReleaseId {
 
 impl HelmRelease {
     pub fn id(&self) -> ReleaseId {
-        ReleaseId {
-            namespace: self.chart.namespace.clone(),
-            name: self.chart.release.clone(),
-        }
+        ReleaseId { namespace: self.chart.namespace.clone(), name: self.chart.release.clone() }
     }
 
     pub fn templates(&self) -> &[Manifest] {
@@ -69,9 +66,8 @@ impl Step {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Manifest> {
-        let (crds, templates) = (self.helm()).map_or((&[][..], &[][..]), |release| {
-            (&release.crds, release.templates())
-        });
+        let (crds, templates) =
+            (self.helm()).map_or((&[][..], &[][..]), |release| (&release.crds, release.templates()));
         self.applied().iter().chain(crds).chain(templates)
     }
 
@@ -94,20 +90,12 @@ impl Step {
 }
 
 pub(super) fn namespace(name: &str) -> ObjectRef {
-    ObjectRef {
-        api_version: "v1".into(),
-        kind: "Namespace".into(),
-        namespace: None,
-        name: name.into(),
-    }
+    ObjectRef { api_version: "v1".into(), kind: "Namespace".into(), namespace: None, name: name.into() }
 }
 
 /// An object's name without its version, as a key.
 pub(super) fn place(object: &ObjectRef) -> ObjectRef {
-    ObjectRef {
-        api_version: object.group().into(),
-        ..object.clone()
-    }
+    ObjectRef { api_version: object.group().into(), ..object.clone() }
 }
 
 /// The events on which Helm makes this object; none unless it is a hook.
@@ -125,8 +113,7 @@ pub(super) fn is_workload(object: &Value) -> bool {
 }
 
 pub(super) fn is_webhook_configuration(object: &Value) -> bool {
-    object.group() == "admissionregistration.k8s.io"
-        && object.kind().ends_with("WebhookConfiguration")
+    object.group() == "admissionregistration.k8s.io" && object.kind().ends_with("WebhookConfiguration")
 }
 
 /// Whether the group is one of Kubernetes' own. Some others also end in `k8s.io`.

@@ -43,12 +43,7 @@ impl Installer {
         site.shell.hide(to.steps.iter().flat_map(Step::objects));
         site.claim(ledger, &to.steps, LEAVE_INSTALL_OUT).await?;
         let from = ledger.steps.clone();
-        let change = Change {
-            from: &from,
-            to: &to.steps,
-            direction,
-            with_crds,
-        };
+        let change = Change { from: &from, to: &to.steps, direction, with_crds };
         let before = site.workloads().await?;
         site.set_processes(&to.controllers);
         *site.stopped.lock() = to.controllers.iter().map(|c| c.workload.clone()).collect();
@@ -91,8 +86,7 @@ fn places<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> BTreeSet<ObjectR
 impl Site {
     /// Helm releases are paired by name, and commands by their order.
     async fn remove_dropped_steps(&self, ledger: &mut Ledger, change: &Change<'_>) -> Result<()> {
-        let mut surplus =
-            (commands(change.from).count()).saturating_sub(commands(change.to).count());
+        let mut surplus = (commands(change.from).count()).saturating_sub(commands(change.to).count());
         for step in change.from.iter().rev() {
             match step {
                 Step::Helm(release) if !has_release(change.to, release) => {
@@ -107,12 +101,7 @@ impl Site {
         Ok(())
     }
 
-    async fn switch_step(
-        &self,
-        ledger: &mut Ledger,
-        change: &Change<'_>,
-        index: usize,
-    ) -> Result<()> {
+    async fn switch_step(&self, ledger: &mut Ledger, change: &Change<'_>, index: usize) -> Result<()> {
         let step = &change.to[index];
         ledger.note(step);
         match step {
@@ -133,12 +122,7 @@ impl Site {
         }
     }
 
-    async fn reapply(
-        &self,
-        ledger: &Ledger,
-        change: &Change<'_>,
-        objects: &[Manifest],
-    ) -> Result<()> {
+    async fn reapply(&self, ledger: &Ledger, change: &Change<'_>, objects: &[Manifest]) -> Result<()> {
         let mut wanted = Vec::new();
         for manifest in objects {
             let object = &manifest.object;

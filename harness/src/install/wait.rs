@@ -41,17 +41,12 @@ impl Patience {
 
 /// Whether the request failed because a webhook could not be reached, rather than said no.
 pub(super) fn is_webhook_down(error: &ApiError) -> bool {
-    error.message.contains("failed calling webhook")
-        || error.message.contains("conversion webhook for")
+    error.message.contains("failed calling webhook") || error.message.contains("conversion webhook for")
 }
 
 impl Site {
     pub(super) fn patience(&self) -> Patience {
-        Patience {
-            limit: self.shell.limit,
-            start: Instant::now(),
-            pause: FIRST_PAUSE,
-        }
+        Patience { limit: self.shell.limit, start: Instant::now(), pause: FIRST_PAUSE }
     }
 
     /// Waits until the CRDs among `objects` are established and in discovery.
@@ -115,18 +110,13 @@ impl Site {
 
     /// Waits until the webhooks that would see the creation of `object` give any answer.
     pub(super) async fn await_admission(&self, object: &Value) -> Result<()> {
-        let Ok(resource) = (self.api.resource(object.text("/apiVersion"), object.kind())).await
-        else {
+        let Ok(resource) = (self.api.resource(object.text("/apiVersion"), object.kind())).await else {
             return Ok(());
         };
         let path = resource.path(object.namespace().or(Some("default"))) + "?dryRun=All";
         let mut patience = self.patience();
         loop {
-            match (self
-                .api
-                .send(Method::POST, &path, "application/json", object))
-            .await
-            {
+            match (self.api.send(Method::POST, &path, "application/json", object)).await {
                 Err(error) if is_webhook_down(&error) => {
                     self.need_controllers().await?;
                     patience.bear(error.message).await?;

@@ -49,9 +49,8 @@ impl Installer {
                 continue;
             };
             // A Pod keeps the process that it began with, and only a new template brings new Pods.
-            let kept_pods = find(before, &controller.workload).is_some_and(|old| {
-                old["spec"]["replicas"] != 0 && old["spec"]["template"] == live["spec"]["template"]
-            });
+            let kept_pods = find(before, &controller.workload)
+                .is_some_and(|old| old["spec"]["replicas"] != 0 && old["spec"]["template"] == live["spec"]["template"]);
             let found_late = !prepared.controllers.contains(controller);
             let changed = !former.contains(controller);
             if found_late || (kept_pods && changed) {
@@ -84,8 +83,8 @@ impl Installer {
             return Ok(controllers);
         };
         let others: Vec<_> = after.iter().map(|w| w.reference().to_string()).collect();
-        let hint = nearest(&workload.to_string(), others.iter().map(|o| &**o))
-            .map(|meant| format!("; did you mean {meant}?"));
+        let hint =
+            nearest(&workload.to_string(), others.iter().map(|o| &**o)).map(|meant| format!("; did you mean {meant}?"));
         let hint = hint.unwrap_or_default();
         Err(Error::Input(format!("the cluster has no {workload}{hint}")))
     }
@@ -93,9 +92,7 @@ impl Installer {
     /// Whether a workload belongs to the install, rather than to a sample or to someone else.
     fn is_installed(&self, workload: &Value, prepared: &Prepared, before: &[Value]) -> bool {
         let reference = workload.reference();
-        if workload.is_terminating()
-            || step::is_hook(workload)
-            || !workload["metadata"]["labels"][RUN_LABEL].is_null()
+        if workload.is_terminating() || step::is_hook(workload) || !workload["metadata"]["labels"][RUN_LABEL].is_null()
         {
             return false;
         }

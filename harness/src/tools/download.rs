@@ -22,23 +22,16 @@ const PROGRESS_STEP: u64 = 256 << 10;
 
 /// The URL of conda-forge, or of the user's mirror of it.
 pub(super) fn channel_url() -> String {
-    let mirror = std::env::var(MIRROR_VARIABLE)
-        .ok()
-        .filter(|url| !url.is_empty());
+    let mirror = std::env::var(MIRROR_VARIABLE).ok().filter(|url| !url.is_empty());
     mirror.unwrap_or_else(|| {
         let config = rattler_conda_types::ChannelConfig::default_with_root_dir(PathBuf::new());
-        format!(
-            "{}/conda-forge",
-            config.channel_alias.as_str().trim_end_matches('/')
-        )
+        format!("{}/conda-forge", config.channel_alias.as_str().trim_end_matches('/'))
     })
 }
 
 /// Where a package's programs are kept.
 pub(super) fn folder(cache: &Path, pin: &Pin) -> PathBuf {
-    cache
-        .join(pin.platform)
-        .join(format!("{}-{}", pin.package, pin.version))
+    cache.join(pin.platform).join(format!("{}-{}", pin.package, pin.version))
 }
 
 /// Returns the folder that holds `programs`, after downloading them unless another run has.
@@ -50,10 +43,7 @@ pub(super) fn install(
     progress: &Progress,
 ) -> Result<PathBuf> {
     let target = folder(cache, pin);
-    let step = format!(
-        "cannot write to the cache {} (ORPHANPROOF_CACHE moves it)",
-        cache.display()
-    );
+    let step = format!("cannot write to the cache {} (ORPHANPROOF_CACHE moves it)", cache.display());
     fs::create_dir_all(cache.join(pin.platform)).context(&step)?;
     let _lock = lock(&target.with_added_extension("lock"), pin, progress).context(&step)?;
     let missing_from = |dir: &Path| programs.iter().find(|name| !is_executable(&dir.join(name)));
@@ -66,22 +56,14 @@ pub(super) fn install(
     fetch(channel, pin, &mut archive, progress)?;
 
     let staging = target.with_added_extension("partial");
-    remove(&staging)
-        .and_then(|()| fs::create_dir(&staging))
-        .context(&step)?;
+    remove(&staging).and_then(|()| fs::create_dir(&staging)).context(&step)?;
     let file_name = pin.file_name();
-    unpack(archive, &file_name, programs, &staging).context(format_args!(
-        "cannot unpack {file_name} into {}",
-        cache.display()
-    ))?;
+    unpack(archive, &file_name, programs, &staging)
+        .context(format_args!("cannot unpack {file_name} into {}", cache.display()))?;
     if let Some(name) = missing_from(&staging) {
-        return Err(Error::Environment(format!(
-            "{file_name} does not hold {name}"
-        )));
+        return Err(Error::Environment(format!("{file_name} does not hold {name}")));
     }
-    remove(&target)
-        .and_then(|()| fs::rename(&staging, &target))
-        .context(&step)?;
+    remove(&target).and_then(|()| fs::rename(&staging, &target)).context(&step)?;
     Ok(target)
 }
 
@@ -107,11 +89,7 @@ fn remove(dir: &Path) -> io::Result<()> {
 
 fn fetch(channel: &str, pin: &Pin, archive: &mut File, progress: &Progress) -> Result<()> {
     let file_name = pin.file_name();
-    let url = format!(
-        "{}/{}/{file_name}",
-        channel.trim_end_matches('/'),
-        pin.platform
-    );
+    let url = format!("{}/{}/{file_name}", channel.trim_end_matches('/'), pin.platform);
     let digest = copy_from(&url, pin, archive, progress).map_err(|cause| {
         // A mirror's URL may hold a password, so it is not shown.
         Error::Environment(format!(
@@ -152,10 +130,7 @@ fn copy_from(url: &str, pin: &Pin, archive: &mut File, progress: &Progress) -> i
         chunk.clear();
     }
     if done < pin.size {
-        return Err(io::Error::other(format!(
-            "it ended after {done} of {} bytes",
-            pin.size
-        )));
+        return Err(io::Error::other(format!("it ended after {done} of {} bytes", pin.size)));
     }
     Ok(hex(hash.finish().as_ref()))
 }
@@ -165,15 +140,8 @@ pub(super) fn hex(bytes: &[u8]) -> String {
 }
 
 fn agent() -> ureq::Agent {
-    // Fails only if the program has chosen a provider already.
-    #[allow(
-        deprecated,
-        reason = "ring needs only a C compiler; downloads are pinned by digest"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .build();
+    crate::pki::install_provider();
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     ureq::Agent::config_builder()
         .tls_config(tls)
         .user_agent(concat!("orphanproof/", env!("CARGO_PKG_VERSION")))
@@ -201,18 +169,12 @@ fn extract(tar: impl Read, programs: &[&str], into: &Path) -> io::Result<()> {
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
-        let position = wanted
-            .iter()
-            .position(|name| path == Path::new("bin").join(name));
+        let position = wanted.iter().position(|name| path == Path::new("bin").join(name));
         let Some(position) = position.filter(|_| entry.header().entry_type().is_file()) else {
             continue;
         };
         let target = into.join(wanted.swap_remove(position));
-        let file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o755)
-            .open(target)?;
+        let file = File::options().write(true).create_new(true).mode(0o755).open(target)?;
         let mut writer = io::BufWriter::with_capacity(1 << 20, file);
         io::copy(&mut entry, &mut writer)?;
         writer.into_inner()?.sync_all()?;

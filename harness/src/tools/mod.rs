@@ -31,15 +31,8 @@ pub enum Tool {
 }
 
 impl Tool {
-    const ALL: [Self; 7] = [
-        Self::Etcd,
-        Self::ApiServer,
-        Self::ControllerManager,
-        Self::Kubectl,
-        Self::Helm,
-        Self::Kustomize,
-        Self::Kind,
-    ];
+    const ALL: [Self; 7] =
+        [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Kubectl, Self::Helm, Self::Kustomize, Self::Kind];
 
     /// The name of the executable.
     pub fn program(self) -> &'static str {
@@ -66,10 +59,7 @@ impl Tool {
     }
 
     fn follows_kubernetes_version(self) -> bool {
-        matches!(
-            self,
-            Self::ApiServer | Self::ControllerManager | Self::Kubectl
-        )
+        matches!(self, Self::ApiServer | Self::ControllerManager | Self::Kubectl)
     }
 }
 
@@ -89,9 +79,7 @@ impl Tools {
         let search_path = std::env::var_os("PATH").unwrap_or_default();
         Ok(Self {
             bin_dir: options.bin_dir.as_deref().map(check_bin_dir).transpose()?,
-            search_path: std::env::split_paths(&search_path)
-                .filter(|dir| dir.is_absolute())
-                .collect(),
+            search_path: std::env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
             cache: cache_dir(),
             kubernetes_version: pick_version(options.kubernetes_version.as_deref())?,
             progress,
@@ -100,9 +88,7 @@ impl Tools {
 
     /// The Kubernetes releases that can be downloaded, oldest first.
     pub fn pinned_versions() -> Vec<&'static str> {
-        let servers = PINS
-            .iter()
-            .filter(|pin| pin.package == Tool::ApiServer.package());
+        let servers = PINS.iter().filter(|pin| pin.package == Tool::ApiServer.package());
         let mut versions: Vec<_> = servers.map(|pin| pin.version).collect();
         versions.sort_by_key(|version| numbers(version));
         versions.dedup();
@@ -135,12 +121,8 @@ impl Tools {
         let tools = self.clone();
         let (sender, receiver) = tokio::sync::oneshot::channel();
         // A runtime that shuts down waits for its blocking tasks, so Ctrl-C would wait for ours.
-        std::thread::spawn(move || {
-            sender.send(tools.find(tool).map_or_else(|| tools.download(tool), Ok))
-        });
-        receiver
-            .await
-            .context(format_args!("cannot get {}", tool.program()))?
+        std::thread::spawn(move || sender.send(tools.find(tool).map_or_else(|| tools.download(tool), Ok)));
+        receiver.await.context(format_args!("cannot get {}", tool.program()))?
     }
 
     fn download(&self, tool: Tool) -> Result<PathBuf> {
@@ -150,22 +132,14 @@ impl Tools {
              put it in a folder and pass --bin-dir",
             platform()
         ))?;
-        let cache = self.cache.as_ref().context(format_args!(
-            "there is no home folder to keep {program} in: set ORPHANPROOF_CACHE"
-        ))?;
-        let programs: Vec<_> = Tool::ALL
-            .into_iter()
-            .filter(|other| other.package() == pin.package)
-            .map(Tool::program)
-            .collect();
-        download::install(
-            &download::channel_url(),
-            pin,
-            &programs,
-            cache,
-            &self.progress,
-        )
-        .map(|folder| folder.join(program))
+        let cache = self
+            .cache
+            .as_ref()
+            .context(format_args!("there is no home folder to keep {program} in: set ORPHANPROOF_CACHE"))?;
+        let programs: Vec<_> =
+            Tool::ALL.into_iter().filter(|other| other.package() == pin.package).map(Tool::program).collect();
+        download::install(&download::channel_url(), pin, &programs, cache, &self.progress)
+            .map(|folder| folder.join(program))
     }
 
     fn pin(&self, tool: Tool) -> Option<&'static Pin<'static>> {
@@ -184,14 +158,9 @@ pub(crate) fn etcd_streams_lists(etcd: &Path) -> bool {
 
 /// The first dotted number that `program --version` prints.
 fn reported_version(program: &Path) -> Option<Vec<u32>> {
-    let output = std::process::Command::new(program)
-        .arg("--version")
-        .output()
-        .ok()?;
+    let output = std::process::Command::new(program).arg("--version").output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
-    text.split_whitespace()
-        .map(numbers)
-        .find(|numbers| numbers.len() >= 2)
+    text.split_whitespace().map(numbers).find(|numbers| numbers.len() >= 2)
 }
 
 fn numbers(version: &str) -> Vec<u32> {
@@ -204,25 +173,17 @@ fn pick_version(wanted: Option<&str>) -> Result<&'static str> {
     let fits = |version: &str| {
         wanted.is_none_or(|wanted| {
             let wanted = wanted.strip_prefix('v').unwrap_or(wanted);
-            version == wanted
-                || version
-                    .rsplit_once('.')
-                    .is_some_and(|(minor, _)| minor == wanted)
+            version == wanted || version.rsplit_once('.').is_some_and(|(minor, _)| minor == wanted)
         })
     };
-    pinned
-        .iter()
-        .rev()
-        .copied()
-        .find(|version| fits(version))
-        .ok_or_else(|| {
-            Error::Input(format!(
-                "--kubernetes-version {:?} is not pinned: choose one of {}, \
+    pinned.iter().rev().copied().find(|version| fits(version)).ok_or_else(|| {
+        Error::Input(format!(
+            "--kubernetes-version {:?} is not pinned: choose one of {}, \
              or bring your own programs with --bin-dir",
-                wanted.unwrap_or_default(),
-                pinned.join(", ")
-            ))
-        })
+            wanted.unwrap_or_default(),
+            pinned.join(", ")
+        ))
+    })
 }
 
 /// The result is absolute, because children start in other folders.
@@ -230,10 +191,7 @@ fn check_bin_dir(dir: &Path) -> Result<PathBuf> {
     let refuse = |cause: String| Error::Input(format!("--bin-dir {}: {cause}", dir.display()));
     std::fs::read_dir(dir).map_err(|cause| refuse(cause.to_string()))?;
     let programs = Tool::ALL.map(Tool::program);
-    let present: Vec<_> = programs
-        .iter()
-        .filter(|name| dir.join(name).exists())
-        .collect();
+    let present: Vec<_> = programs.iter().filter(|name| dir.join(name).exists()).collect();
     if let Some(name) = present.iter().find(|name| !is_executable(&dir.join(name))) {
         return Err(refuse(format!("{name} is not an executable file")));
     }
@@ -244,16 +202,11 @@ fn check_bin_dir(dir: &Path) -> Result<PathBuf> {
 }
 
 fn is_executable(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 fn cache_dir() -> Option<PathBuf> {
-    let variable = |name| {
-        std::env::var_os(name)
-            .filter(|v| !v.is_empty())
-            .map(PathBuf::from)
-    };
+    let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
     let shared = || {
         let xdg = variable("XDG_CACHE_HOME").filter(|dir| dir.is_absolute());
         xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))

@@ -33,8 +33,7 @@ impl Package {
             let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
             let options = zip::write::SimpleFileOptions::default();
             zip.start_file("pkg-demo-1.0-0.tar.zst", options).unwrap();
-            zip.write_all(&zstd::encode_all(&tar[..], 1).unwrap())
-                .unwrap();
+            zip.write_all(&zstd::encode_all(&tar[..], 1).unwrap()).unwrap();
             zip.finish().unwrap().into_inner()
         } else {
             let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
@@ -42,12 +41,7 @@ impl Package {
             encoder.finish().unwrap()
         };
         let sha256 = download::hex(ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref());
-        Self {
-            build,
-            bytes,
-            sha256,
-            cache: TempDir::new().unwrap(),
-        }
+        Self { build, bytes, sha256, cache: TempDir::new().unwrap() }
     }
 
     fn pin(&self) -> Pin<'_> {
@@ -62,13 +56,7 @@ impl Package {
     }
 
     fn install(&self, channel: &str, progress: &Progress) -> Result<PathBuf> {
-        download::install(
-            channel,
-            &self.pin(),
-            &["wanted"],
-            self.cache.path(),
-            progress,
-        )
+        download::install(channel, &self.pin(), &["wanted"], self.cache.path(), progress)
     }
 
     fn folder(&self) -> PathBuf {
@@ -79,10 +67,7 @@ impl Package {
     fn serve_after(&self, body: &[u8], gate: impl FnOnce() + Send + 'static) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
-        let head = format!(
-            "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
-            self.bytes.len()
-        );
+        let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", self.bytes.len());
         let reply = [head.as_bytes(), body].concat();
         let expected = format!("GET /linux-64/{} HTTP/1.1", self.pin().file_name());
         thread::spawn(move || {
@@ -107,9 +92,7 @@ fn only_the_wanted_programs_are_unpacked(#[values("0.conda", "0.tar.bz2")] build
     let last = Arc::new(Mutex::new(None));
     let seen = last.clone();
     let progress = Progress::new(move |update| *seen.lock() = Some(update));
-    let folder = package
-        .install(&package.serve(&package.bytes), &progress)
-        .unwrap();
+    let folder = package.install(&package.serve(&package.bytes), &progress).unwrap();
     assert_eq!(fs::read(folder.join("wanted")).unwrap(), b"bin/wanted");
     assert!(is_executable(&folder.join("wanted")));
     assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
@@ -139,10 +122,7 @@ fn a_damaged_cache_is_repaired(#[case] leftover: &str) {
     fs::create_dir_all(leftover.parent().unwrap()).unwrap();
     fs::write(&leftover, "half").unwrap();
     let folder = package.install(&package.serve(&package.bytes), &Progress::default());
-    assert_eq!(
-        fs::read(folder.unwrap().join("wanted")).unwrap(),
-        b"bin/wanted"
-    );
+    assert_eq!(fs::read(folder.unwrap().join("wanted")).unwrap(), b"bin/wanted");
     assert!(!leftover.exists());
 }
 
@@ -210,13 +190,9 @@ fn programs_are_found_in_order(
     let program_in = |dir: &str| root.path().join(dir).join(tool.program());
     for dir in ["given", "installed"] {
         // A file that this process has open for writing may be busy in another test's fork.
-        let script =
-            r#"mkdir "${1%/*}"; printf '#!/bin/sh\necho Version: %s' "$2" >"$1"; chmod +x "$1""#;
+        let script = r#"mkdir "${1%/*}"; printf '#!/bin/sh\necho Version: %s' "$2" >"$1"; chmod +x "$1""#;
         let mut shell = std::process::Command::new("/bin/sh");
-        shell
-            .args(["-c", script, "sh"])
-            .arg(program_in(dir))
-            .arg(version);
+        shell.args(["-c", script, "sh"]).arg(program_in(dir)).arg(version);
         assert!(shell.status().unwrap().success());
     }
     let tools = Tools {

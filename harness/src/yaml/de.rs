@@ -16,10 +16,7 @@ pub(crate) fn deserialize<T: DeserializeOwned>(node: &Node) -> Result<T, Fault> 
 
 impl de::Error for Fault {
     fn custom<T: Display>(cause: T) -> Self {
-        Self {
-            at: None,
-            cause: cause.to_string(),
-        }
+        Self { at: None, cause: cause.to_string() }
     }
 
     fn invalid_type(found: de::Unexpected, expected: &dyn Expected) -> Self {
@@ -47,14 +44,10 @@ impl de::Error for Fault {
         let advice = advice(key, known, "the keys here are");
         // In `{key:value}` a missing space makes the value a part of the key.
         match key.split_once([':', '=']) {
-            Some((key, _)) => Self::custom(format_args!(
-                "unknown key; write `{}: ` with a colon and a space",
-                key.escape_debug()
-            )),
-            None => Self::custom(format_args!(
-                "unknown key `{}`; {advice}",
-                key.escape_debug()
-            )),
+            Some((key, _)) => {
+                Self::custom(format_args!("unknown key; write `{}: ` with a colon and a space", key.escape_debug()))
+            }
+            None => Self::custom(format_args!("unknown key `{}`; {advice}", key.escape_debug())),
         }
     }
 
@@ -137,27 +130,17 @@ impl<'a> Deserializer<'a> for Reader<'a> {
 
     fn deserialize_u64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
         match &self.node.content {
-            Content::Scalar(text, _) if let Ok(number) = text.parse() => {
-                self.locate(|_| visitor.visit_u64(number))
-            }
+            Content::Scalar(text, _) if let Ok(number) = text.parse() => self.locate(|_| visitor.visit_u64(number)),
             _ => Err(self.mismatch("a whole number from 1 up")),
         }
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.node.is_null() {
-            visitor.visit_none()
-        } else {
-            self.locate(|reader| visitor.visit_some(reader))
-        }
+        if self.node.is_null() { visitor.visit_none() } else { self.locate(|reader| visitor.visit_some(reader)) }
     }
 
     /// A newtype around a list also takes a single item.
-    fn deserialize_newtype_struct<V: Visitor<'a>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &'static str, visitor: V) -> Result<V::Value, Fault> {
         if self.node.is_null() || matches!(self.node.content, Content::List(_)) {
             visitor.visit_newtype_struct(self)
         } else {
@@ -200,9 +183,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         visitor: V,
     ) -> Result<V::Value, Fault> {
         match &self.node.content {
-            Content::Scalar(text, _) => {
-                self.locate(|_| visitor.visit_enum(StrDeserializer::new(text)))
-            }
+            Content::Scalar(text, _) => self.locate(|_| visitor.visit_enum(StrDeserializer::new(text))),
             _ => Err(self.mismatch(&format!("`{}`", choices.join("` or `")))),
         }
     }

@@ -33,10 +33,7 @@ impl Position {
     pub const START: Self = Self { line: 1, column: 1 };
 
     pub fn fault(self, cause: impl fmt::Display) -> Fault {
-        Fault {
-            at: Some(self),
-            cause: cause.to_string(),
-        }
+        Fault { at: Some(self), cause: cause.to_string() }
     }
 }
 
@@ -131,16 +128,13 @@ impl Node {
         match &self.content {
             Content::Scalar(text, meaning) => meaning.clone().unwrap_or_else(|| (**text).into()),
             Content::List(items) => items.iter().map(Self::to_value).collect(),
-            Content::Map(entries) => entries
-                .iter()
-                .map(|entry| (&*entry.key, entry.value.to_value()))
-                .collect(),
+            Content::Map(entries) => entries.iter().map(|entry| (&*entry.key, entry.value.to_value())).collect(),
         }
     }
 }
 
 /// Reads the JSON or YAML that a string holds, if that is one map or one list.
-pub(crate) fn parse_embedded(text: &str) -> Option<Value> {
+pub fn parse_embedded(text: &str) -> Option<Value> {
     let start = text.trim_start();
     let may_be_collection = start.starts_with(['{', '[']) || text.contains([':', '-']);
     if text.len() > MAX_EMBEDDED_BYTES || !may_be_collection {

@@ -53,11 +53,7 @@ pub(crate) fn each_document(
 /// Drops byte order marks, which joining files leaves at the start of any line.
 fn without_marks(text: &str) -> Cow<'_, str> {
     let text = text.trim_start_matches('\u{feff}');
-    if text.contains("\n\u{feff}") {
-        text.replace("\n\u{feff}", "\n").into()
-    } else {
-        text.into()
-    }
+    if text.contains("\n\u{feff}") { text.replace("\n\u{feff}", "\n").into() } else { text.into() }
 }
 
 /// kubectl takes JSON objects one after another, with no `---` between them.
@@ -111,11 +107,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn read(
-        &mut self,
-        text: &str,
-        take: &mut impl FnMut(Node) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+    fn read(&mut self, text: &str, take: &mut impl FnMut(Node) -> Result<(), Fault>) -> Result<(), Fault> {
         let mut options = parser::Options::default();
         options.emit_comments = false;
         options.block_scalar_eof_without_line_feed = true;
@@ -125,12 +117,7 @@ impl Builder {
             let (node, size, anchor) = match event {
                 Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
                     self.check_depth(at, 1)?;
-                    self.open.push(Open {
-                        at,
-                        anchor,
-                        children: Vec::new(),
-                        size: Size::default(),
-                    });
+                    self.open.push(Open { at, anchor, children: Vec::new(), size: Size::default() });
                     continue;
                 }
                 Event::SequenceEnd => self.close(false, at)?,
@@ -139,11 +126,7 @@ impl Builder {
                     let absent = style == ScalarStyle::Plain && span.is_empty();
                     let text = if absent { "" } else { &text };
                     let content = scalar_content(text, style, tag.as_deref(), at)?;
-                    let size = Size {
-                        values: 1,
-                        bytes: text.len(),
-                        depth: 0,
-                    };
+                    let size = Size { values: 1, bytes: text.len(), depth: 0 };
                     (Node { at, content }, size, anchor)
                 }
                 Event::Alias(anchor) => self.alias(anchor, at)?,
@@ -151,9 +134,7 @@ impl Builder {
             };
             self.values += 1;
             if self.values > MAX_VALUES {
-                return Err(at.fault(format!(
-                    "the file has more than the limit of {MAX_VALUES} values"
-                )));
+                return Err(at.fault(format!("the file has more than the limit of {MAX_VALUES} values")));
             }
             if anchor != 0 {
                 self.anchors.insert(anchor, (node.clone(), size));
@@ -171,10 +152,7 @@ impl Builder {
     }
 
     fn position(&self, marker: &Marker) -> Position {
-        Position {
-            line: self.lines_before + marker.line(),
-            column: marker.col() + 1,
-        }
+        Position { line: self.lines_before + marker.line(), column: marker.col() + 1 }
     }
 
     fn syntax_fault(&self, error: &parser::ScanError) -> Fault {
@@ -251,11 +229,7 @@ impl Builder {
                     )));
                 }
             }
-            let entry = Entry {
-                key: name.clone(),
-                at: key.at,
-                value: value.clone(),
-            };
+            let entry = Entry { key: name.clone(), at: key.at, value: value.clone() };
             map.set(entry, true);
         }
         Ok(map.entries)
@@ -263,9 +237,7 @@ impl Builder {
 }
 
 fn too_deep(at: Position) -> Fault {
-    at.fault(format!(
-        "this is nested deeper than the limit of {MAX_DEPTH} levels"
-    ))
+    at.fault(format!("this is nested deeper than the limit of {MAX_DEPTH} levels"))
 }
 
 #[derive(Default)]
@@ -304,21 +276,13 @@ fn merged(value: &Node) -> Result<impl Iterator<Item = &Entry>, Fault> {
     }
 }
 
-fn scalar_content(
-    text: &str,
-    style: ScalarStyle,
-    tag: Option<&Tag>,
-    at: Position,
-) -> Result<Content, Fault> {
+fn scalar_content(text: &str, style: ScalarStyle, tag: Option<&Tag>, at: Position) -> Result<Content, Fault> {
     let typed = match tag {
         Some(tag) if tag.suffix() == "binary" => {
             let bytes = BASE64_STANDARD
                 .decode(text.split_whitespace().collect::<String>())
                 .map_err(|_| at.fault("this `!!binary` value is not base64"))?;
-            return Ok(Content::Scalar(
-                String::from_utf8_lossy(&bytes).into(),
-                None,
-            ));
+            return Ok(Content::Scalar(String::from_utf8_lossy(&bytes).into(), None));
         }
         Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
         None => style == ScalarStyle::Plain,

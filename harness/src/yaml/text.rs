@@ -10,9 +10,7 @@ use super::{Fault, Position};
 pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, Fault>> {
     let mut bytes = Vec::new();
     // The size is not asked for, since a pipe has none.
-    File::open(path)?
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes)?;
+    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     Ok(check_size(bytes.len(), limit).and_then(|()| decode(bytes)))
 }
 
@@ -53,10 +51,7 @@ fn undecodable(before: &str) -> Fault {
 /// The position that follows `text`.
 pub(super) fn after(text: &str) -> Position {
     let last_line = text.rsplit('\n').next().unwrap_or_default();
-    Position {
-        line: text.matches('\n').count() + 1,
-        column: last_line.chars().count() + 1,
-    }
+    Position { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
 }
 
 /// Adds the likely cause, if the line of the fault or the one above it shows a usual mistake.
@@ -64,15 +59,11 @@ pub(super) fn with_hint(mut fault: Fault, text: &str) -> Fault {
     let hint = |line: &str| match line.trim_start_matches(' ') {
         line if line.starts_with("```") => Some("remove the Markdown fence"),
         line if line.starts_with("//") => Some("a comment begins with `#`"),
-        line if line.starts_with("<<<<<<<") || line.starts_with("=======") => {
-            Some("the file has a merge conflict")
-        }
+        line if line.starts_with("<<<<<<<") || line.starts_with("=======") => Some("the file has a merge conflict"),
         line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
             Some("a no-break space stands here in place of a plain one")
         }
-        line if line.contains("{{") => {
-            Some("if this is a template, render it first or install it with `helm:`")
-        }
+        line if line.contains("{{") => Some("if this is a template, render it first or install it with `helm:`"),
         line if line.contains(": *") && fault.cause.starts_with("not valid") => {
             Some("put a value that begins with `*` in quotes, unless it is an alias")
         }

@@ -25,12 +25,7 @@ pub struct Bench {
 impl Bench {
     pub async fn start() -> Self {
         let cluster = local::start(&tools(), &Progress::default()).await.unwrap();
-        Self {
-            api: Api::connect(cluster.kubeconfig(), HARNESS_AGENT)
-                .await
-                .unwrap(),
-            cluster: Arc::new(cluster),
-        }
+        Self { api: Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await.unwrap(), cluster: Arc::new(cluster) }
     }
 
     /// The same cluster, presented as one that other people use.
@@ -46,10 +41,7 @@ impl Bench {
 
     /// The stored form of `object`, in `namespace` if its kind has one; null if it is absent.
     pub async fn live(&self, namespace: &str, object: &Value) -> Value {
-        let reference = ObjectRef {
-            namespace: Some(namespace.into()),
-            ..object.reference()
-        };
+        let reference = ObjectRef { namespace: Some(namespace.into()), ..object.reference() };
         self.api.get(&reference).await.unwrap().unwrap_or_default()
     }
 

@@ -72,9 +72,8 @@ fn the_manuals_examples_mean_what_it_says() {
 #[test]
 fn every_key_is_described_in_the_schema_and_in_the_manual() {
     let schema = schema();
-    let words: BTreeSet<_> = (MANUAL.split('`').skip(1).step_by(2))
-        .flat_map(|code| code.split(|c: char| !c.is_alphanumeric()))
-        .collect();
+    let words: BTreeSet<_> =
+        (MANUAL.split('`').skip(1).step_by(2)).flat_map(|code| code.split(|c: char| !c.is_alphanumeric())).collect();
     let types = schema["definitions"].as_object().unwrap().values();
     let keys: Vec<_> = (types.chain([&schema]))
         .filter(|shape| shape["type"] == "object")
@@ -90,168 +89,64 @@ fn every_key_is_described_in_the_schema_and_in_the_manual() {
 
 /// Line 3 is `operator`, line 6 is `sample`, and line 7 is `rest`.
 fn text(operator: &str, sample: &str, rest: &str) -> String {
-    format!(
-        "operator:\n  name: w\n  {operator}\nsamples:\n  - owner: widget.yaml\n    {sample}\n{rest}"
-    )
+    format!("operator:\n  name: w\n  {operator}\nsamples:\n  - owner: widget.yaml\n    {sample}\n{rest}")
 }
 
 #[rstest]
-#[case(
-    text("", "", "timeout: {}"),
-    "7:1: unknown key `timeout`; did you mean `timeouts`?"
-)]
-#[case(
-    text("install: [{helm: {chrat: x}}]", "", ""),
-    "3:21: unknown key `chrat`; did you mean `chart`?"
-)]
-#[case(
-    text("", "ready: {conditon: A}", ""),
-    "6:13: unknown key `conditon`; did you mean `condition`?"
-)]
-#[case(
-    text("", "never_ready: {}", ""),
-    "6:5: unknown key `never_ready`; did you mean `neverReady`?"
-)]
-#[case(
-    text("", "", "lifecycle: {x: 1}"),
-    "7:13: unknown key `x`; the keys here are `rollbackCrds`, "
-)]
-#[case(
-    text("", "withoutShared: wait", ""),
-    "6:20: unknown choice; did you mean `waits`?"
-)]
-#[case(
-    text("name: v", "", ""),
-    "3:3: duplicate key `name`, first given on line 2"
-)]
+#[case(text("", "", "timeout: {}"), "7:1: unknown key `timeout`; did you mean `timeouts`?")]
+#[case(text("install: [{helm: {chrat: x}}]", "", ""), "3:21: unknown key `chrat`; did you mean `chart`?")]
+#[case(text("", "ready: {conditon: A}", ""), "6:13: unknown key `conditon`; did you mean `condition`?")]
+#[case(text("", "never_ready: {}", ""), "6:5: unknown key `never_ready`; did you mean `neverReady`?")]
+#[case(text("", "", "lifecycle: {x: 1}"), "7:13: unknown key `x`; the keys here are `rollbackCrds`, ")]
+#[case(text("", "withoutShared: wait", ""), "6:20: unknown choice; did you mean `waits`?")]
+#[case(text("name: v", "", ""), "3:3: duplicate key `name`, first given on line 2")]
 #[case(text("install: deploy/", "", ""), "3:12: expected a list")]
 #[case(text("install: [{}]", "", ""), "3:13: a step needs exactly one of")]
-#[case(
-    text("install: [{manifests: widget.yaml, kustomize: .}]", "", ""),
-    "3:13: a step needs exactly one of"
-)]
+#[case(text("install: [{manifests: widget.yaml, kustomize: .}]", "", ""), "3:13: a step needs exactly one of")]
 #[case(
     text("install: [{manifests: [widget.yaml, widget.yml]}]", "", ""),
     "3:39: widget.yml does not exist; did you mean `widget.yaml`?"
 )]
-#[case(
-    text("install: [{manifests: empty.yaml}]", "", ""),
-    "3:25: empty.yaml holds no object"
-)]
-#[case(
-    text("install: [{kustomize: sub}]", "", ""),
-    "3:25: sub has no kustomization.yaml"
-)]
-#[case(
-    text("install: [{helm: {chart: ./sub}}]", "", ""),
-    "3:28: sub has no Chart.yaml"
-)]
-#[case(
-    text("install: [{helm: {chart: a/b, release: -x}}]", "", ""),
-    "3:42: `release` must be"
-)]
+#[case(text("install: [{manifests: empty.yaml}]", "", ""), "3:25: empty.yaml holds no object")]
+#[case(text("install: [{kustomize: sub}]", "", ""), "3:25: sub has no kustomization.yaml")]
+#[case(text("install: [{helm: {chart: ./sub}}]", "", ""), "3:28: sub has no Chart.yaml")]
+#[case(text("install: [{helm: {chart: a/b, release: -x}}]", "", ""), "3:42: `release` must be")]
 #[case(
     text("install: [{helm: {chart: a/b}}, {helm: {chart: c/b}}]", "", ""),
     "3:35: the Helm release default/b is listed twice"
 )]
 #[case(text("controllers: [{run: []}]", "", ""), "3:23: the command is empty")]
 #[case(text("controllers: [{run: ''}]", "", ""), "3:23: the command is empty")]
-#[case(
-    text("controllers: [{deployment: a/b, run: }]", "", ""),
-    "3:35: the command is empty"
-)]
-#[case(
-    text("controllers: [{run: a && b}]", "", ""),
-    "3:23: no shell runs this command"
-)]
-#[case(
-    text("controllers: [{run: a 'b}]", "", ""),
-    "3:23: the command has an open quote"
-)]
-#[case(
-    text("controllers: [{deployment: b}]", "", ""),
-    "3:30: `deployment` must be `namespace/name`"
-)]
-#[case(
-    text("controllers: [{deployment: a/b}, {deployment: a/b}]", "", ""),
-    "3:36: Deployment a/b is listed twice"
-)]
+#[case(text("controllers: [{deployment: a/b, run: }]", "", ""), "3:35: the command is empty")]
+#[case(text("controllers: [{run: a && b}]", "", ""), "3:23: no shell runs this command")]
+#[case(text("controllers: [{run: a 'b}]", "", ""), "3:23: the command has an open quote")]
+#[case(text("controllers: [{deployment: b}]", "", ""), "3:30: `deployment` must be `namespace/name`")]
+#[case(text("controllers: [{deployment: a/b}, {deployment: a/b}]", "", ""), "3:36: Deployment a/b is listed twice")]
 #[case(text("controllers: [{}]", "", ""), "3:17: a controller needs")]
-#[case(
-    text("", "name: a", "  - {owner: widget.yaml, name: a}"),
-    "7:32: two samples are named `a`"
-)]
-#[case(
-    text("", "name: My Widget", ""),
-    "6:11: a sample's name is made of `a-z`, `0-9` and `-`, such as `my-widget`"
-)]
+#[case(text("", "name: a", "  - {owner: widget.yaml, name: a}"), "7:32: two samples are named `a`")]
+#[case(text("", "name: My Widget", ""), "6:11: a sample's name is made of `a-z`, `0-9` and `-`, such as `my-widget`")]
 #[case(
     text("", "", "  - owner: sub/two.yaml"),
     "7:12: `owner` must be one object, and sub/two.yaml holds 2 (Widget a, Widget b)"
 )]
-#[case(
-    text("", "", "  - owner: empty.yaml"),
-    "7:12: empty.yaml holds no object"
-)]
+#[case(text("", "", "  - owner: empty.yaml"), "7:12: empty.yaml holds no object")]
 #[case(text("", "", "  - needs: widget.yaml"), "7:5: `owner` is missing")]
-#[case(
-    text("", "singleton: true", "    sibling: widget.yaml"),
-    "7:14: a singleton cannot have a `sibling`"
-)]
-#[case(
-    text("", "sibling: widget.yaml", ""),
-    "6:14: the sibling is the owner itself"
-)]
-#[case(
-    text("", "needs: widget.yaml", ""),
-    "6:12: `needs` holds the owner itself"
-)]
-#[case(
-    text("", "singleton: maybe", ""),
-    "6:16: expected `true` or `false` in `singleton`, found text"
-)]
+#[case(text("", "singleton: true", "    sibling: widget.yaml"), "7:14: a singleton cannot have a `sibling`")]
+#[case(text("", "sibling: widget.yaml", ""), "6:14: the sibling is the owner itself")]
+#[case(text("", "needs: widget.yaml", ""), "6:12: `needs` holds the owner itself")]
+#[case(text("", "singleton: maybe", ""), "6:16: expected `true` or `false` in `singleton`, found text")]
 #[case(text("", "ready: Ready", ""), "6:12: expected `quiet`, ")]
-#[case(
-    text("", "ready: {condition: A, equals: b}", ""),
-    "6:12: `ready` has either"
-)]
-#[case(
-    text("", "ready: {field: 'a[?(@.b)]'}", ""),
-    "6:20: `field` must be a plain path"
-)]
-#[case(
-    text("", "", "previous: [{version: 1}]"),
-    "7:12: a previous release needs `install`"
-)]
-#[case(
-    text("", "", "timeouts: {cleanup: 30}"),
-    "7:21: `cleanup` must be a duration with its unit"
-)]
-#[case(
-    text("", "", "timeouts: {cleanup: 0s}"),
-    "7:21: `cleanup` must be longer than zero"
-)]
-#[case(
-    text("", "", "timeouts: {cleanup: 1M}"),
-    "7:21: `cleanup` must be 24h at most"
-)]
+#[case(text("", "ready: {condition: A, equals: b}", ""), "6:12: `ready` has either")]
+#[case(text("", "ready: {field: 'a[?(@.b)]'}", ""), "6:20: `field` must be a plain path")]
+#[case(text("", "", "previous: [{version: 1}]"), "7:12: a previous release needs `install`")]
+#[case(text("", "", "timeouts: {cleanup: 30}"), "7:21: `cleanup` must be a duration with its unit")]
+#[case(text("", "", "timeouts: {cleanup: 0s}"), "7:21: `cleanup` must be longer than zero")]
+#[case(text("", "", "timeouts: {cleanup: 1M}"), "7:21: `cleanup` must be 24h at most")]
 #[case(text("", "", "resilience: {maxPoints: 0}"), "7:25: expected ")]
-#[case(
-    text("", "", "retain: [{kind: secrets, reason: r}]"),
-    "7:17: write the kind as a manifest does"
-)]
-#[case(
-    text("", "", "retain: [{kind: Secret, reason: ''}]"),
-    "7:33: `reason` is empty"
-)]
-#[case(
-    text("", "", "waivers: [{rule: a, reason: b, expires: 2027-02-30}]"),
-    "7:41: `expires` must be a real date"
-)]
-#[case(
-    text("", "", "waivers: [{rule: a, reason: b, expires: 01/02/2027}]"),
-    "7:41: `expires` must be a real date"
-)]
+#[case(text("", "", "retain: [{kind: secrets, reason: r}]"), "7:17: write the kind as a manifest does")]
+#[case(text("", "", "retain: [{kind: Secret, reason: ''}]"), "7:33: `reason` is empty")]
+#[case(text("", "", "waivers: [{rule: a, reason: b, expires: 2027-02-30}]"), "7:41: `expires` must be a real date")]
+#[case(text("", "", "waivers: [{rule: a, reason: b, expires: 01/02/2027}]"), "7:41: `expires` must be a real date")]
 #[case(text("", "", "---\na: b"), "8:1: a second document begins here")]
 #[case(text("", "", "retain: a: b"), "7:10: not valid YAML")]
 #[case("operator: {name: w}\nsamples: []".into(), "2:10: `samples` is empty")]
@@ -294,10 +189,7 @@ fn text_stays_as_it_was_written() {
 fn a_field_becomes_a_pointer(#[case] field: &str, #[case] pointer: &str) {
     let ready = format!("ready: {{field: '{field}', equals: 3}}");
     let config = Project::new().load(&text("", &ready, "")).unwrap();
-    let expected = Readiness::Field {
-        pointer: pointer.into(),
-        equals: Some(3.into()),
-    };
+    let expected = Readiness::Field { pointer: pointer.into(), equals: Some(3.into()) };
     assert_eq!(config.samples[0].ready, expected);
 }
 

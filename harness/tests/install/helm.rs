@@ -20,19 +20,10 @@ fn job(name: &str, event: &str) -> Value {
 async fn a_chart_installs_upgrades_rolls_back_and_keeps_what_helm_keeps() {
     let project = Project::new();
     let setting = config_map("setting", "{{ .Values.value | default `unset` }}");
-    let precious = annotated(
-        config_map("precious", ""),
-        "helm.sh/resource-policy",
-        "keep",
-    );
+    let precious = annotated(config_map("precious", ""), "helm.sh/resource-policy", "keep");
     let rolled_back = annotated(config_map("rolled-back", ""), HOOK, "post-rollback");
     let jobs = [job("migrate", "pre-install"), job("sweep", "pre-delete")];
-    let common = [
-        deployment("manager"),
-        setting.clone(),
-        precious.clone(),
-        rolled_back.clone(),
-    ];
+    let common = [deployment("manager"), setting.clone(), precious.clone(), rolled_back.clone()];
     for version in ["old", "new"] {
         project.chart(version, [&common[..], &jobs].concat());
         let widgets = annotated(crd("Widget"), "version", version);
@@ -110,10 +101,7 @@ async fn a_chart_that_reads_the_cluster_survives_a_failed_uninstall() {
     let controllers = installer.install(&release).await.unwrap();
     assert_eq!(controllers[0].workload.name, "manager");
     let refusal = project.refusal(bench.installer(&config).await.install(&release).await);
-    assert!(
-        refusal.starts_with("the Helm release default/widgets is in"),
-        "{refusal}"
-    );
+    assert!(refusal.starts_with("the Helm release default/widgets is in"), "{refusal}");
 
     let failure = installer.uninstall().await.unwrap_err().to_string();
     assert!(failure.contains("Bad Name"), "{failure}");
@@ -123,14 +111,7 @@ async fn a_chart_that_reads_the_cluster_survives_a_failed_uninstall() {
     installer.purge().await.unwrap();
     assert!(bench.is_deleted("default", &looked_up).await);
     assert!(bench.is_deleted("", &crd("Widget")).await);
-    assert!(
-        bench
-            .api
-            .list("v1", "Secret", None)
-            .await
-            .unwrap()
-            .is_empty()
-    );
+    assert!(bench.api.list("v1", "Secret", None).await.unwrap().is_empty());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -153,13 +134,6 @@ async fn objects_move_from_manifests_into_a_chart() {
     assert!(bench.is_deleted("default", &config_map("old", "")).await);
 
     installer.switch(&plain, Rollback, true).await.unwrap();
-    assert!(
-        bench
-            .api
-            .list("v1", "Secret", None)
-            .await
-            .unwrap()
-            .is_empty()
-    );
+    assert!(bench.api.list("v1", "Secret", None).await.unwrap().is_empty());
     assert!(!bench.is_deleted("default", &deployment("manager")).await);
 }

@@ -45,10 +45,7 @@ fn only_an_exported_object_loses_its_history() {
             "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}", "a": "b"},
         }}),
     );
-    let expected = with(
-        widget("a"),
-        json!({"metadata": {"annotations": {"a": "b"}}}),
-    );
+    let expected = with(widget("a"), json!({"metadata": {"annotations": {"a": "b"}}}));
     assert_eq!(read(exported.to_string()), [expected]);
 }
 
@@ -68,56 +65,23 @@ fn a_kind_that_ends_in_list_is_an_object() {
 }
 
 #[rstest]
-#[case(
-    "kind: Secret\nmetadata: {name: hunter2}",
-    "1:1: the object has no `apiVersion`"
-)]
-#[case(
-    "apiversion: v1\nkind: A",
-    "1:1: unknown key `apiversion`; did you mean `apiVersion`?"
-)]
-#[case(
-    "---\n\napiVersion: v1\nmetadata: {name: hunter2}",
-    "3:1: the object has no `kind`"
-)]
-#[case(
-    "apiVersion: v1\nkind: A\nmetadata: {namespace: hunter2}",
-    "3:11: the object has no `name`"
-)]
-#[case(
-    "apiVersion: v1\nkind: A\nmetadata: hunter2",
-    "3:11: the object has no `name`"
-)]
-#[case(
-    "apiVersion: v1\nkind: A\nmetadata: {name: 12}",
-    "3:18: `name` must be text"
-)]
-#[case(
-    "apiVersion: v1\nkind: A\nmetadata: {name: a, labels: {v: 1.0}}",
-    "3:33: `v` must be text"
-)]
+#[case("kind: Secret\nmetadata: {name: hunter2}", "1:1: the object has no `apiVersion`")]
+#[case("apiversion: v1\nkind: A", "1:1: unknown key `apiversion`; did you mean `apiVersion`?")]
+#[case("---\n\napiVersion: v1\nmetadata: {name: hunter2}", "3:1: the object has no `kind`")]
+#[case("apiVersion: v1\nkind: A\nmetadata: {namespace: hunter2}", "3:11: the object has no `name`")]
+#[case("apiVersion: v1\nkind: A\nmetadata: hunter2", "3:11: the object has no `name`")]
+#[case("apiVersion: v1\nkind: A\nmetadata: {name: 12}", "3:18: `name` must be text")]
+#[case("apiVersion: v1\nkind: A\nmetadata: {name: a, labels: {v: 1.0}}", "3:33: `v` must be text")]
 #[case("hunter2", "1:1: expected a Kubernetes object, found text")]
-#[case(
-    "```yaml\na: hunter2",
-    "1:1: not valid YAML: unexpected character; remove the Markdown fence"
-)]
-#[case(
-    "a:\u{a0}hunter2",
-    "1:1: expected a Kubernetes object, found text; a no-break space"
-)]
-#[case(
-    "// a\n{}",
-    "1:1: expected a Kubernetes object, found text; a comment begins with"
-)]
+#[case("```yaml\na: hunter2", "1:1: not valid YAML: unexpected character; remove the Markdown fence")]
+#[case("a:\u{a0}hunter2", "1:1: expected a Kubernetes object, found text; a no-break space")]
+#[case("// a\n{}", "1:1: expected a Kubernetes object, found text; a comment begins with")]
 #[case("apiVersion: v1\nkind: Secret.", "2:7: `kind` holds a character")]
 #[case("a: hunter2: b", "1:11: not valid YAML")]
 #[case("a: \"hunter2", "1:4: not valid YAML")]
 #[case("a: *hunter2", "1:4: not valid YAML")]
 #[case("a: hunter2\na: b", "2:1: duplicate key `a`")]
-#[case(
-    "a: {{ .Values.hunter2 }}",
-    "1:5: a key must be text; if this is a template"
-)]
+#[case("a: {{ .Values.hunter2 }}", "1:5: a key must be text; if this is a template")]
 #[case(b"a: b\nc: hunter2\xe9", "2:11: this is neither UTF-8 nor UTF-16")]
 fn a_fault_has_its_place_and_quotes_no_value(#[case] text: impl AsRef<[u8]>, #[case] cause: &str) {
     let project = Project::new();
@@ -129,12 +93,7 @@ fn a_fault_has_its_place_and_quotes_no_value(#[case] text: impl AsRef<[u8]>, #[c
 #[test]
 fn a_folder_is_read_in_order_of_name() {
     let project = Project::new();
-    for (file, name) in [
-        ("z.YML", "3"),
-        ("b/c.json", "2"),
-        ("a.yaml", "1"),
-        (".x.yaml", "0"),
-    ] {
+    for (file, name) in [("z.YML", "3"), ("b/c.json", "2"), ("a.yaml", "1"), (".x.yaml", "0")] {
         project.objects(&format!("d/{file}"), [widget(name)]);
     }
     project.write("d/README.md", "# not: [yaml");
@@ -162,9 +121,7 @@ fn another_installers_folder_is_named(#[case] file: &str, #[case] text: &str, #[
 #[test]
 fn a_large_bundle_is_read_and_an_endless_one_is_not() {
     let property = json!({"type": "string", "description": "Some words. ".repeat(40)});
-    let properties: Value = (0..1000)
-        .map(|n| (format!("p{n}"), property.clone()))
-        .collect();
+    let properties: Value = (0..1000).map(|n| (format!("p{n}"), property.clone())).collect();
     let large = with(crd("Widget"), json!({"spec": {"properties": properties}}));
     let bundle = format!("---\n{large}\n").repeat(24);
     assert!(bundle.len() > 12_000_000);
@@ -174,8 +131,5 @@ fn a_large_bundle_is_read_and_an_endless_one_is_not() {
     let huge = std::fs::File::create(project.path("huge.yaml")).unwrap();
     huge.set_len(1 << 34).unwrap();
     let refusal = project.refusal(read_manifests(&project.path("huge.yaml")));
-    assert_eq!(
-        refusal,
-        "huge.yaml:1:1: the file is larger than the limit of 64 MiB"
-    );
+    assert_eq!(refusal, "huge.yaml:1:1: the file is larger than the limit of 64 MiB");
 }

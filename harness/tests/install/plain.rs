@@ -9,31 +9,18 @@ use orphanproof_harness::object::Object;
 use serde_json::json;
 
 use crate::bench::{Bench, kept, printing};
-use crate::project::{
-    Project, annotated, config_map, crd, deployment, object, prepared, widget, with,
-};
+use crate::project::{Project, annotated, config_map, crd, deployment, object, prepared, widget, with};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn manifests_install_in_any_order_switch_with_pruning_and_come_back() {
     let project = Project::new();
     let namespace = object("v1", "Namespace", "system");
-    let manager = with(
-        deployment("manager"),
-        json!({"metadata": {"namespace": "system"}}),
-    );
+    let manager = with(deployment("manager"), json!({"metadata": {"namespace": "system"}}));
     let certificate = object("cert-manager.io/v1", "Certificate", "serving");
     let versioned = |version| annotated(crd("Widget"), "version", version);
-    let common = [
-        widget("built-in"),
-        certificate.clone(),
-        manager.clone(),
-        namespace,
-    ];
+    let common = [widget("built-in"), certificate.clone(), manager.clone(), namespace];
     let (only_old, only_new) = (config_map("old", ""), config_map("new", ""));
-    project.objects(
-        "old.yaml",
-        [&common[..], &[only_old.clone(), versioned("1")]].concat(),
-    );
+    project.objects("old.yaml", [&common[..], &[only_old.clone(), versioned("1")]].concat());
     let added = [only_new.clone(), versioned("2"), crd("Gadget")];
     project.objects("new/all.yaml", [&common[..], &added].concat());
     project.write("new/kustomization.yaml", "resources: [all.yaml]");
@@ -43,9 +30,7 @@ async fn manifests_install_in_any_order_switch_with_pruning_and_come_back() {
     };
     let config = release("{manifests: old.yaml}", "old-runs");
     let old = prepared(&config, Local).await.unwrap();
-    let new = prepared(&release("{kustomize: new}", "new-runs"), Local)
-        .await
-        .unwrap();
+    let new = prepared(&release("{kustomize: new}", "new-runs"), Local).await.unwrap();
     let bench = Bench::start().await;
     let mut installer = bench.installer(&config).await;
     let version = async || bench.live("", &crd("Widget")).await["metadata"]["annotations"].take();
@@ -70,10 +55,8 @@ async fn manifests_install_in_any_order_switch_with_pruning_and_come_back() {
     assert!(bench.is_deleted("default", &only_new).await);
     assert!(!bench.is_deleted("", &crd("Gadget")).await);
     assert_eq!(version().await, json!({"version": "2"}));
-    let left = [
-        "CustomResourceDefinition certificates.cert-manager.io",
-        "CustomResourceDefinition gadgets.example.com",
-    ];
+    let left =
+        ["CustomResourceDefinition certificates.cert-manager.io", "CustomResourceDefinition gadgets.example.com"];
     assert_eq!(kept(&installer), left);
 
     let first = bench.live("system", &manager).await;
@@ -115,23 +98,16 @@ async fn commands_prerequisites_and_a_controller_with_no_workload() {
     assert!(bench.is_deleted("default", &deployment("manager")).await);
 
     let one_way = format!("install: [{{command: {{install: [sh, -c, ':']}}}}], {run}");
-    let bare = prepared(&project.config(&one_way, ""), Local)
-        .await
-        .unwrap();
+    let bare = prepared(&project.config(&one_way, ""), Local).await.unwrap();
     let hosted = installer.install(&bare).await.unwrap();
     assert!(hosted[0].standalone && !installer.can_uninstall());
     bench.await_log(&hosted[0].workload, "it-runs").await;
     assert!(kept(&installer).contains(&"Namespace orphanproof-system".into()));
 
     let failing = one_way.replace("':'", "'echo no luck >&2; exit 1'");
-    let failing = prepared(&project.config(&failing, ""), Local)
-        .await
-        .unwrap();
+    let failing = prepared(&project.config(&failing, ""), Local).await.unwrap();
     let failure = installer.install(&failing).await.unwrap_err();
-    assert!(
-        matches!(&failure, Error::Environment(m) if m.ends_with("no luck")),
-        "{failure}"
-    );
+    assert!(matches!(&failure, Error::Environment(m) if m.ends_with("no luck")), "{failure}");
 
     installer.remove_prerequisites().await.unwrap();
     assert!(bench.is_deleted("default", &deployment("helper")).await);
@@ -143,17 +119,9 @@ async fn bad_objects_and_other_peoples_objects_are_refused() {
     let bench = Bench::start().await.shared();
     let config = || project.config("install: [{manifests: [m.yaml, d.yaml]}]", "");
     project.objects("d.yaml", [deployment("manager")]);
-    let secret = |data| {
-        with(
-            object("v1", "Secret", "s"),
-            json!({"stringData": {"pin": data}}),
-        )
-    };
+    let secret = |data| with(object("v1", "Secret", "s"), json!({"stringData": {"pin": data}}));
     let elsewhere = json!({"metadata": {"namespace": "absent"}});
-    let theirs = with(
-        config_map("theirs", "a"),
-        json!({"metadata": {"namespace": "default"}}),
-    );
+    let theirs = with(config_map("theirs", "a"), json!({"metadata": {"namespace": "default"}}));
     bench.api.create(&theirs).await.unwrap();
     for (bad, cause) in [
         (config_map("Bad Name", ""), "is invalid"),
@@ -167,10 +135,7 @@ async fn bad_objects_and_other_peoples_objects_are_refused() {
         let release = prepared(&config(), Existing).await.unwrap();
         let mut installer = bench.installer(&config()).await;
         let refusal = project.refusal(installer.install(&release).await);
-        assert!(
-            refusal.starts_with("m.yaml:2: ") && refusal.contains(cause),
-            "{refusal}"
-        );
+        assert!(refusal.starts_with("m.yaml:2: ") && refusal.contains(cause), "{refusal}");
         assert!(!refusal.contains("87654321"), "{refusal}");
         installer.purge().await.unwrap();
     }
@@ -181,10 +146,7 @@ async fn bad_objects_and_other_peoples_objects_are_refused() {
     let twice = json!({"spec": {"template": {"spec": {"containers": [{
         "name": "a", "image": "a", "env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}],
     }]}}}});
-    project.objects(
-        "m.yaml",
-        [namespace.clone(), with(deployment("second"), twice)],
-    );
+    project.objects("m.yaml", [namespace.clone(), with(deployment("second"), twice)]);
     let release = prepared(&config(), Existing).await.unwrap();
     let mut installer = bench.installer(&config()).await;
     // Callers may move an installer to a task of its own.
@@ -223,16 +185,9 @@ async fn a_resource_waits_for_its_webhook() {
     let bench = Bench::start().await.shared();
     bench.api.create(&webhook).await.unwrap();
     bench.api.create(&crd("Widget")).await.unwrap();
-    let probe = with(
-        widget("probe"),
-        json!({"metadata": {"namespace": "default"}}),
-    );
+    let probe = with(widget("probe"), json!({"metadata": {"namespace": "default"}}));
     while !(bench.api.create(&probe).await).is_err_and(|e| e.message.contains("calling webhook")) {
-        bench
-            .api
-            .delete(&probe.reference(), Background)
-            .await
-            .unwrap();
+        bench.api.delete(&probe.reference(), Background).await.unwrap();
     }
 
     // The listener never answers. Each call that it sees is one attempt of the installer.
@@ -243,11 +198,7 @@ async fn a_resource_waits_for_its_webhook() {
         for _ in 0..3 {
             drop(listener.accept().await.unwrap());
         }
-        bench
-            .api
-            .delete(&webhook.reference(), Background)
-            .await
-            .unwrap();
+        bench.api.delete(&webhook.reference(), Background).await.unwrap();
     };
     let mut installer = bench.installer(&config).await;
     tokio::try_join!(installer.install(&release), lift.map(Ok)).unwrap();

@@ -22,12 +22,7 @@ fn project() -> Project {
 #[case(Kind, TWO, "", "manager web")]
 #[case(Kind, ONE, "{run: x}", "manager")]
 #[case(Local, ONE, "{run: x}", "manager+")]
-#[case(
-    Local,
-    TWO,
-    "{run: x}, {deployment: default/manager, run: x}",
-    "web+ manager+"
-)]
+#[case(Local, TWO, "{run: x}, {deployment: default/manager, run: x}", "web+ manager+")]
 #[case(Local, NONE, "{run: x}, {run: x}", "controller-1+! controller-2+!")]
 #[case(Local, NONE, "{deployment: a/own, run: x}", "own+!")]
 #[case(Local, COMMAND, "{deployment: a/later, run: x}", "later+")]
@@ -44,11 +39,7 @@ async fn controllers_are_matched_with_workloads(
     let config = project.config(&format!("{install}, controllers: [{controllers}]"), "");
     let resolved = prepared(&config, provider).await.unwrap().controllers;
     let shown = resolved.iter().map(|controller| {
-        let process = if controller.process.is_some() {
-            "+"
-        } else {
-            ""
-        };
+        let process = if controller.process.is_some() { "+" } else { "" };
         let standalone = if controller.standalone { "!" } else { "" };
         format!("{}{process}{standalone}", controller.workload.name)
     });
@@ -58,24 +49,9 @@ async fn controllers_are_matched_with_workloads(
 #[rstest]
 #[case(Local, ONE, "", "Deployment default/manager has no `run:`")]
 #[case(Local, COMMAND, "", "`--cluster kind`")]
-#[case(
-    Local,
-    ONE,
-    "{deployment: default/manager}",
-    "orphanproof.yaml:1: the local cluster runs no images"
-)]
-#[case(
-    Local,
-    TWO,
-    "{run: x}",
-    "`deployment: default/manager` or `deployment: default/web`"
-)]
-#[case(
-    Local,
-    ONE,
-    "{deployment: default/manger, run: x}",
-    "did you mean `deployment: default/manager`?"
-)]
+#[case(Local, ONE, "{deployment: default/manager}", "orphanproof.yaml:1: the local cluster runs no images")]
+#[case(Local, TWO, "{run: x}", "`deployment: default/manager` or `deployment: default/web`")]
+#[case(Local, ONE, "{deployment: default/manger, run: x}", "did you mean `deployment: default/manager`?")]
 #[case(Local, ONE, "{container: manger, run: x}", "did you mean `manager`?")]
 #[case(Kind, NONE, "", "there is no controller to test")]
 #[case(Kind, NONE, "{run: x}", "works on the local cluster alone")]
@@ -98,18 +74,11 @@ async fn a_controller_that_cannot_run_is_refused(
 #[case("exmaple.com/v1", "Widget", "did you mean the group `example.com`?")]
 #[case("example.com/v2", "Widget", "did you mean `example.com/v1`?")]
 #[tokio::test]
-async fn a_misspelt_sample_is_refused(
-    #[case] version: &str,
-    #[case] kind: &str,
-    #[case] end: &str,
-) {
+async fn a_misspelt_sample_is_refused(#[case] version: &str, #[case] kind: &str, #[case] end: &str) {
     let project = project();
     project.objects("widget.yaml", [object(version, kind, "a")]);
     let refusal = project.refusal(prepared(&project.config(ONE, ""), Kind).await);
-    assert!(
-        refusal.starts_with("widget.yaml:2: ") && refusal.ends_with(end),
-        "{refusal}"
-    );
+    assert!(refusal.starts_with("widget.yaml:2: ") && refusal.ends_with(end), "{refusal}");
 }
 
 #[tokio::test]
@@ -118,19 +87,13 @@ async fn charts_and_kustomizations_are_rendered_with_what_came_before() {
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "role");
     let hook = annotated(deployment("hook"), "helm.sh/hook", "pre-install");
     let test = annotated(config_map("test", ""), "helm.sh/hook", "test");
-    let values = config_map(
-        "values",
-        "{{ .Values.a }} {{ .Values.b.c }} {{ .Values.d }}",
-    );
+    let values = config_map("values", "{{ .Values.a }} {{ .Values.b.c }} {{ .Values.d }}");
     project.chart("chart", [role, hook, test, values]);
     project.objects("chart/crds/gadget.yaml", [crd("Gadget")]);
     let needs = r#"{{ if not (.Capabilities.APIVersions.Has "example.com/v1/Widget") }}{{ fail "no" }}{{ end }}"#;
     project.write("chart/templates/needs.yaml", needs);
     project.write("values.yaml", "a: file");
-    project.write(
-        "kustomization.yaml",
-        "namePrefix: k-\nresources: [one.yaml]",
-    );
+    project.write("kustomization.yaml", "namePrefix: k-\nresources: [one.yaml]");
     let config = project.config(
         "install: [{kustomize: .}, \
          {helm: {chart: chart, namespace: ns, values: values.yaml, set: {b.c: 'x,y', d: 2000000}}}]",
@@ -153,24 +116,9 @@ async fn charts_and_kustomizations_are_rendered_with_what_came_before() {
 }
 
 #[rstest]
-#[case(
-    "{helm: {chart: chart}}",
-    "chart/templates/bad.yaml",
-    "{{ end }}",
-    "bad.yaml:1"
-)]
-#[case(
-    "{helm: {chart: chart}}",
-    "chart/templates/bad.yaml",
-    "{{ required `set a` .Values.a }}",
-    "set a"
-)]
-#[case(
-    "{kustomize: .}",
-    "kustomization.yaml",
-    "resources: [absent.yaml]",
-    "absent.yaml"
-)]
+#[case("{helm: {chart: chart}}", "chart/templates/bad.yaml", "{{ end }}", "bad.yaml:1")]
+#[case("{helm: {chart: chart}}", "chart/templates/bad.yaml", "{{ required `set a` .Values.a }}", "set a")]
+#[case("{kustomize: .}", "kustomization.yaml", "resources: [absent.yaml]", "absent.yaml")]
 #[tokio::test]
 async fn what_does_not_render_is_bad_input(
     #[case] step: &str,
@@ -183,8 +131,5 @@ async fn what_does_not_render_is_bad_input(
     project.write(file, text);
     let config = project.config(&format!("install: [{step}]"), "");
     let refusal = project.refusal(prepared(&config, Kind).await);
-    assert!(
-        refusal.starts_with("cannot render") && refusal.contains(cause),
-        "{refusal}"
-    );
+    assert!(refusal.starts_with("cannot render") && refusal.contains(cause), "{refusal}");
 }

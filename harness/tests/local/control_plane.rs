@@ -20,29 +20,19 @@ async fn the_collector_works_once_woken(#[values("1.29", "1.34")] version: &str)
     let cluster = start(Some(version)).await;
     let api = connect(&cluster).await;
     let served = api.get_path("/version").await.unwrap();
-    assert!(
-        served
-            .text("/gitVersion")
-            .starts_with(&format!("v{version}."))
-    );
+    assert!(served.text("/gitVersion").starts_with(&format!("v{version}.")));
     let dir = cluster.kubeconfig().parent().unwrap().to_owned();
     assert_eq!(dir.metadata().unwrap().permissions().mode() & 0o777, 0o700);
 
     // The pinned etcd cannot serve streaming lists: clients must be told so before the stream.
     let streaming = "/api/v1/namespaces?watch=true&sendInitialEvents=true&allowWatchBookmarks=true\
                      &resourceVersionMatch=NotOlderThan&timeoutSeconds=5";
-    match api
-        .request_text(http::Request::get(streaming), Vec::new())
-        .await
-    {
+    match api.request_text(http::Request::get(streaming), Vec::new()).await {
         Ok(events) => assert!(events.contains("initial-events-end"), "{events}"),
         Err(refusal) => assert_eq!(refusal.code, Some(422)),
     }
 
-    assert_eq!(
-        api.list("v1", "ServiceAccount", None).await.unwrap(),
-        Vec::<Value>::new()
-    );
+    assert_eq!(api.list("v1", "ServiceAccount", None).await.unwrap(), Vec::<Value>::new());
     assert!(cluster.wake_collector().await.unwrap());
     let lab = Lab::on(&cluster, "collected").await;
     let owner = lab.create(plain_deployment()).await;
@@ -54,11 +44,8 @@ async fn the_collector_works_once_woken(#[values("1.29", "1.34")] version: &str)
     for agent in ["generic-garbage-collector", NODE_AGENT] {
         eventually(agent, async || {
             let log = std::fs::read_to_string(cluster.audit_log().unwrap()).unwrap();
-            let mut events = log
-                .lines()
-                .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-            events
-                .find(|event| event["verb"] == "delete" && event.text("/userAgent").contains(agent))
+            let mut events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            events.find(|event| event["verb"] == "delete" && event.text("/userAgent").contains(agent))
         })
         .await;
     }
@@ -94,9 +81,6 @@ async fn a_later_death_is_a_breakdown() {
     assert_eq!(cluster.breakdown(), None);
     cluster.wake_collector().await.unwrap();
     let breakdown = eventually("a breakdown", async || cluster.breakdown()).await;
-    assert!(
-        breakdown.starts_with("kube-controller-manager has stopped"),
-        "{breakdown}"
-    );
+    assert!(breakdown.starts_with("kube-controller-manager has stopped"), "{breakdown}");
     assert!(breakdown.contains("The end of its log:\n"), "{breakdown}");
 }

@@ -27,20 +27,9 @@ fn release(lab: &Lab) {
 #[tokio::test]
 async fn a_process_has_its_pods_identity_and_environment() {
     let lab = Lab::new("identity").await;
-    lab.create(core("ServiceAccount", "operator", json!({})))
-        .await;
-    lab.create(core(
-        "ConfigMap",
-        "settings",
-        json!({"data": {"LEVEL": "debug"}}),
-    ))
-    .await;
-    lab.create(core(
-        "Secret",
-        "keys",
-        json!({"stringData": {"key": "hush"}}),
-    ))
-    .await;
+    lab.create(core("ServiceAccount", "operator", json!({}))).await;
+    lab.create(core("ConfigMap", "settings", json!({"data": {"LEVEL": "debug"}}))).await;
+    lab.create(core("Secret", "keys", json!({"stringData": {"key": "hush"}}))).await;
     let container = json!({
         "resources": {"limits": {"memory": "64Mi"}},
         "envFrom": [{"prefix": "LOG_", "configMapRef": {"name": "settings"}}],
@@ -57,36 +46,21 @@ async fn a_process_has_its_pods_identity_and_environment() {
     let script = "echo env $(BOTH) $IP $MEM $KEY ${NONE-unset} $CONFIGURED; echo config $KUBECONFIG
                   echo ports $ORPHANPROOF_WEBHOOK_PORT $ORPHANPROOF_PORT_1 $ORPHANPROOF_PORT_4; sleep 1000";
     let command = ["./sh", "-c", script].map(str::to_owned).into();
-    let app = lab
-        .run(
-            deployment(json!({"serviceAccountName": "operator"}), container),
-            command,
-        )
-        .await;
+    let app = lab.run(deployment(json!({"serviceAccountName": "operator"}), container), command).await;
 
     let pod = lab.pod_where(is_ready).await;
-    let expected = format!(
-        "identity/debug 127.0.0.1 67108864 hush unset for {}",
-        pod.name()
-    );
+    let expected = format!("identity/debug 127.0.0.1 67108864 hush unset for {}", pod.name());
     assert_eq!(lab.line(&app, "env ").await, expected);
     let ports = lab.line(&app, "ports ").await;
-    let ports: std::collections::BTreeSet<u16> =
-        ports.split(' ').map(|p| p.parse().unwrap()).collect();
+    let ports: std::collections::BTreeSet<u16> = ports.split(' ').map(|p| p.parse().unwrap()).collect();
     assert_eq!(ports.len(), 3);
 
     let kubeconfig = lab.line(&app, "config ").await;
-    let api = Api::connect(Path::new(&kubeconfig), HARNESS_AGENT)
-        .await
-        .unwrap();
+    let api = Api::connect(Path::new(&kubeconfig), HARNESS_AGENT).await.unwrap();
     assert_eq!(api.client().default_namespace(), "identity");
     let refusal = api.list("v1", "Secret", None).await.unwrap_err();
     assert_eq!(refusal.code, Some(403));
-    assert!(
-        refusal
-            .message
-            .contains("system:serviceaccount:identity:operator")
-    );
+    assert!(refusal.message.contains("system:serviceaccount:identity:operator"));
     assert_eq!(lab.simulated(Simulated::ProcessForImage), [app.reference()]);
     assert_eq!(lab.simulated(Simulated::PodReady), []);
 }
@@ -101,10 +75,7 @@ async fn a_pod_stays_until_its_process_has_ended() {
     let pod = lab.pod_where(is_ready).await;
     lab.scale(&set, 0).await;
     lab.line(&set, "term").await;
-    assert_eq!(
-        lab.pods().await[0]["metadata"]["deletionGracePeriodSeconds"],
-        1000
-    );
+    assert_eq!(lab.pods().await[0]["metadata"]["deletionGracePeriodSeconds"], 1000);
     release(&lab);
     lab.until_gone(&pod).await;
     assert!(lab.node.log(&set.reference()).contains("event end a"));
@@ -114,31 +85,16 @@ async fn a_pod_stays_until_its_process_has_ended() {
 #[case::after_the_grace_period("stubborn", 1)]
 #[case::when_the_pod_is_deleted_by_force("forced", 0)]
 #[tokio::test]
-async fn a_process_that_ignores_sigterm_is_killed(
-    #[case] namespace: &'static str,
-    #[case] grace: u32,
-) {
+async fn a_process_that_ignores_sigterm_is_killed(#[case] namespace: &'static str, #[case] grace: u32) {
     let lab = Lab::new(namespace).await;
     let patient = deployment(json!({"terminationGracePeriodSeconds": 1000}), json!({}));
-    let app = lab
-        .run(
-            patient,
-            shell("trap '' TERM; sleep 1000 & echo pid $!; wait"),
-        )
-        .await;
+    let app = lab.run(patient, shell("trap '' TERM; sleep 1000 & echo pid $!; wait")).await;
     let grandchild = lab.line(&app, "pid ").await;
     let pod = lab.pod_where(is_ready).await;
-    lab.api
-        .delete_with(&pod.reference(), json!({"gracePeriodSeconds": grace}))
-        .await
-        .unwrap();
+    lab.api.delete_with(&pod.reference(), json!({"gracePeriodSeconds": grace})).await.unwrap();
     lab.lines(&app, "pid ", 2).await;
     eventually("its end", async || (!is_alive(&grandchild)).then_some(())).await;
-    assert!(
-        lab.node
-            .log(&app.reference())
-            .contains("stopped, with status 137")
-    );
+    assert!(lab.node.log(&app.reference()).contains("stopped, with status 137"));
     lab.until_gone(&pod).await;
 }
 
@@ -150,20 +106,11 @@ async fn a_rollout_ends_the_old_process_before_the_new_one_starts() {
     lab.line(&app, "event start").await;
     let old = lab.pod_where(is_ready).await;
     lab.set_command(&app, lingering("new"));
-    lab.patch(
-        &app,
-        json!({"spec": {"template": {"metadata": {"labels": {"v": "2"}}}}}),
-    )
-    .await;
+    lab.patch(&app, json!({"spec": {"template": {"metadata": {"labels": {"v": "2"}}}}})).await;
     lab.line(&app, "term").await;
-    assert!(!is_ready(
-        &lab.pod_where(|pod| pod.uid() != old.uid()).await
-    ));
+    assert!(!is_ready(&lab.pod_where(|pod| pod.uid() != old.uid()).await));
     release(&lab);
-    assert_eq!(
-        lab.lines(&app, "event ", 3).await,
-        ["start old", "end old", "start new"]
-    );
+    assert_eq!(lab.lines(&app, "event ", 3).await, ["start old", "end old", "start new"]);
     lab.until_gone(&old).await;
 }
 
@@ -174,16 +121,10 @@ async fn another_replica_takes_over() {
     let app = lab.run(plain_deployment(), lingering("a")).await;
     let leader = lab.line(&app, "host ").await;
     lab.scale(&app, 2).await;
-    let standby = lab
-        .pod_where(|pod| is_ready(pod) && pod.name() != leader)
-        .await;
-    lab.delete(&lab.pod_where(|pod| pod.name() == leader).await)
-        .await;
+    let standby = lab.pod_where(|pod| is_ready(pod) && pod.name() != leader).await;
+    lab.delete(&lab.pod_where(|pod| pod.name() == leader).await).await;
     assert_eq!(lab.lines(&app, "host ", 2).await, [&leader, standby.name()]);
-    assert_eq!(
-        lab.lines(&app, "event ", 3).await,
-        ["start a", "end a", "start a"]
-    );
+    assert_eq!(lab.lines(&app, "event ", 3).await, ["start a", "end a", "start a"]);
 }
 
 #[tokio::test]
@@ -191,9 +132,7 @@ async fn an_exit_is_counted_and_the_process_restarted() {
     let lab = Lab::new("restart").await;
     let script = format!("[ -e ran ] || {{ touch ran; echo first run >&2; exit 7; }}; {IDLE}");
     let app = lab.run(plain_deployment(), shell(&script)).await;
-    let pod = lab
-        .pod_where(|pod| is_ready(pod) && main_status(pod)["restartCount"] == 1)
-        .await;
+    let pod = lab.pod_where(|pod| is_ready(pod) && main_status(pod)["restartCount"] == 1).await;
     assert_eq!(main_status(&pod)["lastState"]["terminated"]["exitCode"], 7);
     lab.line(&app, "pid ").await;
     assert!(lab.node.log(&app.reference()).starts_with("first run\n"));
@@ -202,12 +141,7 @@ async fn an_exit_is_counted_and_the_process_restarted() {
 #[tokio::test]
 async fn a_kill_lasts_until_a_new_pod_and_is_no_crash() {
     let lab = Lab::new("kill").await;
-    assert!(
-        lab.node
-            .kill(&lab.place(plain_deployment()).reference())
-            .await
-            .is_err()
-    );
+    assert!(lab.node.kill(&lab.place(plain_deployment()).reference()).await.is_err());
     let app = lab.run(plain_deployment(), shell(IDLE)).await;
     let pid = lab.line(&app, "pid ").await;
     lab.pod_where(is_ready).await;
@@ -223,9 +157,7 @@ async fn a_kill_lasts_until_a_new_pod_and_is_no_crash() {
 }
 
 async fn waiting_message(lab: &Lab<'_>, app: &Value, reason: &str) -> String {
-    let pod = lab
-        .pod_where(|pod| main_status(pod).text("/state/waiting/reason") == reason)
-        .await;
+    let pod = lab.pod_where(|pod| main_status(pod).text("/state/waiting/reason") == reason).await;
     assert!(!is_ready(&pod));
     let message = main_status(&pod).text("/state/waiting/message");
     assert!(lab.node.log(&app.reference()).contains(message));
@@ -235,9 +167,7 @@ async fn waiting_message(lab: &Lab<'_>, app: &Value, reason: &str) -> String {
 #[tokio::test]
 async fn a_command_that_cannot_start_is_reported() {
     let lab = Lab::new("unstartable").await;
-    let app = lab
-        .run(plain_deployment(), vec!["./bin/manager".to_owned()])
-        .await;
+    let app = lab.run(plain_deployment(), vec!["./bin/manager".to_owned()]).await;
     let message = waiting_message(&lab, &app, "RunContainerError").await;
     assert!(message.contains("/bin/manager: No such file"), "{message}");
 }
@@ -247,14 +177,9 @@ async fn a_missing_key_is_reported_until_it_comes() {
     let lab = Lab::new("keyless").await;
     let secret = lab.create(core("Secret", "keys", json!({}))).await;
     let env = json!([{"name": "K", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "k"}}}]);
-    let app = lab
-        .run(deployment(json!({}), json!({"env": env})), shell(IDLE))
-        .await;
+    let app = lab.run(deployment(json!({}), json!({"env": env})), shell(IDLE)).await;
     let message = waiting_message(&lab, &app, "CreateContainerConfigError").await;
     assert_eq!(message, r#"Secret "keys" has no key "k""#);
     lab.patch(&secret, json!({"stringData": {"k": "v"}})).await;
-    assert_eq!(
-        main_status(&lab.pod_where(is_ready).await)["restartCount"],
-        0
-    );
+    assert_eq!(main_status(&lab.pod_where(is_ready).await)["restartCount"], 0);
 }

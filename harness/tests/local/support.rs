@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::api::{Api, HARNESS_AGENT, Propagation};
 use orphanproof_harness::cluster::local::{self, LocalCluster};
-use orphanproof_harness::cluster::{
-    Cluster, ClusterOptions, ControllerProcess, NodeControl, Simulated,
-};
+use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, NodeControl, Simulated};
 use orphanproof_harness::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::Tools;
@@ -37,9 +35,7 @@ pub async fn start(version: Option<&str>) -> LocalCluster {
 }
 
 pub async fn connect(cluster: &LocalCluster) -> Api {
-    Api::connect(cluster.kubeconfig(), HARNESS_AGENT)
-        .await
-        .unwrap()
+    Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await.unwrap()
 }
 
 /// Polls until `look` finds something.
@@ -57,9 +53,7 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
 /// The command that runs one test of this program again, as a child.
 pub fn this_test(name: &str) -> Vec<String> {
     let program = std::env::current_exe().unwrap().display().to_string();
-    [&program, "--exact", name, "--nocapture"]
-        .map(str::to_owned)
-        .into()
+    [&program, "--exact", name, "--nocapture"].map(str::to_owned).into()
 }
 
 pub fn shell(script: &str) -> Vec<String> {
@@ -106,20 +100,9 @@ impl<'a> Lab<'a> {
 
     pub async fn on(cluster: &'a LocalCluster, namespace: &'static str) -> Self {
         let api = connect(cluster).await;
-        api.create(&core("Namespace", namespace, json!({})))
-            .await
-            .unwrap();
-        let lab = Self {
-            api,
-            node: cluster.node().unwrap(),
-            namespace,
-            dir: TempDir::new().unwrap(),
-        };
-        lab.until(
-            &lab.place(core("ServiceAccount", "default", json!({}))),
-            |_| true,
-        )
-        .await;
+        api.create(&core("Namespace", namespace, json!({}))).await.unwrap();
+        let lab = Self { api, node: cluster.node().unwrap(), namespace, dir: TempDir::new().unwrap() };
+        lab.until(&lab.place(core("ServiceAccount", "default", json!({}))), |_| true).await;
         lab
     }
 
@@ -133,24 +116,15 @@ impl<'a> Lab<'a> {
     }
 
     pub async fn patch(&self, object: &Value, patch: Value) {
-        self.api
-            .merge(&object.reference(), "", &patch)
-            .await
-            .unwrap();
+        self.api.merge(&object.reference(), "", &patch).await.unwrap();
     }
 
     pub async fn scale(&self, workload: &Value, replicas: u32) {
-        self.patch(workload, json!({"spec": {"replicas": replicas}}))
-            .await;
+        self.patch(workload, json!({"spec": {"replicas": replicas}})).await;
     }
 
     pub async fn delete(&self, object: &Value) {
-        assert!(
-            self.api
-                .delete(&object.reference(), Propagation::Background)
-                .await
-                .unwrap()
-        );
+        assert!(self.api.delete(&object.reference(), Propagation::Background).await.unwrap());
     }
 
     pub fn set_command(&self, workload: &Value, command: Vec<String>) {
@@ -187,29 +161,19 @@ impl<'a> Lab<'a> {
     }
 
     pub async fn pods(&self) -> Vec<Value> {
-        self.api
-            .list("v1", "Pod", Some(self.namespace))
-            .await
-            .unwrap()
+        self.api.list("v1", "Pod", Some(self.namespace)).await.unwrap()
     }
 
     pub async fn pod_where(&self, test: impl Fn(&Value) -> bool) -> Value {
-        eventually("such a Pod", async || {
-            self.pods().await.into_iter().find(&test)
-        })
-        .await
+        eventually("such a Pod", async || self.pods().await.into_iter().find(&test)).await
     }
 
     /// Waits for `count` whole lines that begin with `prefix`, and returns the rest of each.
     pub async fn lines(&self, workload: &Value, prefix: &str, count: usize) -> Vec<String> {
         eventually(prefix, async || {
             let log = self.node.log(&workload.reference());
-            let lines = log
-                .split_inclusive('\n')
-                .filter_map(|line| line.strip_suffix('\n'));
-            let found: Vec<_> = lines
-                .filter_map(|line| Some(line.strip_prefix(prefix)?.to_owned()))
-                .collect();
+            let lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+            let found: Vec<_> = lines.filter_map(|line| Some(line.strip_prefix(prefix)?.to_owned())).collect();
             (found.len() >= count).then_some(found)
         })
         .await
@@ -220,22 +184,14 @@ impl<'a> Lab<'a> {
     }
 
     pub fn simulated(&self, what: Simulated) -> Vec<ObjectRef> {
-        let simulations = self
-            .node
-            .simulations()
-            .into_iter()
-            .filter(|s| s.what == what);
+        let simulations = self.node.simulations().into_iter().filter(|s| s.what == what);
         let is_ours = |o: &ObjectRef| o.namespace.as_ref().unwrap_or(&o.name) == self.namespace;
-        simulations
-            .map(|simulation| simulation.object)
-            .filter(is_ours)
-            .collect()
+        simulations.map(|simulation| simulation.object).filter(is_ours).collect()
     }
 }
 
 pub fn is_ready(pod: &Value) -> bool {
-    pod.condition("Ready")
-        .is_some_and(|ready| ready["status"] == "True")
+    pod.condition("Ready").is_some_and(|ready| ready["status"] == "True")
 }
 
 pub fn main_status(pod: &Value) -> &Value {

@@ -6,8 +6,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-const SCRIPT: &str =
-    "echo root $ORPHANPROOF_POD_ROOT; echo certs $ORPHANPROOF_CERT_DIR; sleep 1000";
+const SCRIPT: &str = "echo root $ORPHANPROOF_POD_ROOT; echo certs $ORPHANPROOF_CERT_DIR; sleep 1000";
 
 #[tokio::test]
 async fn volumes_are_written_kept_fresh_and_removed() {
@@ -43,32 +42,19 @@ async fn volumes_are_written_kept_fresh_and_removed() {
         ("etc/one.conf", "1"),
         ("own/app", "app"),
         ("mixed/deep/b", "2"),
-        (
-            "var/run/secrets/kubernetes.io/serviceaccount/namespace",
-            "volumes",
-        ),
+        ("var/run/secrets/kubernetes.io/serviceaccount/namespace", "volumes"),
     ] {
         assert_eq!(read(path).as_deref(), Some(content), "{path}");
     }
     assert!(root.join("scratch").is_dir() && root.join("tmp").is_dir());
 
     // An empty Secret is the operator's to fill.
-    assert_eq!(
-        PathBuf::from(lab.line(&app, "certs ").await),
-        root.join("certs")
-    );
+    assert_eq!(PathBuf::from(lab.line(&app, "certs ").await), root.join("certs"));
     assert_eq!(read("certs/tls.crt"), None);
-    lab.patch(&secret, json!({"stringData": {"tls.crt": "its own"}}))
-        .await;
-    assert_eq!(
-        eventually("the file", async || read("certs/tls.crt")).await,
-        "its own"
-    );
+    lab.patch(&secret, json!({"stringData": {"tls.crt": "its own"}})).await;
+    assert_eq!(eventually("the file", async || read("certs/tls.crt")).await, "its own");
     lab.patch(&settings, json!({"binaryData": null})).await;
-    eventually("the file's removal", async || {
-        read("etc/all/c").is_none().then_some(())
-    })
-    .await;
+    eventually("the file's removal", async || read("etc/all/c").is_none().then_some(())).await;
     assert_eq!(lab.simulated(Simulated::CertificateIssued), []);
 
     let pod = lab.pod_where(is_ready).await;
@@ -85,11 +71,6 @@ async fn a_mount_cannot_leave_the_pods_folder() {
     let volumes = json!({"volumes": [{"name": "v", "emptyDir": {}}]});
     let mounts = json!({"volumeMounts": [{"name": "v", "mountPath": path}]});
     lab.run(deployment(volumes, mounts), shell(SCRIPT)).await;
-    lab.pod_where(|pod| {
-        main_status(pod)
-            .text("/state/waiting/message")
-            .contains("has `..`")
-    })
-    .await;
+    lab.pod_where(|pod| main_status(pod).text("/state/waiting/message").contains("has `..`")).await;
     assert!(!outside.exists());
 }

@@ -26,9 +26,7 @@ fn serve_if_in_a_pod() {
     let chain = vec![CertificateDer::from_pem_file(dir.join("tls.crt")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(dir.join("tls.key")).unwrap();
     #[allow(deprecated, reason = "ring is the only provider built in")]
-    let tls = rustls::ServerConfig::builder()
-        .with_no_client_auth()
-        .with_single_cert(chain, key);
+    let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
     let tls = Arc::new(tls.unwrap());
     let port = std::env::var(port).map_or(0, |port| port.parse().unwrap());
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).unwrap();
@@ -41,14 +39,8 @@ fn serve_if_in_a_pod() {
 
 fn answer(stream: impl Read + Write) -> std::io::Result<()> {
     let mut stream = BufReader::new(stream);
-    let head = stream
-        .by_ref()
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty());
-    let length = head
-        .filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok())
-        .last();
+    let head = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let length = head.filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).last();
     let mut review: Value = serde_json::from_reader(stream.by_ref().take(length.unwrap_or(0)))?;
     let request = review["request"].take();
     let mut objects = request.items("/objects").to_vec();
@@ -65,11 +57,7 @@ fn answer(stream: impl Read + Write) -> std::io::Result<()> {
     });
     let head = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nConnection: close";
     let body = review.to_string();
-    write!(
-        stream.get_mut(),
-        "{head}\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    )?;
+    write!(stream.get_mut(), "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
     stream.get_mut().flush()
 }
 
@@ -79,12 +67,7 @@ fn client_config(lab: &Lab) -> Value {
 
 async fn create_service(lab: &Lab<'_>, target_port: u16) {
     let ports = json!([{"port": 443, "targetPort": target_port}]);
-    lab.create(core(
-        "Service",
-        "hook",
-        json!({"spec": {"selector": {"app": "app"}, "ports": ports}}),
-    ))
-    .await;
+    lab.create(core("Service", "hook", json!({"spec": {"selector": {"app": "app"}, "ports": ports}}))).await;
 }
 
 /// A webhook on the namespace's ConfigMaps that have the label `judged`.
@@ -111,11 +94,7 @@ async fn until_admission_says(lab: &Lab<'_>, expected: &str) {
     let metadata = json!({"generateName": "try-", "labels": {"judged": lab.namespace}});
     let map = lab.place(core("ConfigMap", "", json!({"metadata": metadata})));
     eventually(expected, async || {
-        let answer = lab
-            .api
-            .create(&map)
-            .await
-            .map_or_else(|e| e.message, |_| "admitted".into());
+        let answer = lab.api.create(&map).await.map_or_else(|e| e.message, |_| "admitted".into());
         answer.contains(expected).then_some(())
     })
     .await;
@@ -136,20 +115,14 @@ async fn admission_reaches_the_target_port_while_the_process_is_up() {
     create_webhook(&lab).await;
     until_admission_says(&lab, "refused by the process").await;
     let secret = lab.place(core("Secret", "webhook-cert", json!({})));
-    assert_eq!(
-        lab.simulated(Simulated::CertificateIssued),
-        [secret.reference()]
-    );
+    assert_eq!(lab.simulated(Simulated::CertificateIssued), [secret.reference()]);
 
     // A simulated Pod behind the same Service does not make the outage a bypass.
     lab.scale(&app, 0).await;
     let mut stranger = plain_deployment();
     stranger["metadata"]["name"] = "stranger".into();
     let stranger = lab.create(stranger).await;
-    lab.until(&stranger, |stranger| {
-        stranger["status"]["readyReplicas"] == 1
-    })
-    .await;
+    lab.until(&stranger, |stranger| stranger["status"]["readyReplicas"] == 1).await;
     until_admission_says(&lab, "no process is running behind Service admission/hook").await;
     assert_eq!(lab.simulated(Simulated::WebhookBypassed), []);
 }
@@ -199,8 +172,5 @@ async fn a_webhook_is_bypassed_only_once_a_simulated_pod_backs_it() {
     assert_eq!(lab.simulated(Simulated::WebhookBypassed), []);
     lab.create(plain_deployment()).await;
     until_admission_says(&lab, "admitted").await;
-    assert_eq!(
-        lab.simulated(Simulated::WebhookBypassed),
-        [configuration.reference()]
-    );
+    assert_eq!(lab.simulated(Simulated::WebhookBypassed), [configuration.reference()]);
 }

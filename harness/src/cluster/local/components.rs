@@ -110,13 +110,7 @@ impl Component {
         Self::spawn(Tool::Etcd, command)
     }
 
-    pub fn api_server(
-        program: &Path,
-        dir: &Path,
-        port: &Port,
-        etcd: &Port,
-        streaming_lists: bool,
-    ) -> Result<Self> {
+    pub fn api_server(program: &Path, dir: &Path, port: &Port, etcd: &Port, streaming_lists: bool) -> Result<Self> {
         let connection = serde_json::json!({
             "proxyProtocol": "HTTPConnect",
             "transport": {"uds": {"udsName": TUNNEL_SOCKET}},
@@ -139,17 +133,12 @@ impl Component {
             command.arg("--feature-gates=WatchList=false");
         }
         // A webhook with no `caBundle` is checked against the system's roots.
-        command
-            .env("SSL_CERT_FILE", "ca.crt")
-            .env("SSL_CERT_DIR", "no-other-roots");
+        command.env("SSL_CERT_FILE", "ca.crt").env("SSL_CERT_DIR", "no-other-roots");
         Self::spawn(Tool::ApiServer, command)
     }
 
     pub fn controller_manager(program: &Path, dir: &Path) -> Result<Self> {
-        Self::spawn(
-            Tool::ControllerManager,
-            command(program, dir, CONTROLLER_MANAGER_FLAGS),
-        )
+        Self::spawn(Tool::ControllerManager, command(program, dir, CONTROLLER_MANAGER_FLAGS))
     }
 
     fn spawn(tool: Tool, command: Command) -> Result<Self> {
@@ -190,9 +179,10 @@ impl Component {
 fn command(program: &Path, dir: &Path, flags: &[&str]) -> Command {
     let kept = ["PATH", "HOME", "LD_LIBRARY_PATH"];
     let mut command = Command::new(program);
-    command.args(flags).current_dir(dir).env_clear().envs(
-        kept.into_iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?))),
-    );
+    command
+        .args(flags)
+        .current_dir(dir)
+        .env_clear()
+        .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command
 }

@@ -44,8 +44,7 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
         write(dir, &format!("{name}.crt"), identity.cert_pem)?;
         write(dir, &format!("{name}.key"), identity.key_pem)
     };
-    let publish =
-        |file: &str, authority: Authority| write(dir, file, authority.pem()).map(|()| authority);
+    let publish = |file: &str, authority: Authority| write(dir, file, authority.pem()).map(|()| authority);
     let names = ["127.0.0.1", "localhost", "kubernetes.default.svc"].map(String::from);
 
     // The API server connects once for each kind, and P-256 costs the pinned etcd seconds in all.
@@ -62,17 +61,10 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
 
     let authority = publish("ca.crt", Authority::new()?)?;
     write_identity("apiserver", authority.issue_server(&names)?)?;
-    let endpoint = Endpoint {
-        url,
-        ca_pem: authority.pem(),
-    };
-    for (file, user) in [
-        (ADMIN_KUBECONFIG, "orphanproof-admin"),
-        (
-            "controller-manager.kubeconfig",
-            "system:kube-controller-manager",
-        ),
-    ] {
+    let endpoint = Endpoint { url, ca_pem: authority.pem() };
+    for (file, user) in
+        [(ADMIN_KUBECONFIG, "orphanproof-admin"), ("controller-manager.kubeconfig", "system:kube-controller-manager")]
+    {
         let identity = authority.issue_client(user, &["system:masters"])?;
         let user = json!({
             "client-certificate-data": BASE64_STANDARD.encode(identity.cert_pem),

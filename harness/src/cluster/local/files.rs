@@ -14,8 +14,7 @@ pub(super) fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
         fs::create_dir_all(dir)?;
         let mut file = tempfile::NamedTempFile::new_in(dir)?;
         file.write_all(content)?;
-        file.as_file()
-            .set_permissions(Permissions::from_mode(mode))?;
+        file.as_file().set_permissions(Permissions::from_mode(mode))?;
         Ok(file.into_temp_path().persist(path)?)
     };
     write().context(format_args!("cannot write {}", path.display()))

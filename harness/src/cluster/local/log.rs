@@ -29,12 +29,7 @@ struct Tail {
 impl Log {
     /// Adds a line of the harness's own.
     pub fn note(&self, text: &str) {
-        let mid_line = self
-            .0
-            .lock()
-            .bytes
-            .back()
-            .is_some_and(|last| *last != b'\n');
+        let mid_line = self.0.lock().bytes.back().is_some_and(|last| *last != b'\n');
         let start = if mid_line { "\n" } else { "" };
         self.append(format!("{start}[orphanproof] {text}\n").as_bytes());
     }
@@ -45,11 +40,7 @@ impl Log {
         let bytes = tail.bytes.make_contiguous();
         // Redaction would not know what is left of a Secret's value in a line that was cut.
         let line_break = bytes.iter().position(|byte| *byte == b'\n');
-        let start = if truncated {
-            line_break.map_or(bytes.len(), |at| at + 1)
-        } else {
-            0
-        };
+        let start = if truncated { line_break.map_or(bytes.len(), |at| at + 1) } else { 0 };
         String::from_utf8_lossy(&bytes[start..]).into_owned()
     }
 
@@ -84,9 +75,7 @@ impl Logged {
     pub fn spawn(mut command: Command, log: &Log) -> Result<Self> {
         let step = "cannot capture a process's output";
         let (mut reader, writer) = io::pipe().context(step)?;
-        command
-            .stdout(writer.try_clone().context(step)?)
-            .stderr(writer);
+        command.stdout(writer.try_clone().context(step)?).stderr(writer);
         let process = Process::spawn(&mut command)?;
         let (done, drained) = oneshot::channel();
         let mut log = log.clone();
@@ -122,10 +111,7 @@ mod tests {
     async fn a_flood_leaves_its_last_whole_lines() {
         let log = Log::default();
         let mut command = Command::new("/bin/sh");
-        command.args([
-            "-c",
-            "yes flooding | head -n 1000000; printf 'last \\377' >&2",
-        ]);
+        command.args(["-c", "yes flooding | head -n 1000000; printf 'last \\377' >&2"]);
         let mut child = Logged::spawn(command, &log).unwrap();
         child.process.wait().await.unwrap();
         (&mut child.drained).await.unwrap();

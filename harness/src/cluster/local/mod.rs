@@ -47,8 +47,7 @@ pub struct LocalCluster {
 /// The controller manager starts with the first [`Cluster::wake_collector`], so that the caller
 /// can install CRDs before its garbage collector reads discovery.
 pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
-    let (etcd_program, api_server_program) =
-        tokio::try_join!(tools.path(Tool::Etcd), tools.path(Tool::ApiServer))?;
+    let (etcd_program, api_server_program) = tokio::try_join!(tools.path(Tool::Etcd), tools.path(Tool::ApiServer))?;
     let controller_manager_program = tools.path(Tool::ControllerManager).await?;
 
     progress.step("starting the control plane");
@@ -63,13 +62,7 @@ pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
     // An API server that finds the port closed backs off for a second.
     wait_until_up(&mut etcd, None, listens(etcd_port)).await?;
 
-    let mut api_server = Component::api_server(
-        &api_server_program,
-        dir.path(),
-        api_port,
-        etcd_port,
-        streaming_lists,
-    )?;
+    let mut api_server = Component::api_server(&api_server_program, dir.path(), api_port, etcd_port, streaming_lists)?;
     let api = Api::connect(&kubeconfig, NODE_AGENT).await?;
     wait_until_up(&mut api_server, Some(&mut etcd), is_ready(&api)).await?;
 
@@ -87,10 +80,7 @@ pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
 }
 
 async fn listens(port: &Port) {
-    while TcpStream::connect((Ipv4Addr::LOCALHOST, port.number))
-        .await
-        .is_err()
-    {
+    while TcpStream::connect((Ipv4Addr::LOCALHOST, port.number)).await.is_err() {
         tokio::time::sleep(POLL_INTERVAL / 4).await;
     }
 }
@@ -104,11 +94,7 @@ async fn is_ready(api: &Api) {
         "/api/v1/namespaces/kube-node-lease",
         "/api/v1/namespaces/default/services/kubernetes",
     ] {
-        while api
-            .request_text(http::Request::get(path), Vec::new())
-            .await
-            .is_err()
-        {
+        while api.request_text(http::Request::get(path), Vec::new()).await.is_err() {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
@@ -155,8 +141,7 @@ impl Cluster for LocalCluster {
         if let Some(running) = running {
             running.kill().await;
         }
-        let fresh =
-            Component::controller_manager(&self.controller_manager_program, self.dir.path())?;
+        let fresh = Component::controller_manager(&self.controller_manager_program, self.dir.path())?;
         *self.controller_manager.lock() = Some(fresh);
         Ok(true)
     }

@@ -37,10 +37,7 @@ impl Port {
         let probe = TcpSocket::new_v4()?;
         probe.set_reuseaddr(true)?;
         probe.bind(address.into())?;
-        Ok(Self {
-            number,
-            _claim: claim,
-        })
+        Ok(Self { number, _claim: claim })
     }
 
     pub fn url(&self) -> String {

@@ -20,9 +20,8 @@ pub(super) async fn provision(node: Arc<Node>) {
 
 async fn provision_for(node: &Node, claim: &Value) -> ApiResult<()> {
     let spec = &claim["spec"];
-    let wants_static_volume = !spec.text("/volumeName").is_empty()
-        || spec.get("selector").is_some()
-        || spec["storageClassName"] == "";
+    let wants_static_volume =
+        !spec.text("/volumeName").is_empty() || spec.get("selector").is_some() || spec["storageClassName"] == "";
     if claim.is_terminating() || wants_static_volume {
         return Ok(());
     }
@@ -79,8 +78,7 @@ pub(super) async fn reclaim(node: Arc<Node>) {
             && volume.text("/status/phase") == "Released"
             && !volume.is_terminating()
         {
-            api.delete(&volume.reference(), Propagation::Background)
-                .await?;
+            api.delete(&volume.reference(), Propagation::Background).await?;
         }
         Ok(())
     };

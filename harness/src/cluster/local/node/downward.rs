@@ -11,30 +11,20 @@ pub(super) fn value(pod: &Value, container: &Value, selector: &Value) -> Result<
     match (selector.get("fieldRef"), selector.get("resourceFieldRef")) {
         (Some(reference), _) => Ok(field(pod, reference.text("/fieldPath"))),
         (_, Some(reference)) => resource(pod, container, reference),
-        _ => Err(Error::Environment(format!(
-            "the local cluster cannot resolve {selector}"
-        ))),
+        _ => Err(Error::Environment(format!("the local cluster cannot resolve {selector}"))),
     }
 }
 
 /// The API server has checked the path already.
 fn field(pod: &Value, path: &str) -> String {
-    let (path, key) = path
-        .strip_suffix("']")
-        .and_then(|p| p.split_once("['"))
-        .unwrap_or((path, ""));
+    let (path, key) = path.strip_suffix("']").and_then(|p| p.split_once("['")).unwrap_or((path, ""));
     let found = path.split('.').fold(pod, |value, part| &value[part]);
     match (path, found) {
         // The process can bind this address, unlike the one in the Pod's status.
-        ("status.podIP" | "status.podIPs" | "status.hostIP" | "status.hostIPs", _) => {
-            "127.0.0.1".into()
-        }
+        ("status.podIP" | "status.podIPs" | "status.hostIP" | "status.hostIPs", _) => "127.0.0.1".into(),
         ("spec.nodeName", Value::Null) => NODE_NAME.into(),
         (_, Value::Object(entries)) if key.is_empty() => {
-            let lines: Vec<_> = entries
-                .iter()
-                .map(|(key, value)| format!("{key}={value}"))
-                .collect();
+            let lines: Vec<_> = entries.iter().map(|(key, value)| format!("{key}={value}")).collect();
             lines.join("\n")
         }
         (_, Value::Object(_)) => found[key].text("").into(),
@@ -44,21 +34,13 @@ fn field(pod: &Value, path: &str) -> String {
 
 fn resource(pod: &Value, container: &Value, reference: &Value) -> Result<String> {
     let named = |other: &&Value| other["name"] == reference["containerName"];
-    let mut containers = pod
-        .items("/spec/containers")
-        .iter()
-        .chain(pod.items("/spec/initContainers"));
+    let mut containers = pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"));
     let container = containers.find(named).unwrap_or(container);
     let path = reference.text("/resource");
     let (bound, name) = path.split_once('.').unwrap_or_default();
     let capacity = registration::capacity();
-    let unset = capacity[name]
-        .as_str()
-        .filter(|_| bound == "limits")
-        .unwrap_or("0");
-    let amount = container["resources"][bound][name]
-        .as_str()
-        .unwrap_or(unset);
+    let unset = capacity[name].as_str().filter(|_| bound == "limits").unwrap_or("0");
+    let amount = container["resources"][bound][name].as_str().unwrap_or(unset);
     let divisor = thousandths(reference.text("/divisor")).filter(|divisor| *divisor > 0);
     let amount = thousandths(amount).context(format_args!("cannot read {path}: {amount:?}"))?;
     Ok(amount.div_ceil(divisor.unwrap_or(1000)).to_string())
@@ -66,9 +48,7 @@ fn resource(pod: &Value, container: &Value, reference: &Value) -> Result<String>
 
 /// Reads a quantity in the canonical form that the API server stores, which has no fraction.
 fn thousandths(quantity: &str) -> Option<u128> {
-    let digits = quantity
-        .find(|c: char| !c.is_ascii_digit())
-        .unwrap_or(quantity.len());
+    let digits = quantity.find(|c: char| !c.is_ascii_digit()).unwrap_or(quantity.len());
     let (number, suffix) = quantity.split_at(digits);
     let power = |suffixes: &[&str]| suffixes.iter().position(|s| *s == suffix).map(|n| n as u32);
     let factor = match power(&["m", "", "k", "M", "G", "T", "P", "E"]) {
@@ -115,12 +95,8 @@ mod tests {
     #[case("requests.memory", "1Mi", "124")]
     #[case("requests.cpu", "1", "0")]
     fn resources(#[case] name: &str, #[case] divisor: &str, #[case] expected: &str) {
-        let container =
-            json!({"resources": {"limits": {"cpu": "250m"}, "requests": {"memory": "129e6"}}});
+        let container = json!({"resources": {"limits": {"cpu": "250m"}, "requests": {"memory": "129e6"}}});
         let reference = json!({"resource": name, "divisor": divisor});
-        assert_eq!(
-            resource(&Value::Null, &container, &reference).unwrap(),
-            expected
-        );
+        assert_eq!(resource(&Value::Null, &container, &reference).unwrap(), expected);
     }
 }

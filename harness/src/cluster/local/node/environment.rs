@@ -12,11 +12,7 @@ use crate::object::Object;
 pub(super) type Variables = BTreeMap<String, String>;
 
 /// What a kubelet would give the container.
-pub(super) async fn of_container(
-    pod: &Value,
-    container: &Value,
-    sources: &mut Sources<'_>,
-) -> Result<Variables> {
+pub(super) async fn of_container(pod: &Value, container: &Value, sources: &mut Sources<'_>) -> Result<Variables> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let mut variables = Variables::from([("HOSTNAME".to_owned(), pod.name().to_owned())]);
     for entry in container.items("/envFrom") {
@@ -46,9 +42,7 @@ pub(super) async fn of_container(
 }
 
 fn source_in<'a>(entry: &'a Value, config_map: &str, secret: &str) -> Option<(Source, &'a Value)> {
-    let in_config_map = entry
-        .get(config_map)
-        .map(|reference| (Source::ConfigMap, reference));
+    let in_config_map = entry.get(config_map).map(|reference| (Source::ConfigMap, reference));
     in_config_map.or_else(|| Some((Source::Secret, entry.get(secret)?)))
 }
 
@@ -60,15 +54,11 @@ pub(super) fn combine(
     configured: &Variables,
 ) -> Variables {
     // The container's are places in its image.
-    let from_container = container
-        .iter()
-        .filter(|(name, _)| *name != "PATH" && *name != "HOME");
+    let from_container = container.iter().filter(|(name, _)| *name != "PATH" && *name != "HOME");
     variables.extend(from_container.map(|(name, value)| (name.clone(), value.clone())));
     variables.retain(|name, _| name != "PWD" && !leads_elsewhere(name));
     variables.extend(harness);
-    let expanded = configured
-        .iter()
-        .map(|(name, value)| (name.clone(), expand(value, &variables)));
+    let expanded = configured.iter().map(|(name, value)| (name.clone(), expand(value, &variables)));
     variables.extend(expanded.collect::<Vec<_>>());
     variables
 }
@@ -78,13 +68,7 @@ fn leads_elsewhere(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let proxies = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
     proxies.contains(&name.as_str())
-        || [
-            "KUBERNETES_SERVICE_",
-            "KUBERNETES_PORT",
-            "KUBERNETES_MASTER",
-        ]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
+        || ["KUBERNETES_SERVICE_", "KUBERNETES_PORT", "KUBERNETES_MASTER"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Replaces `$(NAME)` as Kubernetes does: an unknown name stays, and `$$` is one `$`.
@@ -113,9 +97,7 @@ mod tests {
 
     fn variables(text: &str) -> Variables {
         let pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
-        pairs
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect()
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
     #[rstest]
@@ -136,9 +118,6 @@ mod tests {
             variables("KUBECONFIG=/own"),
             &variables("B=$(B),$(KUBECONFIG)"),
         );
-        assert_eq!(
-            combined,
-            variables("PATH=/bin KUBECONFIG=/own A=pod B=pod,/own")
-        );
+        assert_eq!(combined, variables("PATH=/bin KUBECONFIG=/own A=pod B=pod,/own"));
     }
 }

@@ -24,10 +24,7 @@ pub(super) type Key = (String, String);
 type Objects = BTreeMap<Key, Arc<Value>>;
 
 pub(super) fn key_of(object: &Value) -> Key {
-    (
-        object.namespace().unwrap_or_default().to_owned(),
-        object.name().to_owned(),
-    )
+    (object.namespace().unwrap_or_default().to_owned(), object.name().to_owned())
 }
 
 pub(super) struct Mirrors {
@@ -66,11 +63,7 @@ impl Mirrors {
             volumes: mirror("v1", "PersistentVolume", whole),
             mutating_webhooks: mirror(admission, "MutatingWebhookConfiguration", whole),
             validating_webhooks: mirror(admission, "ValidatingWebhookConfiguration", whole),
-            crds: mirror(
-                "apiextensions.k8s.io/v1",
-                "CustomResourceDefinition",
-                outline,
-            ),
+            crds: mirror("apiextensions.k8s.io/v1", "CustomResourceDefinition", outline),
             config_maps: mirror("v1", "ConfigMap", outline),
             secrets: mirror("v1", "Secret", outline),
         }
@@ -109,8 +102,7 @@ impl Mirror {
 
     /// The present state of this very object, unless it is gone.
     pub fn latest(&self, object: &Value) -> Option<Arc<Value>> {
-        self.get(&key_of(object))
-            .filter(|found| found.uid() == object.uid())
+        self.get(&key_of(object)).filter(|found| found.uid() == object.uid())
     }
 
     pub async fn changed(&mut self) {
@@ -141,9 +133,7 @@ impl Mirror {
             let mut failed = false;
             for object in self.all() {
                 let key = key_of(&object);
-                let seen = before
-                    .get(&key)
-                    .is_some_and(|old| Arc::ptr_eq(old, &object));
+                let seen = before.get(&key).is_some_and(|old| Arc::ptr_eq(old, &object));
                 if !seen && let Err(error) = act(object.clone()).await {
                     tracing::debug!(object = %object.reference(), %error, "the node will try again");
                     failed = true;
@@ -184,15 +174,7 @@ struct Feed {
 impl Feed {
     fn new(api: &Api, resource: Resource, trim: fn(Value) -> Value) -> (Self, Mirror) {
         let (objects, receiver) = watch::channel(Objects::new());
-        (
-            Self {
-                api: api.clone(),
-                resource,
-                trim,
-                objects,
-            },
-            Mirror(receiver),
-        )
+        (Self { api: api.clone(), resource, trim, objects }, Mirror(receiver))
     }
 
     async fn run(self, watch_seconds: u32) {
@@ -209,18 +191,12 @@ impl Feed {
         let path = self.resource.path(None);
         let mut list = self.api.get_path(&path).await?;
         let items = list["items"].as_array_mut().into_iter().flatten();
-        self.objects
-            .send_replace(items.map(|item| self.entry(item.take())).collect());
+        self.objects.send_replace(items.map(|item| self.entry(item.take())).collect());
 
         let version = list.resource_version();
         let uri = format!("{path}?watch=true&resourceVersion={version}&timeoutSeconds={seconds}");
         let request = http::Request::get(uri).body(Vec::new()).context(step)?;
-        let stream = self
-            .api
-            .client()
-            .request_stream(request)
-            .await
-            .context(step)?;
+        let stream = self.api.client().request_stream(request).await.context(step)?;
         let mut lines = std::pin::pin!(stream.lines());
         while let Some(line) = lines.try_next().await.context(step)? {
             let mut event: Value = serde_json::from_str(&line).context(step)?;
@@ -258,9 +234,7 @@ mod tests {
     async fn a_mirror_outlasts_its_watch() {
         let tools = Tools::new(&ClusterOptions::default(), Progress::default()).unwrap();
         let cluster = local::start(&tools, &Progress::default()).await.unwrap();
-        let api = Api::connect(cluster.kubeconfig(), HARNESS_AGENT)
-            .await
-            .unwrap();
+        let api = Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await.unwrap();
         let map = json!({
             "apiVersion": "v1", "kind": "ConfigMap",
             "metadata": {"name": "watched", "namespace": "default"},
@@ -272,18 +246,10 @@ mod tests {
         let check = async {
             let first = mirror.until(|m| m.latest(&map)).await;
             // Only a new list makes another copy of an object that has not changed.
-            mirror
-                .until(|m| m.latest(&map).filter(|copy| !Arc::ptr_eq(copy, &first)))
-                .await;
-            api.delete(&map.reference(), Propagation::Background)
-                .await
-                .unwrap();
-            mirror
-                .until(|m| m.latest(&map).is_none().then_some(()))
-                .await;
+            mirror.until(|m| m.latest(&map).filter(|copy| !Arc::ptr_eq(copy, &first))).await;
+            api.delete(&map.reference(), Propagation::Background).await.unwrap();
+            mirror.until(|m| m.latest(&map).is_none().then_some(())).await;
         };
-        tokio::time::timeout(Duration::from_secs(180), check)
-            .await
-            .unwrap();
+        tokio::time::timeout(Duration::from_secs(180), check).await.unwrap();
     }
 }

@@ -69,10 +69,7 @@ struct Node {
 
 impl Node {
     fn record(&self, what: Simulated, object: ObjectRef) {
-        self.shared
-            .simulations
-            .lock()
-            .push(Simulation { what, object });
+        self.shared.simulations.lock().push(Simulation { what, object });
     }
 
     /// An address of 239.192.0.0/14. Endpoints refuse loopback addresses, and a TCP dial to a
@@ -113,37 +110,23 @@ impl SimulatedNode {
                 Err(error) => drop(report.send(Err(error))),
             }
         };
-        let thread = std::thread::Builder::new()
-            .name(NODE_NAME.into())
-            .spawn(move || {
-                if let Ok(runtime) = tokio::runtime::Builder::new_current_thread()
-                    .enable_all()
-                    .build()
-                {
-                    runtime.block_on(futures::future::select(Box::pin(work), stopped));
-                }
-            });
-        let node = Self {
-            shared,
-            running: Some((stop, thread.context(step)?)),
-        };
+        let thread = std::thread::Builder::new().name(NODE_NAME.into()).spawn(move || {
+            if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() {
+                runtime.block_on(futures::future::select(Box::pin(work), stopped));
+            }
+        });
+        let node = Self { shared, running: Some((stop, thread.context(step)?)) };
         outcome.await.context(step)?.context(step)?;
         Ok(node)
     }
 
     pub fn breakdown(&self) -> Option<String> {
         let (_, thread) = self.running.as_ref()?;
-        thread
-            .is_finished()
-            .then(|| "the simulated node has stopped".to_owned())
+        thread.is_finished().then(|| "the simulated node has stopped".to_owned())
     }
 }
 
-async fn spawn_tasks(
-    shared: Arc<Shared>,
-    dir: PathBuf,
-    authority: Authority,
-) -> Result<JoinSet<()>> {
+async fn spawn_tasks(shared: Arc<Shared>, dir: PathBuf, authority: Authority) -> Result<JoinSet<()>> {
     let api = Api::connect(&dir.join(ADMIN_KUBECONFIG), NODE_AGENT).await?;
     registration::register(&api).await?;
     let listener = tunnel::listen(&dir)?;

@@ -25,13 +25,7 @@ pub(super) async fn run_all(node: Arc<Node>) {
         let present = pods.all();
         for pod in present.iter().filter(|pod| !known.contains(pod.uid())) {
             let processes = node.shared.processes.lock().clone();
-            tasks.spawn(
-                Pod {
-                    node: node.clone(),
-                    first: pod.clone(),
-                }
-                .run(processes),
-            );
+            tasks.spawn(Pod { node: node.clone(), first: pod.clone() }.run(processes));
         }
         known = present.iter().map(|pod| pod.uid().to_owned()).collect();
         tokio::select! {
@@ -58,12 +52,7 @@ impl Pod {
     /// Waits until the Pod passes `test`, or is gone.
     async fn until(&self, test: impl Fn(&Value) -> bool) {
         let pods = &self.node.mirrors.pods;
-        pods.until(|pods| {
-            pods.latest(&self.first)
-                .is_none_or(|pod| test(&pod))
-                .then_some(())
-        })
-        .await;
+        pods.until(|pods| pods.latest(&self.first).is_none_or(|pod| test(&pod)).then_some(())).await;
     }
 
     /// Waits until the Pod is terminating or gone.
@@ -78,8 +67,7 @@ impl Pod {
     async fn run(self, processes: Vec<ControllerProcess>) {
         let admission = async {
             let process = insist(|| self.process_among(&processes)).await;
-            self.until(|pod| pod.items("/spec/schedulingGates").is_empty())
-                .await;
+            self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
             // It takes its seat first, so that an older replica sees a rollout at once.
             let seat = process.map(|process| self.take_seat(process));
             insist(|| self.bind()).await;
@@ -118,32 +106,17 @@ impl Pod {
 
     fn take_seat(&self, process: ControllerProcess) -> Seat {
         let mut workloads = self.node.shared.workloads.lock();
-        workloads
-            .entry(process.workload.clone())
-            .or_default()
-            .join(&self.first, process)
+        workloads.entry(process.workload.clone()).or_default().join(&self.first, process)
     }
 
-    async fn process_among(
-        &self,
-        processes: &[ControllerProcess],
-    ) -> ApiResult<Option<ControllerProcess>> {
+    async fn process_among(&self, processes: &[ControllerProcess]) -> ApiResult<Option<ControllerProcess>> {
         let namespace = self.first.namespace();
-        if !processes
-            .iter()
-            .any(|p| p.workload.namespace.as_deref() == namespace)
-        {
+        if !processes.iter().any(|p| p.workload.namespace.as_deref() == namespace) {
             return Ok(None);
         }
         let mut workload = controller_of(&self.first);
         if let Some(set) = workload.as_ref().filter(|owner| owner.kind == "ReplicaSet") {
-            workload = self
-                .node
-                .api
-                .get(set)
-                .await?
-                .as_ref()
-                .and_then(controller_of);
+            workload = self.node.api.get(set).await?.as_ref().and_then(controller_of);
         }
         let found = workload.and_then(|w| processes.iter().find(|p| p.workload.same_place(&w)));
         Ok(found.cloned())
@@ -159,8 +132,7 @@ impl Pod {
             "metadata": {"name": self.first.name(), "uid": self.first.uid()},
             "target": {"kind": "Node", "name": NODE_NAME},
         });
-        self.send(Method::POST, "/binding", "application/json", &binding)
-            .await
+        self.send(Method::POST, "/binding", "application/json", &binding).await
     }
 
     /// Pretends that the containers run until the Pod is deleted, or that they have finished.
@@ -169,17 +141,13 @@ impl Pod {
         let runs_on = pod.text("/spec/restartPolicy") == "Always";
         if runs_on {
             // Whoever waits for this Pod may call its webhook next.
-            self.while_present(async { drop(webhooks::review(&self.node).await) })
-                .await;
+            self.while_present(async { drop(webhooks::review(&self.node).await) }).await;
             self.node.record(Simulated::PodReady, pod.reference());
             status.send_replace(Container::new(State::running()));
             self.deleted().await;
         } else {
             let job = controller_of(pod).filter(|o| o.group() == "batch" && o.kind == "Job");
-            self.node.record(
-                Simulated::JobCompleted,
-                job.unwrap_or_else(|| pod.reference()),
-            );
+            self.node.record(Simulated::JobCompleted, job.unwrap_or_else(|| pod.reference()));
         }
         status.send_replace(Container::new(State::Ended(Exit::success())));
     }
@@ -198,21 +166,12 @@ impl Pod {
         // As from a kubelet, there is no propagation policy: one would replace the deleter's.
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": self.first.uid()}});
         if self.latest()["metadata"]["deletionGracePeriodSeconds"] != 0 {
-            self.node
-                .api
-                .delete_with(&self.first.reference(), options)
-                .await?;
+            self.node.api.delete_with(&self.first.reference(), options).await?;
         }
         Ok(())
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        subresource: &str,
-        media: &str,
-        body: &Value,
-    ) -> ApiResult<()> {
+    async fn send(&self, method: Method, subresource: &str, media: &str, body: &Value) -> ApiResult<()> {
         let api = &self.node.api;
         let path = api.path_of(&self.first.reference()).await? + subresource;
         absent_as_none(api.send(method, &path, media, body).await).map(drop)
@@ -220,10 +179,7 @@ impl Pod {
 }
 
 fn controller_of(object: &Value) -> Option<ObjectRef> {
-    let owner = object
-        .owner_references()
-        .iter()
-        .find(|owner| owner["controller"] == true)?;
+    let owner = object.owner_references().iter().find(|owner| owner["controller"] == true)?;
     Some(ObjectRef {
         api_version: owner.text("/apiVersion").to_owned(),
         kind: owner.kind().to_owned(),

@@ -21,12 +21,7 @@ pub(super) struct Container {
 
 impl Container {
     pub fn new(state: State) -> Self {
-        Self {
-            name: None,
-            state,
-            restarts: 0,
-            last_exit: None,
-        }
+        Self { name: None, state, restarts: 0, last_exit: None }
     }
 }
 
@@ -70,24 +65,14 @@ pub(super) struct Exit {
 
 impl Exit {
     pub fn success() -> Self {
-        Self {
-            code: 0,
-            started: now(),
-            finished: now(),
-        }
+        Self { code: 0, started: now(), finished: now() }
     }
 
     /// With no status, the process was killed.
     pub fn of(status: Option<ExitStatus>, started: String) -> Self {
         let signal = status.and_then(|status| status.signal()).unwrap_or(9);
-        let code = status
-            .and_then(|status| status.code())
-            .unwrap_or(128 + signal);
-        Self {
-            code,
-            started,
-            finished: now(),
-        }
+        let code = status.and_then(|status| status.code()).unwrap_or(128 + signal);
+        Self { code, started, finished: now() }
     }
 
     fn to_json(&self) -> Value {
@@ -111,13 +96,7 @@ pub(super) struct Status {
 
 impl Status {
     pub fn new(address: Ipv4Addr) -> Self {
-        Self {
-            address,
-            started: now(),
-            initialized: Exit::success(),
-            ready: false,
-            ready_changed: now(),
-        }
+        Self { address, started: now(), initialized: Exit::success(), ready: false, ready_changed: now() }
     }
 
     /// A strategic merge patch, which leaves other controllers' conditions alone.
@@ -132,14 +111,8 @@ impl Status {
             _ => "Running",
         };
         let finished = Container::new(State::Ended(self.initialized.clone()));
-        let running = Container::new(State::Running {
-            since: self.started.clone(),
-        });
-        let other = if phase == "Running" {
-            &running
-        } else {
-            &finished
-        };
+        let running = Container::new(State::Running { since: self.started.clone() });
+        let other = if phase == "Running" { &running } else { &finished };
         let containers = pod.items("/spec/containers").iter().map(|spec| {
             let is_main = main.name.as_ref().is_none_or(|name| spec["name"] == **name);
             container_status(spec, if is_main { main } else { other })

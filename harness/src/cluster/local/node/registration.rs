@@ -18,11 +18,7 @@ pub(super) fn now() -> String {
 
 pub(super) async fn register(api: &Api) -> Result<()> {
     let version = api.get_path("/version").await?;
-    let architecture = if cfg!(target_arch = "aarch64") {
-        "arm64"
-    } else {
-        "amd64"
-    };
+    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let node = json!({
         "apiVersion": "v1",
         "kind": "Node",

@@ -33,30 +33,15 @@ const PORT_VARIABLES: [&str; 5] = [
 /// The container that the process stands in for.
 pub(super) fn main_container<'a>(pod: &'a Value, process: &ControllerProcess) -> Result<&'a Value> {
     let containers = pod.items("/spec/containers");
-    let named = |name: &str| {
-        containers
-            .iter()
-            .find(|container| container["name"] == name)
-    };
+    let named = |name: &str| containers.iter().find(|container| container["name"] == name);
     let Some(name) = &process.container else {
         let default = &pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"];
-        let found = default
-            .as_str()
-            .and_then(named)
-            .or_else(|| named("manager"));
-        return found
-            .or(containers.first())
-            .context("the Pod has no container");
+        let found = default.as_str().and_then(named).or_else(|| named("manager"));
+        return found.or(containers.first()).context("the Pod has no container");
     };
     named(name).ok_or_else(|| {
-        let names: Vec<_> = containers
-            .iter()
-            .map(|container| container.text("/name"))
-            .collect();
-        Error::Input(format!(
-            "the Pod has no container {name:?}, only {}",
-            names.join(", ")
-        ))
+        let names: Vec<_> = containers.iter().map(|container| container.text("/name")).collect();
+        Error::Input(format!("the Pod has no container {name:?}, only {}", names.join(", ")))
     })
 }
 
@@ -76,20 +61,14 @@ pub(super) struct Sandbox<'a> {
 impl<'a> Sandbox<'a> {
     pub async fn new(pod: &'a Pod, process: ControllerProcess) -> Result<Self> {
         let dir = pod.node.dir.join("pods").join(pod.first.uid());
-        let credentials = Credentials {
-            token: token(pod).await?,
-            api_ca_pem: String::new(),
-            certificate: certificate(pod)?,
-        };
+        let credentials =
+            Credentials { token: token(pod).await?, api_ca_pem: String::new(), certificate: certificate(pod)? };
         Ok(Self {
             pod,
             process,
             volumes: Volumes::new(dir.join("root")),
             dir,
-            ports: PORT_VARIABLES
-                .iter()
-                .map(|_| Port::reserve())
-                .collect::<Result<_>>()?,
+            ports: PORT_VARIABLES.iter().map(|_| Port::reserve()).collect::<Result<_>>()?,
             credentials,
             sources: Sources::new(pod),
             container_variables: Variables::new(),
@@ -104,16 +83,11 @@ impl<'a> Sandbox<'a> {
         let endpoint = self.pod.node.shared.endpoint.lock().clone();
         let user = json!({"token": self.credentials.token});
         let namespace = pod.namespace().unwrap_or_default();
-        write(
-            &self.dir,
-            "kubeconfig",
-            endpoint.kubeconfig(namespace, user),
-        )?;
+        write(&self.dir, "kubeconfig", endpoint.kubeconfig(namespace, user))?;
         self.credentials.api_ca_pem = endpoint.ca_pem;
 
         self.sources.forget();
-        self.container_variables =
-            environment::of_container(&pod, container, &mut self.sources).await?;
+        self.container_variables = environment::of_container(&pod, container, &mut self.sources).await?;
         let cert_dir = match self.write_volumes().await? {
             Some(mounted) => mounted,
             None => self.write_certificate()?,
@@ -128,47 +102,26 @@ impl<'a> Sandbox<'a> {
             ("ORPHANPROOF_CERT_DIR", cert_dir),
         ];
         let paths = paths.map(|(name, path)| (name, path.display().to_string()));
-        let ports = PORT_VARIABLES
-            .into_iter()
-            .zip(self.ports.iter().map(|p| p.number.to_string()));
-        let own = paths
-            .into_iter()
-            .chain(ports)
-            .map(|(name, value)| (name.to_owned(), value));
-        let inherited = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let variables = environment::combine(
-            inherited.collect(),
-            &self.container_variables,
-            own.collect(),
-            &self.process.env,
-        );
+        let ports = PORT_VARIABLES.into_iter().zip(self.ports.iter().map(|p| p.number.to_string()));
+        let own = paths.into_iter().chain(ports).map(|(name, value)| (name.to_owned(), value));
+        let inherited =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let variables =
+            environment::combine(inherited.collect(), &self.container_variables, own.collect(), &self.process.env);
         self.command(&variables)
     }
 
     fn command(&self, variables: &BTreeMap<String, String>) -> Result<Command> {
         let dir = Path::new(".").join(&self.process.dir);
-        let dir = dir
-            .canonicalize()
-            .context(format_args!("cannot enter {}", dir.display()))?;
-        let mut words = self
-            .process
-            .command
-            .iter()
-            .map(|word| expand(word, variables));
+        let dir = dir.canonicalize().context(format_args!("cannot enter {}", dir.display()))?;
+        let mut words = self.process.command.iter().map(|word| expand(word, variables));
         let program = words.next().context("the `run:` command is empty")?;
         let mut command = if program.contains('/') {
             Command::new(dir.join(program).components().collect::<PathBuf>())
         } else {
             Command::new(program)
         };
-        command
-            .args(words)
-            .env_clear()
-            .env("PWD", &dir)
-            .envs(variables)
-            .current_dir(dir);
+        command.args(words).env_clear().env("PWD", &dir).envs(variables).current_dir(dir);
         Ok(command)
     }
 
@@ -177,20 +130,12 @@ impl<'a> Sandbox<'a> {
         let pod = self.pod.latest();
         let container = main_container(&pod, &self.process)?;
         let (variables, sources) = (&self.container_variables, &mut self.sources);
-        let mounted = self
-            .volumes
-            .write(&pod, container, variables, &self.credentials, sources)
-            .await?;
+        let mounted = self.volumes.write(&pod, container, variables, &self.credentials, sources).await?;
         for name in mounted.missing_secrets {
             if !self.stood_in_for.contains(&name) {
                 self.stood_in_for.push(name.clone());
                 let (api_version, kind) = ("v1".to_owned(), "Secret".to_owned());
-                let secret = ObjectRef {
-                    api_version,
-                    kind,
-                    name,
-                    ..pod.reference()
-                };
+                let secret = ObjectRef { api_version, kind, name, ..pod.reference() };
                 self.pod.node.record(Simulated::CertificateIssued, secret);
             }
         }
@@ -219,10 +164,7 @@ impl<'a> Sandbox<'a> {
 
     pub fn route(&self) -> Route {
         let mut words = self.process.command.iter().chain(self.process.env.values());
-        Route {
-            webhook_port: self.ports[0].number,
-            told_to_use_it: words.any(|word| word.contains(PORT_VARIABLES[0])),
-        }
+        Route { webhook_port: self.ports[0].number, told_to_use_it: words.any(|word| word.contains(PORT_VARIABLES[0])) }
     }
 }
 
@@ -236,23 +178,14 @@ impl Drop for Sandbox<'_> {
 async fn token(pod: &Pod) -> Result<String> {
     let account = pod.first.text("/spec/serviceAccountName");
     let namespace = pod.first.namespace().unwrap_or_default();
-    let path = format!(
-        "/api/v1/namespaces/{namespace}/serviceaccounts/{}/token",
-        escape(account)
-    );
+    let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{}/token", escape(account));
     let request = json!({
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",
         "spec": {"expirationSeconds": TOKEN_SECONDS},
     });
-    let reply = pod
-        .node
-        .api
-        .send(Method::POST, &path, "application/json", &request)
-        .await;
-    let reply = reply.context(format_args!(
-        "cannot get a token of ServiceAccount {namespace}/{account}"
-    ))?;
+    let reply = pod.node.api.send(Method::POST, &path, "application/json", &request).await;
+    let reply = reply.context(format_args!("cannot get a token of ServiceAccount {namespace}/{account}"))?;
     Ok(reply.text("/status/token").to_owned())
 }
 
@@ -265,12 +198,6 @@ fn certificate(pod: &Pod) -> Result<Data> {
         "localhost".to_owned(),
         "127.0.0.1".to_owned(),
     ])?;
-    let files = [
-        ("tls.crt", identity.cert_pem),
-        ("tls.key", identity.key_pem),
-        ("ca.crt", pod.node.authority.pem()),
-    ];
-    Ok(files
-        .map(|(name, pem)| (name.to_owned(), pem.into_bytes()))
-        .into())
+    let files = [("tls.crt", identity.cert_pem), ("tls.key", identity.key_pem), ("ca.crt", pod.node.authority.pem())];
+    Ok(files.map(|(name, pem)| (name.to_owned(), pem.into_bytes())).into())
 }

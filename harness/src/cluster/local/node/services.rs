@@ -21,9 +21,7 @@ pub(super) async fn give_addresses(node: Arc<Node>) {
                 "metadata": {"resourceVersion": service.resource_version()},
                 "status": {"loadBalancer": {"ingress": [{"ip": node.next_address()}]}},
             });
-            node.api
-                .merge(&service.reference(), "/status", &patch)
-                .await?;
+            node.api.merge(&service.reference(), "/status", &patch).await?;
             node.record(Simulated::LoadBalancer, service.reference());
         }
         Ok(())
@@ -33,9 +31,7 @@ pub(super) async fn give_addresses(node: Arc<Node>) {
 
 /// Whether the Service selects a Pod of this namespace with these labels.
 pub(super) fn selects(service: &Value, namespace: Option<&str>, labels: &Value) -> bool {
-    let selector = service["spec"]["selector"]
-        .as_object()
-        .filter(|s| !s.is_empty());
+    let selector = service["spec"]["selector"].as_object().filter(|s| !s.is_empty());
     service.namespace() == namespace
         && selector.is_some_and(|wanted| wanted.iter().all(|(key, value)| labels[key] == *value))
 }

@@ -42,25 +42,15 @@ pub(super) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub fn new(pod: &'a Pod) -> Self {
-        Self {
-            pod,
-            versions: BTreeMap::new(),
-        }
+        Self { pod, versions: BTreeMap::new() }
     }
 
     /// Asks the server, since a mirror may not yet show what was made just before the Pod.
     pub async fn read(&mut self, source: Source, name: &str) -> Option<Data> {
-        let key = (
-            self.pod.first.namespace().unwrap_or_default().to_owned(),
-            name.to_owned(),
-        );
+        let key = (self.pod.first.namespace().unwrap_or_default().to_owned(), name.to_owned());
         let version = version_in(self.mirror(source), &key);
         self.versions.entry((source, key)).or_insert(version);
-        let reference = ObjectRef {
-            kind: format!("{source:?}"),
-            name: name.to_owned(),
-            ..self.pod.first.reference()
-        };
+        let reference = ObjectRef { kind: format!("{source:?}"), name: name.to_owned(), ..self.pod.first.reference() };
         let object = insist(|| self.pod.node.api.get(&reference)).await?;
         let entries = |field: &str, encoded: bool| {
             let entries = object[field].as_object().into_iter().flatten();
@@ -70,19 +60,14 @@ impl<'a> Sources<'a> {
                 (key.clone(), decoded.unwrap_or_else(|| text.into()))
             })
         };
-        Some(
-            entries("data", source == Source::Secret)
-                .chain(entries("binaryData", true))
-                .collect(),
-        )
+        Some(entries("data", source == Source::Secret).chain(entries("binaryData", true)).collect())
     }
 
     /// Like [`Sources::read`], but a missing object is an error unless `reference` is optional.
     pub async fn require(&mut self, source: Source, reference: &Value) -> Result<Data> {
         let name = reference.text("/name");
         let data = self.read(source, name).await;
-        data.or_else(|| is_optional(reference).then(Data::new))
-            .ok_or_else(|| source.missing(name))
+        data.or_else(|| is_optional(reference).then(Data::new)).ok_or_else(|| source.missing(name))
     }
 
     pub fn forget(&mut self) {
@@ -93,12 +78,8 @@ impl<'a> Sources<'a> {
     pub async fn outdated(&self) {
         let change_in = |source: Source| {
             self.mirror(source).until(move |mirror| {
-                let mut read = self
-                    .versions
-                    .iter()
-                    .filter(|((kind, _), _)| *kind == source);
-                read.any(|((_, key), seen)| version_in(mirror, key) != *seen)
-                    .then_some(())
+                let mut read = self.versions.iter().filter(|((kind, _), _)| *kind == source);
+                read.any(|((_, key), seen)| version_in(mirror, key) != *seen).then_some(())
             })
         };
         tokio::select! {
@@ -117,7 +98,5 @@ impl<'a> Sources<'a> {
 }
 
 fn version_in(mirror: &Mirror, key: &Key) -> Option<String> {
-    mirror
-        .get(key)
-        .map(|object| object.resource_version().to_owned())
+    mirror.get(key).map(|object| object.resource_version().to_owned())
 }

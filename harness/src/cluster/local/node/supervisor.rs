@@ -34,10 +34,8 @@ pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Container>
         match role {
             Role::Run => exit = supervisor.take_turn(&mut sandbox).await,
             Role::StandBy => supervisor.show(State::running()),
-            Role::Halted => supervisor.show(State::Waiting {
-                reason: "Killed",
-                message: "orphanproof killed the process".to_owned(),
-            }),
+            Role::Halted => supervisor
+                .show(State::Waiting { reason: "Killed", message: "orphanproof killed the process".to_owned() }),
         }
         tokio::select! {
             biased;
@@ -71,10 +69,7 @@ impl<'a> Supervisor<'a> {
                     }
                 }
                 Err((reason, message)) => {
-                    let state = State::Waiting {
-                        reason,
-                        message: message.clone(),
-                    };
+                    let state = State::Waiting { reason, message: message.clone() };
                     if self.status.borrow().state != state {
                         self.note(&message);
                         self.show(state);
@@ -99,34 +94,21 @@ impl<'a> Supervisor<'a> {
         let sandbox = match sandbox {
             Some(sandbox) => sandbox,
             None => {
-                let new = Sandbox::new(self.pod, process.clone())
-                    .await
-                    .map_err(misconfigured)?;
-                self.pod
-                    .node
-                    .record(Simulated::ProcessForImage, process.workload.clone());
+                let new = Sandbox::new(self.pod, process.clone()).await.map_err(misconfigured)?;
+                self.pod.node.record(Simulated::ProcessForImage, process.workload.clone());
                 sandbox.insert(new)
             }
         };
         let command = sandbox.prepare().await.map_err(misconfigured)?;
         let child = Logged::spawn(command, &self.seat.workload.log);
-        Ok((
-            child.map_err(|error| ("RunContainerError", error.to_string()))?,
-            sandbox,
-        ))
+        Ok((child.map_err(|error| ("RunContainerError", error.to_string()))?, sandbox))
     }
 
     /// Stays with the process until it has ended. Returns `None` if it did so by itself.
     async fn attend(&self, mut child: Logged, sandbox: &mut Sandbox<'_>) -> Option<Exit> {
         let started = now();
-        let route = self
-            .pod
-            .node
-            .routes
-            .open(self.pod.first.clone(), sandbox.route());
-        self.show(State::Running {
-            since: started.clone(),
-        });
+        let route = self.pod.node.routes.open(self.pod.first.clone(), sandbox.route());
+        self.show(State::Running { since: started.clone() });
         let own_exit = tokio::select! {
             biased;
             status = child.process.wait() => Some(status.ok()),
@@ -141,19 +123,13 @@ impl<'a> Supervisor<'a> {
         child.kill().await;
         let exit = Exit::of(status, started);
         if own_exit.is_none() {
-            self.note(&format!(
-                "the process was stopped, with status {}",
-                exit.code
-            ));
+            self.note(&format!("the process was stopped, with status {}", exit.code));
             return Some(exit);
         }
         let message = format!("the process exited with status {}", exit.code);
         self.note(&message);
         self.status.send_modify(|status| {
-            status.state = State::Waiting {
-                reason: "CrashLoopBackOff",
-                message,
-            };
+            status.state = State::Waiting { reason: "CrashLoopBackOff", message };
             status.restarts += 1;
             status.last_exit = Some(exit);
         });
@@ -168,10 +144,7 @@ impl<'a> Supervisor<'a> {
         let grace = Duration::from_secs(seconds.unwrap_or_default());
         let graceful = async {
             child.process.terminate();
-            tokio::time::timeout(grace, child.process.wait())
-                .await
-                .ok()?
-                .ok()
+            tokio::time::timeout(grace, child.process.wait()).await.ok()?.ok()
         };
         tokio::select! {
             biased;
@@ -203,9 +176,6 @@ impl<'a> Supervisor<'a> {
     }
 
     fn note(&self, text: &str) {
-        self.seat
-            .workload
-            .log
-            .note(&format!("Pod {}: {text}", self.pod.first.name()));
+        self.seat.workload.log.note(&format!("Pod {}: {text}", self.pod.first.name()));
     }
 }

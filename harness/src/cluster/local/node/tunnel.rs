@@ -89,16 +89,12 @@ async fn carry(node: Arc<Node>, stream: UnixStream) -> std::io::Result<()> {
         Ok(mut process) => {
             process.set_nodelay(true)?;
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-            tokio::io::copy_bidirectional(&mut stream, &mut process)
-                .await
-                .map(drop)
+            tokio::io::copy_bidirectional(&mut stream, &mut process).await.map(drop)
         }
         Err(cause) => {
             // The API server quotes the status line in its own error.
             let cause = cause.to_string().replace(char::is_control, " ");
-            stream
-                .write_all(format!("HTTP/1.1 503 {cause}\r\n\r\n").as_bytes())
-                .await
+            stream.write_all(format!("HTTP/1.1 503 {cause}\r\n\r\n").as_bytes()).await
         }
     }
 }
@@ -109,24 +105,16 @@ async fn connect(node: &Node, target: &str) -> Result<TcpStream> {
     let address = target.ip().to_string();
     // Not from the mirror, which may lag behind the API server's own.
     let services = node.api.list("v1", "Service", None).await?;
-    let service = services
-        .iter()
-        .find(|s| s.text("/spec/clusterIP") == address)
-        .context(no_service)?;
+    let service = services.iter().find(|s| s.text("/spec/clusterIP") == address).context(no_service)?;
     let name = service.reference();
-    let port = service
-        .items("/spec/ports")
-        .iter()
-        .find(|port| port["port"] == target.port());
+    let port = service.items("/spec/ports").iter().find(|port| port["port"] == target.port());
     let port = port.context(format_args!("{name} has no port {}", target.port()))?;
 
     // A Pod is ready as soon as its process has started, so the wait that a probe would do is here.
     let dial = async {
         loop {
             let candidates = ports_behind(node, service, &port["targetPort"]);
-            candidates
-                .first()
-                .context(format_args!("no process is running behind {name}"))?;
+            candidates.first().context(format_args!("no process is running behind {name}"))?;
             for candidate in candidates {
                 if let Ok(stream) = TcpStream::connect((Ipv4Addr::LOCALHOST, candidate)).await {
                     return Ok(stream);
@@ -142,11 +130,7 @@ async fn connect(node: &Node, target: &str) -> Result<TcpStream> {
 fn ports_behind(node: &Node, service: &Value, target_port: &Value) -> Vec<u16> {
     let mut ports = Vec::new();
     for (first, route) in node.routes.0.lock().values() {
-        let pod = node
-            .mirrors
-            .pods
-            .latest(first)
-            .unwrap_or_else(|| first.clone());
+        let pod = node.mirrors.pods.latest(first).unwrap_or_else(|| first.clone());
         if selects_pod(service, &pod) {
             ports.push(route.webhook_port);
             ports.extend(port_number(&pod, target_port).filter(|_| !route.told_to_use_it));
@@ -159,11 +143,7 @@ fn port_number(pod: &Value, target_port: &Value) -> Option<u16> {
     let containers = pod.items("/spec/containers").iter();
     let mut ports = containers.flat_map(|container| container.items("/ports"));
     let named = ports.find(|port| port["name"] == *target_port);
-    named
-        .map_or(target_port, |port| &port["containerPort"])
-        .as_u64()?
-        .try_into()
-        .ok()
+    named.map_or(target_port, |port| &port["containerPort"]).as_u64()?.try_into().ok()
 }
 
 #[cfg(test)]

@@ -38,10 +38,7 @@ pub(super) struct Volumes {
 
 impl Volumes {
     pub fn new(root: PathBuf) -> Self {
-        Self {
-            root,
-            written: Files::new(),
-        }
+        Self { root, written: Files::new() }
     }
 
     /// Brings the files up to date. A volume of any other type than these is an empty folder.
@@ -53,24 +50,15 @@ impl Volumes {
         credentials: &Credentials,
         sources: &mut Sources<'_>,
     ) -> Result<Mounted> {
-        let mut reader = Reader {
-            pod,
-            container,
-            credentials,
-            sources,
-            missing_secrets: Vec::new(),
-        };
+        let mut reader = Reader { pod, container, credentials, sources, missing_secrets: Vec::new() };
         let mut wanted = Files::new();
         let mut cert_dirs = Vec::new();
         for mount in container.items("/volumeMounts") {
             let place = below(&self.root, mount.text("/mountPath"))?;
             let mut volumes = pod.items("/spec/volumes").iter();
-            let volume = volumes
-                .find(|v| v["name"] == mount["name"])
-                .unwrap_or(&Value::Null);
+            let volume = volumes.find(|v| v["name"] == mount["name"]).unwrap_or(&Value::Null);
             let content = reader.volume(volume).await?;
-            let part =
-                mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), variables);
+            let part = mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), variables);
             let part = below(Path::new(""), &part)?;
             if let Some(file) = content.get(&part) {
                 wanted.insert(place, file.clone());
@@ -91,22 +79,12 @@ impl Volumes {
             }
         }
         self.replace_with(wanted)?;
-        let cert_dir = cert_dirs
-            .into_iter()
-            .rev()
-            .max_by_key(|(likelihood, _)| *likelihood);
-        Ok(Mounted {
-            cert_dir: cert_dir.map(|(_, dir)| dir),
-            missing_secrets: reader.missing_secrets,
-        })
+        let cert_dir = cert_dirs.into_iter().rev().max_by_key(|(likelihood, _)| *likelihood);
+        Ok(Mounted { cert_dir: cert_dir.map(|(_, dir)| dir), missing_secrets: reader.missing_secrets })
     }
 
     fn replace_with(&mut self, wanted: Files) -> Result<()> {
-        for path in self
-            .written
-            .keys()
-            .filter(|path| !wanted.contains_key(*path))
-        {
+        for path in self.written.keys().filter(|path| !wanted.contains_key(*path)) {
             // The process may have removed it already.
             let _ = std::fs::remove_file(path);
         }
@@ -123,15 +101,13 @@ impl Volumes {
 
 /// `path`, taken as relative to `root`, which it must not leave.
 fn below(root: &Path, path: &str) -> Result<PathBuf> {
-    Path::new(path)
-        .components()
-        .try_fold(root.to_owned(), |place, part| match part {
-            Component::Normal(name) => Ok(place.join(name)),
-            Component::RootDir | Component::CurDir => Ok(place),
-            Component::ParentDir | Component::Prefix(_) => Err(Error::Input(format!(
-                "the volume path {path:?} has `..`, which could lead out of the Pod's folder"
-            ))),
-        })
+    Path::new(path).components().try_fold(root.to_owned(), |place, part| match part {
+        Component::Normal(name) => Ok(place.join(name)),
+        Component::RootDir | Component::CurDir => Ok(place),
+        Component::ParentDir | Component::Prefix(_) => {
+            Err(Error::Input(format!("the volume path {path:?} has `..`, which could lead out of the Pod's folder")))
+        }
+    })
 }
 
 struct Reader<'a, 'b> {
@@ -166,10 +142,7 @@ impl Reader<'_, '_> {
             let name = spec.text("/name");
             // It may not be published yet, and it must fit the server that the process is sent to.
             let data = if name == "kube-root-ca.crt" {
-                Data::from([(
-                    "ca.crt".to_owned(),
-                    self.credentials.api_ca_pem.clone().into(),
-                )])
+                Data::from([("ca.crt".to_owned(), self.credentials.api_ca_pem.clone().into())])
             } else {
                 self.sources.require(Source::ConfigMap, spec).await?
             };
@@ -181,9 +154,7 @@ impl Reader<'_, '_> {
         } else {
             let value = |item| downward::value(self.pod, self.container, item);
             let items = projection.items("/downwardAPI/items").iter();
-            items
-                .map(|item| Ok(entry(item, value(item)?.into())))
-                .collect()
+            items.map(|item| Ok(entry(item, value(item)?.into()))).collect()
         }
     }
 
@@ -211,21 +182,14 @@ impl Reader<'_, '_> {
 type Entry = (String, Vec<u8>, Option<u64>);
 
 fn entry(item: &Value, content: Vec<u8>) -> Entry {
-    (
-        item.text("/path").to_owned(),
-        content,
-        item["mode"].as_u64(),
-    )
+    (item.text("/path").to_owned(), content, item["mode"].as_u64())
 }
 
 /// The keys that `spec` lists, or all of them.
 fn select(data: Data, spec: &Value, lacks: impl Fn(&str) -> Error) -> Result<Vec<Entry>> {
     let items = spec.items("/items");
     if items.is_empty() {
-        return Ok(data
-            .into_iter()
-            .map(|(key, content)| (key, content, None))
-            .collect());
+        return Ok(data.into_iter().map(|(key, content)| (key, content, None)).collect());
     }
     let pick = |item: &Value| match data.get(item.text("/key")) {
         Some(content) => Some(Ok(entry(item, content.clone()))),
@@ -245,9 +209,6 @@ mod tests {
     #[case("/../outside", None)]
     #[case("a/../../outside", None)]
     fn paths_stay_below_the_root(#[case] path: &str, #[case] expected: Option<&str>) {
-        assert_eq!(
-            below(Path::new("/root"), path).ok(),
-            expected.map(PathBuf::from)
-        );
+        assert_eq!(below(Path::new("/root"), path).ok(), expected.map(PathBuf::from));
     }
 }

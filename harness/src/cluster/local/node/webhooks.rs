@@ -25,13 +25,7 @@ pub(super) struct Reviewed {
 
 pub(super) async fn keep_callable(node: Arc<Node>) {
     let all = &node.mirrors;
-    let mut inputs = [
-        &all.mutating_webhooks,
-        &all.validating_webhooks,
-        &all.services,
-        &all.pods,
-    ]
-    .map(Clone::clone);
+    let mut inputs = [&all.mutating_webhooks, &all.validating_webhooks, &all.services, &all.pods].map(Clone::clone);
     loop {
         insist(|| review(&node)).await;
         futures::future::select_all(inputs.iter_mut().map(|input| Box::pin(input.changed()))).await;
@@ -41,10 +35,7 @@ pub(super) async fn keep_callable(node: Arc<Node>) {
 /// Looks once at every admission webhook.
 pub(super) async fn review(node: &Node) -> ApiResult<()> {
     let mut reviewed = node.webhooks.lock().await;
-    let mirrors = [
-        &node.mirrors.mutating_webhooks,
-        &node.mirrors.validating_webhooks,
-    ];
+    let mirrors = [&node.mirrors.mutating_webhooks, &node.mirrors.validating_webhooks];
     let mut outcome = Ok(());
     for configuration in mirrors.map(|mirror| mirror.all()).concat() {
         outcome = outcome.and(review_one(node, &configuration, &mut reviewed).await);
@@ -54,11 +45,7 @@ pub(super) async fn review(node: &Node) -> ApiResult<()> {
 
 async fn review_one(node: &Node, configuration: &Value, reviewed: &mut Reviewed) -> ApiResult<()> {
     let (uid, version) = (configuration.uid(), configuration.resource_version());
-    if reviewed
-        .superseded
-        .get(uid)
-        .is_some_and(|patched| patched == version)
-    {
+    if reviewed.superseded.get(uid).is_some_and(|patched| patched == version) {
         return Ok(());
     }
     let mut webhooks = configuration.items("/webhooks").to_vec();
@@ -76,36 +63,21 @@ async fn review_one(node: &Node, configuration: &Value, reviewed: &mut Reviewed)
     }
     if webhooks != configuration.items("/webhooks") {
         let patch = json!({"metadata": {"resourceVersion": version}, "webhooks": webhooks});
-        node.api
-            .merge(&configuration.reference(), "", &patch)
-            .await?;
-        reviewed
-            .superseded
-            .insert(uid.to_owned(), version.to_owned());
+        node.api.merge(&configuration.reference(), "", &patch).await?;
+        reviewed.superseded.insert(uid.to_owned(), version.to_owned());
     }
     Ok(())
 }
 
 async fn is_only_simulated(node: &Node, reference: &Value) -> ApiResult<bool> {
-    let key = (
-        reference.text("/namespace").to_owned(),
-        reference.text("/name").to_owned(),
-    );
+    let key = (reference.text("/namespace").to_owned(), reference.text("/name").to_owned());
     let Some(service) = node.mirrors.services.get(&key) else {
         return Ok(false);
     };
-    let has_pod = node
-        .mirrors
-        .pods
-        .all()
-        .iter()
-        .any(|pod| selects_pod(&service, pod));
+    let has_pod = node.mirrors.pods.all().iter().any(|pod| selects_pod(&service, pod));
     let had_process = node.shared.workloads.lock().iter().any(|(name, workload)| {
         let namespace = name.namespace.as_deref();
-        workload
-            .labels()
-            .iter()
-            .any(|labels| selects(&service, namespace, labels))
+        workload.labels().iter().any(|labels| selects(&service, namespace, labels))
     });
     if !has_pod || had_process {
         return Ok(false);
@@ -114,11 +86,7 @@ async fn is_only_simulated(node: &Node, reference: &Value) -> ApiResult<bool> {
     for process in processes {
         if process.workload.namespace.as_deref() == service.namespace()
             && let Some(workload) = node.api.get(&process.workload).await?
-            && selects(
-                &service,
-                workload.namespace(),
-                &workload["spec"]["template"]["metadata"]["labels"],
-            )
+            && selects(&service, workload.namespace(), &workload["spec"]["template"]["metadata"]["labels"])
         {
             return Ok(false);
         }
@@ -144,9 +112,7 @@ pub(super) async fn keep_conversion_callable(node: Arc<Node>) {
 
 /// Whether `caBundle` holds a filler such as `Cg==`, which an injector is meant to replace.
 fn has_placeholder(client: &Value) -> bool {
-    let bundle = BASE64_STANDARD
-        .decode(client.text("/caBundle"))
-        .unwrap_or_default();
+    let bundle = BASE64_STANDARD.decode(client.text("/caBundle")).unwrap_or_default();
     client.get("service").is_some()
         && !bundle.is_empty()
         && !String::from_utf8_lossy(&bundle).contains("-----BEGIN CERTIFICATE-----")

@@ -38,15 +38,8 @@ type Release = (String, ControllerProcess);
 impl Roster {
     /// The release that came last wins; within it, whoever was chosen stays so.
     fn choose(&mut self) {
-        let newest = self
-            .replicas
-            .last()
-            .filter(|_| !self.halted)
-            .map(|(_, release)| release);
-        let current = self
-            .replicas
-            .iter()
-            .filter(|(_, release)| Some(release) == newest);
+        let newest = self.replicas.last().filter(|_| !self.halted).map(|(_, release)| release);
+        let current = self.replicas.iter().filter(|(_, release)| Some(release) == newest);
         let mut pods = current.map(|(pod, _)| pod);
         let incumbent = pods.clone().find(|pod| Some(*pod) == self.chosen.as_ref());
         self.chosen = incumbent.or_else(|| pods.next()).cloned();
@@ -56,15 +49,10 @@ impl Roster {
 impl Workload {
     pub fn join(&self, pod: &Value, process: ControllerProcess) -> Seat {
         let labels = &pod["metadata"]["labels"];
-        let template = [
-            labels.text("/pod-template-hash"),
-            labels.text("/controller-revision-hash"),
-        ];
+        let template = [labels.text("/pod-template-hash"), labels.text("/controller-revision-hash")];
         let uid = pod.uid().to_owned();
         self.roster.send_modify(|roster| {
-            roster
-                .replicas
-                .push((uid.clone(), (template.concat(), process.clone())));
+            roster.replicas.push((uid.clone(), (template.concat(), process.clone())));
             if !roster.labels.contains(labels) {
                 roster.labels.push(labels.clone());
             }
@@ -73,11 +61,7 @@ impl Workload {
             }
             roster.choose();
         });
-        Seat {
-            workload: self.clone(),
-            uid,
-            process,
-        }
+        Seat { workload: self.clone(), uid, process }
     }
 
     pub fn labels(&self) -> Vec<Value> {
@@ -131,16 +115,12 @@ impl Seat {
     }
 
     pub async fn role_ends(&self, role: Role) {
-        self.workload
-            .until(|roster| self.role_in(roster) != role)
-            .await;
+        self.workload.until(|roster| self.role_in(roster) != role).await;
     }
 
     pub async fn doomed(&self) {
         let is_mine = |roster: &Roster| roster.turn.as_ref() == Some(&self.uid);
-        self.workload
-            .until(|roster| roster.doomed && is_mine(roster))
-            .await;
+        self.workload.until(|roster| roster.doomed && is_mine(roster)).await;
     }
 
     /// Waits until no other Pod has a process.
@@ -176,9 +156,7 @@ pub(super) struct Turn<'a>(&'a Workload);
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0
-            .roster
-            .send_modify(|roster| (roster.turn, roster.doomed) = (None, false));
+        self.0.roster.send_modify(|roster| (roster.turn, roster.doomed) = (None, false));
     }
 }
 
@@ -206,11 +184,7 @@ mod tests {
     #[case::another_replica("1", "old", [Run, StandBy])]
     #[case::new_template("2", "old", [StandBy, Run])]
     #[case::new_command("1", "new", [StandBy, Run])]
-    fn the_newest_release_runs(
-        #[case] template: &str,
-        #[case] program: &str,
-        #[case] roles: [Role; 2],
-    ) {
+    fn the_newest_release_runs(#[case] template: &str, #[case] program: &str, #[case] roles: [Role; 2]) {
         let workload = Workload::default();
         let first = join(&workload, "a", "1", "old");
         let second = join(&workload, "b", template, program);

@@ -1,0 +1,111 @@
+//! Removes the harness's traces from a cluster that it does not own.
+//!
+//! It works from what the objects themselves carry, so it also works after the harness was killed.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::api::{Api, Propagation};
+use crate::controllers::REPLICAS_ANNOTATION;
+use crate::force::{HOLD, edit_finalizers};
+use crate::object::{Object, ObjectRef, RUN_LABEL};
+use crate::record::kinds::discover;
+use crate::record::watch::list;
+use crate::{Context, Error, Result};
+
+/// Restores replica counts, and removes the harness's finalizers and objects. With a `run`, other
+/// runs' objects stay. The operator gets `patience` to finalize owners, and is never forced.
+///
+/// Returns a line for each thing that it did.
+pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<Vec<String>> {
+    let is_ours = |object: &Value| {
+        object["metadata"]["labels"][RUN_LABEL].as_str().is_some_and(|id| run.is_none_or(|run| run == id))
+    };
+    let replicas =
+        |object: &Value| object["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str()?.parse::<u64>().ok();
+    let mut found = Vec::new();
+    for resource in discover(api).await?.kinds.values().filter(|resource| resource.kind != "Event") {
+        let listed = list(api, resource, true, |mut object| {
+            if is_ours(&object) || replicas(&object).is_some() || object.finalizers().contains(&HOLD) {
+                object["apiVersion"] = resource.api_version.as_str().into();
+                object["kind"] = resource.kind.as_str().into();
+                found.push(object);
+            }
+        });
+        crate::api::absent_as_none(listed.await).context(format_args!("cannot list {}", resource.plural))?;
+    }
+    let mut done = Vec::new();
+    let ours = |stage: u8| {
+        found.iter().filter(move |object| is_ours(object) && stage_of(object) == stage).map(Object::reference).collect()
+    };
+    delete(api, ours(0), patience, &mut done).await?;
+    // A Deployment copies its annotations to its ReplicaSets.
+    for workload in found.iter().filter(|object| object.kind() != "ReplicaSet" && object.group() == "apps") {
+        let Some(count) = replicas(workload) else { continue };
+        let patch = json!({"metadata": {"annotations": {REPLICAS_ANNOTATION: null}}, "spec": {"replicas": count}});
+        api.merge(&workload.reference(), "", &patch)
+            .await
+            .context(format_args!("cannot scale {}", workload.reference()))?;
+        done.push(format!("scaled {} back to {count}", workload.reference()));
+    }
+    for object in found.iter().filter(|object| object.finalizers().contains(&HOLD)).map(Object::reference) {
+        let release = || edit_finalizers(api, &object, |finalizers| finalizers.retain(|finalizer| finalizer != HOLD));
+        when_admitted(patience, release).await.context(format_args!("cannot release {object}"))?;
+        done.push(format!("released {object}"));
+    }
+    for stage in 1..=3 {
+        delete(api, ours(stage), patience, &mut done).await?;
+    }
+    Ok(done)
+}
+
+/// The fault injector goes first, then owners, then what they needed, and last what held them.
+fn stage_of(object: &Value) -> u8 {
+    match object.kind() {
+        "ValidatingWebhookConfiguration" => 0,
+        "Namespace" | "CustomResourceDefinition" => 3,
+        _ if object.group().contains('.') && !object.group().ends_with(".k8s.io") => 1,
+        _ => 2,
+    }
+}
+
+/// The operator's webhook refuses everything until the controller that was just scaled up is back.
+async fn when_admitted<F>(patience: Duration, request: impl Fn() -> F) -> crate::api::ApiResult<bool>
+where
+    F: Future<Output = crate::api::ApiResult<bool>>,
+{
+    let deadline = Instant::now() + patience;
+    loop {
+        match request().await {
+            Err(error) if error.is_webhook_outage() && Instant::now() < deadline => {
+                tokio::time::sleep(Duration::from_millis(250)).await
+            }
+            other => return other,
+        }
+    }
+}
+
+async fn delete(api: &Api, objects: Vec<ObjectRef>, patience: Duration, done: &mut Vec<String>) -> Result<()> {
+    for object in &objects {
+        match when_admitted(patience, || api.delete(object, Propagation::Background)).await {
+            // A namespace that is already terminating answers with a conflict.
+            Err(error) if error.code == Some(409) => {}
+            other => _ = other.context(format_args!("cannot delete {object}"))?,
+        }
+    }
+    let deadline = Instant::now() + patience;
+    for object in objects {
+        while let Some(left) = api.get(&object).await? {
+            if Instant::now() > deadline {
+                let holders = left.finalizers().join(", ");
+                return Err(Error::Environment(format!(
+                    "{object} is still terminating, held by [{holders}]; is the operator running?"
+                )));
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        done.push(format!("deleted {object}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,209 @@
+//! Injects faults into the requests of an unmodified operator.
+//!
+//! Writes are met in an admission webhook that matches the operator's users, which works for a
+//! process and for a Pod alike. Reads and replies pass no admission, so on the local cluster the
+//! operator also talks through a proxy.
+
+mod admission;
+mod proxy;
+mod server;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::api::{Api, Propagation};
+use crate::cluster::Cluster;
+use crate::object::Object;
+use crate::record::Recorder;
+use crate::{Context, Result};
+use server::Server;
+
+/// In the message of every refusal that the harness causes.
+pub const INJECTED: &str = "fault injected by orphanproof";
+
+const REACH_LIMIT: Duration = Duration::from_secs(20);
+
+/// A request of the operator, before it takes effect.
+#[derive(Clone, Debug)]
+pub enum Attempt {
+    Write(Write),
+    /// A get or a list, of this plural name.
+    Read {
+        verb: &'static str,
+        resource: String,
+    },
+}
+
+/// A write in admission.
+#[derive(Clone, Debug)]
+pub struct Write {
+    /// `create`, `update` or `delete`.
+    pub verb: String,
+    pub resource: String,
+    pub subresource: String,
+    /// Null for a delete.
+    pub new: Value,
+    /// Null for a create.
+    pub old: Value,
+}
+
+/// What to do with an [`Attempt`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Admit,
+    /// Admit this write, and hold every later one until [`Injector::open`] or [`Injector::drop_held`].
+    AdmitLast,
+    Refuse(u16),
+    /// Admit this write, and cut the connection in place of its reply.
+    LoseReply,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Gate {
+    Open,
+    Holding,
+    Refusing,
+}
+
+type Trap = Box<dyn FnMut(&Attempt) -> Answer + Send>;
+
+struct Shared {
+    trap: Mutex<Option<Trap>>,
+    gate: watch::Sender<Gate>,
+    held: watch::Sender<usize>,
+    /// The plural name of the write whose reply is to be lost.
+    reply_to_lose: Mutex<Option<String>>,
+    reply_lost: AtomicBool,
+    /// The name of the last dry-run ConfigMap with which the harness tested the route.
+    last_probe: Mutex<String>,
+}
+
+impl Shared {
+    fn ask(&self, attempt: &Attempt) -> Answer {
+        self.trap.lock().as_mut().map_or(Answer::Admit, |trap| trap(attempt))
+    }
+}
+
+/// The webhook and, on the local cluster, the proxy.
+pub struct Injector {
+    api: Api,
+    run: String,
+    shared: Arc<Shared>,
+    webhook: Server,
+    proxy: Option<Server>,
+    users: Vec<String>,
+    probes: u32,
+}
+
+impl Injector {
+    /// Starts listening. `None` means that the API server has no way to reach this machine.
+    ///
+    /// Controllers use the proxy from their next start.
+    pub async fn start(api: Api, cluster: &dyn Cluster, run: &str) -> Result<Option<Self>> {
+        let Some(address) = cluster.harness_address() else { return Ok(None) };
+        let shared = Arc::new(Shared {
+            trap: Mutex::default(),
+            gate: watch::Sender::new(Gate::Open),
+            held: watch::Sender::new(0),
+            reply_to_lose: Mutex::default(),
+            reply_lost: AtomicBool::new(false),
+            last_probe: Mutex::default(),
+        });
+        let (state, path) = (Arc::clone(&shared), format!("/{run}"));
+        let webhook = Server::start(address, move |request| {
+            admission::serve(Arc::clone(&state), request.uri().path() == path, request)
+        })
+        .await?;
+        let mut injector =
+            Self { api, run: run.to_owned(), shared, webhook, proxy: None, users: Vec::new(), probes: 0 };
+        if let Some(node) = cluster.node() {
+            let (state, upstream) = (Arc::clone(&injector.shared), proxy::upstream(cluster.kubeconfig()).await?);
+            let proxy =
+                Server::start(address, move |request| proxy::serve(Arc::clone(&state), upstream.clone(), request))
+                    .await?;
+            node.set_api_server(proxy.url.clone(), proxy.ca_pem.clone());
+            injector.proxy = Some(proxy);
+        }
+        Ok(Some(injector))
+    }
+
+    /// Whether reads can be failed and replies lost.
+    pub fn has_proxy(&self) -> bool {
+        self.proxy.is_some()
+    }
+
+    /// Routes the writes of the operator's users here. Returns whether the API server gets through.
+    pub async fn register(&mut self, recorder: &Recorder) -> Result<bool> {
+        let users: Vec<_> = recorder.operator_users().into_iter().collect();
+        if users == self.users {
+            return Ok(true);
+        }
+        self.probes += 1;
+        let probe = format!("orphanproof-probe-{}-{}", self.run, self.probes);
+        let configuration = admission::configuration(&self.webhook, &self.run, &users, &probe);
+        self.api.apply(&configuration).await.context("cannot register the fault injector")?;
+        let object =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": probe, "namespace": "default"}});
+        let deadline = Instant::now() + REACH_LIMIT;
+        // The API server takes a moment to load a configuration.
+        while *self.shared.last_probe.lock() != probe {
+            if Instant::now() > deadline {
+                self.api.delete(&configuration.reference(), Propagation::Background).await?;
+                return Ok(false);
+            }
+            match self.api.create_dry(&object).await {
+                Err(error) if error.code.is_none() => return Err(error.into()),
+                _ => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+        self.users = users;
+        Ok(true)
+    }
+
+    /// Lets `trap` answer each request of the operator from now on.
+    pub fn set_trap(&self, trap: impl FnMut(&Attempt) -> Answer + Send + 'static) {
+        *self.shared.reply_to_lose.lock() = None;
+        self.shared.reply_lost.store(false, Ordering::SeqCst);
+        *self.shared.trap.lock() = Some(Box::new(trap));
+    }
+
+    /// Removes the trap and opens the gate.
+    pub fn disarm(&self) {
+        self.set_trap(|_| Answer::Admit);
+        self.open();
+    }
+
+    /// Holds every write from now on.
+    pub fn hold(&self) {
+        self.shared.gate.send_replace(Gate::Holding);
+    }
+
+    /// Lets held writes, and later ones, go on.
+    pub fn open(&self) {
+        self.shared.gate.send_replace(Gate::Open);
+    }
+
+    /// Refuses the held writes, whose controller is dead, and then opens the gate.
+    pub async fn drop_held(&self) {
+        self.shared.gate.send_replace(Gate::Refusing);
+        // The sender lives as long as `self`.
+        let _ = self.shared.held.subscribe().wait_for(|held| *held == 0).await;
+        self.open();
+    }
+
+    /// Waits until a write is held at the gate. Returns whether one came within `limit`.
+    pub async fn await_held(&self, limit: Duration) -> bool {
+        let mut held = self.shared.held.subscribe();
+        tokio::time::timeout(limit, held.wait_for(|held| *held > 0)).await.is_ok()
+    }
+
+    /// Whether a reply was lost since the trap was set.
+    pub fn has_lost_reply(&self) -> bool {
+        self.shared.reply_lost.load(Ordering::SeqCst)
+    }
+}

@@ -1,0 +1,227 @@
+//! Joins the changes that the watches saw with the requests in the audit log.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use super::audit::Event;
+use super::managers::Managers;
+use super::state::{Seen, State};
+use super::types::{Actor, Evidence, Op, Party, Request};
+use crate::api::{HARNESS_AGENT, NODE_AGENT};
+use crate::object::Object;
+
+/// How many refusals of one request are all kept. After that, one a second is.
+const REPEATS_KEPT: u32 = 20;
+/// The error allowed between the API server's clock and ours.
+const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Create,
+    Update,
+    /// An update that left a terminating object with no finalizer, which removes it.
+    Release,
+    Delete,
+}
+
+struct Write {
+    at: Instant,
+    effect: Effect,
+    version: String,
+    actor: Actor,
+}
+
+/// What the operator has asked of the API server since a controller last started.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Activity {
+    pub first_request: Option<Instant>,
+    /// The groups and kinds that it has read.
+    pub read: BTreeSet<(String, String)>,
+}
+
+#[derive(Default)]
+pub(super) struct Attribution {
+    /// The user that the harness and its installers act as.
+    pub administrator: String,
+    pub operator_users: BTreeSet<String>,
+    pub impersonated: BTreeSet<String>,
+    /// The namespace and name of each Lease that the operator has written.
+    pub leases: BTreeSet<(String, String)>,
+    pub activity: Activity,
+    pub managers: Managers,
+    by_uid: HashMap<String, Vec<Write>>,
+    /// Writes to Secrets, whose responses are not logged, by namespace and by name if known.
+    by_place: HashMap<(Option<String>, Option<String>), Vec<Write>>,
+    repeats: HashMap<(String, String, u16), (u32, Instant)>,
+}
+
+impl Attribution {
+    pub fn forget_writes(&mut self) {
+        self.by_uid.clear();
+        self.by_place.clear();
+        self.repeats.clear();
+    }
+
+    fn actor(&self, event: &Event) -> Actor {
+        let (user, agent) = (event.user.username.as_str(), event.user_agent.as_str());
+        let system = [
+            "system:kube-",
+            "system:node:",
+            "system:apiserver",
+            "system:k3s-",
+            "k3s-",
+            "system:serviceaccount:kube-system:local-path-",
+        ];
+        let built_in = user.strip_prefix("system:serviceaccount:kube-system:").is_some()
+            && (agent.starts_with("kube-") || agent.starts_with("k3s") || agent.contains("system:serviceaccount:"));
+        let party = if self.operator_users.contains(user) {
+            Party::Operator
+        } else if agent == HARNESS_AGENT {
+            Party::Harness
+        } else if agent.ends_with("generic-garbage-collector") {
+            Party::Collector
+        } else if agent == NODE_AGENT || built_in || system.iter().any(|prefix| user.starts_with(prefix)) {
+            Party::Kubernetes
+        } else if user == self.administrator {
+            Party::Installer
+        } else {
+            Party::Other
+        };
+        let impersonated = event.impersonated_user.as_ref().map(|user| user.username.clone());
+        Actor { party, name: user.to_owned(), impersonated, evidence: Evidence::Audit }
+    }
+
+    fn add_write(&mut self, event: Event, at: Instant, mut actor: Actor) {
+        let effect = match (event.verb.as_str(), event.object_ref.subresource.is_empty()) {
+            ("create", true) => Effect::Create,
+            ("delete" | "deletecollection", _) => Effect::Delete,
+            // Applying an object that does not exist creates it.
+            ("update" | "patch", _) if event.response_status.code == 201 => Effect::Create,
+            _ => Effect::Update,
+        };
+        let Some(response) = event.response_object else {
+            actor.evidence = Evidence::AuditTiming;
+            let place = (event.object_ref.namespace, event.object_ref.name);
+            let write = Write { at, effect, version: String::new(), actor };
+            return self.by_place.entry(place).or_default().push(write);
+        };
+        let metadata = response.metadata;
+        let released = metadata.deletion_timestamp.is_some() && metadata.finalizers.is_none_or(|f| f.is_empty());
+        let effect = if effect == Effect::Update && released { Effect::Release } else { effect };
+        let items = response.items.items("").iter().filter(|_| event.verb == "deletecollection");
+        let uids = items.map(Object::uid).chain([metadata.uid.as_str(), response.details.text("/uid")]);
+        for uid in uids.filter(|uid| !uid.is_empty()) {
+            let write = Write { at, effect, version: metadata.resource_version.clone(), actor: actor.clone() };
+            self.by_uid.entry(uid.to_owned()).or_default().push(write);
+        }
+    }
+
+    fn writer(&self, seen: &Seen) -> Option<Actor> {
+        let object = &seen.change.object;
+        let wanted = match (seen.change.op, seen.begins_deletion) {
+            (Op::Added, _) => Effect::Create,
+            (_, true) => Effect::Delete,
+            (Op::Deleted, false) => Effect::Release,
+            (Op::Modified, false) => Effect::Update,
+        };
+        if object.is("", "Secret") {
+            let namespace = object.namespace().map(str::to_owned);
+            let wanted = if wanted == Effect::Release { Effect::Update } else { wanted };
+            let latest = |name: Option<&str>, slack: Duration| {
+                let writes = self.by_place.get(&(namespace.clone(), name.map(str::to_owned)))?.iter();
+                writes.filter(|w| w.effect == wanted && w.at <= seen.at + slack).max_by_key(|w| w.at)
+            };
+            let at_slack = |slack| latest(Some(object.name()), slack).or_else(|| latest(None, slack));
+            return at_slack(Duration::ZERO).or_else(|| at_slack(CLOCK_SLACK)).map(|w| w.actor.clone());
+        }
+        let writes = self.by_uid.get(object.uid())?;
+        // A write that changes nothing returns the same version again, so the first one counts.
+        let first = |matches: &dyn Fn(&Write) -> bool| writes.iter().filter(|w| matches(w)).min_by_key(|w| w.at);
+        let write = match wanted {
+            Effect::Update => first(&|w| w.version == object.resource_version()),
+            Effect::Release => first(&|w| w.effect == wanted)
+                .or_else(|| writes.iter().rfind(|w| w.effect == Effect::Delete && object.finalizers().is_empty())),
+            Effect::Create | Effect::Delete => first(&|w| w.effect == wanted),
+        };
+        write.map(|write| write.actor.clone())
+    }
+
+    /// Whether a refusal is worth a record, given how often it was seen.
+    fn is_news(&mut self, event: &Event, at: Instant) -> bool {
+        let path = event.uri.split('?').next().unwrap_or_default().to_owned();
+        let key = (event.verb.clone(), path, event.response_status.code);
+        let (count, last) = self.repeats.entry(key).or_insert((0, at));
+        *count += 1;
+        let news = *count <= REPEATS_KEPT || at > *last + Duration::from_secs(1);
+        if news {
+            *last = at;
+        }
+        news
+    }
+}
+
+impl State {
+    /// Takes in one audit event, which the server received at `at`.
+    pub(super) fn audit(&mut self, event: Event, at: Instant) {
+        let actor = self.attribution.actor(&event);
+        let is_read = matches!(event.verb.as_str(), "get" | "list" | "watch");
+        // The end of a watch may come long after the process that began it has gone.
+        if event.verb == "watch" && event.stage == "ResponseComplete" && event.response_status.code < 400 {
+            return;
+        }
+        if actor.party == Party::Operator {
+            self.audit_operator(&event, at, &actor, is_read);
+        }
+        let stored = (200..300).contains(&event.response_status.code) && !event.uri.contains("dryRun=");
+        let has_result = event.response_object.is_some() || event.object_ref.resource == "secrets";
+        let is_renewal =
+            event.object_ref.resource == "leases" && actor.party == Party::Kubernetes && event.verb == "update";
+        if !is_read && stored && has_result && !is_renewal {
+            self.attribution.add_write(event, at, actor);
+        }
+    }
+
+    fn audit_operator(&mut self, event: &Event, at: Instant, actor: &Actor, is_read: bool) {
+        let (target, code) = (&event.object_ref, event.response_status.code);
+        let resource = self.store.resource(&target.api_group, &target.resource);
+        let attribution = &mut self.attribution;
+        attribution.impersonated.extend(actor.impersonated.clone());
+        attribution.activity.first_request.get_or_insert(at);
+        if is_read && let Some(resource) = resource.filter(|_| code < 400 || code == 404) {
+            attribution.activity.read.insert((target.api_group.clone(), resource.kind.clone()));
+        }
+        if !is_read && code < 400 && target.resource == "leases" {
+            attribution.leases.extend(target.namespace.clone().zip(target.name.clone()));
+        }
+        let reaches_pod = matches!(target.subresource.as_str(), "exec" | "attach" | "portforward" | "proxy" | "log");
+        if (code >= 400 || reaches_pod)
+            && attribution.is_news(event, at)
+            && let Some(tape) = &mut self.tape
+        {
+            let request = Request {
+                verb: event.verb.clone(),
+                resource: format!("{}/{}", target.resource, target.subresource).trim_end_matches('/').to_owned(),
+                // The audit log puts a Namespace inside itself.
+                namespace: target.namespace.clone().filter(|_| resource.is_none_or(|r| r.namespaced)),
+                name: target.name.clone(),
+                kind: resource.map(|resource| resource.kind.clone()).unwrap_or_default(),
+                api_version: resource.map(|resource| resource.api_version.clone()).unwrap_or_default(),
+                code,
+                message: event.response_status.message.clone(),
+            };
+            tape.requests.push((at, request));
+        }
+    }
+
+    /// Gives each change its actor, where the evidence has come in.
+    pub(super) fn attribute(&mut self, audited: bool) {
+        let Some(tape) = &mut self.tape else { return };
+        if !audited {
+            return self.attribution.managers.attribute(&mut tape.changes);
+        }
+        let is_open = |seen: &&mut Seen| seen.change.by.as_ref().is_none_or(|by| by.evidence != Evidence::Audit);
+        for seen in tape.changes.iter_mut().filter(is_open) {
+            seen.change.by = self.attribution.writer(seen);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Keeps the values of Secrets out of everything that is written down.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt::Write;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use ring::{hmac, rand::SystemRandom};
+use serde_json::Value;
+
+use crate::object::Object;
+use crate::{Context, Result};
+
+/// Shorter values are words like `true` and `5432`, which occur everywhere by chance.
+const SHORTEST: usize = 6;
+/// Longer values are found by their lines.
+const LONGEST: usize = 4096;
+const SHORTEST_LINE: usize = 16;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Every Secret value seen in this run, and the key that their hashes are made with.
+pub(super) struct Secrets {
+    key: hmac::Key,
+    values: BTreeSet<String>,
+}
+
+impl Secrets {
+    pub fn new() -> Result<Self> {
+        let key = hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new());
+        Ok(Self { key: key.context("cannot make a random key")?, values: BTreeSet::new() })
+    }
+
+    /// Remembers the values of `object`, if it is a Secret.
+    pub fn learn(&mut self, object: &Value) {
+        if !object.is("", "Secret") || object["type"] == "helm.sh/release.v1" {
+            return;
+        }
+        let values = |field: &str| object[field].as_object().into_iter().flatten().filter_map(|(_, v)| v.as_str());
+        let decoded = values("data").filter_map(|text| STANDARD.decode(text).ok());
+        let plain = values("stringData").map(|text| text.as_bytes().to_vec());
+        for bytes in decoded.chain(plain).filter(|bytes| bytes.len() >= SHORTEST) {
+            let text = String::from_utf8_lossy(&bytes);
+            let quoted = Value::from(text.trim()).to_string();
+            let whole = [STANDARD.encode(&bytes), text.trim().to_owned(), quoted[1..quoted.len() - 1].to_owned()];
+            let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
+            let forms = whole.into_iter().chain(lines.map(str::to_owned));
+            self.values.extend(forms.filter(|form| (SHORTEST..=LONGEST).contains(&form.len())));
+        }
+    }
+
+    /// Replaces each value of a Secret with its keyed hash, so that a change still shows.
+    pub fn hash(&self, object: &mut Value) {
+        if !object.is("", "Secret") {
+            return;
+        }
+        let hash = |value: &mut Value| *value = token(&self.key, value.as_str().unwrap_or_default()).into();
+        for field in ["data", "stringData"] {
+            let values = object.get_mut(field).and_then(Value::as_object_mut);
+            values.into_iter().flat_map(|map| map.values_mut()).for_each(hash);
+        }
+        let annotations = object.pointer_mut("/metadata/annotations");
+        annotations.and_then(|map| map.get_mut(LAST_APPLIED)).map(hash);
+    }
+
+    /// `public` holds the names in the cluster. A value that is part of one is no secret, and
+    /// replacing it would cut the links between objects.
+    pub fn redactor(&self, public: &str) -> Result<Redactor> {
+        let step = "cannot index the values of Secrets";
+        let all = AhoCorasick::new(&self.values).context(step)?;
+        let named: HashSet<_> = all.find_overlapping_iter(public).map(|m| m.pattern().as_usize()).collect();
+        let secret = self.values.iter().enumerate().filter(|(index, _)| !named.contains(index));
+        let matcher = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(secret.map(|(_, value)| value))
+            .context(step)?;
+        Ok(Redactor { key: self.key.clone(), matcher })
+    }
+}
+
+fn token(key: &hmac::Key, value: &str) -> String {
+    let tag = hmac::sign(key, value.as_bytes());
+    tag.as_ref()[..8].iter().fold("redacted-".to_owned(), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+/// Finds the values of Secrets where an operator has copied or logged them.
+pub struct Redactor {
+    key: hmac::Key,
+    matcher: AhoCorasick,
+}
+
+impl Redactor {
+    /// `text` with each value replaced by its keyed hash.
+    pub fn text(&self, text: &str) -> String {
+        let mut clean = String::with_capacity(text.len());
+        self.matcher.replace_all_with(text, &mut clean, |_, value, clean| {
+            clean.push_str(&token(&self.key, value));
+            true
+        });
+        clean
+    }
+
+    /// Redacts every string in `value`, and the keys that users choose.
+    pub fn value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if self.matcher.is_match(text.as_str()) => *text = self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
+            Value::Object(map) => {
+                for (key, child) in map {
+                    if let ("data" | "labels" | "annotations", Value::Object(entries)) = (key.as_str(), &mut *child) {
+                        *entries = std::mem::take(entries).into_iter().map(|(k, v)| (self.text(&k), v)).collect();
+                    }
+                    self.value(child);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn secret(value: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": STANDARD.encode(value)},
+            "metadata": {"annotations": {LAST_APPLIED: format!("{{\"stringData\":\"{value}\"}}")}}})
+    }
+
+    #[test]
+    fn hashes_hide_values_and_still_tell_them_apart() {
+        let secrets = Secrets::new().unwrap();
+        let hashed = |value| {
+            let mut object = secret(value);
+            secrets.hash(&mut object);
+            object.to_string()
+        };
+        assert!(!hashed("hunter2!").contains("hunter2") && !hashed("hunter2!").contains("aHVudGVy"));
+        assert_eq!(hashed("a"), hashed("a"));
+        assert_ne!(hashed("a"), hashed("b"));
+    }
+
+    #[test]
+    fn copies_are_redacted_in_plain_quoted_and_encoded_form() {
+        let mut secrets = Secrets::new().unwrap();
+        secrets.learn(&secret("pass\"word-1\n"));
+        let redactor = secrets.redactor("").unwrap();
+        let encoded = STANDARD.encode("pass\"word-1\n");
+        let clean = redactor.text(&format!(r#"a pass"word-1 b pass\"word-1 c {encoded}"#));
+        assert_eq!(clean.matches("redacted-").count(), 3, "{clean}");
+        assert!(!clean.contains("word-1"));
+    }
+
+    #[test]
+    fn a_value_that_names_an_object_is_left_alone() {
+        let mut secrets = Secrets::new().unwrap();
+        secrets.learn(&secret("postgres"));
+        assert_eq!(secrets.redactor("postgres-operator").unwrap().text("postgres"), "postgres");
+        assert_ne!(secrets.redactor("other").unwrap().text("postgres"), "postgres");
+    }
+}

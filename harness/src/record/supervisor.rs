@@ -1,0 +1,90 @@
+//! Keeps one watch running for each kind, as CRDs and APIServices come and go.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::kinds::{self, Discovery, KindKey, custom_kind, key_of};
+use super::store::Shelf;
+use super::{Shared, watch};
+use crate::Result;
+use crate::api::Resource;
+use crate::object::Object;
+
+#[derive(Default)]
+pub(super) struct Supervisor {
+    /// Each watch, with the UID of its CRD: a CRD that is made again starts from nothing.
+    watches: BTreeMap<KindKey, (Resource, String, AbortOnDropHandle<()>)>,
+    /// By UID and resource version, the kind of each CRD, so that none is parsed twice.
+    custom: HashMap<String, (String, Option<Resource>)>,
+    /// Groups that are, or were, a CRD's. Discovery lags behind their CRDs in both directions.
+    custom_kinds: HashSet<KindKey>,
+    /// What cannot be watched, and so may hide a leak.
+    pub blind: Vec<String>,
+}
+
+impl Supervisor {
+    pub async fn refresh(&mut self, shared: &Arc<Shared>) -> Result<()> {
+        shared.state.lock().kinds_changed = false;
+        let Discovery { kinds: discovered, stale, unwatchable } = kinds::discover(&shared.api).await?;
+        // Metrics are computed on request, so no object can be left among them.
+        let stale = stale.iter().filter(|version| !version.contains("metrics.k8s.io/"));
+        self.blind = stale.map(|version| format!("the API {version} does not answer")).collect();
+        self.blind.extend(unwatchable.iter().map(|kind| format!("{kind} cannot be watched")));
+
+        let mut state = shared.state.lock();
+        let mut wanted = BTreeMap::new();
+        for (uid, crd) in state.store.of_kind("apiextensions.k8s.io", "CustomResourceDefinition") {
+            if self.custom.get(uid).is_none_or(|(version, _)| *version != crd.version) {
+                self.custom.insert(uid.clone(), (crd.version.clone(), custom_kind(&crd.parse())));
+            }
+            if let Some((_, Some(resource))) = self.custom.get(uid) {
+                self.custom_kinds.insert(key_of(resource));
+                wanted.insert(key_of(resource), (resource.clone(), uid.clone()));
+            }
+        }
+        let built_in = discovered.into_iter().filter(|(key, _)| !self.custom_kinds.contains(key));
+        wanted.extend(built_in.map(|(key, resource)| (key, (resource, String::new()))));
+        wanted.retain(|key, _| !kinds::is_ignored(key));
+        let services = state.store.of_kind("apiregistration.k8s.io", "APIService").map(|(_, s)| s.parse());
+        let aggregated: HashSet<_> = services
+            .filter(|service| service["spec"]["service"].is_object())
+            .map(|service| service.text("/spec/group").to_owned())
+            .collect();
+
+        self.watches.retain(|key, (resource, crd, _)| match wanted.get(key) {
+            Some((wanted, wanted_crd)) if wanted_crd == crd || crd.is_empty() => {
+                wanted_crd.clone_into(crd);
+                wanted == resource
+            }
+            // The objects of an API that has stopped answering are not known to be gone.
+            None if aggregated.contains(&key.0) => true,
+            _ => {
+                state.forget_missing(key, |_| false);
+                state.store.shelves.remove(key);
+                false
+            }
+        });
+        for (key, (resource, crd)) in wanted {
+            let shelf = state.store.shelves.entry(key.clone()).or_insert_with(|| Shelf {
+                resource: resource.clone(),
+                objects: HashMap::new(),
+                seen: 0,
+                listed: false,
+                trouble: None,
+                shares_clock: true,
+            });
+            shelf.shares_clock = !aggregated.contains(&key.0);
+            if !self.watches.contains_key(&key) {
+                shelf.resource = resource.clone();
+                shelf.listed = false;
+                let task = tokio::spawn(watch::follow(Arc::clone(shared), resource.clone()));
+                self.watches.insert(key, (resource, crd, AbortOnDropHandle::new(task)));
+            }
+        }
+        drop(state);
+        shared.news.send_replace(());
+        Ok(())
+    }
+}

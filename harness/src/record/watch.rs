@@ -1,0 +1,136 @@
+//! Follows one kind. Unlike kube's `watcher`, it reports the deletions that a relist reveals.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, TryStreamExt};
+use serde_json::Value;
+
+use super::Shared;
+use super::kinds::{KindKey, key_of};
+use crate::api::{Api, ApiError, ApiResult, Resource, escape};
+use crate::object::Object;
+
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// Lists a kind a page at a time, and returns the resource version of the list.
+pub(crate) async fn list(
+    api: &Api,
+    resource: &Resource,
+    metadata_only: bool,
+    mut each: impl FnMut(Value),
+) -> ApiResult<String> {
+    // CRDs can be a megabyte each.
+    let limit = if resource.kind == "CustomResourceDefinition" && !metadata_only { 10 } else { 500 };
+    let accept = if metadata_only { METADATA_ONLY } else { "application/json" };
+    let mut token = String::new();
+    loop {
+        let path = format!("{}?limit={limit}&continue={}", resource.path(None), escape(&token));
+        let request = http::Request::get(path).header(http::header::ACCEPT, accept);
+        let text = api.request_text(request, Vec::new()).await?;
+        let mut page: Value = serde_json::from_str(&text).map_err(ApiError::unanswered)?;
+        if let Value::Array(items) = page["items"].take() {
+            items.into_iter().for_each(&mut each);
+        }
+        page.text("/metadata/continue").clone_into(&mut token);
+        if token.is_empty() {
+            return Ok(page.resource_version().to_owned());
+        }
+    }
+}
+
+pub(super) async fn follow(shared: Arc<Shared>, resource: Resource) {
+    let mut watch = Watch { key: key_of(&resource), shared, resource, version: None };
+    let mut pause = Duration::ZERO;
+    loop {
+        let result = match watch.version.clone() {
+            None => watch.relist().await,
+            Some(version) => watch.stream(&version).await,
+        };
+        if let Err(error) = &result {
+            tracing::debug!(kind = watch.resource.kind, %error, "a watch broke");
+            if matches!(error.code, Some(404 | 410 | 504)) {
+                watch.version = None;
+            }
+            watch.report(Some(error.message.clone()));
+            pause = (pause * 2).clamp(Duration::from_millis(20), Duration::from_secs(1));
+            tokio::time::sleep(pause).await;
+        } else {
+            pause = Duration::ZERO;
+        }
+    }
+}
+
+struct Watch {
+    shared: Arc<Shared>,
+    resource: Resource,
+    key: KindKey,
+    version: Option<String>,
+}
+
+impl Watch {
+    async fn relist(&mut self) -> ApiResult<()> {
+        let mut alive = HashSet::new();
+        let mut missed = 0;
+        let version = list(&self.shared.api, &self.resource, false, |mut object| {
+            object["apiVersion"] = self.resource.api_version.as_str().into();
+            object["kind"] = self.resource.kind.as_str().into();
+            alive.insert(object.uid().to_owned());
+            let mut state = self.shared.state.lock();
+            let recorded = |state: &super::State| state.tape.as_ref().map_or(0, |tape| tape.changes.len());
+            let before = recorded(&state);
+            state.observe(&self.key, object, false);
+            missed += recorded(&state) - before;
+        })
+        .await?;
+        {
+            let mut state = self.shared.state.lock();
+            missed += state.forget_missing(&self.key, |uid| alive.contains(uid));
+            let was_listed = state.store.shelves.get(&self.key).is_some_and(|shelf| shelf.listed);
+            // Objects of a kind that was just defined again are new, not missed.
+            if missed > 0 && was_listed && state.exclusive {
+                state.gap(format!("the watch on {} expired and missed changes", self.resource.kind));
+            }
+        }
+        self.version = Some(version);
+        self.report(None);
+        Ok(())
+    }
+
+    async fn stream(&mut self, version: &str) -> ApiResult<()> {
+        let path = self.resource.path(None);
+        let path = format!("{path}?watch=1&allowWatchBookmarks=true&resourceVersion={}", escape(version));
+        let request = http::Request::get(path).body(Vec::new()).map_err(ApiError::unanswered)?;
+        let client = self.shared.api.client().clone();
+        let mut lines = std::pin::pin!(client.request_stream(request).await?.lines());
+        self.report(None);
+        while let Some(line) = lines.try_next().await.map_err(ApiError::unanswered)? {
+            let mut event: Value = serde_json::from_str(&line).map_err(ApiError::unanswered)?;
+            let object = event["object"].take();
+            if event["type"] == "ERROR" {
+                let code = object["code"].as_u64().and_then(|code| code.try_into().ok());
+                return Err(ApiError { code, message: object.text("/message").to_owned() });
+            }
+            self.version = Some(object.resource_version().to_owned());
+            if event["type"] != "BOOKMARK" {
+                self.shared.state.lock().observe(&self.key, object, event["type"] == "DELETED");
+            }
+            self.report(None);
+        }
+        // A server that ends watches at once must not be asked in a tight loop.
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        Ok(())
+    }
+
+    fn report(&self, trouble: Option<String>) {
+        if let Some(shelf) = self.shared.state.lock().store.shelves.get_mut(&self.key) {
+            shelf.listed |= trouble.is_none();
+            shelf.trouble = trouble;
+            if let Some(version) = self.version.as_ref().and_then(|version| version.parse().ok()) {
+                shelf.seen = version;
+            }
+        }
+        self.shared.news.send_replace(());
+    }
+}
