@@ -1,3 +1,22 @@
 //! The standard that orphanproof holds an operator to: scenarios, rules and profiles.
+//!
+//! [`run`] starts a cluster, takes a configuration's samples through scenarios, and judges each
+//! case's journal. [`judge`] does the last step again on a stored run. A test can add scenarios of
+//! its own, written with the verbs of [`Case`].
 
+mod case;
+mod evidence;
+mod journal;
+mod judge;
 pub mod outcome;
+mod points;
+pub mod rules;
+mod run;
+pub mod scenarios;
+mod session;
+
+pub use case::{Case, Flow, Owner, Stop};
+pub use orphanproof_harness::Error;
+pub use orphanproof_harness::api::Propagation;
+pub use orphanproof_harness::config::Config;
+pub use run::{Finished, Kept, Options, clean, judge, plan, run};

@@ -10,9 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The result of a case, a scenario or a run. Each outranks those before it.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// It does not apply.
@@ -27,9 +25,7 @@ pub enum Verdict {
 }
 
 /// Only errors fail a scenario.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
     Warning,
@@ -210,13 +206,7 @@ impl Outcome {
     /// The verdict before any waiver. A run in which nothing was judged is inconclusive.
     pub fn verdict(&self) -> Verdict {
         let broke = self.info.broke.as_ref().map(|_| Verdict::Inconclusive);
-        match self
-            .cases
-            .iter()
-            .map(|case| case.verdict)
-            .chain(broke)
-            .max()
-        {
+        match self.cases.iter().map(|case| case.verdict).chain(broke).max() {
             None | Some(Verdict::Skipped) => Verdict::Inconclusive,
             Some(worst) => worst,
         }

@@ -1,0 +1,151 @@
+//! Arming a fault at a point of the operator's trace, and proving that it fired.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use orphanproof_harness::fault::{Answer, Attempt, Injector, Write};
+use orphanproof_harness::object::{Object, ObjectRef};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{Case, Flow, Owner, Stop};
+use crate::journal::Step;
+use crate::points::{Namer, Point, describe};
+
+/// A trap that is set for one point.
+pub(crate) struct Injection {
+    point: Point,
+    answer: Answer,
+    progress: Arc<Mutex<Progress>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    fired: Option<(Instant, Attempt)>,
+    /// Whether the operator has sent the same request again.
+    retried: bool,
+}
+
+fn is_repeat(first: &Attempt, second: &Attempt) -> bool {
+    match (first, second) {
+        (Attempt::Write(a), Attempt::Write(b)) => {
+            (&a.verb, &a.resource, &a.subresource) == (&b.verb, &b.resource, &b.subresource)
+        }
+        (Attempt::Read { resource: a, .. }, Attempt::Read { resource: b, .. }) => a == b,
+        _ => false,
+    }
+}
+
+impl Case<'_> {
+    pub(crate) fn injector(&self) -> Flow<&Injector> {
+        self.session.armed().ok_or_else(|| Stop::Skip(crate::points::UNREACHABLE.to_owned()))
+    }
+
+    /// Answers the request at this case's point with `answer`, once.
+    pub(crate) fn arm(&mut self, owner: &ObjectRef, answer: Answer) -> Flow<Injection> {
+        let point = self.variant.point.clone().ok_or_else(|| Stop::Skip("this case has no fault point".to_owned()))?;
+        let progress = Arc::new(Mutex::new(Progress::default()));
+        let (state, wanted, owner, recorder) =
+            (Arc::clone(&progress), point.name.clone(), owner.clone(), self.session.recorder.clone());
+        let mut namer = Namer::new(point.by_name.clone());
+        self.injector()?.set_trap(move |attempt| {
+            let mut state = state.lock();
+            if let Some((_, first)) = &state.fired {
+                state.retried |= is_repeat(first, attempt);
+            } else if describe(attempt, &owner, &recorder)
+                .and_then(|action| namer.name(&action))
+                .is_some_and(|name| name == wanted)
+            {
+                state.fired = Some((Instant::now(), attempt.clone()));
+                return answer;
+            }
+            Answer::Admit
+        });
+        Ok(Injection { point, answer, progress })
+    }
+
+    /// Waits until the fault has fired and, if it admits a write, until that write is stored.
+    ///
+    /// `what` says what the fault is: "refused with a conflict".
+    pub(crate) async fn await_fault(&mut self, injection: &Injection, what: &str) -> Flow {
+        let began = Instant::now();
+        let limit = self.timeouts().cleanup;
+        // An optional point is given up once the operator has gone quiet without reaching it.
+        let patience = if injection.point.optional { self.session.pace.learning() } else { limit };
+        loop {
+            let fired = injection.progress.lock().fired.clone();
+            if let Some((at, _)) = fired.filter(|(_, attempt)| self.took_effect(injection.answer, attempt)) {
+                let step = Step::Fault { what: format!("{}: {what}", injection.point.name) };
+                self.session.steps.push((at, step));
+                return Ok(());
+            }
+            if began.max(self.session.recorder.last_work()).elapsed() > patience
+                || began.elapsed() > limit + self.timeouts().ready
+            {
+                let cause = format!(
+                    "the operator did not reach the point {} this time, so the fault did not fire",
+                    injection.point.name
+                );
+                return Err(if injection.point.optional { Stop::Skip(cause) } else { Stop::Doubt(cause) });
+            }
+            // The trap is in another task, and not every request that springs it makes a change.
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    fn took_effect(&self, answer: Answer, attempt: &Attempt) -> bool {
+        match (answer, attempt) {
+            (Answer::LoseReply, _) => self.session.armed().is_some_and(Injector::has_lost_reply),
+            (Answer::AdmitLast, Attempt::Write(Write { new, old, .. })) if old.is_null() => {
+                self.session.recorder.has_seen(new.uid())
+            }
+            (Answer::AdmitLast, Attempt::Write(Write { old, .. })) => {
+                self.current(old.uid()).is_none_or(|now| now.resource_version() != old.resource_version())
+            }
+            _ => true,
+        }
+    }
+
+    /// Touches an owner, since a correct operator may back off for minutes after an error.
+    pub(crate) async fn nudge(&mut self, owner: &Owner) -> Flow {
+        let stamp = jiff::Timestamp::now().as_millisecond().to_string();
+        self.change(owner, &json!({"metadata": {"annotations": {"orphanproof.dev/nudge": stamp}}})).await
+    }
+
+    /// Nudges an owner unless the operator tries again by itself.
+    pub(crate) async fn await_retry(&mut self, injection: &Injection, owner: &Owner) -> Flow {
+        self.rest(self.session.pace.short()).await;
+        if !injection.progress.lock().retried {
+            self.nudge(owner).await?;
+        }
+        Ok(())
+    }
+
+    /// After an overdue cleanup: an operator that has neither tried again nor let the owner go
+    /// may only be backing off.
+    pub(crate) async fn excuse_backoff(&mut self, injection: &Injection, owner: &Owner) -> Flow {
+        let (went_on, released) = self
+            .ask(|evidence| {
+                let fault =
+                    evidence.steps.iter().find(|(_, step)| matches!(step, Step::Fault { .. })).map_or(0, |(at, _)| *at);
+                let went_on = evidence
+                    .lives
+                    .iter()
+                    .flat_map(|life| &life.versions)
+                    .any(|version| version.at > fault && version.by_operator() && version.object.kind() != "Lease");
+                let finalized = evidence.life(&owner.uid).is_some_and(|life| {
+                    life.at(evidence.end()).is_none()
+                        && life.versions.iter().any(|v| !crate::evidence::history::own_finalizers(v.object).is_empty())
+                });
+                (went_on, finalized)
+            })
+            .await?;
+        // A write that succeeded needs no second try, only a next step.
+        let retried = injection.progress.lock().retried || (injection.answer == Answer::LoseReply && went_on);
+        if !retried && !released {
+            let cause = "the operator did not try again by the deadline, even when nudged; raise timeouts.cleanup above its back-off".to_owned();
+            self.step(Step::Doubt { cause, undermines: true });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! Holding objects with the harness's own finalizer, to test an order without racing for it.
+
+use std::time::Instant;
+
+use orphanproof_harness::force::{HOLD, edit_finalizers};
+use orphanproof_harness::object::{Object, ObjectRef};
+
+use super::{Case, Flow, Owner, Stop};
+use crate::journal::Look;
+use crate::rules::{list, shows};
+
+impl Case<'_> {
+    /// Puts the harness's finalizer on an object.
+    pub(crate) async fn hold(&mut self, uid: &str, name: &ObjectRef) -> Flow {
+        self.track_hold(uid, name);
+        let add = |finalizers: &mut Vec<String>| {
+            if !finalizers.iter().any(|finalizer| finalizer == HOLD) {
+                finalizers.push(HOLD.to_owned());
+            }
+        };
+        self.admitted(|| edit_finalizers(self.api(), name, add)).await?;
+        Ok(())
+    }
+
+    /// Notes that an object was created with the harness's finalizer.
+    pub(crate) fn track_hold(&mut self, uid: &str, name: &ObjectRef) {
+        self.held.push((uid.to_owned(), name.clone()));
+    }
+
+    pub(crate) fn has_holds(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    pub(crate) fn is_held(&self, uid: &str) -> bool {
+        self.current(uid).is_some_and(|object| object.finalizers().contains(&HOLD))
+    }
+
+    /// The UID and name of each object that the operator has made for an owner and that is whole.
+    pub(crate) async fn dependents(&self, owner: &Owner) -> Flow<Vec<(String, ObjectRef)>> {
+        self.ask(|evidence| {
+            let parts = evidence
+                .footprint
+                .parts
+                .iter()
+                .filter(|(_, part)| part.direct && evidence.lives[part.owner].uid() == owner.uid);
+            let lives = parts
+                .map(|(id, _)| &evidence.lives[*id])
+                .filter(|life| life.is_whole(evidence.end()) && !evidence.stays(life.id));
+            lives.map(|life| (life.uid().to_owned(), life.name.clone())).collect()
+        })
+        .await
+    }
+
+    /// Holds every object that the operator has made for an owner.
+    pub async fn hold_dependents(&mut self, owner: &Owner) -> Flow {
+        let dependents = self.dependents(owner).await?;
+        if dependents.is_empty() {
+            return Err(Stop::Skip("the operator made no object that could be held".to_owned()));
+        }
+        for (uid, name) in &dependents {
+            self.hold(uid, name).await?;
+        }
+        self.rest(self.session.pace.short()).await;
+        self.session.recorder.census().await?;
+        // An operator that replaces its objects with a plain update erases the hold.
+        let lost: Vec<_> = dependents.iter().filter(|(uid, _)| !self.is_held(uid)).map(|(_, name)| name).collect();
+        let cause = format!("the hold on {} was erased, so the order of deletion was not tested there", list(&lost));
+        if lost.len() == dependents.len() || lost.iter().any(|name| name.kind == "CustomResourceDefinition") {
+            self.step(crate::journal::Step::Doubt { cause, undermines: false });
+        } else if !lost.is_empty() {
+            self.note(cause);
+        }
+        Ok(())
+    }
+
+    /// Lets go of held dependents as the operator comes to wait for them, CRDs last.
+    ///
+    /// Letting go of all at once would never test an operator that deletes one after the other.
+    pub(crate) async fn release_in_turn(&mut self, owner: &Owner) -> Flow {
+        let mut first = true;
+        loop {
+            let waiting = |case: &Self| -> Vec<_> {
+                let is_waiting =
+                    |uid: &String| case.is_held(uid) && case.current(uid).is_some_and(|object| object.is_terminating());
+                case.held.iter().filter(|(uid, _)| is_waiting(uid)).cloned().collect()
+            };
+            let recorder = self.session.recorder.clone();
+            recorder.until(self.timeouts().cleanup, || !recorder.exists(&owner.uid) || !waiting(self).is_empty()).await;
+            if std::mem::take(&mut first) {
+                self.await_terminating_condition(owner).await?;
+            }
+            self.rest(self.session.pace.short()).await;
+            let (crds, others): (Vec<_>, Vec<_>) =
+                waiting(self).into_iter().partition(|(_, name)| name.kind == "CustomResourceDefinition");
+            if others.is_empty() {
+                // Releasing the owner now is an error, so a slow operator gets the time to do it.
+                let now = Instant::now();
+                recorder.until(self.session.pace.watching(), || !recorder.exists(&owner.uid)).await;
+                recorder.silence(self.session.pace.short(), now, now + self.timeouts().cleanup).await;
+            }
+            let turn = if others.is_empty() { crds } else { others };
+            if turn.is_empty() || !recorder.exists(&owner.uid) {
+                return Ok(());
+            }
+            self.release(&turn).await?;
+            recorder.until(self.timeouts().cleanup, || turn.iter().all(|(uid, _)| !self.is_held(uid))).await;
+        }
+    }
+
+    async fn await_terminating_condition(&mut self, owner: &Owner) -> Flow {
+        let Some(wanted) = self.sample.terminating.clone() else { return Ok(()) };
+        self.until(&owner.uid, |object| object.is_none_or(|object| shows(object, &wanted))).await;
+        self.look(Look::Hold).await
+    }
+
+    /// Takes the harness's finalizer off everything.
+    pub async fn release_all(&mut self) -> Flow {
+        self.release(&self.held.clone()).await
+    }
+
+    async fn release(&mut self, objects: &[(String, ObjectRef)]) -> Flow {
+        for (uid, name) in objects {
+            self.admitted(|| {
+                edit_finalizers(self.api(), name, |finalizers| finalizers.retain(|finalizer| finalizer != HOLD))
+            })
+            .await?;
+            self.held.retain(|(held, _)| held != uid);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! The entries that the operator added to objects that outlive an owner.
+
+use std::collections::BTreeMap;
+
+use orphanproof_harness::object::is_timestamp;
+use orphanproof_harness::record::Op;
+use wildmatch::WildMatch;
+
+use super::Evidence;
+use super::footprint::Footprint;
+use super::history::{History, Id, Life, Position, is_foreign};
+use super::leaves::{EMPTY, Leaves, covers, is_below, leaves};
+
+/// One entry, added by one write.
+pub(crate) struct Addition {
+    pub object: Id,
+    pub path: String,
+    /// `None` if the operator added it with no owner in the cluster.
+    pub owner: Option<Id>,
+    pub at: Position,
+    pub form: Form,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Form {
+    /// The path is new.
+    Path,
+    /// The path was there, and its value came to name the owner.
+    Mention,
+    /// A value of a Secret was changed from this hash. What was added cannot be seen.
+    Hidden(String),
+}
+
+pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Addition> {
+    let mut additions = Vec::new();
+    for life in history.lives.iter().filter(|life| !life.is_owner() && !life.is("coordination.k8s.io", "Lease")) {
+        let part = footprint.parts.get(&life.id);
+        let shared = part.is_none_or(|part| !part.sharers.is_empty());
+        let outlives = shared || history.is_retained(life);
+        if !outlives || !life.versions.iter().any(|version| version.by_operator()) {
+            continue;
+        }
+        let mut before = Leaves::new();
+        for version in life.versions.iter().filter(|version| version.op != Some(Op::Deleted)) {
+            let after = leaves(version.object);
+            let owner = history.current_owner(version.at);
+            let is_birth = version.op == Some(Op::Added);
+            for (path, value) in after.iter().filter(|_| version.by_operator() && (part.is_some() || !is_birth)) {
+                let write = Write { history, life, owner, path, value, before: &before };
+                let form = if shared && !is_birth { write.in_shared_object() } else { write.in_own_object(shared) };
+                let owner = owner.map(|owner| owner.id);
+                additions.extend(form.map(|form| Addition {
+                    object: life.id,
+                    path: path.clone(),
+                    owner,
+                    at: version.at,
+                    form,
+                }));
+            }
+            before = after;
+        }
+    }
+    additions
+}
+
+/// One path, as one write of the operator left it.
+struct Write<'w, 'a> {
+    history: &'w History<'a>,
+    life: &'w Life<'a>,
+    owner: Option<&'w Life<'a>>,
+    path: &'w str,
+    value: &'w str,
+    before: &'w Leaves,
+}
+
+impl Write<'_, '_> {
+    fn mentions_owner(&self, text: &str) -> bool {
+        self.owner.is_some_and(|owner| self.history.mention(text, owner) > 0)
+    }
+
+    fn in_shared_object(&self) -> Option<Form> {
+        match self.before.get(self.path) {
+            Some(old) if old == self.value => None,
+            Some(old) if self.life.is("", "Secret") && is_below(self.path, "data") && self.owner.is_some() => {
+                Some(Form::Hidden(old.clone()))
+            }
+            Some(old) => (self.mentions_owner(self.value) && !self.mentions_owner(old)).then_some(Form::Mention),
+            None if covers(self.before, self.path) => None,
+            None if self.mentions_owner(self.path) => Some(Form::Path),
+            // A status, a clock or an empty table is nobody's, unless it says whose it is.
+            None if is_below(self.path, "status") || is_timestamp(self.value) || self.value == EMPTY => {
+                self.mentions_owner(self.value).then_some(Form::Mention)
+            }
+            None if self.mentions_owner(self.value) => Some(Form::Mention),
+            None => Some(Form::Path),
+        }
+    }
+
+    /// In an object that was made for an owner, most of the content is just the object.
+    fn in_own_object(&self, shared: bool) -> Option<Form> {
+        if covers(self.before, self.path) {
+            return None;
+        }
+        if let Some(finalizer) = self.path.strip_prefix("metadata.finalizers[") {
+            return (!shared && !is_foreign(finalizer.trim_end_matches(']'))).then_some(Form::Path);
+        }
+        let describes_it =
+            is_below(self.path, "metadata") && !(shared && is_below(self.path, "metadata.ownerReferences"));
+        let named_after_owner = self.owner.is_some_and(|owner| self.history.names(&self.life.name.name, owner));
+        if describes_it || named_after_owner {
+            None
+        } else if self.mentions_owner(self.path) {
+            Some(Form::Path)
+        } else {
+            (shared && self.mentions_owner(self.value)).then_some(Form::Mention)
+        }
+    }
+}
+
+impl<'a> Evidence<'a> {
+    /// Those of the additions up to `at` that pass `filter`, by object, and whether each is still there.
+    pub fn entries_at(
+        &self,
+        at: Position,
+        filter: impl Fn(&Addition) -> bool,
+    ) -> BTreeMap<Id, Vec<(&Addition, Option<String>)>> {
+        let mut states: BTreeMap<Id, Leaves> = BTreeMap::new();
+        let mut found: BTreeMap<Id, Vec<_>> = BTreeMap::new();
+        for addition in self.additions.iter().filter(|addition| addition.at <= at && filter(addition)) {
+            let state = states
+                .entry(addition.object)
+                .or_insert_with(|| self.lives[addition.object].at(at).map(leaves).unwrap_or_default());
+            let value = state.get(&addition.path).filter(|value| match (&addition.form, addition.owner) {
+                (Form::Hidden(old), _) => *value != old && self.first_value(addition).as_ref() != Some(*value),
+                (Form::Mention, Some(owner)) => self.mention(value, &self.lives[owner]) > 0,
+                _ => true,
+            });
+            found.entry(addition.object).or_default().push((addition, value.cloned()));
+        }
+        found
+    }
+
+    fn first_value(&self, addition: &Addition) -> Option<String> {
+        leaves(self.lives[addition.object].first().object).remove(&addition.path)
+    }
+
+    /// The entries that should be gone at `at` and are not, by object. After an uninstall that
+    /// includes those that were made for no owner.
+    pub fn residues(&self, at: Position, uninstalled: bool) -> BTreeMap<Id, Vec<&Addition>> {
+        let header = self.header();
+        let is_due = |addition: &Addition| {
+            let life = &self.lives[addition.object];
+            let retained = header.retain.iter().any(|retain| {
+                retain.objects.matches(&life.name)
+                    && retain.entry.as_ref().is_some_and(|glob| WildMatch::new(glob).matches(&addition.path))
+            });
+            let at_startup = header
+                .startup
+                .entries
+                .iter()
+                .any(|(object, path)| object.same_place(&life.name) && *path == addition.path);
+            // An entry that the operator put back was there before any owner.
+            let restored =
+                addition.form == Form::Path && life.creation().is_none() && self.first_value(addition).is_some();
+            let owner_gone = addition
+                .owner
+                .is_some_and(|owner| self.must_be_clean(&self.lives[owner], at) && self.lives[owner].at(at).is_none());
+            !retained
+                && !restored
+                && ((owner_gone && !at_startup) || (uninstalled && (owner_gone || addition.owner.is_none())))
+        };
+        let mut residues = BTreeMap::new();
+        for (id, entries) in self.entries_at(at, is_due) {
+            let is_left = |(addition, value): (&'_ Addition, Option<String>)| {
+                let text = format!("{} {}", addition.path, value?);
+                let own = addition.owner.map_or(0, |owner| self.mention(&text, &self.lives[owner]));
+                // While other owners live, an entry may be theirs as well.
+                self.live_owners(at).all(|other| self.mention(&text, other) < own).then_some(())
+            };
+            let left: Vec<_> =
+                entries.into_iter().filter_map(|entry| is_left(entry.clone()).map(|()| entry.0)).collect();
+            // An object that must go as a whole is reported as a whole.
+            let whole_is_due = self.is_due(id, at)
+                || (uninstalled && self.lives[id].creation().is_some() && self.lives[id].role.is_none());
+            if !left.is_empty() && (!whole_is_due || self.is_retained(&self.lives[id])) {
+                residues.insert(id, left);
+            }
+        }
+        residues
+    }
+}

@@ -1,0 +1,148 @@
+//! What should be gone at a point of a journal, and is not.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orphanproof_harness::api::Propagation;
+use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Party;
+
+use super::Evidence;
+use super::history::{Id, Life, Position};
+use crate::journal::{Look, Role, Step};
+
+/// A surviving object, and the survivors that hang from it.
+pub(crate) struct Tree {
+    pub root: Id,
+    pub rest: Vec<Id>,
+}
+
+impl<'a> Evidence<'a> {
+    /// Whether nothing of this owner may be left. Orphan propagation asks for the opposite.
+    pub fn must_be_clean(&self, owner: &Life, at: Position) -> bool {
+        owner.doomed.is_some_and(|(when, how)| when < at && how != Propagation::Orphan)
+    }
+
+    /// Whether a part is declared to stay, or hangs from one that is.
+    pub fn stays(&self, id: Id) -> bool {
+        let stays = |id: Id| {
+            self.footprint.parts.get(&id).is_some_and(|part| part.kept_by_policy || self.is_retained(&self.lives[id]))
+        };
+        // A StatefulSet's claims stay although it goes, and the reverse is never asked.
+        stays(id) || self.footprint.ancestors(id).any(stays)
+    }
+
+    /// Whether an object is a part that no live owner needs.
+    pub fn is_due(&self, id: Id, at: Position) -> bool {
+        let Some(part) = self.footprint.parts.get(&id) else { return false };
+        let clean = |owner: Id| self.must_be_clean(&self.lives[owner], at);
+        clean(part.owner) && part.sharers.iter().all(|sharer| clean(sharer.owner))
+    }
+
+    /// Why the installer leaves an object behind, if it does so by design.
+    pub fn kept(&self, life: &Life) -> Option<&'a str> {
+        let by_installer = self.steps.iter().find_map(|(_, step)| match step {
+            Step::Kept { object, reason } if object.same_place(&life.name) => Some(reason.as_str()),
+            _ => None,
+        });
+        by_installer.or((life.is("coordination.k8s.io", "Lease") && !self.footprint.parts.contains_key(&life.id))
+            .then_some("a leader's Lease"))
+    }
+
+    /// Whether the install, or the operator for itself, made an object.
+    fn came_with_install(&self, life: &Life) -> bool {
+        life.creation().is_some_and(|creation| matches!(creation.party(), Some(Party::Installer | Party::Operator)))
+            && life.role.is_none()
+            && !self.footprint.parts.contains_key(&life.id)
+            && self.kept(life).is_none()
+            && !self.is_retained(life)
+    }
+
+    /// The object that another hangs from.
+    fn above(&self, id: Id) -> Option<Id> {
+        let by_reference =
+            || self.life(self.lives[id].first().object.owner_references().first()?.text("/uid")).map(|life| life.id);
+        // Owner references can form a cycle; ids that only go down cannot.
+        self.footprint.parts.get(&id).map(|part| part.parent).or_else(by_reference).filter(|above| *above < id)
+    }
+
+    /// Everything that must be gone at a look and is not, a tree for each cause.
+    pub fn leftovers(&self, at: Position, look: Look) -> Vec<Tree> {
+        let mut left = BTreeSet::new();
+        for life in self.lives.iter().filter(|life| life.at(at).is_some()) {
+            // The harness's namespaces go when their content does, which is judged by itself.
+            let deleted = life.is_doomed(at) && life.role != Some(Role::Scaffold);
+            let from_install = look == Look::Uninstall
+                && (self.came_with_install(life)
+                    || std::iter::successors(self.above(life.id), |id| self.above(*id))
+                        .any(|id| self.came_with_install(&self.lives[id])));
+            if deleted || from_install || (self.is_due(life.id, at) && !self.stays(life.id)) {
+                left.insert(life.id);
+            }
+        }
+        let mut trees: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
+        for id in &left {
+            let namespace = || {
+                left.iter().copied().find(|other| self.is_namespace_of(*other, *id)).filter(|_| look == Look::Uninstall)
+            };
+            let above = std::iter::successors(self.above(*id), |id| self.above(*id));
+            match above.filter(|id| left.contains(id)).last().or_else(namespace) {
+                Some(root) => trees.entry(root).or_default().push(*id),
+                None => _ = trees.entry(*id).or_default(),
+            }
+        }
+        trees.into_iter().map(|(root, rest)| Tree { root, rest }).collect()
+    }
+
+    fn is_namespace_of(&self, namespace: Id, object: Id) -> bool {
+        self.lives[namespace].is("", "Namespace")
+            && self.lives[object].name.namespace.as_ref() == Some(&self.lives[namespace].name.name)
+    }
+
+    /// New objects that are alive at `at`, and that nothing explains.
+    pub fn strays(&self, at: Position) -> impl Iterator<Item = &Life<'a>> {
+        self.lives.iter().filter(move |life| {
+            let (Some(creation), Some(object)) = (life.creation(), life.at(at)) else { return false };
+            let is_furniture = matches!(
+                (life.name.kind.as_str(), object.name()),
+                ("ServiceAccount", "default")
+                    | ("ConfigMap", "kube-root-ca.crt")
+                    | ("APIService" | "IPAddress" | "Lease" | "Endpoints", _)
+            );
+            let explained = match creation.party() {
+                Some(Party::Operator | Party::Harness | Party::Installer | Party::Background) => true,
+                Some(Party::Kubernetes | Party::Collector) | None => is_furniture,
+                Some(Party::Other) => false,
+            };
+            let volume_of_a_need =
+                self.life(object.text("/spec/claimRef/uid")).is_some_and(|claim| claim.at(at).is_some());
+            let owned = object
+                .owner_references()
+                .iter()
+                .any(|owner| self.life(owner.text("/uid")).is_some_and(|owner| owner.at(at).is_some()));
+            !explained
+                && !owned
+                && !volume_of_a_need
+                && life.role.is_none()
+                && !self.footprint.parts.contains_key(&life.id)
+                && !self.is_retained(life)
+                && self.current_owner(creation.at).is_some()
+        })
+    }
+
+    /// What the probe lists at `at`, and did not before the first owner was made.
+    pub fn external(&self, at: Position) -> Vec<&'a str> {
+        let mut probes = self.steps.iter().filter_map(|(position, step)| match step {
+            Step::Probed { items } if *position < at => Some(items),
+            _ => None,
+        });
+        let (Some(before), Some(now)) = (probes.next(), probes.next_back()) else { return Vec::new() };
+        now.difference(before).map(String::as_str).collect()
+    }
+
+    /// Whether every owner so far was deleted for good, and is gone.
+    pub fn all_gone(&self, at: Position) -> bool {
+        self.owners()
+            .filter(|owner| owner.first().at < at)
+            .all(|owner| self.must_be_clean(owner, at) && owner.at(at).is_none())
+    }
+}

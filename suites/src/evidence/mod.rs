@@ -1,0 +1,41 @@
+//! Reads a journal into the facts that rules ask about. Nothing here calls a cluster.
+
+pub(crate) mod entries;
+pub(crate) mod footprint;
+pub(crate) mod history;
+pub(crate) mod leaves;
+pub(crate) mod leftovers;
+pub(crate) mod names;
+mod sharing;
+
+use std::ops::Deref;
+
+use crate::journal::Journal;
+use entries::Addition;
+use footprint::Footprint;
+use history::History;
+
+/// A journal, read.
+pub(crate) struct Evidence<'a> {
+    history: History<'a>,
+    pub footprint: Footprint,
+    pub additions: Vec<Addition>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn of(journal: &'a Journal) -> Self {
+        let history = History::of(journal);
+        let mut footprint = Footprint::of(&history);
+        sharing::mark(&history, &mut footprint);
+        let additions = entries::additions(&history, &footprint);
+        Self { history, footprint, additions }
+    }
+}
+
+impl<'a> Deref for Evidence<'a> {
+    type Target = History<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.history
+    }
+}

@@ -1,0 +1,77 @@
+//! A journal on disk: a header line, a line for each entry, and a line that counts them.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+
+use orphanproof_harness::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{FORMAT_VERSION, Journal};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct End {
+    entries: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned {
+    format_version: u32,
+}
+
+impl Journal {
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let save = || {
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            self.write(BufWriter::new(File::create(path)?))
+        };
+        save().context(format_args!("cannot write {}", path.display()))
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(|error| error.to_string());
+        file.and_then(|file| Self::read(BufReader::new(file)))
+            .map_err(|cause| Error::Environment(format!("cannot read {}: {cause}", path.display())))
+    }
+
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        fn line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+            serde_json::to_writer(&mut *out, value)?;
+            out.write_all(b"\n")
+        }
+        line(&mut out, &self.header)?;
+        self.entries.iter().try_for_each(|entry| line(&mut out, entry))?;
+        line(&mut out, &End { entries: self.entries.len() })?;
+        out.flush()
+    }
+
+    pub fn read(input: impl BufRead) -> Result<Self, String> {
+        let lines: Vec<_> = input.lines().collect::<io::Result<_>>().map_err(|error| error.to_string())?;
+        let damaged = |number: usize| move |error| format!("line {number} is damaged: {error}");
+        let first = lines.first().ok_or("the journal is empty")?;
+        Self::check_version(first)?;
+        let end = lines.last().and_then(|line| serde_json::from_str::<End>(line).ok());
+        if end.is_none_or(|end| end.entries + 2 != lines.len()) {
+            return Err("the journal is cut short, or lines are missing from it".to_owned());
+        }
+        let entries = lines[1..lines.len() - 1].iter().zip(2..);
+        Ok(Self {
+            header: serde_json::from_str(first).map_err(damaged(1))?,
+            entries: entries
+                .map(|(line, number)| serde_json::from_str(line).map_err(damaged(number)))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Checks the `formatVersion` of a JSON object before anything else in it is trusted.
+    pub fn check_version(json: &str) -> Result<(), String> {
+        let Versioned { format_version } =
+            serde_json::from_str(json).map_err(|error| format!("it is damaged: {error}"))?;
+        if format_version == FORMAT_VERSION {
+            return Ok(());
+        }
+        Err(format!("it has format version {format_version}, and this orphanproof reads {FORMAT_VERSION}"))
+    }
+}

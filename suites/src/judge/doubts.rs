@@ -1,0 +1,110 @@
+//! The reasons for which a journal proves less than a pass.
+
+use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Party;
+
+use crate::evidence::Evidence;
+use crate::journal::{Step, What};
+
+/// How Go, Python, Java, Node and Rust say that a dial failed, in lower case.
+const FAILED_DIALS: [&str; 13] = [
+    "dial tcp",
+    "connection refused",
+    "econnrefused",
+    "network is unreachable",
+    "no route to host",
+    "no such host",
+    "name or service not known",
+    "name resolution",
+    "failed to lookup address",
+    "cannot connect to host",
+    "unknownhostexception",
+    "enotfound",
+    "connection timed out",
+];
+
+pub(super) struct Doubt {
+    pub cause: String,
+    /// Whether what was left or stuck may be the harness's fault.
+    pub undermines: bool,
+}
+
+pub(super) fn find(evidence: &Evidence, hangs: bool) -> Vec<Doubt> {
+    let mut doubts: Vec<_> = evidence
+        .journal
+        .entries
+        .iter()
+        .filter_map(|entry| match &entry.what {
+            What::Gap(cause) => {
+                Some(Doubt { cause: format!("{cause}, so a leak may have been missed"), undermines: false })
+            }
+            What::Step(Step::Doubt { cause, undermines }) => {
+                Some(Doubt { cause: cause.clone(), undermines: *undermines })
+            }
+            _ => None,
+        })
+        .collect();
+    if evidence.header().simulated_node {
+        doubts.extend(simulated_job(evidence).or_else(|| missing_pod(evidence).filter(|_| hangs)));
+    }
+    doubts.extend(unattributed(evidence));
+    let concluded =
+        |step: &Step| matches!(step, Step::Skipped { .. }) || matches!(step, Step::Look { at } if at.ends_deletion());
+    if doubts.is_empty() && !evidence.has_step(0..evidence.end(), concluded) {
+        doubts.push(Doubt { cause: "the case ended before any deletion was judged".to_owned(), undermines: false });
+    }
+    doubts
+}
+
+/// A Job that only seemed to run may have hidden a leak, or caused one.
+fn simulated_job(evidence: &Evidence) -> Option<Doubt> {
+    let job = evidence.lives.iter().find(|life| {
+        let runs_once = life.is("batch", "Job")
+            || (life.is("", "Pod") && matches!(life.first().object.text("/spec/restartPolicy"), "Never" | "OnFailure"));
+        let for_cleanup = |creation: &crate::evidence::history::Version| {
+            matches!(creation.party(), Some(Party::Operator | Party::Installer)) && evidence.in_cleanup(creation.at)
+        };
+        runs_once && life.creation().is_some_and(for_cleanup)
+    })?;
+    let cause =
+        format!("the cleanup relies on {}, which the simulated node did not really run; use --cluster kind", job.name);
+    Some(Doubt { cause, undermines: true })
+}
+
+/// A hang may come from a Pod that is not really there, if the operator tried to reach one.
+fn missing_pod(evidence: &Evidence) -> Option<Doubt> {
+    let mut parts = evidence.footprint.parts.keys().map(|id| &evidence.lives[*id]);
+    parts.find(|life| life.is("", "Pod") || life.is("", "Service"))?;
+    let said = evidence.steps.iter().filter_map(|(_, step)| match step {
+        Step::Said { text } => Some(text.clone()),
+        _ => None,
+    });
+    let statuses =
+        evidence.owners().filter_map(|owner| owner.at(evidence.end())).map(|owner| owner["status"].to_string());
+    let dialled = said
+        .chain(statuses)
+        .map(|text| text.to_lowercase())
+        .any(|text| FAILED_DIALS.iter().any(|words| text.contains(words)));
+    let reached = evidence.requests().any(|(at, request)| {
+        evidence.in_cleanup(at)
+            && ["/exec", "/attach", "/portforward", "/proxy", "/log"].iter().any(|end| request.resource.ends_with(end))
+    });
+    let cause = "the operator failed to reach a Pod or a Service, and the simulated node runs none; use --cluster kind";
+    (dialled || reached).then(|| Doubt { cause: cause.to_owned(), undermines: true })
+}
+
+/// On a shared cluster, a survivor that names an owner may be the operator's under another manager.
+fn unattributed(evidence: &Evidence) -> Option<Doubt> {
+    let (at, _) = evidence.looks().filter(|(at, look)| look.ends_deletion() && evidence.all_gone(*at)).last()?;
+    let names_an_owner = |text: String| evidence.owners().any(|owner| evidence.mention(&text, owner) > 1);
+    let stray = evidence
+        .strays(at)
+        .filter(|_| !evidence.header().exclusive)
+        .find(|life| names_an_owner(life.first().object.to_string()))?;
+    let cause = format!(
+        "{} names an owner and outlived it, but was created by {}; if that is the operator, list it under `fieldManagers`",
+        stray.name,
+        stray.first().author()
+    );
+    Some(Doubt { cause, undermines: false })
+}

@@ -1,0 +1,85 @@
+//! The few moments that tell the story of a finding.
+
+use std::collections::BTreeSet;
+
+use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::record::Op;
+
+use crate::evidence::Evidence;
+use crate::evidence::history::{Life, Position};
+use crate::evidence::leaves::outermost;
+use crate::journal::Step;
+use crate::outcome::{Moment, MomentKind};
+use crate::rules::{Hit, list};
+
+/// The most objects that one timeline follows.
+const LANES: usize = 4;
+
+type Line = (Position, MomentKind, Option<ObjectRef>, String);
+
+pub(super) fn of(evidence: &Evidence, hit: &Hit) -> Vec<Moment> {
+    let owner_of_part = hit.lives.first().and_then(|id| evidence.footprint.parts.get(id)).map(|part| part.owner);
+    let owner = owner_of_part.or_else(|| evidence.current_owner(hit.at).map(|owner| owner.id));
+    let lanes: BTreeSet<_> = hit.lives.iter().copied().take(LANES - 1).chain(owner).collect();
+    let mut lines: Vec<_> = lanes.iter().flat_map(|id| life_lines(evidence, &evidence.lives[*id])).collect();
+    lines.extend(
+        evidence
+            .steps
+            .iter()
+            .filter_map(|(at, step)| step_line(step, *at == hit.at).map(|(kind, text)| (*at, kind, None, text))),
+    );
+    let refusals =
+        evidence.requests().rev().filter(|(at, request)| *at <= hit.at && request.code != 404 && request.code >= 400);
+    let mut refusals = refusals.filter(|(_, request)| request.kind == hit.object.kind && request.code != 409);
+    lines.extend(refusals.next().map(|(at, request)| {
+        (at, MomentKind::Refused, Some(hit.object.clone()), format!("{} refused ({})", request.verb, request.code))
+    }));
+    lines.retain(|(at, ..)| *at <= hit.at);
+    lines.sort_by_key(|(at, ..)| *at);
+    let at_ms = |at: Position| evidence.journal.entries[at].at_ms;
+    lines.into_iter().map(|(at, kind, object, text)| Moment { at_ms: at_ms(at), kind, object, text }).collect()
+}
+
+fn step_line(step: &Step, is_verdict: bool) -> Option<(MomentKind, String)> {
+    Some(match step {
+        Step::ControllersDown { killed: true } => (MomentKind::ControllerDown, "controller killed".to_owned()),
+        Step::ControllersDown { .. } => (MomentKind::ControllerDown, "controller scaled to zero".to_owned()),
+        Step::ControllersUp => (MomentKind::ControllerUp, "controller scaled up".to_owned()),
+        Step::Switching { version } => (MomentKind::ControllerUp, format!("version {version} installed")),
+        Step::Uninstalling => (MomentKind::ControllerDown, "operator uninstalled".to_owned()),
+        Step::Fault { what } => (MomentKind::Fault, what.clone()),
+        Step::Look { .. } if is_verdict => (MomentKind::Judged, "judged".to_owned()),
+        _ => return None,
+    })
+}
+
+fn life_lines(evidence: &Evidence, life: &Life) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut add = |at, kind, text| lines.push((at, kind, Some(life.name.clone()), text));
+    if let Some(creation) = life.creation() {
+        add(creation.at, MomentKind::Created, format!("created by {}", creation.author()));
+    }
+    for (before, after) in life.writes() {
+        let by = after.by.map_or(String::new(), |_| format!(" by {}", after.author()));
+        let (had, has) = (before.finalizers(), after.finalizers());
+        let entries =
+            evidence.additions.iter().filter(|addition| addition.at == after.at).map(|addition| addition.path.as_str());
+        let entries = outermost(entries);
+        if !entries.is_empty() {
+            add(after.at, MomentKind::Changed, format!("{} added{by}", list(entries)));
+        }
+        if !before.object.is_terminating() && after.object.is_terminating() {
+            add(after.at, MomentKind::DeletionTimestamp, format!("deletion timestamp set{by}"));
+        }
+        for finalizer in has.iter().filter(|finalizer| !had.contains(finalizer)) {
+            add(after.at, MomentKind::FinalizerAdded, format!("finalizer {finalizer} added{by}"));
+        }
+        for finalizer in had.iter().filter(|finalizer| !has.contains(finalizer)) {
+            add(after.at, MomentKind::FinalizerRemoved, format!("finalizer {finalizer} removed{by}"));
+        }
+        if after.op == Some(Op::Deleted) {
+            add(after.at, MomentKind::Gone, if had.is_empty() { format!("deleted{by}") } else { "gone".to_owned() });
+        }
+    }
+    lines
+}

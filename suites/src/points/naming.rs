@@ -1,0 +1,168 @@
+//! Names a request by what it does, so that the name survives random names and reordering.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orphanproof_harness::fault::{Attempt, Write};
+use orphanproof_harness::object::{Object, ObjectRef, is_timestamp};
+use orphanproof_harness::record::Recorder;
+
+use crate::evidence::leaves::{is_below, leaves};
+use crate::evidence::names::{slug, steady};
+
+/// What a request does.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Action {
+    /// `create`, `add-finalizer`, `status`, `get` and the like.
+    verb: String,
+    /// In lower case; `owner` for the owner.
+    kind: String,
+    /// The namespace and name, which tell objects apart within one life cycle.
+    identity: String,
+    steady_name: String,
+    /// For a status, the word that it changes to.
+    detail: String,
+}
+
+impl Action {
+    pub fn is_read(&self) -> bool {
+        matches!(self.verb.as_str(), "get" | "list")
+    }
+
+    pub fn is_status(&self) -> bool {
+        self.verb == "status"
+    }
+}
+
+/// `None` for a request that can change nothing.
+pub(crate) fn describe(attempt: &Attempt, owner: &ObjectRef, recorder: &Recorder) -> Option<Action> {
+    match attempt {
+        Attempt::Read { verb, resource } => Some(Action {
+            verb: (*verb).to_owned(),
+            kind: resource.clone(),
+            identity: String::new(),
+            steady_name: String::new(),
+            detail: String::new(),
+        }),
+        Attempt::Write(write) if write.verb == "create" && recorder.named(&write.new.reference()).is_some() => None,
+        Attempt::Write(write) => describe_write(write, owner),
+    }
+}
+
+fn describe_write(write: &Write, owner: &ObjectRef) -> Option<Action> {
+    let Write { new, old, .. } = write;
+    let name = if new.is_null() { old.reference() } else { new.reference() };
+    let (before, after) = (leaves(old), leaves(new));
+    let changed: Vec<_> =
+        after.iter().filter(|(path, value)| before.get(*path) != Some(value) && !is_timestamp(value)).collect();
+    let verb = match write.verb.as_str() {
+        // Tokens, evictions and bindings are requests, not objects.
+        "create" if !write.subresource.is_empty() => return None,
+        "delete" if old.is_terminating() => return None,
+        "update" if new.finalizers().len() > old.finalizers().len() => "add-finalizer",
+        "update" if new.finalizers().len() < old.finalizers().len() => "remove-finalizer",
+        "update" if changed.is_empty() && before.len() == after.len() => return None,
+        "update"
+            if write.subresource == "status"
+                || (!changed.is_empty() && changed.iter().all(|(path, _)| is_below(path, "status"))) =>
+        {
+            "status"
+        }
+        verb => verb,
+    };
+    let is_word = |value: &&str| (2..24).contains(&value.len()) && value.chars().all(char::is_alphabetic);
+    let detail = changed.iter().map(|(_, value)| value.as_str()).find(is_word).filter(|_| verb == "status");
+    let is_owner = name.same_kind(owner)
+        && name.namespace == owner.namespace
+        && (name.name == owner.name || owner.name.is_empty());
+    let known = [(owner.name.as_str(), "owner"), (owner.namespace.as_deref().unwrap_or_default(), "namespace")];
+    Some(Action {
+        verb: verb.to_owned(),
+        kind: if is_owner { "owner".to_owned() } else { name.kind.to_lowercase() },
+        steady_name: steady(&name.name, known),
+        identity: name.to_string(),
+        detail: detail.unwrap_or_default().to_owned(),
+    })
+}
+
+/// The kinds of which there are several objects, with the same distinct names in both cycles.
+pub(super) fn kinds_with_steady_names(one: &[Action], other: &[Action]) -> BTreeSet<String> {
+    let names = |actions: &[Action]| {
+        let mut names: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        actions
+            .iter()
+            .for_each(|action| _ = names.entry(action.kind.clone()).or_default().insert(action.steady_name.clone()));
+        names
+    };
+    let other = names(other);
+    names(one)
+        .into_iter()
+        .filter(|(kind, names)| names.len() > 1 && other.get(kind) == Some(names))
+        .map(|(kind, _)| kind)
+        .collect()
+}
+
+/// Names the actions of one phase of one life cycle.
+pub(crate) struct Namer {
+    by_name: BTreeSet<String>,
+    /// For each name, the objects that have had it, in order.
+    taken: BTreeMap<String, Vec<String>>,
+}
+
+impl Namer {
+    pub fn new(by_name: BTreeSet<String>) -> Self {
+        Self { by_name, taken: BTreeMap::new() }
+    }
+
+    /// `None` for a repeat.
+    pub fn name(&mut self, action: &Action) -> Option<String> {
+        let name = if self.by_name.contains(&action.kind) { action.steady_name.as_str() } else { "" };
+        let name = slug(&format!("{} {} {name} {}", action.verb, action.kind, action.detail));
+        let objects = self.taken.entry(name.clone()).or_default();
+        if objects.contains(&action.identity) {
+            return None;
+        }
+        objects.push(action.identity.clone());
+        Some(if objects.len() > 1 { format!("{name}-{}", objects.len()) } else { name })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn write(verb: &str, old: Value, new: Value) -> Option<Action> {
+        let write = Write { verb: verb.to_owned(), resource: String::new(), subresource: String::new(), new, old };
+        describe_write(&write, &ObjectRef::new("a.b/v1", "Widget", Some("ns"), "web"))
+    }
+
+    fn map(name: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "ns"}})
+    }
+
+    fn names(one: &[&str], other: &[&str]) -> Vec<String> {
+        let creates = |names: &[&str]| -> Vec<_> {
+            names.iter().filter_map(|name| write("create", Value::Null, map(name))).collect()
+        };
+        let mut namer = Namer::new(kinds_with_steady_names(&creates(one), &creates(other)));
+        creates(one).iter().filter_map(|action| namer.name(action)).collect()
+    }
+
+    #[test]
+    fn names_survive_reordering_and_random_suffixes() {
+        let (one, other) = (["web-env", "web-tls-x7k2p"], ["web-tls-9qz4m", "web-env"]);
+        assert_eq!(names(&one, &other), ["create-configmap-owner-env", "create-configmap-owner-tls"]);
+        assert_eq!(names(&other, &one), ["create-configmap-owner-tls", "create-configmap-owner-env"]);
+    }
+
+    #[test]
+    fn objects_with_no_steady_name_are_counted_and_repeats_are_pruned() {
+        assert_eq!(names(&["apple", "pear", "apple"], &["plum", "fig"]), ["create-configmap", "create-configmap-2"]);
+    }
+
+    #[test]
+    fn a_write_that_changes_nothing_is_no_point() {
+        assert_eq!(write("update", map("a"), map("a")), None);
+    }
+}

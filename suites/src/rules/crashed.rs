@@ -1,0 +1,50 @@
+use orphanproof_harness::object::{Object, workload_of};
+use serde_json::Value;
+
+use super::{Hit, Rule};
+use crate::evidence::Evidence;
+use crate::evidence::history::Life;
+use crate::journal::Step;
+
+pub(super) const RULE: Rule = Rule {
+    id: "crashed",
+    summary: "The controller exited by itself while installed.",
+    remedy: "Read its log, which lies beside the report. Cleanup often meets fields and objects that are no longer there.",
+    check,
+};
+
+fn check(evidence: &Evidence) -> Vec<Hit> {
+    evidence.lives.iter().filter(|life| life.is("", "Pod")).filter_map(|pod| crash(evidence, pod)).collect()
+}
+
+/// A kubelet shows an exit first as a terminated state, and counts it only at the restart.
+fn exits(pod: &Value) -> u64 {
+    let count = |container: &Value| {
+        let down = container["state"]["terminated"].is_object()
+            || container["state"]["waiting"]["reason"] == "CrashLoopBackOff";
+        container["restartCount"].as_u64().unwrap_or_default() + u64::from(down)
+    };
+    pod.items("/status/containerStatuses").iter().map(count).sum()
+}
+
+fn crash(evidence: &Evidence, pod: &Life) -> Option<Hit> {
+    let workload =
+        workload_of(pod.first().object).filter(|workload| evidence.header().controllers.contains(workload))?;
+    let (_, after) = pod
+        .writes()
+        .find(|(before, after)| !after.object.is_terminating() && exits(after.object) > exits(before.object))?;
+    let stops_it = |step: &Step| matches!(step, Step::Uninstalling | Step::ControllersDown { .. });
+    if evidence.has_step(pod.first().at..after.at, stops_it) {
+        return None;
+    }
+    let code = after.object.items("/status/containerStatuses").iter().find_map(|container| {
+        container["state"]["terminated"]["exitCode"]
+            .as_i64()
+            .or(container["lastState"]["terminated"]["exitCode"].as_i64())
+    });
+    let status = code.map(|code| format!(" with status {code}")).unwrap_or_default();
+    Some(
+        Hit::about(workload.clone(), after.at, format!("The controller of {workload} exited by itself{status}."))
+            .circumstantial(),
+    )
+}

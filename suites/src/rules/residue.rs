@@ -1,0 +1,35 @@
+use super::{Hit, Rule, list, retain_lines};
+use crate::evidence::Evidence;
+use crate::evidence::entries::Form;
+use crate::evidence::leaves::outermost;
+use crate::journal::Look;
+
+pub(super) const RULE: Rule = Rule {
+    id: "residue",
+    summary: "A surviving object keeps a subject, key, entry, label, owner reference or finalizer that was added for the owner.",
+    remedy: "Take the entry out in the owner's finalizer, and keep the finalizer until that write has succeeded.",
+    check,
+};
+
+fn check(evidence: &Evidence) -> Vec<Hit> {
+    let mut hits = Vec::new();
+    for (at, look) in evidence.looks().filter(|(_, look)| look.ends_deletion()) {
+        for (id, additions) in evidence.residues(at, look == Look::Uninstall) {
+            let life = &evidence.lives[id];
+            let paths = outermost(additions.iter().map(|addition| addition.path.as_str()));
+            let hidden = additions.iter().all(|addition| matches!(addition.form, Form::Hidden(_)));
+            let owner = additions.iter().find_map(|addition| addition.owner);
+            let purpose = owner.map_or("at start-up".to_owned(), |owner| format!("for {}", evidence.lives[owner].name));
+            let story = if hidden {
+                format!("has not got back its value at {}, which the operator changed {purpose}.", list(&paths))
+            } else {
+                format!("still has {}, which the operator added {purpose}.", list(&paths))
+            };
+            let mut hit = Hit::on(life, at, story).warning_if(hidden);
+            hit.lives.extend(owner);
+            hit.retain = paths.first().map(|path| retain_lines(evidence, life, Some(&format!("{path}*"))));
+            hits.push(hit);
+        }
+    }
+    hits
+}

@@ -1,0 +1,75 @@
+use orphanproof_harness::object::Object;
+
+use super::denied::last_refusal;
+use super::{Hit, Rule, list};
+use crate::evidence::Evidence;
+use crate::evidence::history::{Life, Position, own_finalizers};
+use crate::evidence::leftovers::Tree;
+
+pub(super) const RULE: Rule = Rule {
+    id: "stuck",
+    summary: "An object is still terminating at the deadline.",
+    remedy: "Handle deletion before anything else in the reconciler, count what is already gone as cleaned up, \
+             and then remove the finalizer.",
+    check,
+};
+
+fn check(evidence: &Evidence) -> Vec<Hit> {
+    let looks = evidence.looks().filter(|(_, look)| look.ends_deletion());
+    let trees = looks.flat_map(|(at, look)| evidence.leftovers(at, look).into_iter().map(move |tree| (at, tree)));
+    trees
+        .filter(|(at, tree)| !evidence.lives[tree.root].is_whole(*at))
+        .map(|(at, tree)| hang(evidence, &tree, at))
+        .collect()
+}
+
+fn hang(evidence: &Evidence, tree: &Tree, at: Position) -> Hit {
+    let life = &evidence.lives[tree.root];
+    let rest = || tree.rest.iter().map(|id| &evidence.lives[*id]);
+    let held = |life: &Life| match life.at(at).map(Object::finalizers).unwrap_or_default() {
+        finalizers if finalizers.is_empty() => "what is in it".to_owned(),
+        finalizers => list(finalizers),
+    };
+    let seconds = evidence.header().cleanup_deadline_ms as f64 / 1000.0;
+    let mut story = format!("is still terminating after {seconds} s, held by {}.", held(life));
+    let waiting: Vec<_> =
+        rest().filter(|life| !life.is_whole(at)).map(|life| format!("{} ({})", life.name, held(life))).collect();
+    if !waiting.is_empty() {
+        story.push_str(&format!(" Terminating below it: {}.", list(waiting)));
+    }
+    story.extend(last_refusal(evidence, at, None));
+    let versions = across_versions(evidence, tree, at);
+    story.extend(versions.clone());
+    let hit = Hit::on(life, at, story)
+        .with(rest().filter(|life| !life.is_whole(at)))
+        .with(rest().filter(|life| life.is_whole(at)));
+    match versions {
+        Some(_) => hit.remedy(
+            "Stage the change: first release a version that removes both the old and the new finalizer, \
+             and only in a later one start to add the new.",
+        ),
+        None => hit,
+    }
+}
+
+/// Which version added the finalizer, which ignores it, and what stripping it would leave.
+fn across_versions(evidence: &Evidence, tree: &Tree, at: Position) -> Option<String> {
+    let life = &evidence.lives[tree.root];
+    let running = evidence.version_at(at)?;
+    let (finalizer, adder) = own_finalizers(life.at(at)?).into_iter().find_map(|finalizer| {
+        let added = life.versions.iter().find(|version| version.finalizers().contains(&finalizer))?;
+        Some((finalizer, evidence.version_at(added.at).filter(|adder| *adder != running)?))
+    })?;
+    let is_collected = |life: &&Life| life.at(at).is_some_and(|object| !object.owner_references().is_empty());
+    let objects = tree.rest.iter().map(|id| &evidence.lives[*id]).filter(|life| !is_collected(life));
+    let entries = evidence.entries_at(at, |addition| addition.owner == Some(life.id));
+    let entries = entries.iter().filter(|(_, entries)| entries.iter().any(|(_, value)| value.is_some()));
+    let leaks: Vec<_> = objects
+        .map(|life| life.name.to_string())
+        .chain(entries.map(|(id, _)| format!("its entry in {}", evidence.lives[*id].name)))
+        .collect();
+    let leaks = if leaks.is_empty() { "nothing in the cluster".to_owned() } else { list(leaks) };
+    Some(format!(
+        " Version {adder} added {finalizer}, and version {running} ignores it. Stripping it by hand would leak {leaks}."
+    ))
+}

@@ -1,0 +1,122 @@
+//! The folder that holds a run: `run.json`, `journals/` and `logs/`.
+
+use std::io::Write;
+use std::path::{Component, Path, PathBuf};
+
+use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::journal::{FORMAT_VERSION, Journal};
+use crate::outcome::{CaseResult, Outcome, RunInfo, Verdict};
+
+const INDEX: &str = "run.json";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Index {
+    format_version: u32,
+    #[serde(flatten)]
+    info: RunInfo,
+    cases: Vec<Listed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listed {
+    id: String,
+    /// Absent for a case that the run did not reach.
+    journal: Option<String>,
+}
+
+/// With no folder, nothing is written.
+pub(super) struct Archive(Option<PathBuf>);
+
+impl Archive {
+    /// Makes the folder, and removes an earlier run's journals and logs from it.
+    pub fn create(dir: Option<&Path>) -> Result<Self> {
+        let Some(dir) = dir else { return Ok(Self(None)) };
+        let unusable = |error| Error::Input(format!("cannot write to {}: {error}", dir.display()));
+        let earlier = std::fs::remove_file(dir.join(INDEX)).is_ok();
+        for (folder, ending) in [("journals", "jsonl"), ("logs", "log")] {
+            std::fs::create_dir_all(dir.join(folder)).map_err(unusable)?;
+            let files = std::fs::read_dir(dir.join(folder)).map_err(unusable)?.flatten().map(|file| file.path());
+            // Only names that we give, and only in a folder that held a run.
+            let ours = |path: &PathBuf| {
+                path.extension().is_some_and(|e| e == ending)
+                    && path.file_stem().is_some_and(|stem| stem.to_string_lossy().contains('_'))
+            };
+            files.filter(|path| earlier && ours(path)).try_for_each(std::fs::remove_file).map_err(unusable)?;
+        }
+        Ok(Self(Some(dir.to_owned())))
+    }
+
+    /// Writes a journal, and returns its path within the folder.
+    pub fn store(&self, journal: &Journal) -> Result<Option<String>> {
+        let Some(dir) = &self.0 else { return Ok(None) };
+        let path = format!("journals/{}.jsonl", file_name(&journal.header.case));
+        journal.save(&dir.join(&path)).map(|()| Some(path))
+    }
+
+    pub fn append_log(&self, workload: &ObjectRef, text: &str) -> Result<()> {
+        let Some(dir) = &self.0 else { return Ok(()) };
+        let name = file_name(&format!("{}/{}", workload.namespace.as_deref().unwrap_or_default(), workload.name));
+        let path = dir.join(format!("logs/{name}.log"));
+        let file = std::fs::File::options().create(true).append(true).open(&path);
+        file.and_then(|mut file| file.write_all(text.as_bytes()))
+            .context(format_args!("cannot write {}", path.display()))
+    }
+
+    pub fn finish(&self, outcome: &Outcome) -> Result<()> {
+        let Some(dir) = &self.0 else { return Ok(()) };
+        let cases = outcome.cases.iter().map(|case| Listed { id: case.id.clone(), journal: case.journal.clone() });
+        let index = Index { format_version: FORMAT_VERSION, info: outcome.info.clone(), cases: cases.collect() };
+        let step = format!("cannot write {}", dir.join(INDEX).display());
+        std::fs::write(dir.join(INDEX), serde_json::to_vec_pretty(&index).context(&step)?).context(&step)
+    }
+}
+
+fn file_name(id: &str) -> String {
+    id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+fn inconclusive(id: &str, reason: String) -> CaseResult {
+    let scenario = id.split('/').next().unwrap_or_default().to_owned();
+    CaseResult {
+        id: id.to_owned(),
+        scenario,
+        verdict: Verdict::Inconclusive,
+        reason: Some(reason),
+        ..CaseResult::default()
+    }
+}
+
+/// The result of a case that a run did not get to.
+pub(super) fn unreached(id: &str, info: &RunInfo) -> CaseResult {
+    let cause = info
+        .broke
+        .as_deref()
+        .and_then(|cause| cause.lines().next())
+        .unwrap_or("--keep stopped the run at an earlier case");
+    inconclusive(id, format!("not run: {cause}"))
+}
+
+pub(super) fn judge(dir: &Path) -> Result<Outcome> {
+    let path = dir.join(INDEX);
+    let unreadable = |cause: String| Error::Input(format!("cannot read a run from {}: {cause}", path.display()));
+    let text = std::fs::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
+    Journal::check_version(&text).map_err(unreadable)?;
+    let Index { info, cases, .. } = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
+    let judge = |Listed { id, journal }: Listed| {
+        let Some(file) = journal else { return unreached(&id, &info) };
+        let is_inside = Path::new(&file).components().all(|part| matches!(part, Component::Normal(_)));
+        match is_inside.then(|| Journal::load(&dir.join(&file))) {
+            Some(Ok(journal)) if journal.header.case == id => {
+                CaseResult { journal: Some(file), ..crate::judge::judge(&journal) }
+            }
+            Some(Err(error)) => inconclusive(&id, error.to_string()),
+            _ => inconclusive(&id, format!("{file} is not the journal of this case")),
+        }
+    };
+    let cases = cases.into_iter().map(judge).collect();
+    Ok(Outcome { info, cases })
+}

@@ -1,0 +1,115 @@
+//! A whole run: from a configuration to an outcome.
+
+mod archive;
+mod planning;
+mod runner;
+mod worker;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use orphanproof_harness::api::{Api, HARNESS_AGENT};
+use orphanproof_harness::cluster::{ClusterOptions, Provider};
+use orphanproof_harness::config::Config;
+use orphanproof_harness::progress::Progress;
+use orphanproof_harness::tools::Tools;
+use orphanproof_harness::{Context, Error, Result, install};
+use tokio_util::sync::CancellationToken;
+
+use crate::outcome::{Event, Outcome, Shard};
+use crate::scenarios::Scenario;
+use crate::session::{Session, Setup};
+
+/// How to run. The default is the `core` profile on a local cluster, with nothing written to disk.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    pub cluster: ClusterOptions,
+    /// The ids of the scenarios to run. With none, and nothing in `custom`, those of `core`.
+    pub scenarios: Vec<String>,
+    /// Scenarios of your own, run after the others of `core`.
+    pub custom: Vec<Scenario>,
+    /// If not empty, only the cases with these ids run.
+    pub cases: Vec<String>,
+    pub shard: Option<Shard>,
+    /// Where journals and logs go.
+    pub out: Option<PathBuf>,
+    /// Stop at the first case that fails or is inconclusive, and leave the cluster as it is.
+    pub keep: bool,
+    /// How many local clusters run cases side by side.
+    pub jobs: usize,
+    /// The command line, for reports.
+    pub command: String,
+    /// Ends the run early. What was judged so far is returned, and a shared cluster is restored.
+    pub cancel: CancellationToken,
+    pub listener: Option<Arc<dyn Fn(Event) + Send + Sync>>,
+}
+
+impl Options {
+    fn tell(&self, event: Event) {
+        self.listener.iter().for_each(|listener| listener(event.clone()));
+    }
+}
+
+/// What a run leaves its caller.
+#[non_exhaustive]
+pub struct Finished {
+    pub outcome: Outcome,
+    pub kept: Option<Kept>,
+}
+
+/// A cluster that [`Options::keep`] has left up.
+pub struct Kept {
+    pub kubeconfig: PathBuf,
+    /// The command that removes it. With none, it is up only for as long as this value lives.
+    pub removal: Option<String>,
+    _session: Box<Session>,
+}
+
+/// Runs scenarios against the operator of `config`.
+///
+/// An error means that nothing was judged. Later trouble is in the outcome's `info.broke`.
+pub async fn run(config: &Config, options: &Options) -> Result<Finished> {
+    let prepared = options.cancel.run_until_cancelled(prepare(config, options)).await;
+    Box::pin(runner::run(Arc::new(prepared.context(runner::INTERRUPTED)??), options)).await
+}
+
+/// Checks all that can be checked with no cluster, and describes what [`run`] would do.
+pub async fn plan(config: &Config, options: &Options) -> Result<Vec<String>> {
+    planning::describe(&prepare(config, options).await?, options)
+}
+
+/// Judges a stored run again, with no cluster.
+pub fn judge(dir: &Path) -> Result<Outcome> {
+    archive::judge(dir)
+}
+
+/// Removes what a killed run has left on an existing cluster. Returns a line for each thing.
+pub async fn clean(options: &ClusterOptions) -> Result<Vec<String>> {
+    let mut options = options.clone();
+    // Undoing the harness's own changes damages nothing.
+    (options.provider, options.disposable) = (Provider::Existing, true);
+    let progress = Progress::default();
+    let cluster = options.start(&Tools::new(&options, progress.clone())?, &progress).await?;
+    let api = Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await?;
+    orphanproof_harness::clean::clean(&api, None, Duration::from_secs(120)).await
+}
+
+async fn prepare(config: &Config, options: &Options) -> Result<Setup> {
+    options.cluster.check()?;
+    planning::selected(options)?;
+    if options.jobs > 1 && options.cluster.provider != Provider::Local {
+        return Err(Error::Input("--jobs needs the local cluster; split other runs with --shard".to_owned()));
+    }
+    let listener = options.listener.clone();
+    let progress = Progress::new(move |update| listener.iter().for_each(|tell| tell(Event::Progress(update.clone()))));
+    let tools = Tools::new(&options.cluster, progress.clone())?;
+    let mut releases = Vec::new();
+    for release in [&config.operator].into_iter().chain(&config.previous) {
+        releases.push(install::prepare(release, config, &tools, options.cluster.provider).await?);
+    }
+    let setup = Setup { config: config.clone(), cluster: options.cluster.clone(), tools, progress, releases };
+    planning::check_cases(&setup, options)?;
+    Ok(setup)
+}

@@ -1,0 +1,152 @@
+//! Which cases a run has.
+
+use orphanproof_harness::config::Sample;
+use orphanproof_harness::object::Object;
+use orphanproof_harness::{Error, Result};
+
+use super::Options;
+use crate::evidence::names::slug;
+use crate::outcome::VersionPair;
+use crate::points::Trace;
+use crate::scenarios::{ALL, Cases, Profile, Scenario, Start, Variant, Variants};
+use crate::session::{CURRENT, Setup};
+
+/// A case, before it runs.
+#[derive(Clone)]
+pub(super) struct Planned {
+    pub id: String,
+    pub scenario: Scenario,
+    pub sample: Sample,
+    /// Or the reason for which the case is skipped.
+    pub variant: Result<Variant, String>,
+    pub versions: Option<VersionPair>,
+}
+
+impl Planned {
+    pub fn new(scenario: &Scenario, sample: &Sample, variant: Result<Variant, String>) -> Self {
+        let name = variant.as_ref().map_or("", |variant| &variant.name);
+        let id = format!("{}/{}/{name}", scenario.id, sample.name).trim_end_matches('/').to_owned();
+        Self { id, scenario: *scenario, sample: sample.clone(), variant, versions: None }
+    }
+}
+
+pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {
+    let of_cases = options.cases.iter().map(|case| case.split('/').next().unwrap_or_default());
+    let ids: Vec<_> = if options.cases.is_empty() {
+        options.scenarios.iter().map(String::as_str).collect()
+    } else {
+        of_cases.collect()
+    };
+    let known = || ALL.iter().chain(&options.custom);
+    if let Some(unknown) = ids.iter().find(|id| known().all(|scenario| scenario.id != **id)) {
+        let nearest =
+            known().min_by_key(|scenario| strsim::levenshtein(scenario.id, unknown)).map_or("", |scenario| scenario.id);
+        return Err(Error::Input(format!("there is no scenario {unknown:?}; did you mean {nearest:?}?")));
+    }
+    let by_default = ids.is_empty() && options.custom.is_empty();
+    let built_in =
+        ALL.iter().filter(|scenario| ids.contains(&scenario.id) || (by_default && scenario.profile == Profile::Core));
+    let mut scenarios: Vec<_> = built_in.chain(&options.custom).copied().collect();
+    scenarios.sort_by_key(|scenario| scenario.profile);
+    Ok(scenarios)
+}
+
+fn expand(scenario: &Scenario, sample: &Sample, variants: Variants) -> Vec<Planned> {
+    match variants {
+        Ok(variants) if variants.is_empty() => {
+            expand(scenario, sample, Err("the operator made no such request".to_owned()))
+        }
+        Ok(variants) => variants.into_iter().map(|variant| Planned::new(scenario, sample, Ok(variant))).collect(),
+        Err(reason) => vec![Planned::new(scenario, sample, Err(reason))],
+    }
+}
+
+/// The cases that follow from the configuration alone.
+pub(super) fn declared(setup: &Setup, scenario: &Scenario) -> Vec<Planned> {
+    let samples = setup.config.samples.iter();
+    match scenario.cases {
+        Cases::Declared(variants) => {
+            samples.flat_map(|sample| expand(scenario, sample, variants(setup, sample))).collect()
+        }
+        Cases::Traced(_) => Vec::new(),
+        Cases::Releases(_) if setup.releases.len() == 1 => samples
+            .flat_map(|sample| {
+                expand(scenario, sample, Err("the configuration lists no `previous` release".to_owned()))
+            })
+            .collect(),
+        Cases::Releases(paths) => {
+            (1..setup.releases.len()).flat_map(|previous| across_releases(setup, scenario, previous, paths())).collect()
+        }
+    }
+}
+
+fn across_releases(setup: &Setup, scenario: &Scenario, previous: usize, paths: Vec<Variant>) -> Vec<Planned> {
+    let (old, new) = (setup.version(previous), setup.version(CURRENT));
+    let is_upgrade = scenario.id == "upgrade";
+    let versions = if is_upgrade {
+        VersionPair { from: old.clone(), to: new }
+    } else {
+        VersionPair { from: new, to: old.clone() }
+    };
+    let mut cases = Vec::new();
+    for path in paths {
+        let created_on = if is_upgrade || path.key == "round-trip" { previous } else { CURRENT };
+        let variant =
+            Variant { name: format!("{}-{}", slug(&old), path.name), start: Start::Previous(previous), ..path };
+        let plan = |sample| Planned {
+            versions: Some(versions.clone()),
+            ..Planned::new(scenario, sample, Ok(variant.clone()))
+        };
+        cases.extend(setup.samples(created_on).iter().map(plan));
+    }
+    cases
+}
+
+/// The cases that follow from a sample's trace, and how many points the cap has left out.
+pub(super) fn traced(setup: &Setup, scenario: &Scenario, sample: &Sample, trace: &Trace) -> (Vec<Planned>, usize) {
+    let Cases::Traced(variants) = scenario.cases else { return (Vec::new(), 0) };
+    let mut cases = expand(scenario, sample, variants(trace, sample));
+    let has_point = |case: &Planned| case.variant.as_ref().is_ok_and(|variant| variant.point.is_some());
+    let points = cases.iter().filter(|case| has_point(case)).count();
+    let cap = setup.config.resilience.max_points.unwrap_or(points).min(points);
+    // Spread evenly, so that a cap does not drop the whole of cleanup.
+    let mut seen = 0;
+    cases.retain(|case| {
+        seen += usize::from(has_point(case));
+        !has_point(case) || seen * cap / points != (seen - 1) * cap / points
+    });
+    (cases, points - cap)
+}
+
+/// Refuses a `--case` that is already known not to exist.
+pub(super) fn check_cases(setup: &Setup, options: &Options) -> Result<()> {
+    for scenario in selected(options)?.iter().filter(|scenario| !matches!(scenario.cases, Cases::Traced(_))) {
+        let ids: Vec<_> = declared(setup, scenario).into_iter().map(|case| case.id).collect();
+        let mut asked = options.cases.iter().filter(|case| case.split('/').next() == Some(scenario.id));
+        if let Some(unknown) = asked.find(|case| !ids.contains(case)) {
+            return Err(Error::Input(format!("there is no case {unknown:?}; {} has: {}", scenario.id, ids.join(", "))));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> {
+    let current = &setup.releases[CURRENT];
+    let context = options.cluster.context.as_ref().map(|name| format!(", context {name}")).unwrap_or_default();
+    let mut lines = vec![format!("cluster: {}{context}", options.cluster.provider.name())];
+    lines.extend(current.objects.iter().map(|object| format!("install: {}", object.reference())));
+    lines.extend(current.controllers.iter().map(|controller| format!("scale down and up: {}", controller.workload)));
+    for scenario in selected(options)? {
+        if matches!(scenario.cases, Cases::Traced(_)) {
+            lines.push(format!("run: {}, with cases from the operator's own trace", scenario.id));
+        }
+        let asked = declared(setup, &scenario)
+            .into_iter()
+            .filter(|case| options.cases.is_empty() || options.cases.contains(&case.id));
+        lines.extend(asked.map(|case| match case.variant {
+            Ok(_) => format!("run: {}", case.id),
+            Err(reason) => format!("skip: {}: {reason}", case.id),
+        }));
+    }
+    Ok(lines)
+}

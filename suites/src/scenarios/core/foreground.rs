@@ -1,0 +1,47 @@
+use orphanproof_harness::force::HOLD;
+use orphanproof_harness::object::Object;
+use serde_json::json;
+
+use crate::evidence::history::own_finalizers;
+use crate::journal::Role;
+use crate::scenarios::Scenario;
+use crate::{Case, Flow, Owner, Propagation, Stop};
+
+pub const SCENARIO: Scenario = Scenario::new(
+    "foreground",
+    "Delete with foreground propagation, while a blocking dependent keeps the owner terminating.",
+    |case| Box::pin(run(case)),
+);
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    let owner = case.create_owner().await?;
+    let blocker = block(case, &owner).await?;
+    case.prime_collector().await?;
+    case.delete(&owner, Propagation::Foreground).await?;
+    case.until(&blocker.uid, |blocker| blocker.is_none_or(Object::is_terminating)).await;
+    // The moment to watch is the one after the operator has let go, while the owner is still there.
+    let pace = &case.session.pace;
+    let let_go = || case.current(&owner.uid).is_none_or(|owner| own_finalizers(&owner).is_empty());
+    case.session.recorder.until(pace.learning(), let_go).await;
+    case.rest(pace.short()).await;
+    let blocked = case.current(&blocker.uid).is_some_and(|blocker| blocker.is_terminating())
+        && case.current(&owner.uid).is_some();
+    case.await_cleanup().await?;
+    blocked
+        .then_some(())
+        .ok_or_else(|| Stop::Doubt("the blocking dependent did not keep the owner terminating".to_owned()))
+}
+
+async fn block(case: &mut Case<'_>, owner: &Owner) -> Flow<Owner> {
+    let namespace = match &owner.name.namespace {
+        Some(own) => own.clone(),
+        None => case.home().await?,
+    };
+    let reference = json!({"apiVersion": owner.name.api_version, "kind": owner.name.kind, "name": owner.name.name,
+        "uid": owner.uid, "blockOwnerDeletion": true});
+    let blocker = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "orphanproof-blocker",
+        "namespace": namespace, "finalizers": [HOLD], "ownerReferences": [reference]}});
+    let blocker = case.make(blocker, Role::Scaffold).await?;
+    case.track_hold(&blocker.uid, &blocker.name);
+    Ok(blocker)
+}

@@ -1,0 +1,6 @@
+//! Deleting across versions, and removing the operator itself.
+
+pub(super) mod downgrade;
+mod health;
+pub(super) mod uninstall;
+pub(super) mod upgrade;

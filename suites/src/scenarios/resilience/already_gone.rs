@@ -1,0 +1,45 @@
+use super::missing;
+use crate::points::Trace;
+use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
+use crate::{Case, Flow, Propagation, Stop};
+
+pub const SCENARIO: Scenario = Scenario {
+    id: "already-gone",
+    profile: Profile::Resilience,
+    description: "Remove each part of the footprint, and each shared object, before cleanup reaches it.",
+    cases: Cases::Traced(|trace, _| variants(trace)),
+    script: |case| Box::pin(run(case)),
+};
+
+fn variants(trace: &Trace) -> Variants {
+    let variants: Vec<_> = trace.targets.iter().map(|target| Variant::about("", &target.label)).collect();
+    Some(variants)
+        .filter(|variants| !variants.is_empty())
+        .ok_or_else(|| "the operator makes no object that could be removed".to_owned())
+}
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    let owner = case.create_owner().await?;
+    let target = missing::target(case).await?;
+    let object =
+        case.current(&target.uid).ok_or_else(|| Stop::Doubt(format!("{} went away by itself", target.name)))?;
+    if target.shared && !case.session.cluster.is_exclusive() {
+        return Err(Stop::Skip("a shared object is not removed from a cluster that others use".to_owned()));
+    }
+    // The operator must be kept from both cleaning up and making the object again.
+    if let Some(injector) = case.session.armed() {
+        injector.hold();
+        case.delete(&owner, Propagation::Background).await?;
+        missing::remove(case, &object).await?;
+        case.injector()?.open();
+    } else {
+        case.stop_controllers().await?;
+        missing::remove(case, &object).await?;
+        case.delete_and_restart(&owner).await?;
+    }
+    if target.shared {
+        let promise = case.sample.without_shared;
+        return missing::await_cleanup_without(case, &owner, &object, promise, "withoutShared").await;
+    }
+    case.await_cleanup().await
+}

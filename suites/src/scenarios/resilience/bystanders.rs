@@ -1,0 +1,84 @@
+use orphanproof_harness::object::Object;
+use serde_json::{Value, json};
+
+use crate::journal::Role;
+use crate::scenarios::{Cases, Profile, Scenario, Variant};
+use crate::{Case, Flow, Propagation, Stop};
+
+pub const SCENARIO: Scenario = Scenario {
+    id: "bystanders",
+    profile: Profile::Resilience,
+    description: "Plant unrelated objects that share a name prefix, or only a generic label, with the footprint.",
+    cases: Cases::Declared(|_, _| Ok(vec![Variant::default()])),
+    script: |case| Box::pin(run(case)),
+};
+
+/// Labels that any chart may use. `managed-by` is not among them: it does say whose an object is.
+const GENERIC_LABELS: [&str; 8] = [
+    "app",
+    "name",
+    "release",
+    "component",
+    "app.kubernetes.io/name",
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/component",
+    "app.kubernetes.io/part-of",
+];
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    let owner = case.create_owner().await?;
+    let models: Vec<_> = case.dependents(&owner).await?.iter().filter_map(|(uid, _)| case.current(uid)).collect();
+    let mut planted = 0;
+    for model in &models {
+        let Some(inert) = inert_copy(model) else { continue };
+        let labels = GENERIC_LABELS.iter().filter_map(|key| Some(json!({*key: model["metadata"]["labels"].get(key)?})));
+        let by_label = labels
+            .enumerate()
+            .map(|(index, labels)| (format!("bystander-{}-{planted}-{index}", case.session.id), labels));
+        for (name, labels) in by_label.chain([(format!("{}-bystander", model.name()), json!({}))]).collect::<Vec<_>>() {
+            let mut bystander = inert.clone();
+            bystander["metadata"] = json!({"name": name, "namespace": model.namespace(), "labels": labels});
+            match case.make(bystander, Role::Bystander).await {
+                Ok(_) => planted += 1,
+                Err(error) if error.code.is_none() => return Err(error.into()),
+                Err(refusal) => {
+                    case.note(format!("No bystander could be planted beside {}: {refusal}", model.reference()))
+                }
+            }
+        }
+    }
+    if planted == 0 {
+        return Err(Stop::Skip("the footprint has no object beside which a bystander can be planted".to_owned()));
+    }
+    case.rest(case.session.pace.short()).await;
+    case.delete(&owner, Propagation::Background).await?;
+    case.await_cleanup().await
+}
+
+/// An object of the same kind that sets nothing in motion. Custom kinds always might.
+fn inert_copy(model: &Value) -> Option<Value> {
+    let mut copy = json!({"apiVersion": model["apiVersion"], "kind": model["kind"]});
+    match (model.group(), model.kind()) {
+        ("", "ConfigMap" | "Secret" | "ServiceAccount" | "Namespace")
+        | ("rbac.authorization.k8s.io", "Role" | "ClusterRole") => {}
+        ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration") => {}
+        ("rbac.authorization.k8s.io", _) => copy["roleRef"] = model["roleRef"].clone(),
+        ("", "Service") => copy["spec"] = json!({"clusterIP": "None"}),
+        ("", "PersistentVolumeClaim") => {
+            copy["spec"] = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Mi"}}});
+        }
+        ("networking.k8s.io", "Ingress") => {
+            copy["spec"] = json!({"ingressClassName": "bystander", "rules": [{"host": "bystander.invalid"}]})
+        }
+        ("networking.k8s.io", "NetworkPolicy") => {
+            copy["spec"] = json!({"podSelector": {"matchLabels": {"bystander": "none"}}})
+        }
+        ("apps", "Deployment" | "StatefulSet") => {
+            let labels = json!({"bystander": "none"});
+            copy["spec"] = json!({"replicas": 0, "selector": {"matchLabels": labels},
+                "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}}});
+        }
+        _ => return None,
+    }
+    Some(copy)
+}

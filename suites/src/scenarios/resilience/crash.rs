@@ -1,0 +1,59 @@
+use orphanproof_harness::fault::Answer;
+use orphanproof_harness::object::Object;
+
+use crate::case::Injection;
+use crate::points::{Phase, Trace};
+use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
+use crate::{Case, Flow, Owner, Propagation};
+
+pub const SCENARIO: Scenario = Scenario {
+    id: "crash",
+    profile: Profile::Resilience,
+    description: "Kill the controller after each write of creation and of cleanup.",
+    cases: Cases::Traced(|trace, _| variants(trace)),
+    script: |case| Box::pin(run(case)),
+};
+
+fn variants(trace: &Trace) -> Variants {
+    let keys = |phase| if phase == Phase::Creation { &["down", "back"][..] } else { &[""][..] };
+    Ok(trace.writes()?.flat_map(|point| keys(point.phase).iter().map(|key| Variant::at(point, key))).collect())
+}
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    if case.variant.key.is_empty() {
+        let owner = case.create_owner().await?;
+        let injection = case.arm(&owner.name, Answer::AdmitLast)?;
+        case.delete(&owner, Propagation::Background).await?;
+        crash(case, &injection).await?;
+        case.start_controllers().await?;
+        lift_halt(case, &owner).await?;
+        return case.await_cleanup().await;
+    }
+    let manifest = case.stage().await?;
+    let injection = case.arm(&manifest.reference(), Answer::AdmitLast)?;
+    let owner = case.create(manifest).await?;
+    crash(case, &injection).await?;
+    if case.variant.key == "down" {
+        case.delete_and_restart(&owner).await?;
+    } else {
+        case.start_controllers().await?;
+        case.await_recovery(&owner).await?;
+        case.delete(&owner, Propagation::Background).await?;
+    }
+    lift_halt(case, &owner).await?;
+    case.await_cleanup().await
+}
+
+/// The write at the point is stored, and no later one is: it is held, and then refused.
+async fn crash(case: &mut Case<'_>, injection: &Injection) -> Flow {
+    case.await_fault(injection, "the controller dies after this write").await?;
+    case.kill_controllers().await?;
+    case.injector()?.drop_held().await;
+    Ok(())
+}
+
+async fn lift_halt(case: &mut Case<'_>, owner: &Owner) -> Flow {
+    let Some(patch) = case.sample.after_crash.clone() else { return Ok(()) };
+    case.settle().await;
+    case.change(owner, &patch).await
+}

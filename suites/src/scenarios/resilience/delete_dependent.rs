@@ -1,0 +1,29 @@
+use super::missing;
+use crate::points::Trace;
+use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
+use crate::{Case, Flow, Propagation, Stop};
+
+pub const SCENARIO: Scenario = Scenario {
+    id: "delete-dependent",
+    profile: Profile::Resilience,
+    description: "Delete directly a dependent that carries the operator's finalizer.",
+    cases: Cases::Traced(|trace, _| variants(trace)),
+    script: |case| Box::pin(run(case)),
+};
+
+fn variants(trace: &Trace) -> Variants {
+    let finalized = trace.targets.iter().filter(|target| target.has_finalizer && !target.shared);
+    let variants: Vec<_> = finalized.map(|target| Variant::about("", &target.label)).collect();
+    Some(variants).filter(|variants| !variants.is_empty()).ok_or_else(|| "no dependent carries a finalizer".to_owned())
+}
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    let owner = case.create_owner().await?;
+    let target = missing::target(case).await?;
+    let object =
+        case.current(&target.uid).ok_or_else(|| Stop::Doubt(format!("{} went away by itself", target.name)))?;
+    missing::remove(case, &object).await?;
+    case.await_cleanup().await?;
+    case.delete(&owner, Propagation::Background).await?;
+    case.await_cleanup().await
+}

@@ -1,0 +1,107 @@
+use orphanproof_harness::config::Sample;
+use orphanproof_harness::object::Object;
+use serde_json::{Value, json};
+
+use super::missing;
+use crate::evidence::names::slug;
+use crate::journal::Role;
+use crate::points::Trace;
+use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
+use crate::{Case, Flow, Owner, Propagation, Stop};
+
+pub const SCENARIO: Scenario = Scenario {
+    id: "dependency-first",
+    profile: Profile::Resilience,
+    description: "Remove what the owner needs first; delete an owner whose generated kind still has instances.",
+    cases: Cases::Traced(variants),
+    script: |case| Box::pin(run(case)),
+};
+
+fn label(need: &Value) -> String {
+    slug(&format!("{} {}", need.kind(), need.name()))
+}
+
+fn variants(trace: &Trace, sample: &Sample) -> Variants {
+    let needs = sample
+        .needs
+        .iter()
+        .filter(|need| !need.object.is("", "Namespace"))
+        .map(|need| Variant::about("need", &label(&need.object)));
+    let generates = trace.targets.iter().any(|target| target.name.kind == "CustomResourceDefinition");
+    let variants: Vec<_> = needs.chain(generates.then(|| Variant::keyed("instances"))).collect();
+    Some(variants)
+        .filter(|variants| !variants.is_empty())
+        .ok_or_else(|| "the sample has no `needs`, and generates no kind".to_owned())
+}
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    let owner = case.create_owner().await?;
+    if case.variant.key == "instances" {
+        return with_instances(case, &owner).await;
+    }
+    let need =
+        case.needs.iter().find(|(_, need)| label(need) == case.variant.subject).and_then(|(uid, _)| case.current(uid));
+    let need = need.ok_or_else(|| {
+        Stop::Skip("the need was in the cluster already, and is not the harness's to remove".to_owned())
+    })?;
+    missing::remove(case, &need).await?;
+    case.settle().await;
+    case.delete(&owner, Propagation::Background).await?;
+    let promise = case.sample.without_needs;
+    missing::await_cleanup_without(case, &owner, &need, promise, "withoutNeeds").await
+}
+
+async fn with_instances(case: &mut Case<'_>, owner: &Owner) -> Flow {
+    let dependents = case.dependents(owner).await?;
+    let crds: Vec<_> = dependents.iter().filter_map(|(uid, _)| case.current(uid)).filter(Object::is_crd).collect();
+    let home = case.home().await?;
+    let mut instances = Vec::new();
+    for manifest in crds.iter().flat_map(|crd| manifests(&case.sample, crd)).collect::<Vec<_>>() {
+        let manifest = case.place(manifest, &home).await?;
+        match case.make(manifest, Role::Instance).await {
+            Err(refusal) if refusal.code.is_some() && case.sample.instances.is_empty() => {
+                return Err(Stop::Skip(format!("an empty instance is refused; list one under `instances`: {refusal}")));
+            }
+            other => instances.push(other?),
+        }
+        case.rest(case.session.pace.learning()).await;
+    }
+    case.prime_collector().await?;
+    let doomed = instances.iter().chain([owner]).map(|owner| owner.uid.clone()).collect();
+    let refused = case.remove(&owner.name, &owner.uid, Propagation::Background, doomed).await?.is_some();
+    case.settle().await;
+    // An operator may rightly refuse, or wait, until the user has deleted the instances.
+    for instance in &instances {
+        if case.current(&instance.uid).is_some_and(|instance| !instance.is_terminating()) {
+            case.delete(instance, Propagation::Background).await?;
+        }
+    }
+    if refused {
+        case.await_cleanup().await?;
+        case.delete(owner, Propagation::Background).await?;
+    }
+    case.await_cleanup().await
+}
+
+/// The sample's instances of a generated kind, whose group may differ from run to run.
+fn manifests(sample: &Sample, crd: &Value) -> Vec<Value> {
+    let kind = crd.text("/spec/names/kind");
+    let stored = crd
+        .items("/spec/versions")
+        .iter()
+        .find(|version| version["storage"] == true)
+        .map_or("", |version| version.text("/name"));
+    let mut objects: Vec<_> = sample
+        .instances
+        .iter()
+        .map(|manifest| manifest.object.clone())
+        .filter(|object| object.kind() == kind)
+        .collect();
+    if sample.instances.is_empty() {
+        objects.push(json!({"kind": kind, "metadata": {"name": "instance"}, "spec": {}}));
+    }
+    for object in objects.iter_mut().filter(|object| object.group() != crd.text("/spec/group")) {
+        object["apiVersion"] = format!("{}/{stored}", crd.text("/spec/group")).into();
+    }
+    objects
+}

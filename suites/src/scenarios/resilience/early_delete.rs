@@ -1,0 +1,90 @@
+use orphanproof_harness::config::{Promise, Sample};
+use orphanproof_harness::fault::Answer;
+use orphanproof_harness::object::Object;
+
+use crate::journal::{Role, Step};
+use crate::points::{Phase, Trace};
+use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
+use crate::{Case, Flow, Owner, Propagation, Stop};
+
+pub const SCENARIO: Scenario = Scenario {
+    id: "early-delete",
+    profile: Profile::Resilience,
+    description: "Delete the owner between each two writes of creation, and when it can never be ready.",
+    cases: Cases::Traced(variants),
+    script: |case| Box::pin(run(case)),
+};
+
+fn variants(trace: &Trace, sample: &Sample) -> Variants {
+    let never_ready = (sample.never_ready.is_some() || !sample.needs.is_empty()).then(|| Variant::keyed("never-ready"));
+    let writes = match trace.writes() {
+        Ok(writes) => writes.filter(|point| point.phase == Phase::Creation).map(|point| Variant::at(point, "")),
+        // The case that cannot run stays in the report, as skipped.
+        Err(_) => return Ok([Variant::keyed("at-once")].into_iter().chain(never_ready).collect()),
+    };
+    Ok([Variant::keyed("at-once")].into_iter().chain(writes).chain(never_ready).collect())
+}
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    if case.variant.key == "never-ready" {
+        let owner = create_never_ready(case).await?;
+        case.delete(&owner, Propagation::Background).await?;
+        return case.await_cleanup().await;
+    }
+    case.injector()?;
+    let manifest = case.stage().await?;
+    let owner = if case.variant.key == "at-once" {
+        case.injector()?.hold();
+        let owner = case.create(manifest).await?;
+        if !case.injector()?.await_held(case.timeouts().ready).await {
+            return Err(Stop::Doubt("the operator wrote nothing that could be held".to_owned()));
+        }
+        owner
+    } else {
+        let injection = case.arm(&manifest.reference(), Answer::AdmitLast)?;
+        let owner = case.create(manifest).await?;
+        case.await_fault(&injection, "the owner is deleted after this write").await?;
+        // After the last write there is no next one to wait for.
+        case.injector()?.await_held(case.session.pace.short()).await;
+        owner
+    };
+    case.delete(&owner, Propagation::Background).await?;
+    case.injector()?.open();
+    case.await_cleanup().await
+}
+
+async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
+    let manifest = match case.sample.never_ready.clone() {
+        Some(patch) => {
+            let mut manifest = case.stage().await?;
+            json_patch::merge(&mut manifest, &patch);
+            manifest
+        }
+        None => {
+            if case.sample.without_needs != Some(Promise::Finishes) {
+                let reason =
+                    "the owner's needs never existed, and the sample does not promise `withoutNeeds: finishes`."
+                        .to_owned();
+                case.step(Step::Lenient { reason, everything: false });
+            }
+            case.home().await?;
+            if case
+                .api()
+                .resource(case.sample.owner.object.text("/apiVersion"), case.sample.owner.object.kind())
+                .await
+                .is_err()
+            {
+                return Err(Stop::Skip("the owner's kind does not exist without its needs".to_owned()));
+            }
+            case.stage_alone().await?
+        }
+    };
+    let owner = match case.make(manifest, Role::Owner).await {
+        Err(refusal) if refusal.code.is_some() => {
+            return Err(Stop::Skip(format!("such an owner is refused, which is safe: {refusal}")));
+        }
+        other => other?,
+    };
+    case.rest(case.session.pace.learning()).await;
+    Ok(owner)
+}

@@ -1,0 +1,46 @@
+use orphanproof_harness::force::HOLD;
+use orphanproof_harness::object::Object;
+
+use crate::evidence::history::own_finalizers;
+use crate::scenarios::{Cases, Profile, Scenario, Variant};
+use crate::{Case, Flow, Propagation, Stop};
+
+pub const SCENARIO: Scenario = Scenario {
+    id: "foreign-finalizer",
+    profile: Profile::Resilience,
+    description: "Put another controller's finalizer on the owner, before and after the operator's, and on dependents.",
+    cases: Cases::Declared(|_, _| Ok(["before", "after", "dependents"].map(Variant::keyed).into())),
+    script: |case| Box::pin(run(case)),
+};
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    let mut manifest = case.stage().await?;
+    if case.variant.key == "before" {
+        manifest["metadata"]["finalizers"] = [HOLD].into_iter().chain(manifest.finalizers()).collect();
+    }
+    let owner = case.create(manifest).await?;
+    case.await_ready(&owner).await?;
+    if case.variant.key == "dependents" {
+        case.hold_dependents(&owner).await?;
+        // A reconcile that replaces its objects erases the finalizer even before any deletion.
+        case.nudge(&owner).await?;
+        case.settle().await;
+        case.delete(&owner, Propagation::Background).await?;
+        case.settle().await;
+        case.release_in_turn(&owner).await?;
+        return case.await_cleanup().await;
+    }
+    case.hold(&owner.uid, &owner.name).await?;
+    if !case.until(&owner.uid, |owner| owner.is_some_and(|owner| owner.finalizers().contains(&HOLD))).await {
+        return Err(Stop::Doubt("the foreign finalizer did not stay on the owner".to_owned()));
+    }
+    case.delete(&owner, Propagation::Background).await?;
+    // Behind a foreign finalizer the operator may rightly wait its turn.
+    let patience = if case.variant.key == "before" { case.session.pace.learning() } else { case.timeouts().cleanup };
+    case.session
+        .recorder
+        .until(patience, || case.current(&owner.uid).is_none_or(|owner| own_finalizers(&owner).is_empty()))
+        .await;
+    case.settle().await;
+    case.await_cleanup().await
+}

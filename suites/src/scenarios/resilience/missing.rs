@@ -1,0 +1,53 @@
+//! What the scenarios that remove something ahead of the operator have in common.
+
+use orphanproof_harness::config::Promise;
+use orphanproof_harness::force::put_back;
+use orphanproof_harness::object::Object;
+use serde_json::Value;
+
+use crate::journal::Step;
+use crate::points::{Target, targets};
+use crate::{Case, Flow, Owner, Propagation, Stop};
+
+/// This life cycle's object for the target that the case is about.
+pub(super) async fn target(case: &Case<'_>) -> Flow<Target> {
+    let label = &case.variant.subject;
+    let found = case.ask(targets).await?.into_iter().find(|target| target.label == *label);
+    found.ok_or_else(|| Stop::Doubt(format!("the operator did not make {label} this time")))
+}
+
+/// Deletes an object that is not an owner. A refusal means that it is protected, which is safe.
+pub(super) async fn remove(case: &mut Case<'_>, object: &Value) -> Flow {
+    let refusal = case.remove(&object.reference(), object.uid(), Propagation::Background, Vec::new()).await?;
+    refusal
+        .map_or(Ok(()), |refusal| Err(Stop::Skip(format!("{} cannot be deleted first: {refusal}", object.reference()))))
+}
+
+/// Waits for the cleanup of an owner that has lost `missing`, holding it to what `key` promises.
+pub(super) async fn await_cleanup_without(
+    case: &mut Case<'_>,
+    owner: &Owner,
+    missing: &Value,
+    promise: Option<Promise>,
+    key: &str,
+) -> Flow {
+    match promise {
+        Some(Promise::Finishes) => {}
+        Some(Promise::Waits) => {
+            case.settle().await;
+            if case.current(&owner.uid).is_some() && case.current(missing.uid()).is_none() {
+                put_back(case.api(), missing).await?;
+                case.adopt_as_need(&missing.reference()).await?;
+                case.nudge(owner).await?;
+            }
+        }
+        None => {
+            let reason = format!(
+                "{} was removed first, and the sample does not say what `{key}` promises.",
+                missing.reference()
+            );
+            case.step(Step::Lenient { reason, everything: false });
+        }
+    }
+    case.await_cleanup().await
+}

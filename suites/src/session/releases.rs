@@ -1,0 +1,151 @@
+//! Installs, switches and wipes releases, and learns what each does when it starts.
+
+use std::time::Instant;
+
+use orphanproof_harness::Result;
+use orphanproof_harness::force;
+use orphanproof_harness::install::{Direction, ResolvedController};
+use orphanproof_harness::record::Party;
+
+use super::{Session, asleep};
+use crate::evidence::Evidence;
+
+/// The index of the release under test. Previous releases follow it.
+pub(crate) const CURRENT: usize = 0;
+
+impl Session {
+    /// Installs a release on a cluster that bears no trace of the operator.
+    pub async fn install_afresh(&mut self, release: usize) -> Result<()> {
+        self.wipe().await?;
+        self.begin().await?;
+        self.install(release).await?;
+        self.switched = release != CURRENT;
+        self.learn_startup().await
+    }
+
+    /// Installs a release, and waits until it works and has gone quiet.
+    pub async fn install(&mut self, release: usize) -> Result<()> {
+        (self.release, self.installed) = (release, true);
+        self.collector.prepare().await?;
+        let controllers = self.installer.install(&self.setup.releases[release]).await?;
+        self.adopt(controllers).await?;
+        self.setup.progress.step("starting the controllers");
+        self.recorder.census().await?;
+        self.recorder.forget_activity();
+        let proof = self.collector.restart().await?;
+        let started = async {
+            self.controllers.await_working().await?;
+            let now = Instant::now();
+            self.recorder.silence(self.pace.watching(), now, now + self.setup.config.timeouts.ready).await;
+            Ok(())
+        };
+        let (awake, ()) = futures::try_join!(self.collector.prove(proof), started)?;
+        awake.then_some(()).ok_or_else(asleep)?;
+        self.wake_for_new_kinds().await
+    }
+
+    /// Replaces the installed release, and waits until only the new one's processes run.
+    pub async fn switch(&mut self, release: usize) -> Result<()> {
+        let direction = if release == CURRENT { Direction::Upgrade } else { Direction::Rollback };
+        let with_crds = release == CURRENT || self.setup.config.lifecycle.rollback_crds;
+        let old = self.controllers.pods();
+        (self.release, self.switched) = (release, true);
+        let controllers = self.installer.switch(&self.setup.releases[release], direction, with_crds).await?;
+        self.adopt(controllers).await?;
+        self.controllers.retire(&old).await?;
+        self.controllers.start().await?;
+        self.recorder.census().await?;
+        self.wake_for_new_kinds().await?;
+        self.rest(self.pace.learning()).await;
+        Ok(())
+    }
+
+    async fn wake_for_new_kinds(&mut self) -> Result<()> {
+        if self.collector.unknown_groups().is_empty() { Ok(()) } else { self.wake_collector().await }
+    }
+
+    async fn adopt(&mut self, controllers: Vec<ResolvedController>) -> Result<()> {
+        if controllers.iter().any(|controller| controller.standalone) {
+            self.notes.insert(
+                "A controller has no workload in the install and ran as cluster-admin, so its RBAC was not tested."
+                    .to_owned(),
+            );
+        }
+        self.controllers.adopt(controllers.into_iter().map(|controller| controller.workload)).await?;
+        self.header.controllers.extend(self.controllers.workloads().cloned());
+        Ok(())
+    }
+
+    /// Notes all that the operator has done in this journal so far as its start-up work.
+    pub async fn learn_startup(&mut self) -> Result<()> {
+        self.recorder.await_makers().await?;
+        let journal = self.journal().await?;
+        let evidence = Evidence::of(&journal);
+        for life in evidence.lives.iter().filter(|life| life.creation().is_some()) {
+            let is_own = if self.recorder.is_audited() {
+                life.first().by_operator()
+            } else {
+                life.is("coordination.k8s.io", "Lease") || life.first().by_operator()
+            };
+            if is_own {
+                self.header.startup.objects.insert(life.name.clone());
+            }
+        }
+        let entries = evidence
+            .additions
+            .iter()
+            .map(|addition| (evidence.lives[addition.object].name.clone(), addition.path.clone()));
+        self.header.startup.entries.extend(entries);
+        self.remember(&evidence);
+        Ok(())
+    }
+
+    /// Keeps what a later wipe must undo.
+    pub(super) fn remember(&mut self, evidence: &Evidence) {
+        for life in evidence.lives.iter().filter(|life| life.role.is_none()) {
+            let is_own_lease = || life.name.kind == "Lease" && self.controllers.is_holder(life.first().object);
+            match life.creation().map(|creation| creation.party()) {
+                Some(Some(Party::Operator)) => _ = self.made.insert(life.uid().to_owned()),
+                Some(Some(Party::Installer)) if self.cluster.is_exclusive() => {
+                    _ = self.made.insert(life.uid().to_owned())
+                }
+                Some(_) if is_own_lease() => _ = self.made.insert(life.uid().to_owned()),
+                None if evidence
+                    .additions
+                    .iter()
+                    .any(|addition| addition.object == life.id && addition.owner.is_none()) =>
+                {
+                    let initial = self.recorder.initial(life.uid());
+                    initial
+                        .into_iter()
+                        .for_each(|initial| _ = self.changed.entry(life.uid().to_owned()).or_insert(initial));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Removes the operator and all that it has done, by force.
+    pub async fn wipe(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.installed) || self.setup.releases[self.release].release.install.is_empty() {
+            return Ok(());
+        }
+        self.setup.progress.step("removing the operator");
+        self.controllers.stop().await?;
+        // A webhook or an APIService that the operator made would block the rest.
+        let (first, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut self.made).into_iter().partition(|uid| {
+            self.recorder
+                .object(uid)
+                .is_some_and(|object| object["webhooks"].is_array() || object["kind"] == "APIService")
+        });
+        force::remove(&self.api, &self.recorder, &first).await?;
+        self.installer.purge().await?;
+        force::remove(&self.api, &self.recorder, &rest).await?;
+        for (uid, initial) in std::mem::take(&mut self.changed) {
+            if self.recorder.exists(&uid) {
+                force::put_back(&self.api, &initial).await?;
+            }
+        }
+        self.controllers.adopt([]).await
+    }
+}
