@@ -1,0 +1,258 @@
+//! The command line. Doc comments here are the text of `--help`.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use orphanproof_suites::outcome::Shard;
+
+use crate::catalog;
+use crate::render::Format;
+
+pub const DEFAULT_CONFIG: &str = "orphanproof.yaml";
+const DEFAULT_OUT: &str = "orphanproof-out";
+const EXIT_STATUS: &str = "Exit status: 0 conforms, 1 the operator failed, \
+    2 bad usage or configuration, 3 inconclusive or the environment broke.";
+
+/// Proves that a Kubernetes operator cleans up after itself.
+#[derive(Parser)]
+#[command(name = "orphanproof", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Judge an operator
+    #[command(after_help = EXIT_STATUS)]
+    Run(Box<Run>),
+    /// Show a leaky operator failing and a correct one passing
+    Demo(Demo),
+    /// Write an orphanproof.yaml for the operator in a folder
+    Init {
+        /// The root of the operator's repository
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Print the configuration, and write no file
+        #[arg(long)]
+        print: bool,
+    },
+    /// Check a configuration without starting a cluster
+    Validate(Box<Subject>),
+    /// Check that this machine can start a cluster
+    Doctor(Cluster),
+    /// Judge the journals of a stored run again, with no cluster
+    Judge {
+        /// The run's output folder; its reports are written anew
+        dir: PathBuf,
+        /// Fail only on errors that this earlier report does not have
+        #[arg(long, value_name = "REPORT")]
+        baseline: Option<PathBuf>,
+    },
+    /// Show, compare or merge stored reports
+    #[command(subcommand)]
+    Report(Report),
+    /// Restore what a killed run left on an existing cluster
+    Clean(Cluster),
+    /// List the scenarios and the rules
+    List,
+    /// Say what a rule means, why it matters and how to fix it
+    Explain {
+        /// The rule's id, as `list` shows it
+        rule: String,
+    },
+    /// Print a JSON Schema
+    Schema {
+        #[arg(value_enum, default_value = "config")]
+        of: Schema,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Run the reference operator
+    #[command(hide = true)]
+    ReferenceOperator {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Schema {
+    /// orphanproof.yaml
+    Config,
+    /// report.json
+    Report,
+}
+
+/// Each REPORT is a report.json, or the folder that holds one.
+#[derive(Subcommand)]
+pub enum Report {
+    /// Print a report, and exit with the status of its verdict
+    Show {
+        /// A report.json, or the folder that holds one
+        #[arg(default_value = DEFAULT_OUT)]
+        report: PathBuf,
+        /// Print this format, not the terminal's
+        #[arg(long, value_enum)]
+        format: Option<Format>,
+    },
+    /// List new, fixed and unchanged findings; exit 1 if an error is new
+    Diff { old: PathBuf, new: PathBuf },
+    /// Join the reports of all shards into one
+    Merge {
+        /// For each shard, its report.json or its output folder
+        #[arg(required = true, value_name = "REPORT")]
+        shards: Vec<PathBuf>,
+        /// The folder for the merged reports
+        #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+        out: PathBuf,
+        /// Fail only on errors that this earlier report does not have
+        #[arg(long, value_name = "REPORT")]
+        baseline: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Keep the two projects and their reports in this new or empty folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Look here first for etcd and the Kubernetes programs
+    #[arg(long, value_name = "DIR")]
+    pub bin_dir: Option<PathBuf>,
+    /// Such as 1.34 or 1.34.3 [default: the newest that is pinned]
+    #[arg(long, value_name = "VERSION")]
+    pub kubernetes_version: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The folder for reports, journals and logs
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    pub out: PathBuf,
+    /// Fail only on errors that this earlier report does not have
+    #[arg(long, value_name = "REPORT")]
+    pub baseline: Option<PathBuf>,
+    /// Run everything N times; a verdict that varies is flaky, and never green
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub repeat: NonZeroU32,
+    /// Run cases on N local clusters side by side
+    #[arg(long, short, value_name = "N", default_value = "1")]
+    pub jobs: NonZeroUsize,
+    /// Stop at the first case that does not pass, leave its cluster up and print the kubeconfig
+    #[arg(long)]
+    pub keep: bool,
+    /// Check everything and print the plan; start nothing and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
+/// What is judged, and where.
+#[derive(Args, Default)]
+pub struct Subject {
+    /// The configuration [default: orphanproof.yaml]
+    #[arg(long, short, conflicts_with = "Inline")]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub cluster: Cluster,
+    #[command(flatten)]
+    pub inline: Inline,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "What to run")]
+pub struct Selection {
+    /// The scenarios of this profile [default: core]
+    #[arg(long, value_delimiter = ',', value_parser = profiles())]
+    pub profile: Vec<String>,
+    /// This scenario; `list` shows them all
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub scenario: Vec<String>,
+    /// Only this case, as a report names it
+    #[arg(long, value_name = "ID")]
+    pub case: Vec<String>,
+    /// Only part I of N of the cases; `report merge` joins the parts
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    pub shard: Option<Shard>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Cluster")]
+pub struct Cluster {
+    /// Where the cluster comes from [default: local; for clean, existing]
+    #[arg(long, value_enum)]
+    pub cluster: Option<Provider>,
+    /// Such as 1.34 or 1.34.3; give several for one report over them all
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    pub kubernetes_version: Vec<String>,
+    /// Look here first for etcd, the Kubernetes programs, helm, kustomize and kind
+    #[arg(long, value_name = "DIR")]
+    pub bin_dir: Option<PathBuf>,
+    /// The node's image, for kind and k3s
+    #[arg(long, value_name = "IMAGE")]
+    pub node_image: Option<String>,
+    /// A kind configuration to start from
+    #[arg(long, value_name = "FILE")]
+    pub kind_config: Option<PathBuf>,
+    /// The kubeconfig of an existing cluster
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The context of an existing cluster
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// Your word that the existing cluster may be damaged
+    #[arg(long)]
+    pub disposable: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Provider {
+    Local,
+    Kind,
+    K3s,
+    Existing,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "In place of a configuration file")]
+pub struct Inline {
+    /// An owner to create and delete
+    #[arg(long, value_name = "FILE")]
+    pub sample: Vec<String>,
+    /// Install these manifests
+    #[arg(long, value_name = "PATH", requires = "sample")]
+    pub manifests: Vec<String>,
+    /// Install this kustomization
+    #[arg(long, value_name = "DIR", requires = "sample")]
+    pub kustomize: Option<String>,
+    /// Install this chart
+    #[arg(long, value_name = "CHART", requires = "sample")]
+    pub helm: Option<String>,
+    /// Load this image into kind or k3s
+    #[arg(long, requires = "sample")]
+    pub image: Vec<String>,
+    /// On the local cluster, the command that stands in for the controller's image
+    #[arg(long, value_name = "COMMAND", requires = "sample")]
+    pub run: Option<String>,
+    /// The controller's Deployment, if the install has several
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "sample")]
+    pub deployment: Option<String>,
+}
+
+fn profiles() -> PossibleValuesParser {
+    PossibleValuesParser::new(catalog::PROFILES.into_iter().chain(["all"]))
+}
+
+fn shard(text: &str) -> Result<Shard, String> {
+    let numbers = text.split_once('/');
+    match numbers.map(|(index, count)| (index.parse(), count.parse())) {
+        Some((Ok(index), Ok(count))) if (1..=count).contains(&index) => Ok(Shard { index, count }),
+        _ => Err("write I/N, with I from 1 to N, such as 2/4".to_owned()),
+    }
+}

@@ -1,0 +1,201 @@
+//! `run` and `validate`.
+
+mod inline;
+mod subject;
+
+use std::path::Path;
+
+use console::style;
+use jiff::Timestamp;
+use orphanproof_harness::config::Config;
+use orphanproof_harness::{Error, Result};
+use orphanproof_suites::outcome::{Outcome, RunInfo};
+use orphanproof_suites::{Kept, Options};
+use tokio_util::sync::CancellationToken;
+
+use super::publish;
+use crate::args::{self, Subject};
+use crate::exit::{self, Exit};
+use crate::folder::{Folder, Index, Slot};
+use crate::progress::Display;
+use crate::report::{Baseline, Report, Run, RunKey, gate};
+use crate::{catalog, inert, print, signals, stored, words};
+
+const NEVER_BEGAN: &str = "it was interrupted before it wrote a record";
+
+pub async fn run(args: &args::Run) -> Result<Exit> {
+    // The baseline may be the very report that this run replaces.
+    let baseline = stored::baseline(args.baseline.as_deref());
+    if !args.dry_run && args.out.exists() {
+        Folder::claim(&args.out)?.withdraw_reports()?;
+    }
+    let config = args.subject.load()?;
+    let baseline = baseline?;
+    if let Some(baseline) = &baseline {
+        baseline.check_operator(&config.operator.name)?;
+    }
+    let mut series = series(&args.subject, args.repeat.get())?;
+    if args.keep && series.len() > 1 {
+        let cause = "--keep is for one run: leave out --repeat, and give one --kubernetes-version";
+        return Err(Error::Input(cause.to_owned()));
+    }
+    for (_, options) in &mut series {
+        (options.keep, options.jobs) = (args.keep, args.jobs.get());
+    }
+    if args.dry_run {
+        return show_plan(&config, series).await;
+    }
+    let interrupted = signals::interruption()?;
+    // A mistake must not cost the earlier journals, or wait for the runs before it.
+    for (_, options) in series.iter().filter(|(key, _)| key.repeat <= Some(1)) {
+        let checked = interrupted.run_until_cancelled(plan(&config, options.clone())).await;
+        if let Some(Err(error @ Error::Input(_))) = checked {
+            return Err(error);
+        }
+    }
+    let folder = Folder::claim(&args.out)?;
+    let (report, kept) = conduct(&config, series, baseline, &folder, &interrupted).await?;
+    let exit = publish(&report, &folder);
+    drop(folder);
+    if let Some(kept) = kept {
+        hold(kept, &interrupted).await;
+    }
+    Ok(exit)
+}
+
+pub async fn validate(subject: &Subject) -> Result<Exit> {
+    let config = subject.load()?;
+    show_plan(&config, series(subject, 1)?).await?;
+    print::out(style("The configuration is valid.").green().to_string());
+    Ok(Exit::Success)
+}
+
+async fn plan(config: &Config, mut options: Options) -> Result<Vec<String>> {
+    let display = Display::new();
+    options.listener = Some(display.listener());
+    orphanproof_suites::plan(config, &options).await
+}
+
+async fn show_plan(config: &Config, series: Vec<(RunKey, Options)>) -> Result<Exit> {
+    for (key, options) in series.into_iter().filter(|(key, _)| key.repeat <= Some(1)) {
+        if let Some(version) = key.requested_version {
+            print::out(inert::line(&format!("Kubernetes {version}")));
+        }
+        for line in plan(config, options).await? {
+            print::out(inert::lines(&line));
+        }
+    }
+    for waiver in &config.waivers {
+        if gate::has_expired(waiver, Timestamp::now()) {
+            let waiver = gate::describe(waiver);
+            print::warning(&format!("{waiver} has expired, and will fail the run"));
+        }
+    }
+    Ok(Exit::Success)
+}
+
+/// A run for each Kubernetes version and repeat.
+fn series(subject: &Subject, repeats: u32) -> Result<Vec<(RunKey, Options)>> {
+    let versions = subject.cluster.versions();
+    let mut series = Vec::new();
+    for &version in &versions {
+        for repeat in 1..=repeats {
+            let key = RunKey {
+                requested_version: version.filter(|_| versions.len() > 1).map(str::to_owned),
+                repeat: (repeats > 1).then_some(repeat),
+            };
+            series.push((key, subject.options(version)?));
+        }
+    }
+    Ok(series)
+}
+
+/// Makes the runs one after another. A broken environment costs only the run that met it.
+pub(super) async fn conduct(
+    config: &Config,
+    series: Vec<(RunKey, Options)>,
+    baseline: Option<Baseline>,
+    folder: &Folder,
+    interrupted: &CancellationToken,
+) -> Result<(Report, Option<Kept>)> {
+    let slots = series.iter().map(|(key, options)| Slot {
+        key: key.clone(),
+        planned: planned(config, options),
+        trouble: Some(NEVER_BEGAN.to_owned()),
+    });
+    let mut index = Index::new(slots.collect(), baseline);
+    folder.begin(&mut index)?;
+
+    let (mut runs, mut kept) = (Vec::new(), None);
+    for (position, (key, mut options)) in series.into_iter().enumerate() {
+        let slot = &mut index.runs[position];
+        let mut outcome = None;
+        if !interrupted.is_cancelled() {
+            if key != RunKey::default() {
+                print::err(style(inert::line(&key.label())).for_stderr().bold().to_string());
+            }
+            let display = Display::new();
+            options.listener = Some(display.listener());
+            options.cancel = interrupted.child_token();
+            options.out = Some(folder.path.join(key.folder()));
+            match orphanproof_suites::run(config, &options).await {
+                Ok(finished) => {
+                    slot.trouble = exit::first_panic();
+                    (outcome, kept) = (Some(finished.outcome), finished.kept);
+                }
+                Err(error @ Error::Input(_)) if position == 0 => return Err(error),
+                Err(error) => slot.trouble = Some(error.to_string()),
+            }
+        }
+        runs.push(settle(slot, outcome));
+        let noted = if runs.len() == index.runs.len() { folder.end(&mut index) } else { folder.write_index(&index) };
+        if let Err(error) = noted {
+            print::warning(&error.to_string());
+        }
+    }
+    let report = Report::new(&runs, index.baseline, &catalog::scenarios())?;
+    Ok((report, kept))
+}
+
+fn planned(config: &Config, options: &Options) -> RunInfo {
+    let mut info = RunInfo::default();
+    info.suite_version = env!("CARGO_PKG_VERSION").to_owned();
+    info.operator = config.operator.name.clone();
+    info.operator_version = config.operator.version.clone();
+    info.cluster = options.cluster.provider.name().to_owned();
+    info.config_hash = config.hash.clone();
+    info.started = format!("{:.0}", Timestamp::now());
+    info.command = options.command.clone();
+    info.scenarios = options.scenarios.clone();
+    info.filtered = !options.cases.is_empty();
+    info.shard = options.shard;
+    info.waivers = config.waivers.clone();
+    info
+}
+
+/// What became of a slot, with its journals' paths relative to the report.
+pub(super) fn settle(slot: &Slot, outcome: Option<Outcome>) -> Run {
+    let mut outcome = outcome.unwrap_or_else(|| {
+        let mut empty = Outcome::default();
+        empty.info = slot.planned.clone();
+        empty.info.broke = slot.trouble.clone().or(Some(NEVER_BEGAN.to_owned()));
+        empty
+    });
+    outcome.info.broke = outcome.info.broke.take().or_else(|| slot.trouble.clone());
+    for journal in outcome.cases.iter_mut().flat_map(|case| &mut case.journal) {
+        *journal = Path::new(&slot.key.folder()).join(&journal).display().to_string();
+    }
+    Run { key: slot.key.clone(), outcome }
+}
+
+async fn hold(kept: Kept, interrupted: &CancellationToken) {
+    let kubeconfig = words::quoted(&kept.kubeconfig.display().to_string());
+    print::out(format!("\nThe cluster is still up:\n  export KUBECONFIG={kubeconfig}"));
+    match &kept.removal {
+        Some(command) => print::out(format!("Remove it with:\n  {command}")),
+        None => {
+            print::out("Press Ctrl-C to remove it.");
+            interrupted.cancelled().await;
+        }
+    }
+}

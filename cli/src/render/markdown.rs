@@ -1,0 +1,162 @@
+//! `report.md`, for a release note or a job summary.
+
+use std::fmt::{Formatter, Result};
+
+use orphanproof_suites::outcome::Verdict;
+
+use super::terminal::plain_finding;
+use super::{DISCLAIMER, written};
+use crate::report::{Named, Report};
+use crate::words;
+
+/// A job summary may not exceed a megabyte.
+const MOST_FINDINGS: usize = 50;
+
+pub fn render(report: &Report) -> String {
+    written(|f| {
+        writeln!(f, "## Cleanup conformance of {}\n", text(&report.title()))?;
+        let (verdict, platform) = (report.verdict.name(), text(&report.platform()));
+        writeln!(f, "**{verdict}**: {}. {platform}.\n", report.tally())?;
+        for concern in &report.concerns {
+            writeln!(f, "{}\n", block(&concern.reason))?;
+        }
+        results(f, report)?;
+        findings(f, report)?;
+        coverage(f, report)?;
+        limits(f, report)?;
+        writeln!(f, "### Provenance\n")?;
+        for (label, value) in report.provenance() {
+            writeln!(f, "- {label}: {}", code(&value))?;
+        }
+        writeln!(f, "\n_{DISCLAIMER}_")
+    })
+}
+
+/// Text that makes no markup, link or mention.
+fn text(raw: &str) -> String {
+    let mut escaped = String::new();
+    for c in raw.trim().chars() {
+        match c {
+            '\n' => escaped.push(' '),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '@' | '#' => escaped.extend(['\\', c].into_iter().chain("&#8288;".chars())),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped.replace("://", "\\://").replace("www.", "www\\.")
+}
+
+/// A run of backticks that `raw` cannot close.
+fn fence(raw: &str, least: usize) -> String {
+    let longest = raw.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
+fn code(raw: &str) -> String {
+    let fence = fence(raw, 1);
+    let pad = if fence.len() > 1 { " " } else { "" };
+    format!("{fence}{pad}{raw}{pad}{fence}")
+}
+
+fn block(raw: &str) -> String {
+    let fence = fence(raw, 3);
+    format!("{fence}text\n{}\n{fence}", raw.trim_end())
+}
+
+fn cell(verdict: Option<Verdict>) -> String {
+    match verdict {
+        Some(Verdict::Fail) => "**fail**".to_owned(),
+        Some(other) => other.name(),
+        None => "-".to_owned(),
+    }
+}
+
+fn table(f: &mut Formatter, head: &[String], rows: impl Iterator<Item = Vec<String>>) -> Result {
+    writeln!(f, "| {} |\n|{}", head.join(" | "), " --- |".repeat(head.len()))?;
+    for row in rows {
+        writeln!(f, "| {} |", row.join(" | "))?;
+    }
+    writeln!(f)
+}
+
+fn results(f: &mut Formatter, report: &Report) -> Result {
+    let rows = report.profiles.iter().map(|profile| {
+        let summary = text(profile.summary.as_deref().unwrap_or_default());
+        vec![text(&profile.id), profile.result.name(), summary]
+    });
+    table(f, &["Profile", "Result", "Why"].map(String::from), rows)?;
+
+    let runs = if report.runs.len() > 1 { &report.runs[..] } else { &[] };
+    let mut head = ["Scenario", "Verdict"].map(String::from).to_vec();
+    head.extend(runs.iter().map(|run| text(&run.key.label())));
+    head.push("Cases".to_owned());
+    let rows = report.scenarios.iter().map(|scenario| {
+        let mut row = vec![text(&scenario.id), cell(Some(scenario.verdict))];
+        row.extend((0..runs.len()).map(|run| cell(scenario.verdict_in(run))));
+        let reasons = scenario.reasons().into_iter().take(3);
+        let reasons = reasons.map(|(reason, _)| text(reason.lines().next().unwrap_or_default()));
+        row.push(reasons.fold(scenario.tally(), |all, reason| format!("{all}; {reason}")));
+        row
+    });
+    table(f, &head, rows)
+}
+
+fn findings(f: &mut Formatter, report: &Report) -> Result {
+    let groups = report.distinct_findings();
+    if !groups.is_empty() {
+        writeln!(f, "### Findings\n")?;
+    }
+    for group in groups.iter().take(MOST_FINDINGS) {
+        let (found, finding) = (group.first, &group.first.finding);
+        let (rule, object) = (code(&finding.rule), code(&finding.object.to_string()));
+        let cases = text(&words::some_of(group.cases(report), 5));
+        writeln!(f, "**{}** {rule} {object}, in {cases}\n", found.level())?;
+        writeln!(f, "<details><summary>Timeline and remedy</summary>\n")?;
+        writeln!(f, "{}\n\n</details>\n", block(&plain_finding(found)))?;
+    }
+    if groups.len() > MOST_FINDINGS {
+        let rest = groups.len() - MOST_FINDINGS;
+        writeln!(f, "`report.html` has {rest} more.\n")?;
+    }
+    Ok(())
+}
+
+fn coverage(f: &mut Formatter, report: &Report) -> Result {
+    let coverage = &report.coverage;
+    let versions = coverage.versions();
+    if !coverage.is_empty() {
+        writeln!(f, "### Coverage\n")?;
+    }
+    if let Some(kinds) = coverage.kinds() {
+        writeln!(f, "{}.\n", text(&kinds))?;
+    }
+    if !versions.is_empty() {
+        let head = ["From, to"].iter().chain(&versions).map(|name| text(name));
+        let rows = versions.iter().map(|from| {
+            let cells = versions.iter().map(|to| cell(coverage.switch(from, to)));
+            [text(from)].into_iter().chain(cells).collect()
+        });
+        table(f, &head.collect::<Vec<_>>(), rows)?;
+    }
+    if !coverage.fault_points.is_empty() {
+        let head = ["Fault points", "Existing", "Run", "Unreached", "Capped"];
+        let rows = coverage.fault_points.iter().map(|points| {
+            let counts = points.counts().map(|count| count.to_string());
+            [text(&points.scenario)].into_iter().chain(counts).collect()
+        });
+        table(f, &head.map(String::from), rows)?;
+    }
+    Ok(())
+}
+
+fn limits(f: &mut Formatter, report: &Report) -> Result {
+    let notes = report.caveats().into_iter();
+    let notes: Vec<String> = notes.map(|note| format!("- {}", text(&note))).collect();
+    if notes.is_empty() {
+        return Ok(());
+    }
+    writeln!(f, "### Notes\n\n{}\n", notes.join("\n"))
+}

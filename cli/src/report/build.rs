@@ -1,0 +1,211 @@
+//! Makes a report from runs, and takes one apart again.
+
+use orphanproof_harness::{Context, Result};
+use orphanproof_suites::outcome::{CaseResult, Outcome, RunInfo, Verdict};
+
+use super::gate::{self, Gate};
+use super::*;
+use crate::catalog::Entry;
+use crate::{inert, words};
+
+/// The outcome of one run of a command.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub key: RunKey,
+    /// Its journals' paths are relative to the report.
+    pub outcome: Outcome,
+}
+
+impl Run {
+    /// Whether it was meant to go through every case of its scenarios.
+    pub(super) fn is_whole(&self) -> bool {
+        !self.outcome.info.filtered && !self.is_shard()
+    }
+
+    fn is_shard(&self) -> bool {
+        self.outcome.info.shard.is_some_and(|shard| shard.count > 1)
+    }
+
+    fn concern(&self) -> Option<Concern> {
+        let Outcome { info, cases, .. } = &self.outcome;
+        let has_result = |id: &&String| cases.iter().any(|case| case.id == **id);
+        let missing: Vec<_> = info.planned.iter().filter(|id| !has_result(id)).collect();
+        let concern =
+            |verdict, what: &str, why: &str| Concern { verdict, reason: format!("{}: {why}", self.key.qualify(what)) };
+        if let Some(cause) = &info.broke {
+            Some(concern(Verdict::Inconclusive, "the run ended early", cause))
+        } else if self.is_whole() && !missing.is_empty() {
+            let ids = words::some_of(missing, 3);
+            Some(concern(Verdict::Inconclusive, "cases have no result", &ids))
+        } else if cases.iter().any(|case| case.verdict != Verdict::Skipped) {
+            None
+        } else if self.is_shard() && !missing.is_empty() {
+            let why = "no case that applies fell to this shard";
+            Some(concern(Verdict::Skipped, "nothing was judged", why))
+        } else {
+            let why = "no case applies";
+            Some(concern(Verdict::Inconclusive, "nothing was judged", why))
+        }
+    }
+}
+
+impl Report {
+    /// Every string in the result is inert.
+    pub fn new(runs: &[Run], baseline: Option<Baseline>, catalog: &[Entry]) -> Result<Self> {
+        let gate = Gate::new(runs, baseline.as_ref());
+        let asked = runs.iter().flat_map(|run| &run.outcome.info.scenarios);
+        let cases = runs.iter().flat_map(|run| &run.outcome.cases);
+        let ids = words::distinct(asked.chain(cases.map(|case| &case.scenario)));
+        let scenarios: Vec<_> = ids.into_iter().map(|id| scenario(id, runs, &gate, catalog)).collect();
+
+        let mut concerns: Vec<_> = runs.iter().filter_map(Run::concern).collect();
+        concerns.extend(gate.waivers.iter().filter_map(expiry));
+        let verdicts = scenarios.iter().map(|scenario| scenario.verdict);
+        let verdicts = verdicts.chain(concerns.iter().map(|concern| concern.verdict));
+        let run_reports = runs.iter().map(|run| RunReport {
+            key: run.key.clone(),
+            info: run.outcome.info.clone(),
+            reproduce: reproduce_run(run, catalog),
+        });
+        let mut report = Self {
+            format_version: FORMAT_VERSION,
+            verdict: verdicts.max().unwrap_or(Verdict::Inconclusive),
+            concerns,
+            profiles: Vec::new(),
+            coverage: conformance::coverage(runs, &scenarios),
+            scenarios,
+            waivers: gate.waivers,
+            baseline,
+            runs: run_reports.collect(),
+        };
+        report.profiles = conformance::profiles(&report, catalog);
+        inert::copy(&report).context("cannot encode the report")
+    }
+
+    /// The runs that it was made from.
+    pub fn to_runs(&self) -> Vec<Run> {
+        let run = |(index, stored): (usize, &RunReport)| {
+            let mut outcome = Outcome::default();
+            outcome.info = stored.info.clone();
+            let cases = self.cases().filter(|(_, case)| case.run == index);
+            outcome.cases = cases.map(|(scenario, case)| result(scenario, case)).collect();
+            Run { key: stored.key.clone(), outcome }
+        };
+        self.runs.iter().enumerate().map(run).collect()
+    }
+}
+
+fn expiry(entry: &WaiverUse) -> Option<Concern> {
+    (entry.status == WaiverStatus::Expired).then(|| Concern {
+        verdict: Verdict::Fail,
+        reason: format!("{} expired on {}: remove it or renew it", gate::describe(&entry.waiver), entry.waiver.expires),
+    })
+}
+
+fn scenario(id: &str, runs: &[Run], gate: &Gate, catalog: &[Entry]) -> ScenarioReport {
+    let (mut cases, mut findings) = (Vec::new(), Vec::new());
+    for (index, run) in runs.iter().enumerate() {
+        for case in run.outcome.cases.iter().filter(|case| case.scenario == id) {
+            findings.extend(case.findings.iter().map(|finding| ReportedFinding {
+                finding: finding.clone(),
+                case: case.id.clone(),
+                run: index,
+                reproduce: with_flag(&run.outcome.info.command, "--case", &case.id),
+                waived: gate.excuse(id, finding),
+            }));
+            let flaky = gate.flaky(run, case);
+            cases.push(Case {
+                id: case.id.clone(),
+                run: index,
+                verdict: gate.verdict(case, !flaky.is_empty()),
+                judged: case.verdict,
+                reason: case.reason.clone(),
+                flaky,
+                notes: case.notes.clone(),
+                footprint: case.footprint.clone(),
+                versions: case.versions.clone(),
+                fault_fired: case.fault_fired,
+                duration_ms: case.duration_ms,
+                journal: case.journal.clone(),
+            });
+        }
+    }
+    let (verdict, reason) = scenario_verdict(&cases, runs);
+    let entry = catalog.iter().find(|entry| entry.id == id);
+    ScenarioReport {
+        id: id.to_owned(),
+        profile: entry.map_or("custom", |entry| entry.profile).to_owned(),
+        description: entry.map_or("", |entry| entry.description).to_owned(),
+        verdict,
+        reason,
+        findings,
+        cases,
+    }
+}
+
+fn scenario_verdict(cases: &[Case], runs: &[Run]) -> (Verdict, Option<String>) {
+    let cut_short = runs
+        .iter()
+        .enumerate()
+        .any(|(index, run)| run.outcome.info.broke.is_some() && cases.iter().all(|case| case.run != index));
+    let because = |verdict, reason: &str| (verdict, Some(reason.to_owned()));
+    match worst(cases) {
+        verdict if cut_short && verdict < Some(Verdict::Inconclusive) => {
+            because(Verdict::Inconclusive, "the run ended before it")
+        }
+        None if runs.iter().all(Run::is_whole) => because(Verdict::Skipped, "it has no case"),
+        None => because(Verdict::Skipped, "--shard or --case left out its cases"),
+        Some(verdict @ (Verdict::Skipped | Verdict::Inconclusive)) => {
+            let deciding = cases.iter().filter(|case| case.verdict == verdict);
+            let reasons = words::distinct(deciding.filter_map(Case::why));
+            because(verdict, &reasons.join("\n"))
+        }
+        Some(verdict) => (verdict, None),
+    }
+}
+
+fn result(scenario: &ScenarioReport, case: &Case) -> CaseResult {
+    let mut result = CaseResult::default();
+    result.id = case.id.clone();
+    result.scenario = scenario.id.clone();
+    result.verdict = case.judged;
+    result.reason = case.reason.clone();
+    let findings = scenario.findings_of(case);
+    result.findings = findings.map(|found| found.finding.clone()).collect();
+    result.notes = case.notes.clone();
+    result.footprint = case.footprint.clone();
+    result.versions = case.versions.clone();
+    result.fault_fired = case.fault_fired;
+    result.duration_ms = case.duration_ms;
+    result.journal = case.journal.clone();
+    result
+}
+
+fn with_flag(command: &str, flag: &str, value: &str) -> String {
+    format!("{command} {}", words::flag(flag, value))
+}
+
+fn reproduce_run(run: &Run, catalog: &[Entry]) -> String {
+    let RunInfo { scenarios, .. } = &run.outcome.info;
+    let mut command = run.outcome.info.command.clone();
+    if run.outcome.info.filtered {
+        let cases = run.outcome.cases.iter();
+        return cases.fold(command, |line, case| with_flag(&line, "--case", &case.id));
+    }
+    let mut rest: Vec<&str> = scenarios.iter().map(String::as_str).collect();
+    for profile in words::distinct(catalog.iter().map(|entry| entry.profile)) {
+        let members = catalog.iter().filter(|entry| entry.profile == profile);
+        let members: Vec<&str> = members.map(|entry| entry.id).collect();
+        if members.iter().all(|id| rest.contains(id)) {
+            rest.retain(|id| !members.contains(id));
+            command = with_flag(&command, "--profile", profile);
+        }
+    }
+    for id in rest {
+        command = with_flag(&command, "--scenario", id);
+    }
+    match run.outcome.info.shard {
+        Some(shard) => format!("{command} --shard {}/{}", shard.index, shard.count),
+        None => command,
+    }
+}

@@ -1,0 +1,242 @@
+//! The shape of `report.json`. Doc comments here become the descriptions of its schema.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orphanproof_harness::config::Waiver;
+use orphanproof_suites::outcome::{Finding, FootprintItem, RunInfo, Verdict, VersionPair};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Raised when a field goes or changes its meaning. Fields may be added without that.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// What orphanproof found out about an operator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(title = "orphanproof report")]
+pub struct Report {
+    #[schemars(extend("const" = FORMAT_VERSION))]
+    pub format_version: u32,
+    pub verdict: Verdict,
+    /// What weighs on the verdict apart from the cases.
+    pub concerns: Vec<Concern>,
+    /// The profiles that had a scenario in the run.
+    pub profiles: Vec<ProfileReport>,
+    pub scenarios: Vec<ScenarioReport>,
+    pub waivers: Vec<WaiverUse>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Baseline>,
+    pub coverage: Coverage,
+    /// The provenance: one entry for each Kubernetes version and repeat.
+    #[schemars(length(min = 1))]
+    pub runs: Vec<RunReport>,
+}
+
+/// A run that ended early or judged nothing, or a waiver that has expired.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Concern {
+    /// The best that the report can be because of it.
+    pub verdict: Verdict,
+    pub reason: String,
+}
+
+/// How far the operator conforms to a profile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProfileReport {
+    pub id: String,
+    pub result: Conformance,
+    /// Why it is not a success.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+}
+
+/// The result for a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Conformance {
+    /// Every scenario of the profile ran in full and passed.
+    Success,
+    /// Nothing failed, but something was left out, waived or inconclusive.
+    Partial,
+    Failure,
+}
+
+/// A scenario, over all runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ScenarioReport {
+    pub id: String,
+    pub profile: String,
+    pub description: String,
+    pub verdict: Verdict,
+    /// Why it is skipped or inconclusive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub findings: Vec<ReportedFinding>,
+    pub cases: Vec<Case>,
+}
+
+/// A finding in one case.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReportedFinding {
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// The id of its case.
+    pub case: String,
+    /// An index into `runs`.
+    pub run: usize,
+    /// The command that runs its case again.
+    pub reproduce: String,
+    /// Why this error does not fail the gate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waived: Option<Excuse>,
+}
+
+/// Why an error does not fail the gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "by", rename_all = "kebab-case")]
+pub enum Excuse {
+    Waiver { reason: String, expires: String },
+    Baseline,
+}
+
+/// One run of a scenario: a sample, and a variant or a fault point.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Case {
+    /// `--case` takes it.
+    pub id: String,
+    /// An index into `runs`.
+    pub run: usize,
+    pub verdict: Verdict,
+    /// The verdict of the rules alone: before waivers, the baseline and other repeats.
+    pub judged: Verdict,
+    /// Where the evidence is short, or why it is skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// If its repeats disagree, what the rules said in each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaky: Vec<Verdict>,
+    pub notes: Vec<String>,
+    pub footprint: Vec<FootprintItem>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub versions: Option<VersionPair>,
+    /// For a case at a fault point, whether the fault fired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault_fired: Option<bool>,
+    pub duration_ms: u64,
+    /// The journal's path, relative to the report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<String>,
+}
+
+/// A waiver of the configuration, and what it did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WaiverUse {
+    #[serde(flatten)]
+    pub waiver: Waiver,
+    pub status: WaiverStatus,
+}
+
+/// What a waiver did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WaiverStatus {
+    Used,
+    /// It matched no error.
+    Unused,
+    /// It matched no error, but cases in which it might were not run.
+    Untried,
+    /// Its last day was before the run began. This fails the run.
+    Expired,
+}
+
+/// The errors of an earlier report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Baseline {
+    pub operator: String,
+    /// By fingerprint, the scenarios in which each was found.
+    pub errors: BTreeMap<String, BTreeSet<String>>,
+    /// The scenarios that the earlier report judged.
+    pub judged: BTreeSet<String>,
+}
+
+/// How much of the operator was tried.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Coverage {
+    /// The custom kinds that the operator installed, as `Kind.group`.
+    pub kinds_installed: BTreeSet<String>,
+    /// Those of them that a sample or its footprint had.
+    pub kinds_exercised: BTreeSet<String>,
+    pub version_pairs: Vec<PairReport>,
+    pub fault_points: Vec<FaultPoints>,
+}
+
+/// The worst verdict among the cases that switch between two versions of the operator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PairReport {
+    #[serde(flatten)]
+    pub versions: VersionPair,
+    pub verdict: Verdict,
+}
+
+/// The fault points of a scenario, summed over runs. Each way to fail a write counts as one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FaultPoints {
+    pub scenario: String,
+    /// The sum of the other three. In a shard, it leaves out those of other shards.
+    pub existing: usize,
+    /// The fault fired.
+    pub run: usize,
+    /// The fault never fired.
+    pub unreached: usize,
+    /// `resilience.maxPoints` left them out.
+    pub capped: usize,
+}
+
+/// Tells apart the runs of one command.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunKey {
+    /// The value of `--kubernetes-version`, where there were several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_version: Option<String>,
+    /// Counted from 1, where there were several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<u32>,
+}
+
+/// One run on one cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunReport {
+    #[serde(flatten)]
+    pub key: RunKey,
+    #[serde(flatten)]
+    pub info: RunInfo,
+    /// The command that makes this run again.
+    pub reproduce: String,
+}
+
+impl RunKey {
+    /// The run's folder below the output folder; empty for the only run.
+    pub fn folder(&self) -> String {
+        let safe = |c: char| c.is_ascii_alphanumeric() || c == '.';
+        let name = self.label().replace(", ", "-").to_lowercase();
+        name.replace(|c| !safe(c), "-")
+    }
+
+    /// "Kubernetes 1.29, repeat 2"; empty for the only run.
+    pub fn label(&self) -> String {
+        let version = self.requested_version.iter();
+        let version = version.map(|version| format!("Kubernetes {version}"));
+        crate::words::all_of(version.chain(self.repeat.map(|n| format!("repeat {n}"))))
+    }
+
+    /// `text`, with the label after it if there is one.
+    pub fn qualify(&self, text: &str) -> String {
+        match self.label().as_str() {
+            "" => text.to_owned(),
+            label => format!("{text} ({label})"),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Made-up outcomes for tests.
+
+use orphanproof_harness::config::Waiver;
+use orphanproof_harness::object::ObjectRef;
+use orphanproof_suites::outcome::{CaseResult, Finding, Verdict};
+
+use super::{Baseline, Report, Run};
+use crate::catalog::Entry;
+use crate::words;
+
+pub fn catalog() -> Vec<Entry> {
+    let entries = [
+        ("delete", "core", "create, settle, delete"),
+        ("controller-down", "core", "delete while the controller is down"),
+        ("upgrade", "lifecycle", "create on a previous release, delete on this one"),
+        ("downgrade", "lifecycle", "create on this release, delete on a previous one"),
+        ("crash", "resilience", "kill the controller after each write"),
+    ];
+    let entry = |(id, profile, description)| Entry { id, profile, description };
+    entries.map(entry).to_vec()
+}
+
+/// `name` may be `namespace/name`.
+pub fn object(kind: &str, name: &str) -> ObjectRef {
+    let (namespace, name) = name.split_once('/').map_or((None, name), |(a, b)| (Some(a.into()), b));
+    ObjectRef { api_version: "example.com/v1".into(), kind: kind.into(), namespace, name: name.into() }
+}
+
+pub fn leak(name: &str) -> Finding {
+    let mut finding = Finding::default();
+    finding.rule = "orphaned".into();
+    finding.message = "it outlived its owner".into();
+    finding.object = object("ClusterRole", name);
+    finding.remedy = "Delete it under a finalizer.".into();
+    finding.fingerprint = format!("fingerprint-{name}");
+    finding
+}
+
+pub fn case(id: &str, verdict: Verdict, findings: impl IntoIterator<Item = Finding>) -> CaseResult {
+    let mut case = CaseResult::default();
+    case.id = id.into();
+    case.scenario = id.split('/').next().unwrap().into();
+    case.verdict = verdict;
+    case.findings = findings.into_iter().collect();
+    case.duration_ms = 1200;
+    if matches!(verdict, Verdict::Inconclusive | Verdict::Skipped) {
+        case.reason = Some(format!("the cause in {id}"));
+    }
+    case
+}
+
+pub fn run(cases: impl IntoIterator<Item = CaseResult>) -> Run {
+    let mut run = Run::default();
+    run.outcome.cases = cases.into_iter().collect();
+    let (info, cases) = (&mut run.outcome.info, &run.outcome.cases);
+    info.suite_version = "0.1.0".into();
+    info.operator = "widget-operator".into();
+    info.operator_version = Some("1.10.0".into());
+    info.cluster = "local".into();
+    info.kubernetes_version = Some("v1.34.3".into());
+    info.config_hash = "c0ffee".into();
+    info.started = "2030-06-15T23:59:00Z".into();
+    info.duration_ms = 14_300;
+    info.command = "orphanproof run -f op.yaml".into();
+    info.scenarios = words::distinct(cases.iter().map(|case| case.scenario.clone()));
+    info.planned = cases.iter().map(|case| case.id.clone()).collect();
+    run
+}
+
+pub fn waiver(name: &str, expires: &str) -> Waiver {
+    Waiver {
+        scenario: None,
+        rule: "orphaned".into(),
+        kind: None,
+        name: Some(name.into()),
+        reason: "Fixed in the next release.".into(),
+        expires: expires.into(),
+    }
+}
+
+pub fn report(runs: &[Run]) -> Report {
+    Report::new(runs, None, &catalog()).unwrap()
+}
+
+pub fn against(old: &Run, new: &Run) -> Report {
+    let baseline = Baseline::of(&report(std::slice::from_ref(old)));
+    Report::new(std::slice::from_ref(new), Some(baseline), &catalog()).unwrap()
+}

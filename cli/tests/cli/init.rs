@@ -1,0 +1,49 @@
+use std::fs;
+
+use insta::assert_snapshot;
+use orphanproof_fixtures::Project;
+
+use crate::{Desk, in_repository};
+
+/// The reference operator's files in the folder `my operator`, with no configuration.
+fn repository(helm: bool) -> Desk {
+    let desk = Desk::new();
+    let project = Project { helm, ..Project::default() };
+    fs::remove_file(project.write(desk.path("my operator")).unwrap()).unwrap();
+    desk
+}
+
+#[test]
+fn reads_a_kubebuilder_layout() {
+    let mut init = Desk::new().command("init --print");
+    init.current_dir(in_repository("fixtures/go-operator"));
+    assert_snapshot!(crate::Ran::of(&mut init).exits(0).out);
+}
+
+#[test]
+fn reads_a_helm_chart() {
+    let desk = repository(true);
+    desk.run("init 'my operator'").exits(0).says("--cluster kind");
+    assert_snapshot!(desk.read("my operator/orphanproof.yaml"));
+}
+
+#[test]
+fn reads_plain_manifests_and_never_overwrites() {
+    let desk = repository(false);
+    desk.write("my operator/handlers.py", "@kopf.on.create('widgets')");
+    desk.write("my operator/mkdocs.yml", "site_name: [");
+    desk.run("init 'my operator'").exits(0).says("-f 'my operator/orphanproof.yaml'");
+    assert_snapshot!(desk.read("my operator/orphanproof.yaml"));
+
+    desk.write("my operator/orphanproof.yaml", "mine");
+    desk.run("init 'my operator'").exits(2).says("never overwrites");
+    assert_eq!(desk.read("my operator/orphanproof.yaml"), "mine");
+}
+
+#[test]
+fn asks_for_a_sample_if_there_is_none() {
+    let desk = repository(false);
+    fs::remove_dir_all(desk.path("my operator/samples")).unwrap();
+    desk.run("init 'my operator'").exits(2).says("put one Widget");
+    assert!(!desk.path("my operator/orphanproof.yaml").exists());
+}

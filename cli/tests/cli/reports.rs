@@ -1,0 +1,134 @@
+//! The commands that read stored reports.
+
+use rstest::{fixture, rstest};
+use serde_json::{Value, json};
+
+use crate::{Desk, Ran};
+
+/// The report of a shard of two, whose one case leaks if `leaks`.
+fn shard(index: u32, leaks: bool) -> Value {
+    let (id, verdict) = (format!("delete/w{index}"), if leaks { "fail" } else { "pass" });
+    let finding = json!({
+        "rule": "orphaned", "severity": "error", "message": "it stayed\n::stop-commands::x",
+        "object": {"apiVersion": "v1", "kind": "Namespace", "name": format!("left-{index}")},
+        "related": [], "remedy": "", "timeline": [], "fingerprint": format!("f{index}"),
+        "case": id, "run": 0, "reproduce": "",
+    });
+    json!({
+        "formatVersion": 1, "verdict": verdict, "concerns": [], "profiles": [], "waivers": [],
+        "coverage": {"kindsInstalled": [], "kindsExercised": [], "versionPairs": [], "faultPoints": []},
+        "scenarios": [{
+            "id": "delete", "profile": "core", "description": "", "verdict": verdict,
+            "findings": Vec::from_iter(leaks.then_some(finding)),
+            "cases": [{
+                "id": id, "run": 0, "verdict": verdict, "judged": verdict, "notes": [],
+                "footprint": [], "durationMs": 1, "journal": "journals/case.jsonl",
+            }],
+        }],
+        "runs": [{
+            "suiteVersion": "0.1.0", "operator": "op", "cluster": "local", "images": {},
+            "configHash": "c0ffee", "started": "2030-01-01T00:00:00Z", "durationMs": 1,
+            "command": "orphanproof run", "reproduce": "", "scenarios": ["delete"],
+            "planned": ["delete/w1", "delete/w2"], "filtered": false,
+            "shard": {"index": index, "count": 2}, "pointsOverCap": {}, "kindsInstalled": [],
+            "kindsExercised": [], "simulated": [], "notes": [], "waivers": [],
+        }],
+    })
+}
+
+#[fixture]
+fn desk() -> Desk {
+    let desk = Desk::new();
+    for (name, index, leaks) in [("leaky1", 1, true), ("clean2", 2, false), ("leaky2", 2, true)] {
+        desk.write(&format!("{name}/report.json"), shard(index, leaks));
+        desk.write(&format!("{name}/journals/case.jsonl"), name);
+    }
+    desk
+}
+
+#[rstest]
+fn merging_writes_every_format_and_brings_the_journals(desk: Desk) {
+    desk.run("report merge clean2/report.json leaky1 --out all").exits(1).says("Namespace left-1");
+    for file in ["junit.xml", "report.md", "report.html", "badge.svg"] {
+        assert!(desk.read(&format!("all/{file}")).contains("fail"), "{file}");
+    }
+    let report = desk.json("all/report.json");
+    let journal = report["scenarios"][0]["cases"][1]["journal"].as_str().unwrap();
+    assert_eq!(desk.read(&format!("all/{journal}")), "clean2");
+    let shown = desk.run("report show all --format markdown").exits(1).out;
+    assert_eq!(shown, desk.read("all/report.md"));
+}
+
+#[rstest]
+fn a_refused_merge_leaves_no_report_and_harms_no_shard(desk: Desk) {
+    desk.run("report merge leaky1 clean2 --out all").exits(1);
+    desk.run("report merge clean2 --out all").exits(2).says("shard 1/2 is missing");
+    assert!(!desk.path("all/report.json").exists());
+    desk.run("report merge leaky1 clean2 --out clean2").exits(2).says("holds one of the shards");
+    assert_eq!(desk.json("clean2/report.json"), shard(2, false));
+}
+
+#[rstest]
+fn a_report_cannot_make_merge_copy_a_file_from_elsewhere(desk: Desk) {
+    let mut report = shard(2, false);
+    report["scenarios"][0]["cases"][0]["journal"] = "../private.txt".into();
+    desk.write("clean2/report.json", report);
+    desk.write("private.txt", "private");
+    desk.run("report merge leaky1 clean2 --out all").exits(1);
+    assert_eq!(desk.json("all/report.json")["scenarios"][0]["cases"][1]["journal"], Value::Null);
+    assert!(!desk.path("all/journals/private.txt").exists());
+}
+
+#[rstest]
+fn a_baseline_fails_only_what_is_new(desk: Desk) {
+    desk.run("report merge leaky1 clean2 --out old").exits(1);
+    desk.run("report merge leaky1 clean2 --out old --baseline old").exits(0).says("WAIVED");
+    desk.run("report merge leaky1 leaky2 --out new --baseline old").exits(1);
+    desk.run("report diff old new").exits(1).says("New: 1\n  error[orphaned] Namespace left-2");
+    desk.run("report diff new old").exits(0).says("Fixed: 1").says("Unchanged: 1");
+}
+
+#[rstest]
+#[case(r#"{"formatVersion": 2, "verdict": {}}"#.into(), "formatVersion 2")]
+#[case(r#"{"verdict": "pass"}"#.into(), "no valid formatVersion")]
+#[case(r#"{"formatVersion": 1, "verd"#.into(), "not JSON")]
+#[case(r#"{"formatVersion": 1}"#.into(), "damaged")]
+#[case(shard(1, true).to_string().replace(r#""run":0"#, r#""run":7"#), "damaged")]
+fn an_unreadable_report_is_refused(desk: Desk, #[case] text: String, #[case] cause: &str) {
+    desk.write("bad.json", text);
+    for line in ["report show", "report diff leaky1", "report merge clean2", "judge leaky1 --baseline"] {
+        desk.run(&format!("{line} bad.json")).exits(2).says("bad.json").says(cause);
+    }
+}
+
+#[rstest]
+fn a_closed_output_loses_neither_reports_nor_status(desk: Desk) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut merge = desk.command("report merge leaky1 clean2 --out all");
+    merge.stderr(writer.try_clone().unwrap()).stdout(writer);
+    assert_eq!(merge.status().unwrap().code(), Some(1));
+    assert_eq!(desk.json("all/report.json")["verdict"], "fail");
+}
+
+#[rstest]
+fn github_gets_annotations_and_a_summary_and_no_command_from_the_cluster(desk: Desk) {
+    desk.write("summary.md", "earlier step\n");
+    let mut merge = desk.command("report merge leaky1 clean2");
+    merge.env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", "summary.md");
+    let out = Ran::of(&mut merge).exits(1).out;
+    let commands: Vec<_> = out.lines().filter(|line| line.trim_start().starts_with("::")).collect();
+    assert_eq!(commands.len(), 1, "{out}");
+    assert!(commands[0].starts_with("::error title=error[orphaned] Namespace left-1::it stayed%0A"));
+    assert!(desk.read("summary.md").starts_with("earlier step\n## Cleanup conformance of op"));
+}
+
+#[rstest]
+#[case(&[], false)]
+#[case(&["CLICOLOR_FORCE"], true)]
+#[case(&["CLICOLOR_FORCE", "NO_COLOR"], false)]
+fn colour_follows_the_environment(desk: Desk, #[case] set: &[&str], #[case] coloured: bool) {
+    let mut show = desk.command("report show leaky1");
+    show.envs(set.iter().map(|name| (name, "1")));
+    assert_eq!(Ran::of(&mut show).exits(1).out.contains('\x1b'), coloured);
+}
