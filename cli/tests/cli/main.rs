@@ -1,100 +1,10 @@
 //! The command line as a user meets it. Nothing here starts a cluster.
 
+#[path = "../desk/mod.rs"]
+mod desk;
 mod init;
 mod reports;
 mod run;
 mod usage;
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
-use orphanproof_fixtures::Project;
-use tempfile::TempDir;
-
-const PROGRAM: &str = env!("CARGO_BIN_EXE_orphanproof");
-
-/// A folder to run commands in.
-struct Desk(TempDir);
-
-#[derive(Debug)]
-struct Ran {
-    code: Option<i32>,
-    out: String,
-    err: String,
-}
-
-impl Desk {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    /// With the reference operator's configuration, install and samples.
-    fn with_project() -> Self {
-        let desk = Self::new();
-        let project = Project { command: vec![PROGRAM.into(), "reference-operator".into()], ..Project::default() };
-        project.write(desk.0.path()).unwrap();
-        desk
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, text: impl ToString) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text.to_string()).unwrap();
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
-    }
-
-    fn json(&self, name: &str) -> serde_json::Value {
-        serde_json::from_str(&self.read(name)).unwrap()
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(PROGRAM);
-        command.args(shlex::split(line).unwrap());
-        command.current_dir(self.0.path());
-        for name in ["GITHUB_ACTIONS", "CLICOLOR_FORCE", "NO_COLOR"] {
-            command.env_remove(name);
-        }
-        // No test may find the cluster of whoever runs it.
-        command.env("KUBECONFIG", self.path("no-kubeconfig"));
-        command
-    }
-
-    fn run(&self, line: &str) -> Ran {
-        Ran::of(&mut self.command(line))
-    }
-}
-
-impl Ran {
-    fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        Self {
-            code: output.status.code(),
-            out: String::from_utf8(output.stdout).unwrap(),
-            err: String::from_utf8(output.stderr).unwrap(),
-        }
-    }
-
-    #[track_caller]
-    fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "{}\n{}", self.out, self.err);
-        self
-    }
-
-    #[track_caller]
-    fn says(self, text: &str) -> Self {
-        let said = self.out.contains(text) || self.err.contains(text);
-        assert!(said, "no {text:?} in:\n{}\n{}", self.out, self.err);
-        self
-    }
-}
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
+use desk::*;
