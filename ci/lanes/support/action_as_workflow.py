@@ -1,0 +1,30 @@
+"""Checks how a composite action passes its inputs, and prints it as a workflow, whose steps actionlint can read."""
+
+import re
+import sys
+from pathlib import Path
+
+import yaml
+
+
+def main(folder: Path) -> None:
+    action = yaml.safe_load((folder / "action.yml").read_text())
+    steps = action["runs"]["steps"]
+    for step in steps:
+        assert "${{" not in step.get("run", ""), f"an expression is pasted into a script: {step['run']}"
+
+    (gate,) = (step for step in steps if step.get("id") == "gate")
+    names = set(action["inputs"]) - {"artifact"}
+    variables = {"INPUT_" + name.upper().replace("-", "_"): "${{ inputs." + name + " }}" for name in names}
+    assert gate["env"] == variables, "the inputs and the variables of the step `gate` differ"
+    read = set(re.findall(r"INPUT_[A-Z_]+", (folder / "gate").read_text()))
+    assert read == set(variables), f"passed and not read, or read and not passed: {read ^ set(variables)}"
+
+    inputs = {name: {"type": "string"} for name in action["inputs"]}
+    outputs = {name: output["value"] for name, output in action["outputs"].items()}
+    job = {"runs-on": "ubuntu-24.04", "outputs": outputs, "steps": steps}
+    print(yaml.safe_dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
