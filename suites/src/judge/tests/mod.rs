@@ -1,0 +1,27 @@
+//! Each rule, firing and staying quiet, on journals that a [`Story`] writes.
+
+mod collateral;
+mod metadata;
+mod objects;
+mod order;
+mod orphaned;
+mod residue;
+mod siblings;
+mod story;
+mod strangers;
+mod stuck;
+mod troubles;
+mod uninstall;
+mod verdicts;
+
+pub(crate) use objects::{FINALIZER, held_by, object, object_with};
+use orphanproof_harness::api::Propagation;
+use orphanproof_harness::force::HOLD;
+use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Party::{self, *};
+use rstest::rstest;
+use serde_json::{Value, json};
+pub(crate) use story::{Handle, Story};
+
+use crate::journal::{Look, Role, Step, What};
+use crate::outcome::{Fate, Verdict};

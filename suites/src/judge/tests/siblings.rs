@@ -1,0 +1,166 @@
+//! Whose an object is, when there are several owners.
+
+use super::*;
+
+struct Pair {
+    story: Story,
+    first: Handle,
+    second: Handle,
+    /// What the operator made for each.
+    roles: [Handle; 2],
+    /// What it made for the first, and not again.
+    common: Handle,
+}
+
+/// `for_second` may show that the second owner uses the common object.
+fn pair(common: Value, for_second: impl FnOnce(&mut Story, [Handle; 2], Handle)) -> Pair {
+    let mut story = Story::new();
+    let first = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "r-11111"));
+    let common = story.create(Operator, common);
+    story.ready(first);
+    let second = story.make(Role::Copy, object("Widget", "ns/web-b2"));
+    let roles = [role, story.create(Operator, object("ClusterRole", "r-22222"))];
+    for_second(&mut story, [first, second], common);
+    story.ready(second);
+    Pair { story, first, second, roles, common }
+}
+
+/// The first owner has gone with its own role; both own a ServiceAccount.
+fn sharing_an_account() -> Pair {
+    let mut pair = pair(object("ServiceAccount", "ns/runner"), |story, owners, account| {
+        story.set_owners(Operator, account, &owners)
+    });
+    pair.story.doom(pair.first);
+    pair.story.delete(Operator, pair.roles[0]);
+    pair
+}
+
+#[test]
+fn a_shared_object_loses_one_owner_at_a_time_and_goes_with_the_last() {
+    let Pair { mut story, second, roles, common, .. } = sharing_an_account();
+    story.set_owners(Collector, common, &[second]);
+    story.look().passes();
+    story.doom(second);
+    story.delete(Operator, roles[1]);
+    story.clone().look().fails(&["error orphaned ServiceAccount ns/runner: outlived"]);
+    story.delete(Collector, common);
+    story.look().passes();
+}
+
+#[test]
+fn a_shared_object_must_lose_the_reference_to_a_deleted_owner() {
+    sharing_an_account()
+        .story
+        .look()
+        .fails(&["error residue ServiceAccount ns/runner: still has metadata.ownerReferences"]);
+}
+
+#[test]
+fn deleting_a_shared_object_with_the_first_owner_is_damage() {
+    let Pair { mut story, common, .. } = sharing_an_account();
+    story.delete(Operator, common);
+    story.look().fails(&["error collateral ServiceAccount ns/runner: is shared with the live Widget ns/web-b2"]);
+}
+
+#[test]
+fn deleting_a_siblings_own_object_is_damage_although_it_is_made_again() {
+    let Pair { mut story, second, roles, common, .. } = sharing_an_account();
+    story.set_owners(Collector, common, &[second]);
+    story.delete(Operator, roles[1]);
+    story.create(Operator, object("ClusterRole", "r-22222"));
+    story.look().fails(&["error collateral ClusterRole r-22222: belongs to the live Widget ns/web-b2"]);
+}
+
+#[test]
+fn deleting_a_sibling_itself_is_damage() {
+    let Pair { mut story, second, common, .. } = sharing_an_account();
+    story.set_owners(Collector, common, &[second]);
+    story.delete(Operator, second);
+    story.look().fails(&["error collateral Widget ns/web-b2: was not deleted by its user"]);
+}
+
+#[test]
+fn a_leak_is_found_while_a_sibling_lives() {
+    let Pair { mut story, first, .. } = pair(object("ConfigMap", "system/common"), |_, _, _| {});
+    story.doom(first);
+    story.look().fails(&["error orphaned ClusterRole r-11111: outlived Widget ns/web."]);
+}
+
+#[test]
+fn an_object_whose_use_by_the_sibling_was_not_seen_is_a_warning() {
+    let Pair { mut story, first, roles, common, .. } = pair(object("ConfigMap", "system/common"), |_, _, _| {});
+    story.doom(first);
+    story.delete(Operator, roles[0]);
+    story.delete(Operator, common);
+    story.clone().look().warns(&["warning collateral ConfigMap system/common: may be shared with the live"]);
+    story.create(Operator, object("ConfigMap", "system/common"));
+    story.look().fails(&["error collateral ConfigMap system/common: is shared with the live"]);
+}
+
+#[test]
+fn an_object_that_the_siblings_own_objects_name_is_in_use() {
+    let Pair { mut story, first, roles, common, .. } = pair(object("Secret", "ns/tls"), |story, [_, second], _| {
+        story.create_under(
+            Operator,
+            second,
+            object_with("Deployment", "ns/server", json!({"spec": {"secret": "tls"}})),
+        );
+    });
+    story.doom(first);
+    story.delete(Operator, roles[0]);
+    story.delete(Operator, common);
+    story.look().fails(&["error collateral Secret ns/tls: is shared with the live"]);
+}
+
+#[test]
+fn copies_that_collide_on_a_name_in_the_sample_are_not_judged_on_it() {
+    let mut story = Story::new();
+    let spec = json!({"spec": {"target": "output"}});
+    let first = story.make(Role::Owner, object_with("Widget", "ns/web", spec.clone()));
+    let output = story.create(Operator, object("Secret", "ns/output"));
+    story.ready(first);
+    let copy = story.make(Role::Copy, object_with("Widget", "ns/web-b2", spec));
+    story.edit(Operator, output, json!({"type": "Opaque"}));
+    story.ready(copy);
+    story.doom(first);
+    story.delete(Operator, output);
+    assert!(story.look().passes().notes[0].contains("collide on Secret ns/output"));
+}
+
+/// An owner has gone with its ClusterRole, and another has taken its name.
+fn successor() -> (Story, Handle) {
+    let mut story = Story::new();
+    let first = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "web-reader"));
+    story.ready(first);
+    story.doom(first);
+    story.delete(Operator, role);
+    let second = story.owner("ns/web");
+    story.step(Step::Expecting { owner: story.uid(second), kinds: [("ClusterRole".to_owned(), 1)].into() });
+    (story, second)
+}
+
+#[test]
+fn a_successor_gets_what_its_predecessor_had() {
+    let (mut story, second) = successor();
+    story
+        .clone()
+        .look_at(Look::Survival)
+        .fails(&["error unmet Widget ns/web: under its old name, and lacks its ClusterRole"]);
+    let role = story.create(Operator, object("ClusterRole", "web-reader"));
+    story.look_at(Look::Survival).doom(second);
+    story.delete(Operator, role);
+    story.look().passes();
+}
+
+#[test]
+fn a_late_cleanup_must_spare_the_successors_objects() {
+    let (mut story, _) = successor();
+    let role = story.create(Operator, object("ClusterRole", "web-reader"));
+    story.delete(Operator, role);
+    story.create(Operator, object("ClusterRole", "web-reader"));
+    story
+        .look_at(Look::Survival)
+        .fails(&["error collateral ClusterRole web-reader: belongs to the live Widget ns/web"]);
+}

@@ -1,0 +1,87 @@
+use super::*;
+
+/// An owner that still has its finalizer, and the child that it has.
+fn hang(mut story: Story) -> (Story, Handle, Handle) {
+    let web = story.finalized_owner("ns/web");
+    let child = story.create_under(Operator, web, held_by("example.com/child", "Sprocket", "ns/child"));
+    story.ready(web);
+    story.doom(web);
+    (story, web, child)
+}
+
+#[test]
+fn a_hanging_owner_is_one_finding_that_names_what_holds_it() {
+    let (mut story, _, child) = hang(Story::new());
+    story.create(Operator, object("ClusterRole", "r"));
+    story.delete(Operator, child);
+    story.refuse("update", child, 500, "etcd is slow");
+    story.refuse("get", child, 404, "not found");
+    let result = story.look().fails(&[
+        "error stuck Widget ns/web: is still terminating after 30 s, held by example.com/cleanup. \
+         Terminating below it: Sprocket ns/child (example.com/child). \
+         The last refused request was update sprockets (500): etcd is slow",
+    ]);
+    assert_eq!(result.findings[0].related.len(), 2);
+}
+
+#[test]
+fn a_dependent_can_hang_after_its_owner_has_gone() {
+    let (mut story, web, child) = hang(Story::new());
+    story.release(web);
+    story.delete(Collector, child);
+    story.look().fails(&["error stuck Sprocket ns/child: held by example.com/child"]);
+}
+
+#[test]
+fn a_last_event_that_still_shows_the_finalizer_is_no_hang() {
+    let (mut story, web, child) = hang(Story::new());
+    story.delete(Operator, child);
+    story.release(child);
+    story.release(web);
+    story.look().passes();
+}
+
+#[test]
+fn a_dependent_that_is_deleted_directly_must_go_while_its_owner_lives() {
+    let mut story = Story::new();
+    let web = story.finalized_owner("ns/web");
+    let child = story.create_under(Operator, web, held_by(FINALIZER, "Sprocket", "ns/child"));
+    story.ready(web);
+    story.doom(child);
+    story.look().fails(&["error stuck Sprocket ns/child: still terminating"]);
+}
+
+#[test]
+fn a_terminating_namespace_is_not_reported_beside_the_owner_that_holds_it() {
+    let mut story = Story::new();
+    let namespace = story.make(Role::Scaffold, held_by("kubernetes", "Namespace", "ns"));
+    let web = story.finalized_owner("ns/web");
+    story.doom_with(namespace, Propagation::Background, &[web]);
+    story.delete(Kubernetes, web);
+    story.look().fails(&["error stuck Widget ns/web: held by example.com/cleanup"]);
+}
+
+#[test]
+fn a_hang_after_a_switch_names_both_versions_and_what_would_leak() {
+    let mut story = Story::new();
+    story.switch_to("2.0");
+    let web = story.finalized_owner("ns/web");
+    story.create(Operator, object("ClusterRole", "r"));
+    story.create_under(Operator, web, object("Deployment", "ns/server"));
+    story.switch_to("1.0");
+    story.doom(web);
+    let result = story
+        .look()
+        .fails(&["error stuck Widget ns/web: Version 2.0 added example.com/cleanup, and version 1.0 ignores it. \
+         Stripping it by hand would leak ClusterRole r."]);
+    assert!(result.findings[0].remedy.starts_with("Stage the change"));
+}
+
+#[test]
+fn where_nothing_was_promised_a_hang_is_a_warning_and_a_leak_is_still_an_error() {
+    let (mut story, web, _) = hang(Story::new());
+    story.step(Step::Lenient { reason: "nothing was promised.".to_owned(), everything: false });
+    story.clone().look().warns(&["warning stuck Widget ns/web: Only a warning: nothing was promised."]);
+    story.release(web);
+    story.look().fails(&["error orphaned Sprocket ns/child: outlived"]);
+}

@@ -1,0 +1,76 @@
+use super::*;
+
+/// `install` runs first; then an owner comes and goes, and the uninstall begins.
+fn after_a_life<T>(install: impl FnOnce(&mut Story) -> T) -> (Story, T) {
+    let mut story = Story::new();
+    story.switch_to("1.0");
+    let manager = story.create(Installer, object("Deployment", "system/manager"));
+    let installed = install(&mut story);
+    let web = story.finalized_owner("ns/web");
+    story.doom(web);
+    story.release(web);
+    story.look().step(Step::Uninstalling);
+    story.delete(Installer, manager);
+    (story, installed)
+}
+
+#[rstest]
+#[case(Installer, "the installer")]
+#[case(Operator, "the operator")]
+fn what_came_with_the_install_goes_with_the_uninstall(#[case] by: Party, #[case] maker: &str) {
+    let (mut story, role) = after_a_life(|story| story.create(by, object("ClusterRole", "bootstrap")));
+    story.passes();
+    let found = format!("error orphaned ClusterRole bootstrap: outlived the uninstall. It was created by {maker}");
+    story.clone().look_at(Look::Uninstall).fails(&[&found]);
+    story.delete(Installer, role);
+    story.look_at(Look::Uninstall).passes();
+}
+
+#[test]
+fn an_entry_from_start_up_goes_with_the_uninstall() {
+    let (mut story, ()) = after_a_life(|story| {
+        let node = story.existing(object("Node", "node"));
+        story.edit(Operator, node, json!({"metadata": {"labels": {"gpu": "yes"}}}));
+    });
+    story.passes();
+    story
+        .look_at(Look::Uninstall)
+        .fails(&["error residue Node node: metadata.labels.gpu, which the operator added at start-up"]);
+}
+
+#[test]
+fn what_the_installer_keeps_by_design_is_a_note() {
+    let (mut story, crd) = after_a_life(|story| {
+        story.create(Operator, object("Lease", "system/leader"));
+        story.create(Installer, object("CustomResourceDefinition", "widgets.example.com"))
+    });
+    story.step(Step::Kept { object: story[crd].reference(), reason: "it is in crds/".to_owned() });
+    let notes = story.look_at(Look::Uninstall).passes().notes;
+    assert!(notes.len() == 2 && notes[1].ends_with("widgets.example.com stays by design: it is in crds/"), "{notes:?}");
+}
+
+#[test]
+fn a_broken_cluster_is_unhealthy() {
+    let (mut story, ()) = after_a_life(|_| {});
+    let cause = "a Pod cannot be created".to_owned();
+    story.look_at(Look::Uninstall).step(Step::Unhealthy { object: object("Pod", "ns/health").reference(), cause });
+    story.fails(&["error unhealthy Pod ns/health: After the uninstall, a Pod cannot be created"]);
+}
+
+#[test]
+fn an_uninstall_that_takes_live_owners_with_their_crd_is_an_error_if_they_were_promised_to_stay() {
+    let spec = json!({"spec": {"group": "example.com", "names": {"kind": "Widget"}}});
+    let uninstall = |mut story: Story| {
+        let crd = story.create(Installer, object_with("CustomResourceDefinition", "widgets.example.com", spec.clone()));
+        let web = story.owner("ns/web");
+        story.step(Step::Uninstalling);
+        story.delete(Installer, crd);
+        story.delete(Kubernetes, web);
+        story.look_at(Look::Survival).look_at(Look::Uninstall);
+        story
+    };
+    uninstall(Story::new()).fails(&["error collateral Widget ns/web: was destroyed with its CRD, widgets.example.com"]);
+    let mut lenient = Story::new();
+    lenient.step(Step::Lenient { reason: "no promise.".to_owned(), everything: true });
+    uninstall(lenient).warns(&["warning collateral Widget ns/web: Only a warning: no promise."]);
+}
