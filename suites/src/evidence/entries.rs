@@ -48,7 +48,9 @@ pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Additio
             for (path, value) in after.iter().filter(|_| version.by_operator() && (part.is_some() || !is_birth)) {
                 let write = Write { history, life, owner, path, value, before: &before };
                 let form = if shared && !is_birth { write.in_shared_object() } else { write.in_own_object(shared) };
-                let owner = owner.map(|owner| owner.id);
+                // A write for one owner may add a reference to another.
+                let by_uid = history.owners().find(|other| path.contains(other.uid()));
+                let owner = by_uid.or(owner).map(|owner| owner.id);
                 additions.extend(form.map(|form| Addition {
                     object: life.id,
                     path: path.clone(),
@@ -160,8 +162,8 @@ impl<'a> Evidence<'a> {
                 .iter()
                 .any(|(object, path)| object.same_place(&life.name) && *path == addition.path);
             // An entry that the operator put back was there before any owner.
-            let restored =
-                addition.form == Form::Path && life.creation().is_none() && self.first_value(addition).is_some();
+            let is_part = self.footprint.parts.contains_key(&life.id);
+            let restored = addition.form == Form::Path && !is_part && self.first_value(addition).is_some();
             let owner_gone = addition
                 .owner
                 .is_some_and(|owner| self.must_be_clean(&self.lives[owner], at) && self.lives[owner].at(at).is_none());
