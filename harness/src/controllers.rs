@@ -256,20 +256,22 @@ impl Controllers {
     /// Waits until every Pod is ready, a leader is chosen, and the operator reads its owners.
     pub async fn await_working(&mut self) -> Result<()> {
         let began = Instant::now();
+        let mut running_since = began;
         let restarts_before = self.restarts();
         loop {
             self.recorder.read_audit().await?;
             let Some(lack) = self.lack(began) else { break };
-            let silent = self.recorder.is_audited()
-                && self.recorder.activity().first_request.is_none()
-                && self.unready().is_none();
+            if self.unready().is_some() {
+                running_since = Instant::now();
+            }
+            let silent = self.recorder.is_audited() && self.recorder.activity().first_request.is_none();
             let cause = if let Some(cause) = self.cluster.breakdown().or_else(|| self.unstartable()) {
                 cause
             } else if self.restarts() >= restarts_before + RESTARTS_ALLOWED {
                 "a controller keeps exiting".to_owned()
             } else if began.elapsed() > self.timeouts.startup {
                 format!("{lack} after {:?} (timeouts.startup)", self.timeouts.startup)
-            } else if silent && began.elapsed() > self.timeouts.ready {
+            } else if silent && running_since.elapsed() > self.timeouts.ready {
                 format!("{lack} after {:?} (timeouts.ready)", self.timeouts.ready)
             } else {
                 // Reads show in the audit log only, which has no watch.

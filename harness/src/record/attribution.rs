@@ -169,6 +169,12 @@ impl State {
         if event.verb == "watch" && event.stage == "ResponseComplete" && event.response_status.code < 400 {
             return;
         }
+        if !is_read {
+            let target = &event.object_ref;
+            self.written.insert(format!("{}.{}", target.resource, target.api_group));
+            // Deleting a CRD removes its objects straight from storage.
+            self.written.extend(target.name.clone().filter(|_| target.resource == "customresourcedefinitions"));
+        }
         if actor.party == Party::Operator {
             self.audit_operator(&event, at, &actor, is_read);
         }

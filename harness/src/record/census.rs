@@ -1,4 +1,4 @@
-//! Proves that the watches have missed nothing, by listing everything afresh.
+//! Proves that the watches have missed nothing, by listing afresh each kind that may have changed.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -37,18 +37,25 @@ impl Recorder {
     ///
     /// A kind that cannot be listed, or whose watch does not catch up, is a gap on the tape.
     pub async fn census(&self) -> Result<()> {
+        self.read_audit().await?;
+        let written = std::mem::take(&mut self.shared.state.lock().written);
+        let is_unsure = |shelf: &Shelf| {
+            // An aggregated API has storage of its own, which changes with no request.
+            let is_followed = self.is_audited() && shelf.shares_clock && shelf.listed && shelf.trouble.is_none();
+            !is_followed || written.contains(&format!("{}.{}", shelf.resource.plural, shelf.resource.group()))
+        };
         // CRDs and APIServices come first, since they say which other kinds there are.
         let defines_kinds = |r: &Resource| matches!(r.group(), "apiextensions.k8s.io" | "apiregistration.k8s.io");
-        self.count(defines_kinds).await?;
+        self.count(|shelf| is_unsure(shelf) && defines_kinds(&shelf.resource)).await?;
         let blind = self.refresh_kinds().await?;
         blind.into_iter().for_each(|cause| self.shared.state.lock().gap(cause));
-        self.count(|resource| !defines_kinds(resource)).await
+        self.count(|shelf| is_unsure(shelf) && !defines_kinds(&shelf.resource)).await
     }
 
-    async fn count(&self, wanted: impl Fn(&Resource) -> bool) -> Result<()> {
+    async fn count(&self, wanted: impl Fn(&Shelf) -> bool) -> Result<()> {
         let resources: Vec<_> = {
             let state = self.shared.state.lock();
-            state.store.shelves.values().map(|shelf| shelf.resource.clone()).filter(wanted).collect()
+            state.store.shelves.values().filter(|shelf| wanted(shelf)).map(|shelf| shelf.resource.clone()).collect()
         };
         let checks = futures::stream::iter(resources).map(|resource| self.check(resource));
         let results: Vec<_> = checks.buffer_unordered(8).collect().await;
@@ -73,7 +80,9 @@ impl Recorder {
             Err(error) if error.code.is_none() => return Err(Error::from(error)),
             Err(error) => format!("{} in {} cannot be listed: {error}", resource.kind, resource.api_version),
         };
-        self.shared.state.lock().gap(cause);
+        let mut state = self.shared.state.lock();
+        state.written.insert(format!("{}.{}", resource.plural, resource.group()));
+        state.gap(cause);
         Ok(())
     }
 

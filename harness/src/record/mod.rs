@@ -72,6 +72,7 @@ impl Recorder {
             exclusive: cluster.is_exclusive(),
             last_work: Instant::now(),
             kinds_changed: false,
+            written: Default::default(),
             clock: 0,
         };
         review.text("/status/userInfo/username").clone_into(&mut state.attribution.administrator);

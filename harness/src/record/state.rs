@@ -55,6 +55,8 @@ pub(super) struct State {
     pub last_work: Instant,
     /// Whether CRDs or APIServices changed since the watches were last matched to them.
     pub kinds_changed: bool,
+    /// As `plural.group`, the kinds that the audit log shows writes to since the last census.
+    pub written: BTreeSet<String>,
     /// The highest resource version seen on the API server's own storage.
     pub clock: u64,
 }

@@ -21,8 +21,8 @@ const ETCD_FLAGS: &[&str] = &[
     "--data-dir=etcd",
     "--unsafe-no-fsync",
     // A lone member still waits out an election before it serves.
-    "--heartbeat-interval=10",
-    "--election-timeout=50",
+    "--heartbeat-interval=40",
+    "--election-timeout=200",
     "--enable-grpc-gateway=false",
     "--logger=zap",
     "--log-level=error",
