@@ -42,7 +42,13 @@ pub enum Command {
     /// Check a configuration without starting a cluster
     Validate(Box<Subject>),
     /// Check that this machine can start a cluster
-    Doctor(Cluster),
+    Doctor {
+        /// Download the programs that are absent, so that later runs need no network
+        #[arg(long)]
+        download: bool,
+        #[command(flatten)]
+        cluster: Cluster,
+    },
     /// Judge the journals of a stored run again, with no cluster
     Judge {
         /// The run's output folder; its reports are written anew

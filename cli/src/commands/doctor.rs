@@ -21,7 +21,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 /// What was checked, and what was found. `None` is a program that is yet to be downloaded.
 type Check = (&'static str, Option<Result<String>>);
 
-pub async fn doctor(cluster: &Cluster) -> Result<Exit> {
+pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
     cluster.check()?;
     let scratch = PrivateDir::new().map(|_| std::env::temp_dir().display().to_string());
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback");
@@ -36,7 +36,7 @@ pub async fn doctor(cluster: &Cluster) -> Result<Exit> {
         let pinned = version.filter(|_| cluster.provider() == Provider::Local);
         let tools = Tools::new(&cluster.options(pinned), Progress::default())?;
         for &tool in needed.iter().chain(&[Tool::Helm, Tool::Kustomize]) {
-            checks.push((tool.program(), program(&tools, tool).await));
+            checks.push((tool.program(), program(&tools, tool, download).await));
         }
     }
     match cluster.provider() {
@@ -62,8 +62,12 @@ pub async fn doctor(cluster: &Cluster) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-async fn program(tools: &Tools, tool: Tool) -> Option<Result<String>> {
-    let path = tools.find(tool)?;
+async fn program(tools: &Tools, tool: Tool, download: bool) -> Option<Result<String>> {
+    let found = if download { tools.path(tool).await } else { Ok(tools.find(tool)?) };
+    let path = match found {
+        Ok(path) => path,
+        Err(error) => return Some(Err(error)),
+    };
     let ask: &[&str] = match tool {
         Tool::Helm => &["version", "--short"],
         Tool::Kustomize | Tool::Kind => &["version"],

@@ -28,7 +28,7 @@ pub async fn execute(command: Command) -> Result<Exit> {
         Command::Validate(subject) => run::validate(&subject).await,
         Command::Demo(args) => demo::demo(&args).await,
         Command::Init { dir, print } => init::init(&dir, print).await,
-        Command::Doctor(cluster) => doctor::doctor(&cluster).await,
+        Command::Doctor { cluster, download } => doctor::doctor(&cluster, download).await,
         Command::Judge { dir, baseline } => judge::judge(&dir, baseline.as_deref()),
         Command::Report(command) => report::execute(command),
         Command::Clean(cluster) => clean(cluster).await,

@@ -91,6 +91,15 @@ fn a_broken_machine_is_inconclusive_in_every_run_and_when_judged_again() {
     assert_eq!(desk.json("out/report.json"), report);
 }
 
+#[test]
+fn doctor_downloads_only_when_asked_and_names_what_it_cannot_get() {
+    let desk = Desk::new();
+    desk.write("file", "");
+    let doctor = |line| crate::Ran::of(desk.command(line).env("ORPHANPROOF_CACHE", desk.path("file/cache")));
+    doctor("doctor").exits(0).says("absent");
+    doctor("doctor --download").exits(3).says("cannot write to the cache");
+}
+
 #[rstest]
 fn an_interrupted_run_leaves_an_inconclusive_report(#[values(Signal::SIGINT, Signal::SIGTERM)] signal: Signal) {
     let desk = with_programs("[ \"$1\" = --version ] && exit; echo > \"$0.started\"; exec sleep 600");
