@@ -150,6 +150,17 @@ fn the_badge_says_success_only_for_a_whole_pass(#[case] second: Verdict, #[case]
     assert!(badge.contains(&format!("<title>orphanproof: {says}</title>")), "{badge}");
 }
 
+#[rstest]
+#[case("no `<probe>` here", "no <code>&lt;probe&gt;</code> here")]
+#[case("one ` alone", "one ` alone")]
+#[case("two `` together", "two `` together")]
+fn the_page_shows_backticks_as_code_only_around_something(#[case] note: &str, #[case] shown: &str) {
+    let mut run = run([case("delete/w", Pass, [])]);
+    run.outcome.info.notes = vec![note.into()];
+    let page = html::render(&report(&[run]));
+    assert!(page.contains(&format!(">{shown}</li>")), "{page}");
+}
+
 #[test]
 fn junit_shows_a_run_that_broke_as_an_error() {
     let mut run = run([case("delete/w", Pass, [])]);

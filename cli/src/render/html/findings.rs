@@ -2,7 +2,7 @@
 
 use std::fmt::{Formatter, Result};
 
-use super::{pill, timeline};
+use super::{pill, timeline, with_code};
 use crate::render::Text;
 use crate::report::Report;
 use crate::words;
@@ -37,7 +37,7 @@ pub fn section(f: &mut Formatter, report: &Report) -> Result {
             ("Reproduce", "pre", found.reproduce.clone()),
         ];
         for (label, tag, text) in fields.iter().filter(|(.., text)| !text.is_empty()) {
-            let text = Text(text.trim_end());
+            let text = if *label == "Remedy" { with_code(text) } else { Text(text.trim_end()).to_string() };
             writeln!(f, r#"<dt>{label}</dt><dd><{tag} class="prose">{text}</{tag}></dd>"#)?;
         }
         writeln!(f, "</dl></article>")?;

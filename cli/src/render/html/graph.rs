@@ -2,6 +2,7 @@
 
 use std::fmt::{Formatter, Result};
 
+use orphanproof_harness::object::ObjectRef;
 use orphanproof_suites::outcome::Fate;
 
 use crate::render::Text;
@@ -24,13 +25,13 @@ pub fn section(f: &mut Formatter, report: &Report) -> Result {
             having(Fate::Retained),
             having(Fate::Left)
         )?;
-        branches(f, &footprint.roots)?;
+        branches(f, &footprint.roots, None)?;
         writeln!(f, "</div></section>")?;
     }
     Ok(())
 }
 
-fn branches(f: &mut Formatter, nodes: &[Node]) -> Result {
+fn branches(f: &mut Formatter, nodes: &[Node], parent: Option<&ObjectRef>) -> Result {
     if nodes.is_empty() {
         return Ok(());
     }
@@ -46,6 +47,13 @@ fn branches(f: &mut Formatter, nodes: &[Node]) -> Result {
             Text(&object.kind),
             Text(&object.name)
         )?;
+        // The garbage collector cannot follow an edge that leaves a namespace.
+        if parent.is_some_and(|parent| parent.namespace != object.namespace) {
+            match &object.namespace {
+                Some(namespace) => write!(f, " <span>in {}</span>", Text(namespace))?,
+                None => write!(f, " <span>cluster-scoped</span>")?,
+            }
+        }
         match item.fate {
             Fate::Left => write!(f, " <em>left behind</em>")?,
             Fate::Retained => write!(f, " <em>retained</em>")?,
@@ -55,7 +63,7 @@ fn branches(f: &mut Formatter, nodes: &[Node]) -> Result {
             write!(f, " <small>shared: {}</small>", Text(words::some_of(&item.entries, 3)))?;
         }
         write!(f, "</div>")?;
-        branches(f, children)?;
+        branches(f, children, Some(object))?;
         writeln!(f, "</li>")?;
     }
     write!(f, "</ul>")

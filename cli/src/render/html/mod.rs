@@ -1,5 +1,6 @@
 //! `report.html`: one page with no script and no link to anything that it needs.
 
+mod coverage;
 mod findings;
 mod graph;
 mod timeline;
@@ -37,7 +38,7 @@ pub fn render(report: &Report) -> String {
         matrix(f, report)?;
         graph::section(f, report)?;
         findings::section(f, report)?;
-        coverage(f, report)?;
+        coverage::section(f, &report.coverage)?;
         limits(f, report)?;
         provenance(f, report)?;
         writeln!(f, "</main>\n<footer>{DISCLAIMER}</footer>\n</body>\n</html>")
@@ -47,6 +48,16 @@ pub fn render(report: &Report) -> String {
 /// A word in a coloured pill. The word is also the class that picks the colour.
 fn pill(word: impl Display) -> String {
     format!(r#"<span class="pill {0}">{0}</span>"#, Text(word))
+}
+
+/// Text in which backticks mark code.
+fn with_code(text: &str) -> String {
+    let pieces: Vec<&str> = text.split('`').collect();
+    if pieces.len().is_multiple_of(2) || pieces.iter().skip(1).step_by(2).any(|code| code.is_empty()) {
+        return Text(text).to_string();
+    }
+    let tags = [("", ""), ("<code>", "</code>")].into_iter().cycle();
+    pieces.iter().zip(tags).map(|(piece, (open, close))| format!("{open}{}{close}", Text(piece))).collect()
 }
 
 fn cell(verdict: Option<Verdict>) -> String {
@@ -59,14 +70,15 @@ fn header(f: &mut Formatter, report: &Report) -> Result {
         r#"<header>
 <p class="brand">orphanproof <span>cleanup conformance report</span></p>
 <h1>{} {}</h1>
-<p class="soft">{} · {} · {}</p>
-<div class="profiles">"#,
+<p class="soft">{} · {} · {}</p>"#,
         Text(report.title()),
         pill(report.verdict.name()),
         report.tally(),
         Text(report.platform()),
         words::duration(report.duration_ms())
     )?;
+    figures(f, report)?;
+    writeln!(f, r#"<div class="profiles">"#)?;
     for profile in &report.profiles {
         let summary = profile.summary.as_deref();
         writeln!(
@@ -83,6 +95,25 @@ fn header(f: &mut Formatter, report: &Report) -> Result {
         writeln!(f, r#"<p class="card prose concern {verdict}">{reason}</p>"#)?;
     }
     writeln!(f, "</header>")
+}
+
+fn figures(f: &mut Formatter, report: &Report) -> Result {
+    let (scenarios, coverage) = (&report.scenarios, &report.coverage);
+    let (pairs, points) = (&coverage.version_pairs, &coverage.fault_points);
+    let passed = |verdicts: Vec<Verdict>| (verdicts.iter().filter(|v| **v == Verdict::Pass).count(), verdicts.len());
+    let exercised = coverage.kinds_installed.intersection(&coverage.kinds_exercised).count();
+    let figures = [
+        ("scenarios passed", passed(scenarios.iter().map(|scenario| scenario.verdict).collect())),
+        ("cases passed", passed(report.cases().map(|(_, case)| case.verdict).collect())),
+        ("version pairs passed", passed(pairs.iter().map(|pair| pair.verdict).collect())),
+        ("fault points run", (points.iter().map(|p| p.run).sum(), points.iter().map(|p| p.existing).sum())),
+        ("custom kinds exercised", (exercised, coverage.kinds_installed.len())),
+    ];
+    write!(f, r#"<ul class="figures">"#)?;
+    for (label, (some, all)) in figures.into_iter().filter(|(_, (_, all))| *all > 0) {
+        write!(f, "<li><b>{some}</b> of {all} <small>{label}</small></li>")?;
+    }
+    writeln!(f, "</ul>")
 }
 
 fn matrix(f: &mut Formatter, report: &Report) -> Result {
@@ -137,42 +168,9 @@ fn cases(f: &mut Formatter, report: &Report, scenario: &ScenarioReport) -> Resul
         if !cases.is_empty() && cases.len() < scenario.cases.len() {
             write!(f, "<code>{}</code>: ", Text(words::some_of(cases, 2)))?;
         }
-        write!(f, "{}</p>", Text(reason))?;
+        write!(f, "{}</p>", with_code(&reason))?;
     }
     Ok(())
-}
-
-fn coverage(f: &mut Formatter, report: &Report) -> Result {
-    let coverage = &report.coverage;
-    if coverage.is_empty() {
-        return Ok(());
-    }
-    writeln!(f, "<section><h2>Coverage</h2>")?;
-    if let Some(kinds) = coverage.kinds() {
-        writeln!(f, r#"<p class="soft lead">{}.</p>"#, Text(kinds))?;
-    }
-    writeln!(f, r#"<div class="pair">"#)?;
-    let versions = coverage.versions();
-    if !versions.is_empty() {
-        write!(f, r#"<div class="card scroll"><table><tr><th>From version</th>"#)?;
-        versions.iter().try_for_each(|to| write!(f, "<th>to {}</th>", Text(to)))?;
-        for from in &versions {
-            write!(f, "</tr>\n<tr><td><b>{}</b></td>", Text(from))?;
-            versions.iter().try_for_each(|to| write!(f, "{}", cell(coverage.switch(from, to))))?;
-        }
-        writeln!(f, "</tr></table></div>")?;
-    }
-    if !coverage.fault_points.is_empty() {
-        write!(f, r#"<div class="card scroll"><table><tr>"#)?;
-        let head = ["Fault points", "Existing", "Run", "Unreached", "Capped"];
-        head.iter().try_for_each(|name| write!(f, "<th>{name}</th>"))?;
-        for points in &coverage.fault_points {
-            write!(f, "</tr>\n<tr><td><b>{}</b></td>", Text(&points.scenario))?;
-            points.counts().iter().try_for_each(|count| write!(f, "<td>{count}</td>"))?;
-        }
-        writeln!(f, "</tr></table></div>")?;
-    }
-    writeln!(f, "</div></section>")
 }
 
 fn limits(f: &mut Formatter, report: &Report) -> Result {
@@ -181,7 +179,7 @@ fn limits(f: &mut Formatter, report: &Report) -> Result {
         return Ok(());
     }
     writeln!(f, r#"<section><h2>Limits of the evidence</h2><ul class="card notes">"#)?;
-    notes.iter().try_for_each(|note| writeln!(f, r#"<li class="prose">{}</li>"#, Text(note)))?;
+    notes.iter().try_for_each(|note| writeln!(f, r#"<li class="prose">{}</li>"#, with_code(note)))?;
     writeln!(f, "</ul></section>")
 }
 

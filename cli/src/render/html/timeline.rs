@@ -63,7 +63,8 @@ fn lane(f: &mut Formatter, moments: &[Moment], object: Option<&ObjectRef>, blame
             Some(MomentKind::ControllerUp) => "up",
             _ => state,
         };
-        write!(f, r#"<td class="from-{before} to-{state}">"#)?;
+        let line = if moment.kind == MomentKind::Judged { " finish" } else { "" };
+        write!(f, r#"<td class="from-{before} to-{state}{line}">"#)?;
         if let Some(moment) = own {
             let (kind, text) = (moment.kind.name(), Text(&moment.text));
             let label = kind.replace('-', " ");
