@@ -1,6 +1,6 @@
 //! The entries that the operator added to objects that outlive an owner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use orphanproof_harness::object::is_timestamp;
 use orphanproof_harness::record::Op;
@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use super::Evidence;
 use super::footprint::Footprint;
-use super::history::{History, Id, Life, Position, is_foreign};
+use super::history::{History, Id, Life, Position, is_foreign, place_of};
 use super::leaves::{EMPTY, Leaves, covers, is_below, leaves};
 
 /// One entry, added by one write.
@@ -19,6 +19,8 @@ pub(crate) struct Addition {
     pub owner: Option<Id>,
     pub at: Position,
     pub form: Form,
+    /// The value at this path when the object was first seen.
+    original: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -40,7 +42,7 @@ pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Additio
         if !outlives || !life.versions.iter().any(|version| version.by_operator()) {
             continue;
         }
-        let mut before = Leaves::new();
+        let (original, mut before) = (leaves(life.first().object), Leaves::new());
         for version in life.versions.iter().filter(|version| version.op != Some(Op::Deleted)) {
             let after = leaves(version.object);
             let owner = history.current_owner(version.at);
@@ -48,16 +50,17 @@ pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Additio
             for (path, value) in after.iter().filter(|_| version.by_operator() && (part.is_some() || !is_birth)) {
                 let write = Write { history, life, owner, path, value, before: &before };
                 let form = if shared && !is_birth { write.in_shared_object() } else { write.in_own_object(shared) };
+                let Some(form) = form else { continue };
                 // A write for one owner may add a reference to another.
                 let by_uid = history.owners().find(|other| path.contains(other.uid()));
-                let owner = by_uid.or(owner).map(|owner| owner.id);
-                additions.extend(form.map(|form| Addition {
+                additions.push(Addition {
                     object: life.id,
                     path: path.clone(),
-                    owner,
+                    owner: by_uid.or(owner).map(|owner| owner.id),
                     at: version.at,
                     form,
-                }));
+                    original: original.get(path).cloned(),
+                });
             }
             before = after;
         }
@@ -120,6 +123,12 @@ impl Write<'_, '_> {
 }
 
 impl<'a> Evidence<'a> {
+    /// What the operator added to one object.
+    pub fn additions_to(&self, id: Id) -> &[Addition] {
+        let end_of = |id: Id| self.additions.partition_point(|addition| addition.object < id);
+        &self.additions[end_of(id)..end_of(id + 1)]
+    }
+
     /// Those of the additions up to `at` that pass `filter`, by object, and whether each is still there.
     pub fn entries_at(
         &self,
@@ -133,7 +142,7 @@ impl<'a> Evidence<'a> {
                 .entry(addition.object)
                 .or_insert_with(|| self.lives[addition.object].at(at).map(leaves).unwrap_or_default());
             let value = state.get(&addition.path).filter(|value| match (&addition.form, addition.owner) {
-                (Form::Hidden(old), _) => *value != old && self.first_value(addition).as_ref() != Some(*value),
+                (Form::Hidden(old), _) => *value != old && addition.original.as_ref() != Some(*value),
                 (Form::Mention, Some(owner)) => self.mention(value, &self.lives[owner]) > 0,
                 _ => true,
             });
@@ -142,28 +151,22 @@ impl<'a> Evidence<'a> {
         found
     }
 
-    fn first_value(&self, addition: &Addition) -> Option<String> {
-        leaves(self.lives[addition.object].first().object).remove(&addition.path)
-    }
-
     /// The entries that should be gone at `at` and are not, by object. After an uninstall that
     /// includes those that were made for no owner.
     pub fn residues(&self, at: Position, uninstalled: bool) -> BTreeMap<Id, Vec<&Addition>> {
         let header = self.header();
+        let startup: HashSet<_> =
+            header.startup.entries.iter().map(|(object, path)| (place_of(object), path.as_str())).collect();
         let is_due = |addition: &Addition| {
             let life = &self.lives[addition.object];
             let retained = header.retain.iter().any(|retain| {
                 retain.objects.matches(&life.name)
                     && retain.entry.as_ref().is_some_and(|glob| WildMatch::new(glob).matches(&addition.path))
             });
-            let at_startup = header
-                .startup
-                .entries
-                .iter()
-                .any(|(object, path)| object.same_place(&life.name) && *path == addition.path);
+            let at_startup = startup.contains(&(place_of(&life.name), addition.path.as_str()));
             // An entry that the operator put back was there before any owner.
             let is_part = self.footprint.parts.contains_key(&life.id);
-            let restored = addition.form == Form::Path && !is_part && self.first_value(addition).is_some();
+            let restored = addition.form == Form::Path && !is_part && addition.original.is_some();
             let owner_gone = addition
                 .owner
                 .is_some_and(|owner| self.must_be_clean(&self.lives[owner], at) && self.lives[owner].at(at).is_none());

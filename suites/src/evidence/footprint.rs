@@ -1,11 +1,11 @@
 //! Which objects exist because of which owner.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use orphanproof_harness::object::{Object, ObjectRef, workload_of};
+use orphanproof_harness::object::{Object, workload_of};
 use orphanproof_harness::record::Party;
 
-use super::history::{History, Id, Life};
+use super::history::{History, Id, Life, Place, place_of};
 use super::names::alike;
 use crate::journal::Step;
 
@@ -34,8 +34,6 @@ pub(crate) struct Sharer {
 pub(crate) struct Footprint {
     /// A part's parent has a lower id than the part.
     pub parts: BTreeMap<Id, Part>,
-    /// The latest part of each group, kind, namespace and name.
-    places: HashMap<(String, String, Option<String>, String), Id>,
 }
 
 impl Footprint {
@@ -43,8 +41,6 @@ impl Footprint {
         let mut footprint = Self::default();
         for life in history.lives.iter().filter(|life| life.creation().is_some() && life.role.is_none()) {
             if let Some(part) = footprint.place(history, life) {
-                let ObjectRef { kind, namespace, name, .. } = life.name.clone();
-                footprint.places.insert((life.name.group().to_owned(), kind, namespace, name), life.id);
                 footprint.parts.insert(life.id, part);
             }
         }
@@ -57,13 +53,14 @@ impl Footprint {
         std::iter::successors(parent(&id), parent)
     }
 
-    fn find(&self, group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Option<Id> {
-        self.places.get(&(group.to_owned(), kind.to_owned(), namespace.map(str::to_owned), name.to_owned())).copied()
+    /// The latest part in a place.
+    fn find(&self, history: &History, place: Place) -> Option<Id> {
+        history.in_place(place).map(|life| life.id).rfind(|id| self.parts.contains_key(id))
     }
 
     fn place(&self, history: &History, life: &Life) -> Option<Part> {
         let created = life.first();
-        let direct = created.by_operator() || created.by.is_some_and(|actor| self.has_account(&actor.name));
+        let direct = created.by_operator() || created.by.is_some_and(|actor| self.has_account(history, &actor.name));
         let is_ours = |other: &&Life| other.id < life.id && (other.is_owner() || self.parts.contains_key(&other.id));
         // A reference may be added after creation, or taken away again.
         let references = life.versions.iter().flat_map(|version| version.object.owner_references());
@@ -90,16 +87,18 @@ impl Footprint {
         let text = created.object.to_string();
         let by_uid = history.owners().rfind(|owner| owner.id < life.id && text.contains(owner.uid()));
         // What is made again during a deletion, while other owners live, is made for them.
-        let remade = self.find(life.name.group(), &life.name.kind, life.name.namespace.as_deref(), &life.name.name);
+        let remade = self.find(history, place_of(&life.name));
         let survivor =
             history.live_owners(created.at).last().filter(|_| remade.is_some() && current.is_doomed(created.at));
         Some(by_uid.or(survivor).unwrap_or(current).id)
     }
 
     /// Whether a user is a ServiceAccount of the footprint, whose Pods act for the operator.
-    fn has_account(&self, user: &str) -> bool {
+    fn has_account(&self, history: &History, user: &str) -> bool {
         let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        account.is_some_and(|(namespace, name)| self.find("", "ServiceAccount", Some(namespace), name).is_some())
+        account.is_some_and(|(namespace, name)| {
+            self.find(history, ("", "ServiceAccount", Some(namespace), name)).is_some()
+        })
     }
 
     /// The part that an object with no owner reference follows from, and whether it outlives it.
@@ -107,7 +106,7 @@ impl Footprint {
         let (object, namespace) = (life.first().object, life.name.namespace.as_deref());
         let made_from = match (life.name.group(), life.name.kind.as_str()) {
             _ if life.first().by_operator() => None,
-            ("", "Endpoints") => self.find("", "Service", namespace, object.name()).map(|id| (id, false)),
+            ("", "Endpoints") => self.find(history, ("", "Service", namespace, object.name())).map(|id| (id, false)),
             ("", "PersistentVolume") => history
                 .life(object.text("/spec/claimRef/uid"))
                 .filter(|claim| self.parts.contains_key(&claim.id))
@@ -116,11 +115,11 @@ impl Footprint {
                 // A StatefulSet names its claims template-set-ordinal.
                 let stem = object.name().rsplit_once('-').map_or("", |(stem, _)| stem);
                 let mut sets = stem.match_indices('-').map(|(at, _)| &stem[at + 1..]);
-                sets.find_map(|set| self.find("apps", "StatefulSet", namespace, set)).map(|id| (id, true))
+                sets.find_map(|set| self.find(history, ("apps", "StatefulSet", namespace, set))).map(|id| (id, true))
             }
             _ => None,
         };
-        made_from.or_else(|| Some((self.find("", "Namespace", None, namespace?)?, false)))
+        made_from.or_else(|| Some((self.find(history, ("", "Namespace", None, namespace?))?, false)))
     }
 }
 

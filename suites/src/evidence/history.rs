@@ -15,6 +15,13 @@ pub(crate) type Position = usize;
 /// The index of a [`Life`].
 pub(crate) type Id = usize;
 
+/// The group, kind, namespace and name of an object, which a later UID may have again.
+pub(crate) type Place<'a> = (&'a str, &'a str, Option<&'a str>, &'a str);
+
+pub(crate) fn place_of(name: &ObjectRef) -> Place<'_> {
+    (name.group(), &name.kind, name.namespace.as_deref(), &name.name)
+}
+
 /// One state of an object.
 pub(crate) struct Version<'a> {
     pub at: Position,
@@ -66,6 +73,8 @@ pub(crate) struct Life<'a> {
     pub ignored: bool,
     /// When and how the harness deleted it, or, for an owner, its namespace.
     pub doomed: Option<(Position, Propagation)>,
+    /// Why the installer leaves it behind.
+    pub kept: Option<&'a str>,
 }
 
 impl<'a> Life<'a> {
@@ -84,7 +93,7 @@ impl<'a> Life<'a> {
 
     /// The object at a position, if it existed then.
     pub fn at(&self, position: Position) -> Option<&'a Value> {
-        let version = self.versions.iter().rfind(|version| version.at <= position)?;
+        let version = self.versions[..self.versions.partition_point(|version| version.at <= position)].last()?;
         (version.op != Some(Op::Deleted)).then_some(version.object)
     }
 
@@ -127,19 +136,31 @@ pub(crate) fn own_finalizers(object: &Value) -> Vec<&str> {
     object.finalizers().into_iter().filter(|finalizer| !is_foreign(finalizer)).collect()
 }
 
+/// Rules ask their questions for each object, so no answer here may go through all objects.
 pub(crate) struct History<'a> {
     pub journal: &'a Journal,
     /// In order of first appearance.
     pub lives: Vec<Life<'a>>,
+    /// Less those that only describe an object, of which there may be one for each.
     pub steps: Vec<(Position, &'a Step)>,
     owners: Vec<Id>,
+    /// The namespaces that the harness made.
+    namespaces: Vec<Id>,
     by_uid: HashMap<&'a str, Id>,
+    by_place: HashMap<Place<'a>, Vec<Id>>,
 }
 
 impl<'a> History<'a> {
     pub fn of(journal: &'a Journal) -> Self {
-        let mut history =
-            Self { journal, lives: Vec::new(), steps: Vec::new(), owners: Vec::new(), by_uid: HashMap::new() };
+        let mut history = Self {
+            journal,
+            lives: Vec::new(),
+            steps: Vec::new(),
+            owners: Vec::new(),
+            namespaces: Vec::new(),
+            by_uid: HashMap::new(),
+            by_place: HashMap::new(),
+        };
         for (at, entry) in journal.entries.iter().enumerate() {
             match &entry.what {
                 What::Existing(object) => history.add(Version { at, op: None, object, by: None }),
@@ -153,14 +174,22 @@ impl<'a> History<'a> {
         for (at, step) in history.steps.clone() {
             history.apply(at, step);
         }
+        history.steps.retain(|(_, step)| !matches!(step, Step::Created { .. } | Step::Kept { .. }));
         history.owners = history.lives.iter().filter(|life| life.is_owner()).map(|life| life.id).collect();
+        let is_made_up = |life: &&Life| life.role == Some(Role::Scaffold) && life.is("", "Namespace");
+        history.namespaces = history.lives.iter().filter(is_made_up).map(|life| life.id).collect();
         history
     }
 
     fn add(&mut self, version: Version<'a>) {
         let id = *self.by_uid.entry(version.object.uid()).or_insert(self.lives.len());
         if id == self.lives.len() {
-            let name = version.object.reference();
+            let object = version.object;
+            self.by_place
+                .entry((object.group(), object.kind(), object.namespace(), object.name()))
+                .or_default()
+                .push(id);
+            let name = object.reference();
             self.lives.push(Life {
                 id,
                 name,
@@ -170,6 +199,7 @@ impl<'a> History<'a> {
                 ready: None,
                 ignored: false,
                 doomed: None,
+                kept: None,
             });
         }
         self.lives[id].versions.push(version);
@@ -190,6 +220,11 @@ impl<'a> History<'a> {
                     edit(uid, &|life| life.doomed = life.doomed.or(Some((at, *propagation))));
                 }
             }
+            Step::Kept { object, reason } => {
+                for id in self.by_place.get(&place_of(object)).into_iter().flatten() {
+                    self.lives[*id].kept.get_or_insert(reason);
+                }
+            }
             _ => {}
         }
     }
@@ -205,6 +240,16 @@ impl<'a> History<'a> {
 
     pub fn life(&self, uid: &str) -> Option<&Life<'a>> {
         self.by_uid.get(uid).map(|id| &self.lives[*id])
+    }
+
+    /// The objects that have had a place, in the order in which they appeared.
+    pub fn in_place<'h>(&'h self, place: Place<'h>) -> impl DoubleEndedIterator<Item = &'h Life<'a>> {
+        self.by_place.get(&place).into_iter().flatten().map(|id| &self.lives[*id])
+    }
+
+    /// The namespaces that the harness made.
+    pub fn namespaces(&self) -> impl Iterator<Item = &Life<'a>> {
+        self.namespaces.iter().map(|id| &self.lives[*id])
     }
 
     /// The owners, in the order in which they appeared.

@@ -39,17 +39,13 @@ impl<'a> Evidence<'a> {
     }
 
     /// Why the installer leaves an object behind, if it does so by design.
-    pub fn kept(&self, life: &Life) -> Option<&'a str> {
-        let by_installer = self.steps.iter().find_map(|(_, step)| match step {
-            Step::Kept { object, reason } if object.same_place(&life.name) => Some(reason.as_str()),
-            _ => None,
-        });
-        by_installer.or((life.is("coordination.k8s.io", "Lease") && !self.footprint.parts.contains_key(&life.id))
+    pub fn kept(&self, life: &Life<'a>) -> Option<&'a str> {
+        life.kept.or((life.is("coordination.k8s.io", "Lease") && !self.footprint.parts.contains_key(&life.id))
             .then_some("a leader's Lease"))
     }
 
     /// Whether the install, or the operator for itself, made an object.
-    fn came_with_install(&self, life: &Life) -> bool {
+    fn came_with_install(&self, life: &Life<'a>) -> bool {
         life.creation().is_some_and(|creation| matches!(creation.party(), Some(Party::Installer | Party::Operator)))
             && life.role.is_none()
             && !self.footprint.parts.contains_key(&life.id)
@@ -81,21 +77,14 @@ impl<'a> Evidence<'a> {
         }
         let mut trees: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
         for id in &left {
-            let namespace = || {
-                left.iter().copied().find(|other| self.is_namespace_of(*other, *id)).filter(|_| look == Look::Uninstall)
-            };
             let above = std::iter::successors(self.above(*id), |id| self.above(*id));
-            match above.filter(|id| left.contains(id)).last().or_else(namespace) {
-                Some(root) => trees.entry(root).or_default().push(*id),
-                None => _ = trees.entry(*id).or_default(),
-            }
+            let top = above.filter(|id| left.contains(id)).last().unwrap_or(*id);
+            let namespace = self.lives[top].name.namespace.as_deref().filter(|_| look == Look::Uninstall);
+            let namespaces = namespace.into_iter().flat_map(|name| self.in_place(("", "Namespace", None, name)));
+            let root = namespaces.map(|namespace| namespace.id).find(|id| left.contains(id)).unwrap_or(top);
+            trees.entry(root).or_default().extend(Some(*id).filter(|id| *id != root));
         }
         trees.into_iter().map(|(root, rest)| Tree { root, rest }).collect()
-    }
-
-    fn is_namespace_of(&self, namespace: Id, object: Id) -> bool {
-        self.lives[namespace].is("", "Namespace")
-            && self.lives[object].name.namespace.as_ref() == Some(&self.lives[namespace].name.name)
     }
 
     /// New objects that are alive at `at`, and that nothing explains.

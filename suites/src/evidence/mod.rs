@@ -6,6 +6,7 @@ pub(crate) mod history;
 pub(crate) mod leaves;
 pub(crate) mod leftovers;
 pub(crate) mod names;
+mod refusals;
 mod sharing;
 
 use std::ops::Deref;
@@ -14,12 +15,15 @@ use crate::journal::Journal;
 use entries::Addition;
 use footprint::Footprint;
 use history::History;
+use refusals::Refusals;
 
 /// A journal, read.
 pub(crate) struct Evidence<'a> {
     history: History<'a>,
     pub footprint: Footprint,
+    /// By object, and then in order.
     pub additions: Vec<Addition>,
+    pub refusals: Refusals<'a>,
 }
 
 impl<'a> Evidence<'a> {
@@ -28,7 +32,7 @@ impl<'a> Evidence<'a> {
         let mut footprint = Footprint::of(&history);
         sharing::mark(&history, &mut footprint);
         let additions = entries::additions(&history, &footprint);
-        Self { history, footprint, additions }
+        Self { refusals: Refusals::of(&history), history, footprint, additions }
     }
 }
 

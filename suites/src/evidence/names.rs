@@ -3,7 +3,6 @@
 use orphanproof_harness::object::ObjectRef;
 
 use super::history::{History, Life};
-use crate::journal::Role;
 
 /// Whether `word` stands in `text` on its own, other than as the start of one of `longer`.
 fn has_word(text: &str, word: &str, longer: &[&str]) -> bool {
@@ -35,8 +34,7 @@ impl History<'_> {
 
     /// A name as it would be in any run, for any owner.
     pub fn steady(&self, name: &str) -> String {
-        let made_up = self.lives.iter().filter(|life| life.role == Some(Role::Scaffold) && life.is("", "Namespace"));
-        let namespaces = made_up.map(|namespace| (namespace.name.name.as_str(), "namespace"));
+        let namespaces = self.namespaces().map(|namespace| (namespace.name.name.as_str(), "namespace"));
         steady(name, namespaces.chain(self.owners().map(|owner| (owner.name.name.as_str(), "owner"))))
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the objects that were made for one owner, and that a later owner uses too.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use orphanproof_harness::object::Object;
 use serde_json::Value;
@@ -65,26 +65,29 @@ fn direct_parts<'h, 'a>(history: &'h History<'a>, footprint: &Footprint, owner: 
 
 /// Those of `theirs` for which `ours` has no counterpart of the same kind.
 fn unpaired(history: &History, theirs: &[&Life], ours: &[&Life]) -> BTreeSet<Id> {
-    let mut free: HashMap<&str, BTreeMap<Id, String>> = HashMap::new();
+    /// How many names on each side, in alphabetical order, are compared with a name that has no equal.
+    const NEIGHBOURS: usize = 8;
+    let mut free: HashMap<&str, BTreeSet<(String, Id)>> = HashMap::new();
     for life in theirs {
-        free.entry(&life.name.kind).or_default().insert(life.id, history.steady(&life.name.name));
+        free.entry(&life.name.kind).or_default().insert((history.steady(&life.name.name), life.id));
     }
     // Equal names pair first, so that a near miss cannot take another's counterpart.
     let mut loose = Vec::new();
     for life in ours {
-        let name = history.steady(&life.name.name);
+        let key = (history.steady(&life.name.name), 0);
         let Some(candidates) = free.get_mut(life.name.kind.as_str()) else { continue };
-        match candidates.iter().find(|(_, other)| **other == name).map(|(id, _)| *id) {
-            Some(id) => _ = candidates.remove(&id),
-            None => loose.push((life, name)),
+        match candidates.range(&key..).next().filter(|(name, _)| *name == key.0).cloned() {
+            Some(equal) => _ = candidates.remove(&equal),
+            None => loose.push((life, key)),
         }
     }
-    for (life, name) in loose {
+    for (life, key) in loose {
         let Some(candidates) = free.get_mut(life.name.kind.as_str()) else { continue };
-        let nearest = candidates.iter().min_by_key(|(_, other)| strsim::levenshtein(other, &name)).map(|(id, _)| *id);
-        nearest.and_then(|id| candidates.remove(&id));
+        let near = candidates.range(..&key).rev().take(NEIGHBOURS).chain(candidates.range(&key..).take(NEIGHBOURS));
+        let nearest = near.min_by_key(|(name, id)| (strsim::levenshtein(name, &key.0), *id)).cloned();
+        nearest.inspect(|nearest| _ = candidates.remove(nearest));
     }
-    free.into_values().flat_map(BTreeMap::into_keys).collect()
+    free.into_values().flatten().map(|(_, id)| id).collect()
 }
 
 /// Every string outside the metadata: where an object names those that it uses.

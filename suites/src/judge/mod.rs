@@ -12,6 +12,7 @@ use crate::evidence::Evidence;
 use crate::journal::{Journal, Step};
 use crate::outcome::{CaseResult, Finding, Severity, Verdict};
 use crate::rules::{self, Hit, Rule, Weight};
+use timeline::Narrator;
 
 /// The rules whose findings need a fair wait on a working cluster.
 const NEEDS_FAIR_WAIT: [&str; 5] = ["orphaned", "residue", "stuck", "external-leak", "unmet"];
@@ -31,7 +32,9 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         }
     }
     let bad_outcome = hits.iter().any(|(_, hit)| hit.weight == Weight::Always(Severity::Error));
-    let mut findings: Vec<_> = hits.into_iter().map(|(rule, hit)| finding(&evidence, rule, hit, bad_outcome)).collect();
+    let mut narrator = Narrator::new(&evidence);
+    let mut findings: Vec<_> =
+        hits.into_iter().map(|(rule, hit)| finding(&evidence, &mut narrator, rule, hit, bad_outcome)).collect();
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let mut seen = BTreeSet::new();
     findings.retain(|finding| seen.insert((finding.rule.clone(), finding.object.clone())));
@@ -76,7 +79,7 @@ fn excuse<'a>(evidence: &Evidence<'a>, rule: &Rule, hit: &Hit) -> Option<&'a str
     })
 }
 
-fn finding(evidence: &Evidence, rule: &Rule, hit: Hit, bad_outcome: bool) -> Finding {
+fn finding(evidence: &Evidence, narrator: &mut Narrator, rule: &Rule, hit: Hit, bad_outcome: bool) -> Finding {
     let object = &hit.object;
     let namespace = object.namespace.as_ref().map(|namespace| evidence.steady(namespace) + "/").unwrap_or_default();
     let is_sample =
@@ -90,7 +93,7 @@ fn finding(evidence: &Evidence, rule: &Rule, hit: Hit, bad_outcome: bool) -> Fin
             Weight::Circumstantial => Severity::Warning,
         },
         fingerprint: format!("{}:{}:{namespace}{name}", rule.id, object.kind),
-        timeline: timeline::of(evidence, &hit),
+        timeline: narrator.timeline(&hit),
         remedy: hit.remedy.unwrap_or(rule.remedy).to_owned(),
         message: hit.message,
         object: hit.object,

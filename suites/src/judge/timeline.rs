@@ -1,12 +1,12 @@
 //! The few moments that tell the story of a finding.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use orphanproof_harness::object::{Object, ObjectRef};
 use orphanproof_harness::record::Op;
 
 use crate::evidence::Evidence;
-use crate::evidence::history::{Life, Position};
+use crate::evidence::history::{Id, Life, Position};
 use crate::evidence::leaves::outermost;
 use crate::journal::Step;
 use crate::outcome::{Moment, MomentKind};
@@ -17,27 +17,40 @@ const LANES: usize = 4;
 
 type Line = (Position, MomentKind, Option<ObjectRef>, String);
 
-pub(super) fn of(evidence: &Evidence, hit: &Hit) -> Vec<Moment> {
-    let owner_of_part = hit.lives.first().and_then(|id| evidence.footprint.parts.get(id)).map(|part| part.owner);
-    let owner = owner_of_part.or_else(|| evidence.current_owner(hit.at).map(|owner| owner.id));
-    let lanes: BTreeSet<_> = hit.lives.iter().copied().take(LANES - 1).chain(owner).collect();
-    let mut lines: Vec<_> = lanes.iter().flat_map(|id| life_lines(evidence, &evidence.lives[*id])).collect();
-    lines.extend(
-        evidence
-            .steps
-            .iter()
-            .filter_map(|(at, step)| step_line(step, *at == hit.at).map(|(kind, text)| (*at, kind, None, text))),
-    );
-    let refusals =
-        evidence.requests().rev().filter(|(at, request)| *at <= hit.at && request.code != 404 && request.code >= 400);
-    let mut refusals = refusals.filter(|(_, request)| request.kind == hit.object.kind && request.code != 409);
-    lines.extend(refusals.next().map(|(at, request)| {
-        (at, MomentKind::Refused, Some(hit.object.clone()), format!("{} refused ({})", request.verb, request.code))
-    }));
-    lines.retain(|(at, ..)| *at <= hit.at);
-    lines.sort_by_key(|(at, ..)| *at);
-    let at_ms = |at: Position| evidence.journal.entries[at].at_ms;
-    lines.into_iter().map(|(at, kind, object, text)| Moment { at_ms: at_ms(at), kind, object, text }).collect()
+/// Tells the stories of one journal's findings, most of which share their owner's lines.
+pub(super) struct Narrator<'e, 'a> {
+    evidence: &'e Evidence<'a>,
+    told: HashMap<Id, Vec<Line>>,
+}
+
+impl<'e, 'a> Narrator<'e, 'a> {
+    pub fn new(evidence: &'e Evidence<'a>) -> Self {
+        Self { evidence, told: HashMap::new() }
+    }
+
+    pub fn timeline(&mut self, hit: &Hit) -> Vec<Moment> {
+        let evidence = self.evidence;
+        let owner_of_part = hit.lives.first().and_then(|id| evidence.footprint.parts.get(id)).map(|part| part.owner);
+        let owner = owner_of_part.or_else(|| evidence.current_owner(hit.at).map(|owner| owner.id));
+        let mut lines = Vec::new();
+        for id in hit.lives.iter().copied().take(LANES - 1).chain(owner).collect::<BTreeSet<_>>() {
+            lines.extend_from_slice(self.told.entry(id).or_insert_with(|| life_lines(evidence, &evidence.lives[id])));
+        }
+        lines.extend(
+            evidence
+                .steps
+                .iter()
+                .filter_map(|(at, step)| step_line(step, *at == hit.at).map(|(kind, text)| (*at, kind, None, text))),
+        );
+        let refusal = evidence.refusals.last(Some(&hit.object.kind), hit.at).filter(|(_, request)| request.code != 409);
+        lines.extend(refusal.map(|(at, request)| {
+            (at, MomentKind::Refused, Some(hit.object.clone()), format!("{} refused ({})", request.verb, request.code))
+        }));
+        lines.retain(|(at, ..)| *at <= hit.at);
+        lines.sort_by_key(|(at, ..)| *at);
+        let at_ms = |at: Position| evidence.journal.entries[at].at_ms;
+        lines.into_iter().map(|(at, kind, object, text)| Moment { at_ms: at_ms(at), kind, object, text }).collect()
+    }
 }
 
 fn step_line(step: &Step, is_verdict: bool) -> Option<(MomentKind, String)> {
@@ -62,9 +75,10 @@ fn life_lines(evidence: &Evidence, life: &Life) -> Vec<Line> {
     for (before, after) in life.writes() {
         let by = after.by.map_or(String::new(), |_| format!(" by {}", after.author()));
         let (had, has) = (before.finalizers(), after.finalizers());
-        let entries =
-            evidence.additions.iter().filter(|addition| addition.at == after.at).map(|addition| addition.path.as_str());
-        let entries = outermost(entries);
+        let additions = evidence.additions_to(life.id);
+        let later = &additions[additions.partition_point(|addition| addition.at < after.at)..];
+        let added = later.iter().take_while(|addition| addition.at == after.at);
+        let entries = outermost(added.map(|addition| addition.path.as_str()));
         if !entries.is_empty() {
             add(after.at, MomentKind::Changed, format!("{} added{by}", list(entries)));
         }

@@ -69,7 +69,7 @@ pub(crate) fn targets(evidence: &Evidence) -> Vec<Target> {
             && !life.is("", "Namespace")
             && !life.first().object.is_crd()
             && !evidence.header().controllers.contains(&life.name)
-            && evidence.additions.iter().any(|addition| addition.object == life.id && addition.owner.is_some())
+            && evidence.additions_to(life.id).iter().any(|addition| addition.owner.is_some())
     };
     let lives: Vec<_> =
         evidence.lives.iter().filter(|life| life.is_whole(at) && (is_part(life) || is_shared(life))).collect();
@@ -89,7 +89,7 @@ pub(crate) fn targets(evidence: &Evidence) -> Vec<Target> {
     };
     // Sorted, so that the numbers in labels do not depend on the order of creation.
     let mut lives = lives;
-    lives.sort_by_key(|life| evidence.steady(&life.name.name));
+    lives.sort_by_cached_key(|life| evidence.steady(&life.name.name));
     lives.iter().map(target).collect()
 }
 
@@ -152,7 +152,7 @@ fn points(phase: Phase, one: &[Action], other: &[Action]) -> impl Iterator<Item 
         let mut namer = Namer::new(by_name.clone());
         actions.iter().filter_map(|action| Some((namer.name(action)?, action.is_read(), action.is_status()))).collect()
     };
-    let (one, other) = (names(one), names(other));
+    let (one, other) = (BTreeSet::from_iter(names(one)), names(other));
     // A point that only one cycle has is left out, so that every shard plans the same cases.
     let steady: Vec<_> = other.into_iter().filter(|point| one.contains(point)).collect();
     steady.into_iter().map(move |(name, is_read, is_status)| Point {

@@ -104,8 +104,8 @@ pub(super) fn kinds_with_steady_names(one: &[Action], other: &[Action]) -> BTree
 /// Names the actions of one phase of one life cycle.
 pub(crate) struct Namer {
     by_name: BTreeSet<String>,
-    /// For each name, the objects that have had it, in order.
-    taken: BTreeMap<String, Vec<String>>,
+    /// For each name, the objects that have had it.
+    taken: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Namer {
@@ -118,10 +118,9 @@ impl Namer {
         let name = if self.by_name.contains(&action.kind) { action.steady_name.as_str() } else { "" };
         let name = slug(&format!("{} {} {name} {}", action.verb, action.kind, action.detail));
         let objects = self.taken.entry(name.clone()).or_default();
-        if objects.contains(&action.identity) {
+        if !objects.insert(action.identity.clone()) {
             return None;
         }
-        objects.push(action.identity.clone());
         Some(if objects.len() > 1 { format!("{name}-{}", objects.len()) } else { name })
     }
 }

@@ -62,8 +62,8 @@ fn across_versions(evidence: &Evidence, tree: &Tree, at: Position) -> Option<Str
     })?;
     let is_collected = |life: &&Life| life.at(at).is_some_and(|object| !object.owner_references().is_empty());
     let objects = tree.rest.iter().map(|id| &evidence.lives[*id]).filter(|life| !is_collected(life));
-    let entries = evidence.entries_at(at, |addition| addition.owner == Some(life.id));
-    let entries = entries.iter().filter(|(_, entries)| entries.iter().any(|(_, value)| value.is_some()));
+    let entries = life.is_owner().then(|| evidence.entries_at(at, |addition| addition.owner == Some(life.id)));
+    let entries = entries.iter().flatten().filter(|(_, entries)| entries.iter().any(|(_, value)| value.is_some()));
     let leaks: Vec<_> = objects
         .map(|life| life.name.to_string())
         .chain(entries.map(|(id, _)| format!("its entry in {}", evidence.lives[*id].name)))

@@ -110,11 +110,7 @@ impl Session {
                     _ = self.made.insert(life.uid().to_owned())
                 }
                 Some(_) if is_own_lease() => _ = self.made.insert(life.uid().to_owned()),
-                None if evidence
-                    .additions
-                    .iter()
-                    .any(|addition| addition.object == life.id && addition.owner.is_none()) =>
-                {
+                None if evidence.additions_to(life.id).iter().any(|addition| addition.owner.is_none()) => {
                     let initial = self.recorder.initial(life.uid());
                     initial
                         .into_iter()

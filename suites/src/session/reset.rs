@@ -82,12 +82,12 @@ fn is_damaged(evidence: &Evidence, life: &Life) -> bool {
             .map(|(path, _)| path)
             .collect::<Vec<_>>()
     };
-    let has_entries = evidence.entries_at(at, |addition| addition.object == life.id && addition.owner.is_some());
+    let entries = || evidence.entries_at(at, |addition| addition.object == life.id && addition.owner.is_some());
     let for_an_owner =
         life.versions.iter().any(|version| version.by_operator() && evidence.current_owner(version.at).is_some());
     !is_controller
         && for_an_owner
-        && (has_entries.values().flatten().any(|(_, value)| value.is_some())
+        && (entries().values().flatten().any(|(_, value)| value.is_some())
             || (life.creation().is_none() && paths(life.first().object) != paths(now)))
 }
 

@@ -6,6 +6,7 @@ mod objects;
 mod order;
 mod orphaned;
 mod residue;
+mod scale;
 mod siblings;
 mod story;
 mod strangers;

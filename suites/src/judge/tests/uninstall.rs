@@ -74,3 +74,14 @@ fn an_uninstall_that_takes_live_owners_with_their_crd_is_an_error_if_they_were_p
     lenient.step(Step::Lenient { reason: "no promise.".to_owned(), everything: true });
     uninstall(lenient).warns(&["warning collateral Widget ns/web: Only a warning: no promise."]);
 }
+
+#[test]
+fn what_is_left_in_a_surviving_namespace_is_one_finding() {
+    let (mut story, ()) = after_a_life(|story| {
+        story.create(Operator, object("Namespace", "agents"));
+        let agent = story.create(Operator, object("Deployment", "agents/agent"));
+        story.create_under(Kubernetes, agent, object("ReplicaSet", "agents/agent-1"));
+    });
+    let result = story.look_at(Look::Uninstall).fails(&["error orphaned Namespace agents: outlived the uninstall"]);
+    assert_eq!(result.findings[0].related.len(), 2);
+}

@@ -27,6 +27,7 @@ pub(super) fn check(evidence: &Evidence, at: Position, look: Look) -> Vec<Hit> {
             destroyed(evidence, life, first_deletion, at, "is declared to stay").filter(|_| !uninstalled)
         }
         None if life.creation().is_some_and(|creation| creation.party() != Some(Party::Installer)) => None,
+        None if life.deletion().is_none() && !life.versions.iter().any(Version::by_operator) => None,
         None if is_startup(evidence, life) || life.is("coordination.k8s.io", "Lease") => None,
         None if is_operators_doing(evidence, life) => destroyed(evidence, life, 0, at, "was there before any owner"),
         None => lost_entries(evidence, life, at).filter(|_| settled),

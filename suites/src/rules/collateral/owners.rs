@@ -7,7 +7,7 @@ use orphanproof_harness::record::Party;
 use super::destroyed;
 use crate::evidence::Evidence;
 use crate::evidence::footprint::Part;
-use crate::evidence::history::{Life, Position, own_finalizers};
+use crate::evidence::history::{Life, Position, own_finalizers, place_of};
 use crate::evidence::leaves::outermost;
 use crate::journal::{Look, Step};
 use crate::rules::{Hit, list};
@@ -81,9 +81,8 @@ fn taken_with_sibling(
     if !part.direct || life.is("batch", "Job") || life.is("", "Pod") {
         return None;
     }
-    let in_its_place = || {
-        evidence.footprint.parts.keys().map(|id| &evidence.lives[*id]).filter(|other| other.name.same_place(&life.name))
-    };
+    let in_its_place =
+        || evidence.in_place(place_of(&life.name)).filter(|other| evidence.footprint.parts.contains_key(&other.id));
     if part.owner == owner.id {
         // What a predecessor had when it was ready, its successor is not meant to lose either.
         let lasting = in_its_place()

@@ -1,0 +1,39 @@
+//! The requests of cleanup that failed, in a form that each of many findings can ask.
+
+use std::collections::HashMap;
+
+use orphanproof_harness::record::Request;
+
+use super::history::{History, Position};
+
+type Refusal<'a> = (Position, &'a Request);
+
+#[derive(Default)]
+pub(crate) struct Refusals<'a> {
+    /// Under `None` stand those of every kind.
+    by_kind: HashMap<Option<&'a str>, Vec<Refusal<'a>>>,
+    not_found: Vec<Refusal<'a>>,
+}
+
+impl<'a> Refusals<'a> {
+    pub fn of(history: &History<'a>) -> Self {
+        let mut refusals = Self::default();
+        for (at, request) in history.requests().filter(|(at, request)| request.code >= 400 && history.in_cleanup(*at)) {
+            if request.code == 404 {
+                refusals.not_found.push((at, request));
+                continue;
+            }
+            for kind in [None, Some(request.kind.as_str())] {
+                refusals.by_kind.entry(kind).or_default().push((at, request));
+            }
+        }
+        refusals
+    }
+
+    /// The last one up to a position. NotFound is also how a cleanup learns that it has worked,
+    /// so it counts only where no kind is asked for and nothing else failed.
+    pub fn last<'r>(&'r self, kind: Option<&'r str>, until: Position) -> Option<Refusal<'r>> {
+        let last = |all: &'r Vec<Refusal<'a>>| all[..all.partition_point(|(at, _)| *at <= until)].last().copied();
+        self.by_kind.get(&kind).and_then(last).or_else(|| last(&self.not_found).filter(|_| kind.is_none()))
+    }
+}
