@@ -72,3 +72,24 @@ fn the_manual_has_every_command_and_every_flag_of_run() {
         assert!(manual.contains(&format!("`{word}")), "docs/commands.md lacks {word}");
     }
 }
+
+#[test]
+fn the_first_run_example_is_valid() {
+    let manual = fs::read_to_string(in_repository("docs/first-run.md")).unwrap();
+    let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let desk = Desk::with_project();
+    desk.write("orphanproof.yaml", example.replace("./bin/manager", "/bin/sh"));
+    desk.run("validate").exits(0).says("delete/widget");
+}
+
+#[test]
+fn every_link_in_the_manual_leads_to_a_file() {
+    let pages = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.filter(|path| path.extension() == Some("md".as_ref())).chain([in_repository("README.md")]) {
+        let text = fs::read_to_string(&page).unwrap();
+        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for target in targets.filter(|target| !target.contains("://")) {
+            assert!(page.parent().unwrap().join(target).exists(), "{} links to {target}", page.display());
+        }
+    }
+}

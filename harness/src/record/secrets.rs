@@ -17,6 +17,8 @@ const SHORTEST: usize = 6;
 /// Longer values are found by their lines.
 const LONGEST: usize = 4096;
 const SHORTEST_LINE: usize = 16;
+/// `{"` in Base64, with which every JSON Web Token begins.
+const TOKEN_START: &str = "eyJ";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Every Secret value seen in this run, and the key that their hashes are made with.
@@ -93,20 +95,34 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// `text` with each value replaced by its keyed hash.
+    /// `text` with each value, and each JSON Web Token, replaced by its keyed hash.
     pub fn text(&self, text: &str) -> String {
         let mut clean = String::with_capacity(text.len());
         self.matcher.replace_all_with(text, &mut clean, |_, value, clean| {
             clean.push_str(&token(&self.key, value));
             true
         });
-        clean
+        if clean.contains(TOKEN_START) { self.without_tokens(&clean) } else { clean }
+    }
+
+    /// A ServiceAccount's token is in no Secret, so it is known by its form.
+    fn without_tokens(&self, mut text: &str) -> String {
+        let mut clean = String::with_capacity(text.len());
+        while let Some(start) = text.find(TOKEN_START) {
+            let (before, rest) = text.split_at(start);
+            let end = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).unwrap_or(rest.len());
+            let word = &rest[..end];
+            let is_token = word.matches('.').count() >= 2;
+            clean.extend([before, &if is_token { token(&self.key, word) } else { word.to_owned() }]);
+            text = &rest[end..];
+        }
+        clean + text
     }
 
     /// Redacts every string in `value`, and the keys that users choose.
     pub fn value(&self, value: &mut Value) {
         match value {
-            Value::String(text) if self.matcher.is_match(text.as_str()) => *text = self.text(text),
+            Value::String(text) if self.matcher.is_match(text.as_str()) || text.contains(TOKEN_START) => *text = self.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(map) => {
                 for (key, child) in map {
@@ -154,6 +170,13 @@ mod tests {
         let clean = redactor.text(&format!(r#"a pass"word-1 b pass\"word-1 c {encoded}"#));
         assert_eq!(clean.matches("redacted-").count(), 3, "{clean}");
         assert!(!clean.contains("word-1"));
+    }
+
+    #[test]
+    fn a_token_is_redacted_and_other_encoded_json_is_not() {
+        let redactor = Secrets::new().unwrap().redactor("").unwrap();
+        let clean = redactor.text("Bearer eyJhbGci.eyJzdWIi.c2ln-_, é eyJrZXki");
+        assert!(clean.starts_with("Bearer redacted-") && clean.ends_with(", é eyJrZXki"), "{clean}");
     }
 
     #[test]

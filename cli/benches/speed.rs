@@ -1,0 +1,74 @@
+//! Cold runs on the reference operator, as ratios within one run of this benchmark.
+//!
+//! `cargo bench --bench speed -- [failing] [all]` picks parts beside the first.
+
+#[path = "../tests/desk/mod.rs"]
+mod desk;
+mod measure;
+
+use std::time::{Duration, Instant};
+
+use desk::Desk;
+use measure::{is_asked, median};
+use orphanproof_fixtures::{Project, Switch};
+use orphanproof_harness::api::{Api, HARNESS_AGENT};
+use orphanproof_harness::cluster::ClusterOptions;
+use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::progress::Progress;
+use orphanproof_harness::tools::Tools;
+
+const ROUNDS: usize = 3;
+
+fn main() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    // Downloads the programs, and brings them into the page cache.
+    runtime.block_on(bare_start());
+    let desk = Desk::with_project();
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| (runtime.block_on(bare_start()), measure::run(&desk, "", 0))).collect();
+    let bare = median(rounds.iter().map(|(bare, _)| *bare).collect());
+    let core = median(rounds.iter().map(|(_, core)| core.seconds).collect());
+    let megabytes = median(rounds.iter().map(|(_, core)| core.megabytes).collect());
+    println!("bare control plane    {bare:6.1} s");
+    println!("core                  {core:6.1} s  {:.1} times bare, {megabytes:.0} MB", core / bare);
+    if is_asked("failing") {
+        failing(core);
+    }
+    if is_asked("all") {
+        ["--jobs 1", "--jobs 4"].into_iter().for_each(|jobs| every_profile(&desk, jobs, core));
+    }
+}
+
+/// The seconds until etcd, the API server and the controller manager have made a ServiceAccount.
+async fn bare_start() -> f64 {
+    let (options, progress) = (ClusterOptions::default(), Progress::default());
+    let began = Instant::now();
+    let cluster = options.start(&Tools::new(&options, progress.clone()).unwrap(), &progress).await.unwrap();
+    cluster.wake_collector().await.unwrap();
+    let api = Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await.unwrap();
+    while api.get(&ObjectRef::new("v1", "ServiceAccount", Some("default"), "default")).await.unwrap().is_none() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    began.elapsed().as_secs_f64()
+}
+
+/// Every scenario of `core` waits out the default deadline of 30 s on this operator.
+fn failing(core: f64) {
+    let desk = Desk::with(Project { switches: vec![Switch::LeaksClusterRbac], ..Project::default() });
+    let seconds = measure::run(&desk, "--jobs 5", 1).seconds;
+    println!("failing core --jobs 5 {seconds:6.1} s  {:.1} deadlines more than core", (seconds - core) / 30.0);
+}
+
+fn every_profile(desk: &Desk, jobs: &str, core: f64) {
+    let all = measure::run(desk, &format!("--profile all {jobs}"), 0);
+    let scenarios = all.report["scenarios"].as_array().unwrap();
+    let cases: Vec<_> = scenarios.iter().flat_map(|scenario| scenario["cases"].as_array().unwrap()).collect();
+    let points = cases.iter().filter(|case| case["faultFired"] == true).count();
+    println!(
+        "all {jobs}          {:6.1} s  {:.1} times core, {} cases, {:.0} fault points a minute, {:.0} MB",
+        all.seconds,
+        all.seconds / core,
+        cases.len(),
+        points as f64 * 60.0 / all.seconds,
+        all.megabytes,
+    );
+}

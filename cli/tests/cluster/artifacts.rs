@@ -1,0 +1,83 @@
+//! What a run stores.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use orphanproof_fixtures::{SECRET_VALUE, Switch};
+
+use crate::running::Running;
+use crate::{edit, essence, of_scenarios, operator};
+
+const SECRET_IN_BASE64: &str = "bWFkZS11cC13aWRnZXQtcGFzc3dvcmQtN2MxZg";
+
+fn files(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn no_artifact_holds_a_secret_or_a_token() {
+    let desk = operator(&[Switch::ExposesSecret]);
+    let tell = r#"run: ["/bin/sh", "-c", "tee seen-kubeconfig < \"$KUBECONFIG\"; exec \"$0\" \"$@\"", "#;
+    edit(&desk, "orphanproof.yaml", "run: [", tell);
+    let ran = Running::start(&desk, "run --scenario delete").finish().exits(1);
+    let kubeconfig = desk.read("seen-kubeconfig");
+    let token = kubeconfig.split(|c: char| c == '"' || c.is_whitespace()).find(|word| word.starts_with("eyJ")).unwrap();
+
+    let artifacts = files(&desk.path("orphanproof-out"));
+    let texts = artifacts.iter().map(|path| (path.display().to_string(), fs::read_to_string(path).unwrap()));
+    for (name, text) in texts.chain([("stdout".into(), ran.out), ("stderr".into(), ran.err)]) {
+        for secret in [SECRET_VALUE, SECRET_IN_BASE64, token] {
+            assert!(!text.contains(secret), "{name} holds {secret}");
+        }
+    }
+    for exposed in ["logs/widget-system_widget-controller.log", "journals/delete_widget.jsonl"] {
+        assert!(desk.read(&format!("orphanproof-out/{exposed}")).contains("redacted"), "{exposed}");
+    }
+}
+
+#[test]
+fn a_stored_run_is_judged_the_same_and_a_cut_journal_is_inconclusive() {
+    let desk = operator(&[Switch::LiveEventsOnly]);
+    let ran = desk.run("run --scenario delete --scenario controller-down --out out").exits(1);
+    let report = desk.json("out/report.json");
+    assert_eq!(desk.run("judge out").exits(1).out, ran.out);
+    assert_eq!(desk.json("out/report.json"), report);
+
+    for name in ["out/journals/delete_widget.jsonl", "out/journals/controller-down_widget.jsonl"] {
+        let journal = desk.read(name);
+        desk.write(name, &journal[..journal.trim_end().rfind('\n').unwrap() + 1]);
+    }
+    desk.run("judge out").exits(3);
+    assert!(of_scenarios(&desk.json("out/report.json"), "cases").iter().all(|case| case["verdict"] == "inconclusive"));
+}
+
+#[test]
+fn two_merged_shards_equal_one_whole_run() {
+    let desk = operator(&[Switch::LiveEventsOnly]);
+    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 3}\n");
+    let run = "run --scenario delete --scenario controller-down --scenario crash";
+    desk.run(&format!("{run} --out whole")).exits(1);
+    for shard in [1, 2] {
+        desk.run(&format!("{run} --shard {shard}/2 --out {shard}"));
+        assert!(!of_scenarios(&desk.json(&format!("{shard}/report.json")), "cases").is_empty());
+    }
+    desk.run("report merge 1 --out merged").exits(2).says("2");
+    desk.run("report merge 1 2 --out merged").exits(1);
+    let (whole, merged) = (desk.json("whole/report.json"), desk.json("merged/report.json"));
+    assert_eq!(essence(&merged), essence(&whole));
+    assert_eq!((&merged["coverage"], &merged["profiles"]), (&whole["coverage"], &whole["profiles"]));
+}
+
+#[test]
+fn a_baseline_knows_a_leak_under_new_names_and_the_printed_lines_retain_it() {
+    let desk = operator(&[Switch::LeaksClusterRbac]);
+    desk.run("run --scenario delete --out old").exits(1);
+    desk.run("run --scenario delete --baseline old --out new").exits(0).says("WAIVED");
+
+    let report = desk.json("old/report.json");
+    let lines = of_scenarios(&report, "findings").into_iter().map(|finding| finding["retain"].as_str().unwrap());
+    let entries: String = lines.map(|lines| lines.trim_start_matches("retain:")).collect();
+    desk.write("orphanproof.yaml", format!("{}retain:{entries}\n", desk.read("orphanproof.yaml")));
+    desk.run("run --scenario delete").exits(0).says("PASS");
+}

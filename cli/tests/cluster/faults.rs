@@ -1,0 +1,121 @@
+//! When the machine or the cluster fails, the verdict is true or the exit status is 3.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use orphanproof_fixtures::Switch;
+use orphanproof_harness::tools::Tool;
+use rstest::rstest;
+
+use crate::running::{Running, wrap};
+use crate::{Desk, edit, of_scenarios, operator};
+
+const REPORT: &str = "orphanproof-out/report.json";
+
+fn kill_wrapped(desk: &Desk, tool: Tool) {
+    let pid = desk.read(&format!("bin/{}.pid", tool.program())).trim().parse().unwrap();
+    kill(Pid::from_raw(pid), Signal::SIGKILL).unwrap();
+}
+
+#[test]
+fn an_interrupted_run_reports_what_it_has_judged() {
+    let desk = operator(&[]);
+    let mut run = Running::start(&desk, "run");
+    run.reaches("running controller-down");
+    run.signal(Signal::SIGINT);
+    run.finish().exits(3).says("interrupted");
+    let report = desk.json(REPORT);
+    let verdicts: Vec<_> = of_scenarios(&report, "cases").iter().map(|case| &case["verdict"]).collect();
+    assert_eq!(verdicts, ["pass", "inconclusive", "inconclusive", "inconclusive", "inconclusive"]);
+}
+
+#[test]
+fn a_killed_run_leaves_no_process_and_no_verdict() {
+    let desk = operator(&[]);
+    let mut run = Running::start(&desk, "run");
+    run.reaches("running delete");
+    run.signal(Signal::SIGKILL);
+    assert_eq!(run.finish().code, None);
+    assert!(!desk.path(REPORT).exists());
+}
+
+#[rstest]
+fn a_dead_part_of_the_control_plane_is_named(#[values(Tool::ApiServer, Tool::ControllerManager)] tool: Tool) {
+    let desk = operator(&[]);
+    wrap(&desk, tool, r#"echo $$ > "$0.pid"; exec "$real" "$@""#);
+    let mut run = Running::start(&desk, "run --bin-dir bin");
+    run.reaches("running delete");
+    kill_wrapped(&desk, tool);
+    run.finish().exits(3).says(&format!("{} has stopped", tool.program()));
+    assert_eq!(of_scenarios(&desk.json(REPORT), "findings").len(), 0);
+}
+
+/// A restart also expires every watch, since the new server has no history.
+#[rstest]
+#[case::correct(&[], "pass")]
+#[case::leaky(&[Switch::LeaksClusterRbac], "fail")]
+fn a_restarted_api_server_causes_no_wrong_verdict(#[case] switches: &[Switch], #[case] truth: &str) {
+    let desk = operator(switches);
+    wrap(&desk, Tool::ApiServer, r#"while :; do "$real" "$@" & echo $! > "$0.pid"; wait; done"#);
+    let mut run = Running::start(&desk, "run --bin-dir bin --scenario delete");
+    run.reaches("running delete");
+    kill_wrapped(&desk, Tool::ApiServer);
+    let ran = run.finish();
+    let verdict = desk.json(REPORT)["verdict"].clone();
+    assert!(verdict == truth || (verdict == "inconclusive" && ran.code == Some(3)), "{}", ran.out);
+}
+
+#[test]
+fn a_leak_is_found_across_rotations_of_the_audit_log() {
+    let desk = operator(&[Switch::LeaksClusterRbac]);
+    wrap(&desk, Tool::ApiServer, r#"exec "$real" "$@" --audit-log-maxsize=1"#);
+    let mut run = Running::start(&desk, "run --bin-dir bin");
+    run.reaches("running siblings");
+    let files = std::fs::read_dir(run.private("audit.log").parent().unwrap()).unwrap();
+    assert!(files.flatten().any(|file| file.file_name().to_string_lossy().starts_with("audit-2")), "no rotation");
+    run.finish().exits(1);
+    for case in of_scenarios(&desk.json(REPORT), "cases") {
+        assert!(case["verdict"] == "fail" && case["reason"].is_null(), "{case:#}");
+    }
+}
+
+#[test]
+fn a_dead_aggregated_api_may_hide_a_leak() {
+    let desk = operator(&[]);
+    let service = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com},
+        spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 10,
+        insecureSkipTLSVerify: true, service: {namespace: default, name: absent}}}";
+    desk.write("deploy/4-dead.yaml", service);
+    desk.run("run --scenario delete").exits(3).says("dead.example.com/v1 does not answer");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_no_pass() {
+    let desk = operator(&[]);
+    let mut run = Running::start(&desk, "run --scenario delete");
+    run.reaches("starting the control plane");
+    std::os::unix::fs::symlink("/dev/full", desk.path("orphanproof-out/journals/delete_widget.jsonl")).unwrap();
+    run.finish().exits(3).says("No space left");
+    assert_eq!(desk.json(REPORT)["verdict"], "inconclusive");
+}
+
+#[test]
+fn two_runs_at_once_keep_apart() {
+    let (correct, leaky) = (operator(&[]), operator(&[Switch::LeaksClusterRbac]));
+    let mut runs = [&correct, &leaky].map(|desk| Running::start(desk, "run --scenario delete"));
+    runs[0].reaches("starting the control plane");
+    correct.run("run").exits(2).says("another orphanproof");
+    let [first, second] = runs;
+    first.finish().exits(0);
+    second.finish().exits(1);
+}
+
+#[test]
+fn a_flooded_log_is_cut_and_changes_no_verdict() {
+    let desk = operator(&[]);
+    let flood = r#"run: ["/bin/sh", "-c", "yes flood | head -c 200000000; exec \"$0\" \"$@\"", "#;
+    edit(&desk, "orphanproof.yaml", "run: [", flood);
+    desk.run("run --scenario delete").exits(0);
+    let log = desk.read("orphanproof-out/logs/widget-system_widget-controller.log");
+    assert!(log.contains("flood") && log.len() < 5 << 20, "{} bytes", log.len());
+}

@@ -1,0 +1,35 @@
+//! Whole runs on a real control plane: what they store, and how they meet faults of their own.
+
+mod artifacts;
+#[path = "../desk/mod.rs"]
+mod desk;
+mod faults;
+mod running;
+mod ways;
+
+use std::collections::BTreeSet;
+
+use desk::*;
+use orphanproof_fixtures::{Project, Switch};
+use serde_json::Value;
+
+fn operator(switches: &[Switch]) -> Desk {
+    Desk::with(Project { switches: switches.to_vec(), timeouts: Some("{cleanup: 4s}".into()), ..Project::default() })
+}
+
+fn edit(desk: &Desk, file: &str, old: &str, new: &str) {
+    let text = desk.read(file);
+    assert!(text.contains(old), "no {old:?} in:\n{text}");
+    desk.write(file, text.replace(old, new));
+}
+
+fn of_scenarios<'a>(report: &'a Value, field: &str) -> Vec<&'a Value> {
+    report["scenarios"].as_array().unwrap().iter().flat_map(|scenario| scenario[field].as_array().unwrap()).collect()
+}
+
+/// What two runs of one operator must agree on.
+fn essence(report: &Value) -> BTreeSet<String> {
+    let cases = of_scenarios(report, "cases").into_iter().map(|case| format!("{} {}", case["id"], case["verdict"]));
+    let findings = of_scenarios(report, "findings").into_iter();
+    cases.chain(findings.map(|f| format!("{} {} {}", f["case"], f["severity"], f["fingerprint"]))).collect()
+}

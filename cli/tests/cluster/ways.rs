@@ -1,0 +1,53 @@
+//! Other ways to run than one installed operator on one cluster.
+
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use orphanproof_fixtures::Switch;
+use orphanproof_harness::tools::Tool;
+
+use crate::running::{Running, eventually, program};
+use crate::{Ran, edit, of_scenarios, operator};
+
+#[test]
+fn keep_leaves_the_leak_to_be_looked_at() {
+    let desk = operator(&[Switch::LeaksClusterRbac]);
+    let mut run = Running::start(&desk, "run --keep");
+    run.reaches("fail delete/widget");
+    let kubeconfig = run.private("kubeconfig");
+    eventually("the kubeconfig's path", || desk.read("stdout").contains(kubeconfig.to_str().unwrap()));
+    let mut kubectl = Command::new(program(Tool::Kubectl));
+    kubectl.env("HOME", desk.path("home")).arg("--kubeconfig").arg(kubeconfig).args(["get", "clusterroles"]);
+    let report = desk.json("orphanproof-out/report.json");
+    Ran::of(&mut kubectl).exits(0).says(of_scenarios(&report, "findings")[0]["object"]["name"].as_str().unwrap());
+    run.signal(Signal::SIGINT);
+    run.finish().exits(1);
+}
+
+#[test]
+fn a_controller_with_no_workload_is_judged_and_its_rbac_is_not() {
+    let desk = operator(&[Switch::LiveEventsOnly]);
+    std::fs::remove_file(desk.path("deploy/3-controller.yaml")).unwrap();
+    edit(&desk, "orphanproof.yaml", "deployment: widget-system/widget-controller\n      ", "");
+    desk.run("run --scenario controller-down").exits(1).says("orphaned").says("RBAC was not tested");
+}
+
+#[test]
+fn jobs_share_the_cases_among_clusters() {
+    let desk = operator(&[Switch::LeaksClusterRbac]);
+    let ran = desk.run("run --jobs 2 --scenario delete --scenario foreground").exits(1);
+    assert!(ran.err.find("running foreground").unwrap() < ran.err.find("fail delete").unwrap(), "{}", ran.err);
+    let report = desk.json("orphanproof-out/report.json");
+    assert!(of_scenarios(&report, "cases").iter().all(|case| case["verdict"] == "fail"));
+}
+
+#[test]
+#[ignore = "downloads every pinned Kubernetes version; ci/nightly runs it"]
+fn one_report_covers_every_pinned_kubernetes_version() {
+    let desk = operator(&[]);
+    let versions = orphanproof_harness::tools::Tools::pinned_versions();
+    desk.run(&format!("run --kubernetes-version {}", versions.join(","))).exits(0);
+    let report = desk.json("orphanproof-out/report.json");
+    let ran: Vec<_> = report["runs"].as_array().unwrap().iter().map(|run| &run["kubernetesVersion"]).collect();
+    assert_eq!(ran, versions);
+}
