@@ -11,7 +11,8 @@ from jsonschema import Draft202012Validator
 from junitparser import JUnitXml
 
 SCHEMA = Path(__file__).parents[3] / "docs/schema/report.json"
-HOSTILE = "\"'></code></td></title><script>console.log(1)</script><img src=x onerror=console.log(2)>]]>&amp;" + "w" * 200
+MARKUP = "\"'></code></td></title><script>console.log(1)</script><img src=x onerror=console.log(2)>]]>&amp;"
+HOSTILE = MARKUP + "w" * 200
 FREE_TEXT = {"operator", "name", "namespace", "message", "text", "remedy", "retain", "notes", "entries", "command"}
 IN_JUNIT = {"pass": [], "fail": ["Failure"]}
 
