@@ -12,6 +12,7 @@ use super::history::{History, Id, Life, Position, is_foreign, place_of};
 use super::leaves::{EMPTY, Leaves, covers, is_below, leaves};
 
 /// One entry, added by one write.
+#[derive(Clone)]
 pub(crate) struct Addition {
     pub object: Id,
     pub path: String,
@@ -27,8 +28,8 @@ pub(crate) struct Addition {
 pub(crate) enum Form {
     /// The path is new.
     Path,
-    /// The path was there, and its value came to name the owner.
-    Mention,
+    /// The value came to name the owner, in more ways than these. See [`History::mention`].
+    Mention(u8),
     /// A value of a Secret was changed from this hash. What was added cannot be seen.
     Hidden(String),
 }
@@ -36,6 +37,11 @@ pub(crate) enum Form {
 pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Addition> {
     let mut additions = Vec::new();
     for life in history.lives.iter().filter(|life| !life.is_owner() && !life.is("coordination.k8s.io", "Lease")) {
+        // An object that is put back may bring along the entries that it had.
+        if let Some(removed) = history.stands_in_for(life) {
+            let carried = |addition: &Addition| Addition { object: life.id, at: life.first().at, ..addition.clone() };
+            additions.extend(of_object(&additions, removed.id).iter().map(carried).collect::<Vec<_>>());
+        }
         let part = footprint.parts.get(&life.id);
         let shared = part.is_none_or(|part| !part.sharers.is_empty());
         let outlives = shared || history.is_retained(life);
@@ -68,6 +74,11 @@ pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Additio
     additions
 }
 
+fn of_object(additions: &[Addition], id: Id) -> &[Addition] {
+    let start_of = |id: Id| additions.partition_point(|addition| addition.object < id);
+    &additions[start_of(id)..start_of(id + 1)]
+}
+
 /// One path, as one write of the operator left it.
 struct Write<'w, 'a> {
     history: &'w History<'a>,
@@ -80,7 +91,11 @@ struct Write<'w, 'a> {
 
 impl Write<'_, '_> {
     fn mentions_owner(&self, text: &str) -> bool {
-        self.owner.is_some_and(|owner| self.history.mention(text, owner) > 0)
+        self.mention(text) > 0
+    }
+
+    fn mention(&self, text: &str) -> u8 {
+        self.owner.map_or(0, |owner| self.history.mention(text, owner))
     }
 
     fn in_shared_object(&self) -> Option<Form> {
@@ -89,14 +104,17 @@ impl Write<'_, '_> {
             Some(old) if self.life.is("", "Secret") && is_below(self.path, "data") && self.owner.is_some() => {
                 Some(Form::Hidden(old.clone()))
             }
-            Some(old) => (self.mentions_owner(self.value) && !self.mentions_owner(old)).then_some(Form::Mention),
+            Some(old) => {
+                let before = self.mention(old);
+                (self.mention(self.value) & !before != 0).then_some(Form::Mention(before))
+            }
             None if covers(self.before, self.path) => None,
             None if self.mentions_owner(self.path) => Some(Form::Path),
             // A status, a clock or an empty table is nobody's, unless it says whose it is.
             None if is_below(self.path, "status") || is_timestamp(self.value) || self.value == EMPTY => {
-                self.mentions_owner(self.value).then_some(Form::Mention)
+                self.mentions_owner(self.value).then_some(Form::Mention(0))
             }
-            None if self.mentions_owner(self.value) => Some(Form::Mention),
+            None if self.mentions_owner(self.value) => Some(Form::Mention(0)),
             None => Some(Form::Path),
         }
     }
@@ -117,7 +135,7 @@ impl Write<'_, '_> {
         } else if self.mentions_owner(self.path) {
             Some(Form::Path)
         } else {
-            (shared && self.mentions_owner(self.value)).then_some(Form::Mention)
+            (shared && self.mentions_owner(self.value)).then_some(Form::Mention(0))
         }
     }
 }
@@ -125,8 +143,7 @@ impl Write<'_, '_> {
 impl<'a> Evidence<'a> {
     /// What the operator added to one object.
     pub fn additions_to(&self, id: Id) -> &[Addition] {
-        let end_of = |id: Id| self.additions.partition_point(|addition| addition.object < id);
-        &self.additions[end_of(id)..end_of(id + 1)]
+        of_object(&self.additions, id)
     }
 
     /// Those of the additions up to `at` that pass `filter`, by object, and whether each is still there.
@@ -143,7 +160,7 @@ impl<'a> Evidence<'a> {
                 .or_insert_with(|| self.lives[addition.object].at(at).map(leaves).unwrap_or_default());
             let value = state.get(&addition.path).filter(|value| match (&addition.form, addition.owner) {
                 (Form::Hidden(old), _) => *value != old && addition.original.as_ref() != Some(*value),
-                (Form::Mention, Some(owner)) => self.mention(value, &self.lives[owner]) > 0,
+                (Form::Mention(before), Some(owner)) => self.mention(value, &self.lives[owner]) & !before != 0,
                 _ => true,
             });
             found.entry(addition.object).or_default().push((addition, value.cloned()));

@@ -6,7 +6,7 @@ use orphanproof_harness::object::{Object, workload_of};
 use orphanproof_harness::record::Party;
 
 use super::history::{History, Id, Life, Place, place_of};
-use super::names::alike;
+use super::names::{BY_NAMESPACE, alike};
 use crate::journal::Step;
 
 /// An object of the footprint.
@@ -70,6 +70,7 @@ impl Footprint {
             (None, _) if matches!(created.party(), Some(Party::Harness | Party::Installer | Party::Background)) => {
                 return None;
             }
+            (None, _) if history.stands_in_for(life).is_some() => return None,
             (None, Some(source)) => source,
             (None, None) if direct && !is_startup(history, life) => (self.owner_by_time(history, life)?, false),
             (None, None) => return None,
@@ -86,10 +87,14 @@ impl Footprint {
         }
         let text = created.object.to_string();
         let by_uid = history.owners().rfind(|owner| owner.id < life.id && text.contains(owner.uid()));
-        // What is made again during a deletion, while other owners live, is made for them.
-        let remade = self.find(history, place_of(&life.name));
-        let survivor =
-            history.live_owners(created.at).last().filter(|_| remade.is_some() && current.is_doomed(created.at));
+        // What is made during a deletion, while other owners live, is made for them, unless it is new
+        // and speaks most of the deleted one.
+        let is_new = self.find(history, place_of(&life.name)).is_none();
+        let closeness = |owner: &Life| history.mention(&text, owner);
+        let survivor = history
+            .live_owners(created.at)
+            .max_by_key(|owner| closeness(owner))
+            .filter(|survivor| current.is_doomed(created.at) && !(is_new && closeness(current) > closeness(survivor)));
         Some(by_uid.or(survivor).unwrap_or(current).id)
     }
 
@@ -119,7 +124,16 @@ impl Footprint {
             }
             _ => None,
         };
-        made_from.or_else(|| Some((self.find(history, ("", "Namespace", None, namespace?))?, false)))
+        made_from.or_else(|| Some((self.enclosing(history, life)?, false)))
+    }
+
+    /// The namespace of the footprint that an object follows from. One that is not named after its
+    /// owner may serve all owners, so it does not say for whom the operator made something in it.
+    fn enclosing(&self, history: &History, life: &Life) -> Option<Id> {
+        let name = life.name.namespace.as_deref()?;
+        let id = self.find(history, ("", "Namespace", None, name))?;
+        let is_one_owners = history.mention(name, &history.lives[self.parts[&id].owner]) > BY_NAMESPACE;
+        (is_one_owners || !life.first().by_operator()).then_some(id)
     }
 }
 
@@ -129,11 +143,11 @@ pub(crate) fn is_startup(history: &History, life: &Life) -> bool {
     let restarted =
         history.has_step(0..life.first().at, |step| matches!(step, Step::ControllersUp | Step::Switching { .. }));
     let is_controller = |other: &Life| {
-        header.controllers.contains(&other.name)
+        (header.controllers.contains(&other.name) && life.is("coordination.k8s.io", "Lease"))
             || workload_of(other.first().object).is_some_and(|w| header.controllers.contains(&w))
     };
     let mut owners = life.first().object.owner_references().iter().filter_map(|owner| history.life(owner.text("/uid")));
     header.startup.objects.iter().any(|known| known.same_place(&life.name) || (restarted && alike(known, &life.name)))
-        // A Lease that goes with a controller's Pod is the controller's, however it is named.
+        // A lock that goes with a controller's Pod is the controller's, however it is named.
         || (restarted && owners.any(is_controller))
 }

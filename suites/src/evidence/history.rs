@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use orphanproof_harness::api::Propagation;
 use orphanproof_harness::force::HOLD;
 use orphanproof_harness::object::{Object, ObjectRef};
-use orphanproof_harness::record::{Actor, Op, Party, Request};
+use orphanproof_harness::record::{Actor, Evidence, Op, Party, Request};
 use serde_json::Value;
 
 use crate::journal::{Header, Journal, Look, Role, Step, What};
@@ -117,6 +117,18 @@ impl<'a> Life<'a> {
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.first().object.is(group, kind)
+    }
+
+    /// The write that put a finalizer on it, unless it came with it. The operator's mutating webhook
+    /// adds its finalizer inside other people's creates, so those say nothing of whose it is.
+    pub fn finalized_by(&self, finalizer: &str) -> Option<&'a Actor> {
+        let added = self.versions.iter().find(|version| version.finalizers().contains(&finalizer))?;
+        added.by.filter(|_| added.op == Some(Op::Modified))
+    }
+
+    /// Whether a controller that is neither the operator nor Kubernetes is known to have added it.
+    pub fn has_from_third_party(&self, finalizer: &str) -> bool {
+        self.finalized_by(finalizer).is_some_and(|by| by.party == Party::Other && by.evidence == Evidence::Audit)
     }
 
     /// Each write after the first version, with the version that it replaced.
@@ -245,6 +257,13 @@ impl<'a> History<'a> {
     /// The objects that have had a place, in the order in which they appeared.
     pub fn in_place<'h>(&'h self, place: Place<'h>) -> impl DoubleEndedIterator<Item = &'h Life<'a>> {
         self.by_place.get(&place).into_iter().flatten().map(|id| &self.lives[*id])
+    }
+
+    /// The object from before the case that the harness removed, and whose place this one has taken.
+    pub fn stands_in_for<'h>(&'h self, life: &'h Life) -> Option<&'h Life<'a>> {
+        let first = self.in_place(place_of(&life.name)).next()?;
+        Some(first)
+            .filter(|first| first.id != life.id && first.creation().is_none() && first.is_doomed(life.first().at))
     }
 
     /// The namespaces that the harness made.

@@ -71,7 +71,10 @@ impl<'a> Evidence<'a> {
                 && (self.came_with_install(life)
                     || std::iter::successors(self.above(life.id), |id| self.above(*id))
                         .any(|id| self.came_with_install(&self.lives[id])));
-            if deleted || from_install || (self.is_due(life.id, at) && !self.stays(life.id)) {
+            let is_declared = self.is_retained(life);
+            // What may stay must still finish a deletion that has begun.
+            let from_owner = self.is_due(life.id, at) && !(self.stays(life.id) && life.is_whole(at));
+            if deleted || (!is_declared && (from_install || from_owner)) {
                 left.insert(life.id);
             }
         }
@@ -79,7 +82,7 @@ impl<'a> Evidence<'a> {
         for id in &left {
             let above = std::iter::successors(self.above(*id), |id| self.above(*id));
             let top = above.filter(|id| left.contains(id)).last().unwrap_or(*id);
-            let namespace = self.lives[top].name.namespace.as_deref().filter(|_| look == Look::Uninstall);
+            let namespace = self.lives[top].name.namespace.as_deref();
             let namespaces = namespace.into_iter().flat_map(|name| self.in_place(("", "Namespace", None, name)));
             let root = namespaces.map(|namespace| namespace.id).find(|id| left.contains(id)).unwrap_or(top);
             trees.entry(root).or_default().extend(Some(*id).filter(|id| *id != root));
@@ -89,6 +92,7 @@ impl<'a> Evidence<'a> {
 
     /// New objects that are alive at `at`, and that nothing explains.
     pub fn strays(&self, at: Position) -> impl Iterator<Item = &Life<'a>> {
+        let uninstalled = self.has_step(0..at, |step| matches!(step, Step::Uninstalling));
         self.lives.iter().filter(move |life| {
             let (Some(creation), Some(object)) = (life.creation(), life.at(at)) else { return false };
             let is_furniture = matches!(
@@ -114,7 +118,7 @@ impl<'a> Evidence<'a> {
                 && life.role.is_none()
                 && !self.footprint.parts.contains_key(&life.id)
                 && !self.is_retained(life)
-                && self.current_owner(creation.at).is_some()
+                && (uninstalled || self.current_owner(creation.at).is_some())
         })
     }
 

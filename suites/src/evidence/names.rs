@@ -4,6 +4,9 @@ use orphanproof_harness::object::ObjectRef;
 
 use super::history::{History, Life};
 
+/// The weakest [`History::mention`].
+pub(crate) const BY_NAMESPACE: u8 = 1;
+
 /// Whether `word` stands in `text` on its own, other than as the start of one of `longer`.
 fn has_word(text: &str, word: &str, longer: &[&str]) -> bool {
     let is_edge = |next: Option<char>| next.is_none_or(|c| !c.is_ascii_alphanumeric());
@@ -18,7 +21,7 @@ fn has_word(text: &str, word: &str, longer: &[&str]) -> bool {
 }
 
 impl History<'_> {
-    /// How surely `text` speaks of `owner`: by UID, by name, by namespace, or, at 0, not at all.
+    /// How surely `text` speaks of `owner`: a bit each for its UID, its name and its namespace.
     pub fn mention(&self, text: &str, owner: &Life) -> u8 {
         let namespaces: Vec<_> = self.owners().filter_map(|owner| owner.name.namespace.as_deref()).collect();
         let by_namespace =

@@ -18,6 +18,7 @@ pub(super) fn mark(history: &History, footprint: &mut Footprint) {
             ours.iter()
                 .filter_map(|life| life.at(later.ready?))
                 .for_each(|object| collect_strings(object, &mut strings));
+            let namespaces: BTreeSet<_> = ours.iter().filter_map(|life| life.name.namespace.as_deref()).collect();
             for life in theirs {
                 let owned =
                     life.versions.iter().flat_map(|v| v.object.owner_references()).any(|r| r["uid"] == later.uid());
@@ -30,7 +31,8 @@ pub(super) fn mark(history: &History, footprint: &mut Footprint) {
                     let same_name = life.name.namespace != earlier.name.namespace
                         && later.name.name == earlier.name.name
                         && history.names(&life.name.name, later);
-                    let seen = owned || written || same_name || strings.contains(life.name.name.as_str());
+                    let lived_in = life.is("", "Namespace") && namespaces.contains(life.name.name.as_str());
+                    let seen = owned || written || same_name || lived_in || strings.contains(life.name.name.as_str());
                     footprint
                         .parts
                         .entry(life.id)

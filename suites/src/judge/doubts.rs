@@ -4,6 +4,8 @@ use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
 use crate::evidence::Evidence;
+use crate::evidence::history::Life;
+use crate::evidence::names::BY_NAMESPACE;
 use crate::journal::{Step, What};
 
 /// How Go, Python, Java, Node and Rust say that a dial failed, in lower case.
@@ -48,12 +50,23 @@ pub(super) fn find(evidence: &Evidence, hangs: bool) -> Vec<Doubt> {
         doubts.extend(simulated_job(evidence).or_else(|| missing_pod(evidence).filter(|_| hangs)));
     }
     doubts.extend(unattributed(evidence));
-    let concluded =
-        |step: &Step| matches!(step, Step::Skipped { .. }) || matches!(step, Step::Look { at } if at.ends_deletion());
-    if doubts.is_empty() && !evidence.has_step(0..evidence.end(), concluded) {
-        doubts.push(Doubt { cause: "the case ended before any deletion was judged".to_owned(), undermines: false });
-    }
     doubts
+}
+
+/// Why a case has shown nothing, as a scenario of the user's own may.
+pub(super) fn emptiness(evidence: &Evidence) -> Option<&'static str> {
+    let since = |at, wanted: fn(&Step) -> bool| evidence.has_step(at..evidence.end(), wanted);
+    let Some((judged, _)) = evidence.looks().filter(|(_, look)| look.ends_deletion()).last() else {
+        return Some("the case ended before any deletion was judged");
+    };
+    let uninstalled = since(0, |step| matches!(step, Step::Uninstalling));
+    if since(judged, |step| matches!(step, Step::Deleting { .. })) {
+        Some("the case ended before its last deletion was judged")
+    } else if !evidence.owners().any(|owner| uninstalled || owner.is_doomed(judged)) {
+        Some("the case deleted no owner")
+    } else {
+        None
+    }
 }
 
 /// A Job that only seemed to run may have hidden a leak, or caused one.
@@ -64,7 +77,10 @@ fn simulated_job(evidence: &Evidence) -> Option<Doubt> {
         let for_cleanup = |creation: &crate::evidence::history::Version| {
             matches!(creation.party(), Some(Party::Operator | Party::Installer)) && evidence.in_cleanup(creation.at)
         };
-        runs_once && life.creation().is_some_and(for_cleanup)
+        // A successor is set up while its predecessor's cleanup has yet to be judged.
+        let owner = evidence.footprint.parts.get(&life.id).map(|part| &evidence.lives[part.owner]);
+        let for_successor = |owner: &Life| evidence.in_cleanup(owner.first().at) && !owner.is_doomed(life.first().at);
+        runs_once && life.creation().is_some_and(for_cleanup) && !owner.is_some_and(for_successor)
     })?;
     let cause =
         format!("the cleanup relies on {}, which the simulated node did not really run; use --cluster kind", job.name);
@@ -96,7 +112,7 @@ fn missing_pod(evidence: &Evidence) -> Option<Doubt> {
 /// On a shared cluster, a survivor that names an owner may be the operator's under another manager.
 fn unattributed(evidence: &Evidence) -> Option<Doubt> {
     let (at, _) = evidence.looks().filter(|(at, look)| look.ends_deletion() && evidence.all_gone(*at)).last()?;
-    let names_an_owner = |text: String| evidence.owners().any(|owner| evidence.mention(&text, owner) > 1);
+    let names_an_owner = |text: String| evidence.owners().any(|owner| evidence.mention(&text, owner) > BY_NAMESPACE);
     let stray = evidence
         .strays(at)
         .filter(|_| !evidence.header().exclusive)

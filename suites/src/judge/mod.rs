@@ -49,7 +49,10 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         (doubted, _) if bad_outcome => (Verdict::Fail, doubted),
         (Some(causes), _) => (Verdict::Inconclusive, Some(causes)),
         (None, Some(reason)) => (Verdict::Skipped, Some(reason)),
-        (None, None) => (Verdict::Pass, None),
+        (None, None) => match doubts::emptiness(&evidence) {
+            Some(cause) => (Verdict::Inconclusive, Some(cause.to_owned())),
+            None => (Verdict::Pass, None),
+        },
     };
     let header = &journal.header;
     CaseResult {

@@ -1,5 +1,5 @@
 use orphanproof_harness::object::Object;
-use orphanproof_harness::record::{Evidence as Source, Op, Party};
+use orphanproof_harness::record::Party;
 
 use super::{Hit, Rule, list};
 use crate::evidence::Evidence;
@@ -17,20 +17,15 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
 }
 
 fn removal(life: &Life) -> Option<Hit> {
-    // The operator's mutating webhook adds its finalizer inside other people's requests, so the
-    // caller alone does not make a finalizer foreign.
-    let added_by_other = |finalizer: &str| {
-        let added = life.versions.iter().find(|version| version.finalizers().contains(&finalizer));
-        added.is_some_and(|version| {
-            version.op == Some(Op::Modified)
-                && version.by.is_some_and(|by| by.party == Party::Other && by.evidence == Source::Audit)
-        })
+    let is_others = |finalizer: &str| {
+        let by_operator = life.finalized_by(finalizer).is_some_and(|by| by.party == Party::Operator);
+        (is_foreign(finalizer) && !by_operator) || life.has_from_third_party(finalizer)
     };
     life.writes().filter(|(_, after)| after.by_operator()).find_map(|(before, after)| {
         // Deleting again with another propagation policy drops the collector's finalizers.
         let is_policy = |finalizer: &str| matches!(finalizer, "orphan" | "foregroundDeletion") && !life.is_owner();
         let mut removed = before.finalizers();
-        removed.retain(|f| !after.finalizers().contains(f) && !is_policy(f) && (is_foreign(f) || added_by_other(f)));
+        removed.retain(|f| !after.finalizers().contains(f) && !is_policy(f) && is_others(f));
         let hit = Hit::on(
             life,
             after.at,

@@ -14,6 +14,8 @@ mod stuck;
 mod unhealthy;
 mod unmet;
 
+use std::collections::BTreeSet;
+
 pub(crate) use denied::is_denial;
 use orphanproof_harness::object::ObjectRef;
 pub(crate) use unmet::{missing_kinds, shows};
@@ -117,15 +119,19 @@ pub(crate) fn list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> 
     }
 }
 
-/// The lines that declare an object, or an entry in it, to stay.
-fn retain_lines(evidence: &Evidence, life: &Life, entry: Option<&str>) -> String {
+/// The lines that declare these entries of an object to stay or, with none, the object.
+fn retain_lines(evidence: &Evidence, life: &Life, entries: &[&str]) -> String {
     let glob =
         |text: &str| serde_json::Value::from(evidence.steady(text).replace("{namespace}", "*").replace("{owner}", "*"));
-    let entry = entry.map(|path| format!(" entry: {},", glob(path))).unwrap_or_default();
-    let name = if evidence.footprint.parts.contains_key(&life.id) || life.role.is_some() || entry.is_empty() {
+    let name = if evidence.footprint.parts.contains_key(&life.id) || life.role.is_some() || entries.is_empty() {
         glob(&life.name.name)
     } else {
         life.name.name.as_str().into()
     };
-    format!("retain:\n  - {{kind: {}, name: {name},{entry} reason: \"Say why it stays.\"}}", life.name.kind)
+    let mut entries: BTreeSet<_> =
+        entries.iter().map(|path| format!(" entry: {},", glob(&format!("{path}*")))).collect();
+    entries.extend(entries.is_empty().then(String::new));
+    let line =
+        |entry| format!("\n  - {{kind: {}, name: {name},{entry} reason: \"Say why it stays.\"}}", life.name.kind);
+    format!("retain:{}", entries.iter().map(line).collect::<String>())
 }

@@ -41,7 +41,7 @@ fn survivor(evidence: &Evidence, tree: &Tree, at: Position, look: Look) -> Hit {
     story.push('.');
     story.extend(last_refusal(evidence, at, Some(&life.name.kind)));
     let mut hit = Hit::on(life, at, story).with(tree.rest.iter().map(|id| &evidence.lives[*id]));
-    hit.retain = Some(retain_lines(evidence, life, None));
+    hit.retain = Some(retain_lines(evidence, life, &[]));
     match (part, look) {
         (None, Look::Uninstall) => hit.remedy(
             "Ship it with the install, give it an owner reference to a cluster-scoped object of the install, \
@@ -56,13 +56,10 @@ fn kept_by_policy(evidence: &Evidence, at: Position) -> Vec<Hit> {
     let lives = kept.map(|(id, part)| (&evidence.lives[*id], &evidence.lives[part.parent]));
     lives
         .filter(|(life, source)| {
-            life.at(at).is_some()
-                && source.at(at).is_none()
-                && evidence.is_due(life.id, at)
-                && !evidence.is_retained(life)
+            life.is_whole(at) && source.at(at).is_none() && evidence.is_due(life.id, at) && !evidence.is_retained(life)
         })
         .map(|(life, source)| Hit {
-            retain: Some(retain_lines(evidence, life, None)),
+            retain: Some(retain_lines(evidence, life, &[])),
             ..Hit::on(life, at, format_args!("outlived {}, as its retention policy asks.", source.name))
                 .warning_if(true)
                 .remedy("Set the policy to Delete, or declare that the data stays.")
@@ -75,6 +72,6 @@ fn stray(evidence: &Evidence, life: &Life, at: Position) -> Hit {
         "is new and outlived every owner. It was created by {}, perhaps for the operator.",
         life.first().author()
     );
-    Hit { retain: Some(retain_lines(evidence, life, None)), ..Hit::on(life, at, story).warning_if(true) }
+    Hit { retain: Some(retain_lines(evidence, life, &[])), ..Hit::on(life, at, story).warning_if(true) }
         .remedy("If it follows from an object that the operator made, have the operator delete it too.")
 }

@@ -31,7 +31,10 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
             |life: &&&Life| life.first().at > deleted && evidence.live_owners(life.first().at).next().is_none();
         let remakes: Vec<_> = lives.iter().filter(is_remake).collect();
         let last = remakes.last()?;
-        let times = if remakes.len() == 1 { "once".to_owned() } else { format!("{} times", remakes.len()) };
+        // One reconcile makes all the replicas of a `generateName`.
+        let replicas = lives.iter().filter(|life| life.at(doomed).is_some()).count().max(1);
+        let rounds = remakes.len().div_ceil(replicas);
+        let times = if rounds == 1 { "once".to_owned() } else { format!("{rounds} times") };
         let mut hit = Hit::on(
             last,
             last.first().at,
@@ -39,7 +42,7 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
         );
         hit.lives.extend(lives.iter().take(2).map(|life| life.id).filter(|id| *id != last.id));
         // One reconcile may have been in flight.
-        Some(if remakes.len() == 1 { hit.circumstantial() } else { hit })
+        Some(if rounds == 1 { hit.circumstantial() } else { hit })
     };
     places.iter().filter_map(|((owner, ..), lives)| judge(&evidence.lives[*owner], lives)).collect()
 }

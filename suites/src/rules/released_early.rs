@@ -22,7 +22,9 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
             let (Some(object), Some(deletion)) = (life.at(at), life.deletion()) else { continue };
             // With no audit log the deleter is unknown, but the collector waits for the owner.
             let by_operator = matches!(deletion.party(), Some(Party::Operator) | None);
-            if deletion.at < at && by_operator && object.finalizers().contains(&HOLD) {
+            // Deleting a CRD only after the release leaves it served for longer still.
+            let was_its_task = if deletion.at < at { by_operator } else { object.is_crd() && deletion.by_operator() };
+            if was_its_task && object.finalizers().contains(&HOLD) {
                 let state = if object.is_crd() { "was still served" } else { "was still terminating" };
                 let story = format!("{state} when the operator released {}.", owner.name);
                 hits.push(Hit::on(life, at, story).with([owner]).warning_if(!object.is_crd()));

@@ -27,7 +27,7 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
             };
             let mut hit = Hit::on(life, at, story).warning_if(hidden);
             hit.lives.extend(owner);
-            hit.retain = paths.first().map(|path| retain_lines(evidence, life, Some(&format!("{path}*"))));
+            hit.retain = Some(retain_lines(evidence, life, &paths));
             hits.push(hit);
         }
     }

@@ -7,8 +7,6 @@ fn beside(role: Role) -> (Story, Handle, Handle) {
     let mut story = Story::new();
     let users = story.make(role, object_with("Secret", "ns/users", json!({"data": {"a": "hash1"}, "extra": {}})));
     let web = story.owner("ns/web");
-    story.create_under(Operator, web, object("Deployment", "ns/server"));
-    story.retain("Deployment", "server", None);
     story.ready(web);
     (story, web, users)
 }
@@ -177,4 +175,47 @@ fn an_upgrade_may_replace_anything_but_data(#[case] kind: &str, #[case] expected
     story.delete(Operator, old);
     story.look_at(Look::Survival).doom(web);
     story.look().gives(if expected.is_empty() { Verdict::Pass } else { Verdict::Fail }, expected);
+}
+
+#[test]
+fn an_owner_keeps_its_finalizer_through_an_outage() {
+    let (mut story, web, server) = outage(&[FINALIZER]);
+    story.set_finalizers(Other, web, &[]);
+    story.delete(Collector, server);
+    story
+        .look_at(Look::Outage)
+        .fails(&["error collateral Widget ns/web: lost example.com/cleanup while the controller"]);
+}
+
+#[test]
+fn a_third_partys_finalizer_promises_nothing_for_an_outage() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    let server = story.create_under(Operator, web, object("Deployment", "ns/server"));
+    story.set_finalizers(Other, web, &["backup.example.org/snapshot"]);
+    story.doom(web);
+    story.set_finalizers(Other, web, &[]);
+    story.delete(Collector, server);
+    story.look_at(Look::Outage).look().passes();
+}
+
+#[test]
+fn a_supplied_field_that_kubernetes_changed_is_not_the_operators_doing() {
+    let (mut story, web, users) = beside(Role::Need);
+    story.edit(Kubernetes, users, json!({"data": {"a": "hash2"}}));
+    story.edit(Operator, users, json!({"status": {"seen": true}}));
+    story.doom(web);
+    story.look().passes();
+}
+
+#[test]
+fn what_is_retained_for_a_later_owner_must_stay_too() {
+    let (mut story, web, _) = beside(Role::Need);
+    story.doom(web);
+    story.retain("Deployment", "server", None);
+    let second = story.look().owner("ns/second");
+    let server = story.create(Operator, object("Deployment", "other/server"));
+    story.doom(second);
+    story.delete(Operator, server);
+    story.look().fails(&["error collateral Deployment other/server: is declared to stay"]);
 }

@@ -116,3 +116,13 @@ fn a_waiting_owner_shows_the_condition_that_its_sample_promises(
     story.look_at(Look::Hold).release(web);
     story.look().gives(if expected.is_empty() { Verdict::Pass } else { Verdict::Fail }, expected);
 }
+
+#[test]
+fn an_operator_may_add_and_remove_a_finalizer_in_a_kubernetes_domain() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    story.set_finalizers(Operator, web, &["service.kubernetes.io/load-balancer-cleanup"]);
+    story.doom(web);
+    story.release(web);
+    story.look().passes();
+}

@@ -101,3 +101,28 @@ fn repairing_a_live_owner_and_repeating_a_cleanup_job_are_no_remakes() {
     story.release(web);
     story.look().passes();
 }
+
+#[test]
+fn deleting_a_crd_only_after_the_release_is_no_way_out() {
+    let (mut story, web, crd) = holding(CRD, HOLD);
+    story.release(web);
+    story.delete(Operator, crd);
+    story.set_finalizers(Harness, crd, &[]);
+    story.look().fails(&["error released-early CustomResourceDefinition dependent: was still served"]);
+}
+
+#[test]
+fn one_reconcile_may_remake_every_replica() {
+    let mut story = Story::new();
+    let web = story.finalized_owner("ns/web");
+    let replicas = |story: &mut Story, names: [&str; 3]| {
+        let stem = json!({"metadata": {"generateName": "worker-"}});
+        names.map(|name| story.create(Operator, object_with("Pod", &format!("ns/worker-{name}"), stem.clone())))
+    };
+    let pods = replicas(&mut story, ["a", "b", "c"]);
+    story.doom(web);
+    pods.into_iter().for_each(|pod| story.delete(Collector, pod));
+    replicas(&mut story, ["d", "e", "f"]).into_iter().for_each(|pod| story.delete(Collector, pod));
+    story.release(web);
+    story.look().warns(&["warning recreated Pod ns/worker-f: made again once"]);
+}

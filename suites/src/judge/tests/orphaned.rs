@@ -164,3 +164,36 @@ fn orphan_propagation_asks_for_survivors() {
     story.doom_with(web, Propagation::Orphan, &[]);
     story.look().passes();
 }
+
+#[test]
+fn a_retained_namespace_that_all_owners_share_hides_no_leak() {
+    let (mut story, _) = leak(Story::new(), object("Namespace", "agents"));
+    story.create(Kubernetes, object("ServiceAccount", "agents/default"));
+    story.create(Operator, object("Secret", "agents/web-token"));
+    story.look().fails(&["error orphaned Namespace agents: outlived"]);
+    story.retain("Namespace", "agents", None);
+    story.fails(&["error orphaned Secret agents/web-token: outlived Widget ns/web"]);
+}
+
+#[test]
+fn an_owners_own_namespace_is_retained_with_its_content() {
+    let (mut story, _) = leak(Story::new(), object("Namespace", "tenant-web"));
+    story.create(Operator, object("Secret", "tenant-web/token"));
+    story.retain("Namespace", "tenant-*", None);
+    story.look().passes();
+}
+
+#[test]
+fn after_a_restart_only_a_lock_on_the_controllers_pod_is_the_controllers() {
+    let mut story = Story::new();
+    let manager = story.existing(object("Deployment", "system/manager"));
+    story.journal.header.controllers.insert(story[manager].reference());
+    story.step(Step::ControllersUp);
+    let web = story.owner("ns/web");
+    let replicas = story.create_under(Kubernetes, manager, object("ReplicaSet", "system/manager-5d8f"));
+    let pod = story.create_under(Kubernetes, replicas, object("Pod", "system/manager-5d8f-a"));
+    story.create_under(Operator, pod, object("ConfigMap", "system/lock"));
+    story.create_under(Operator, manager, object("Secret", "system/web-token"));
+    story.doom(web);
+    story.look().fails(&["error orphaned Secret system/web-token: outlived Widget ns/web"]);
+}

@@ -28,6 +28,7 @@ fn enter(kind: &str, before: Value, patch: Value) -> (Story, Handle) {
 #[case::yaml_in_a_string(data("ports:\n- 80\n"), data("ports:\n- 80\n- 30001\n"), "data.table.ports[30001]")]
 #[case::json_in_yaml(data("a: '[1]'"), data("a: '[1, 2]'"), "data.table.a[2]")]
 #[case::name_in_plain_text(data("a,b"), data("a,b,web"), "data.table")]
+#[case::beside_a_neighbour(data("ns/db"), data("ns/db,ns/web"), "data.table")]
 #[case::label(json!({"metadata": {"labels": null}}), json!({"metadata": {"labels": {"used": "yes"}}}), "metadata.labels.used")]
 #[case::finalizer(json!({"metadata": {"finalizers": []}}), json!({"metadata": {"finalizers": ["x"]}}), "metadata.finalizers[x]")]
 #[case::status_that_names_it(json!({"status": {"users": []}}), json!({"status": {"users": ["web"]}}), "status.users[web]")]
@@ -71,12 +72,13 @@ fn an_entry_is_not_due_while_its_owner_hangs() {
 
 #[test]
 fn the_lines_that_a_finding_prints_declare_the_entry_and_no_other() {
-    let (mut story, shared) = enter("ClusterRoleBinding", json!({}), subjects(&["web-reader"]));
+    let (mut story, shared) = enter("ClusterRoleBinding", json!({}), subjects(&["web-reader", "web-auditor"]));
     let lines = story.clone().look().judge().findings[0].retain.clone().unwrap();
-    let declared = &parse_embedded(&lines).unwrap()["retain"][0];
-    story.retain(declared.kind(), declared.text("/name"), Some(declared.text("/entry")));
+    for declared in parse_embedded(&lines).unwrap().items("/retain") {
+        story.retain(declared.kind(), declared.text("/name"), Some(declared.text("/entry")));
+    }
     story.clone().look().passes();
-    story.edit(Operator, shared, subjects(&["web-reader", "web-writer"]));
+    story.edit(Operator, shared, subjects(&["web-reader", "web-auditor", "web-writer"]));
     story.look().fails(&["error residue ClusterRoleBinding shared: still has subjects[kind=User,name=web-writer],"]);
 }
 
@@ -168,5 +170,15 @@ fn taking_out_an_entry_that_was_there_first_is_damage() {
         .look()
         .fails(&["error collateral ClusterRoleBinding shared: has lost subjects[kind=User,name=admin]"]);
     story.edit(Operator, shared, subjects(&["admin"]));
+    story.look().passes();
+}
+
+#[rstest]
+fn a_shared_object_that_is_put_back_is_judged_by_its_entries(#[values(Harness, Operator)] by: Party) {
+    let (mut story, shared) = enter("ClusterRoleBinding", subjects(&["admin"]), subjects(&["admin", "web"]));
+    story.doom(shared);
+    let again = story.create(by, story[shared].clone());
+    story.clone().look().fails(&["error residue ClusterRoleBinding shared: still has subjects[kind=User,name=web],"]);
+    story.edit(Operator, again, subjects(&["admin"]));
     story.look().passes();
 }

@@ -164,3 +164,44 @@ fn a_late_cleanup_must_spare_the_successors_objects() {
         .look_at(Look::Survival)
         .fails(&["error collateral ClusterRole web-reader: belongs to the live Widget ns/web"]);
 }
+
+/// Two owners with a Secret each, in one namespace that was made for the first; that is deleted.
+fn in_one_namespace() -> (Story, Handle, [Handle; 2]) {
+    let mut story = Story::new();
+    let first = story.owner("ns/web");
+    let namespace = story.create(Operator, object("Namespace", "agents"));
+    let token = story.create(Operator, object("Secret", "agents/web-token"));
+    story.ready(first);
+    let second = story.owner("ns/web-b2");
+    let tokens = [token, story.create(Operator, object("Secret", "agents/web-b2-token"))];
+    story.ready(second);
+    story.doom(first);
+    (story, namespace, tokens)
+}
+
+#[test]
+fn objects_in_a_shared_namespace_belong_to_one_owner_each() {
+    let (mut story, _, [first, _]) = in_one_namespace();
+    story.clone().look().fails(&["error orphaned Secret agents/web-token: outlived Widget ns/web."]);
+    story.delete(Operator, first);
+    story.look().passes();
+}
+
+#[test]
+fn a_shared_namespace_that_goes_with_the_first_owner_is_one_finding() {
+    let (mut story, namespace, tokens) = in_one_namespace();
+    story.delete(Operator, namespace);
+    tokens.into_iter().for_each(|token| story.delete(Kubernetes, token));
+    let result = story.look().fails(&["error collateral Namespace agents: is shared with the live Widget ns/web-b2"]);
+    assert_eq!(result.findings[0].related, [story[tokens[1]].reference()]);
+}
+
+#[test]
+fn what_is_made_for_the_others_during_a_deletion_is_due_when_they_go() {
+    let (mut story, _, [first, _]) = in_one_namespace();
+    story.delete(Operator, first);
+    story.create(Operator, object("ConfigMap", "system/routes-9f8e7d6c"));
+    story.clone().look().passes();
+    story.create(Operator, object("ConfigMap", "ns/web-farewell"));
+    story.look().fails(&["error orphaned ConfigMap ns/web-farewell: outlived Widget ns/web."]);
+}

@@ -45,3 +45,25 @@ fn the_operators_own_leak_is_still_found() {
     during_cleanup(Story::on_existing_cluster(), |story| _ = story.create(Operator, object("ClusterRole", "r")))
         .fails(&["error orphaned ClusterRole r: outlived"]);
 }
+
+#[test]
+fn a_stranger_may_delete_its_own_object_although_retain_matches_it() {
+    let mut story = Story::on_existing_cluster();
+    story.retain("PersistentVolumeClaim", "data-*", None);
+    let claim = story.existing(object("PersistentVolumeClaim", "team/data-db-0"));
+    during_cleanup(story, |story| story.delete(Other, claim)).passes();
+}
+
+#[rstest]
+#[case(Background, Verdict::Pass, &[])]
+#[case(Other, Verdict::Pass, &["warning collateral ConfigMap ns/users: data.a changed in a write of Other-user"])]
+#[case(Operator, Verdict::Fail, &["error collateral ConfigMap ns/users: data.a changed in a write of the operator"])]
+fn a_changed_need_is_an_error_only_for_the_operator(
+    #[case] by: Party,
+    #[case] verdict: Verdict,
+    #[case] found: &[&str],
+) {
+    let mut story = Story::on_existing_cluster();
+    let users = story.make(Role::Need, object_with("ConfigMap", "ns/users", json!({"data": {"a": "1"}})));
+    during_cleanup(story, |story| story.edit(by, users, json!({"data": {"a": "2"}}))).gives(verdict, found);
+}

@@ -85,3 +85,12 @@ fn where_nothing_was_promised_a_hang_is_a_warning_and_a_leak_is_still_an_error()
     story.release(web);
     story.look().fails(&["error orphaned Sprocket ns/child: outlived"]);
 }
+
+#[test]
+fn a_claim_that_may_stay_must_still_finish_its_deletion() {
+    let (mut story, claim) = super::orphaned::claim_of_a_stateful_set();
+    story.delete(Operator, claim);
+    story
+        .look()
+        .fails(&["error stuck PersistentVolumeClaim ns/my-data-web-db-0: held by kubernetes.io/pvc-protection"]);
+}

@@ -85,3 +85,23 @@ fn what_is_left_in_a_surviving_namespace_is_one_finding() {
     let result = story.look_at(Look::Uninstall).fails(&["error orphaned Namespace agents: outlived the uninstall"]);
     assert_eq!(result.findings[0].related.len(), 2);
 }
+
+#[test]
+fn what_another_controller_made_for_the_install_is_a_warning() {
+    let (mut story, _) = after_a_life(|story| story.create(Other, object("Secret", "system/webhook-tls")));
+    story.passes();
+    story.look_at(Look::Uninstall).warns(&["warning orphaned Secret system/webhook-tls: is new and outlived"]);
+}
+
+#[rstest]
+#[case(Kubernetes, Verdict::Pass, "warning collateral Secret system/credentials: is the user's")]
+#[case(Operator, Verdict::Fail, "error collateral Secret system/credentials: is the user's")]
+fn a_need_that_goes_with_the_operators_namespace_is_a_warning(
+    #[case] by: Party,
+    #[case] verdict: Verdict,
+    #[case] found: &str,
+) {
+    let (mut story, need) = after_a_life(|story| story.make(Role::Need, object("Secret", "system/credentials")));
+    story.delete(by, need);
+    story.look_at(Look::Uninstall).gives(verdict, &[found]);
+}

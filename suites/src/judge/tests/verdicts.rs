@@ -119,3 +119,28 @@ fn a_hang_on_a_pod_that_is_not_really_there_points_to_kind() {
 fn any_other_hang_is_the_operators(#[case] story: Story, #[case] kind: &str, #[case] said: &str) {
     hang_beside(story, kind, said).fails(&["error stuck Widget ns/web: still terminating"]);
 }
+
+#[test]
+fn a_case_that_deleted_no_owner_is_inconclusive() {
+    Story::new().look().is_inconclusive("deleted no owner", &[]);
+    let mut story = Story::new();
+    story.finalized_owner("ns/web");
+    story.look().is_inconclusive("deleted no owner", &[]);
+}
+
+#[test]
+fn a_deletion_after_the_last_look_was_not_judged() {
+    let mut story = cycle(Story::new(), false);
+    story.look();
+    cycle(story, true).is_inconclusive("before its last deletion was judged", &[]);
+}
+
+#[test]
+fn a_job_that_sets_up_a_successor_is_no_cleanup_job() {
+    let mut story = cycle(Story::on_simulated_node(), false);
+    let successor = story.owner("ns/web");
+    let job = story.create_under(Operator, successor, object("Job", "ns/setup"));
+    story.doom(successor);
+    story.delete(Collector, job);
+    story.look().passes();
+}

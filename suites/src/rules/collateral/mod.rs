@@ -1,9 +1,11 @@
 mod others;
 mod owners;
 
+use std::collections::HashMap;
+
 use super::{Hit, Rule};
 use crate::evidence::Evidence;
-use crate::evidence::history::{Life, Position};
+use crate::evidence::history::{Id, Life, Position};
 
 pub(super) const RULE: Rule = Rule {
     id: "collateral",
@@ -14,12 +16,30 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(evidence: &Evidence) -> Vec<Hit> {
-    let mut hits = Vec::new();
-    for (at, look) in evidence.looks() {
-        hits.extend(others::check(evidence, at, look));
+    let at_look = |(at, look)| {
+        let mut hits = others::check(evidence, at, look);
         hits.extend(owners::check(evidence, at, look));
-    }
-    hits
+        fold_into_namespaces(evidence, hits, at)
+    };
+    evidence.looks().flat_map(at_look).collect()
+}
+
+/// What went with a namespace that was wrongly deleted has no cause of its own.
+fn fold_into_namespaces(evidence: &Evidence, hits: Vec<Hit>, at: Position) -> Vec<Hit> {
+    let is_lost_namespace = |id: &Id| evidence.lives[*id].is("", "Namespace") && !evidence.lives[*id].is_whole(at);
+    let (mut namespaces, mut others): (Vec<_>, Vec<_>) =
+        hits.into_iter().partition(|hit| hit.lives.first().is_some_and(is_lost_namespace));
+    let index: HashMap<_, _> =
+        namespaces.iter().enumerate().map(|(index, hit)| (hit.object.name.clone(), index)).collect();
+    others.retain(|hit| {
+        let around =
+            hit.object.namespace.as_ref().and_then(|name| index.get(name)).map(|index| &mut namespaces[*index]);
+        let Some(around) = around.filter(|around| around.weight == hit.weight) else { return true };
+        around.related.push(hit.object.clone());
+        false
+    });
+    namespaces.extend(others);
+    namespaces
 }
 
 /// A hit if an object's deletion began between `since` and `at`, and the harness did not cause it.

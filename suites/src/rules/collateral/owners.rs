@@ -148,8 +148,19 @@ fn not_orphaned(evidence: &Evidence, owner: &Life, when: Position, at: Position)
 
 /// An owner with a finalizer keeps its footprint until its controller is back.
 fn lost_in_outage(evidence: &Evidence, owner: &Life, when: Position, at: Position) -> Vec<Hit> {
-    if owner.at(when).is_none_or(|object| own_finalizers(object).is_empty()) {
+    let mut finalizers = owner.at(when).map(own_finalizers).unwrap_or_default();
+    finalizers.retain(|finalizer| !owner.has_from_third_party(finalizer));
+    if finalizers.is_empty() {
         return Vec::new();
+    }
+    let kept = owner.at(at).map(Object::finalizers).unwrap_or_default();
+    if !finalizers.iter().any(|finalizer| kept.contains(finalizer)) {
+        let hit = Hit::on(owner, at, format_args!("lost {} while the controller was down.", list(finalizers)));
+        return vec![
+            hit.remedy(
+                "Find what removed the finalizer. If that is part of the operator, list it under `controllers`.",
+            ),
+        ];
     }
     let parts = evidence.footprint.parts.iter().filter(|(_, part)| part.owner == owner.id && part.direct);
     let lasting = parts.map(|(id, _)| &evidence.lives[*id]).filter(|life| !life.is("batch", "Job"));
