@@ -122,7 +122,9 @@ impl Redactor {
     /// Redacts every string in `value`, and the keys that users choose.
     pub fn value(&self, value: &mut Value) {
         match value {
-            Value::String(text) if self.matcher.is_match(text.as_str()) || text.contains(TOKEN_START) => *text = self.text(text),
+            Value::String(text) if self.matcher.is_match(text.as_str()) || text.contains(TOKEN_START) => {
+                *text = self.text(text)
+            }
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(map) => {
                 for (key, child) in map {

@@ -1,7 +1,7 @@
 //! A journal on disk: a header line, a line for each entry, and a line that counts them.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use orphanproof_harness::{Context, Error, Result};
@@ -32,7 +32,7 @@ impl Journal {
 
     pub fn load(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|error| error.to_string());
-        file.and_then(|file| Self::read(BufReader::new(file)))
+        file.and_then(Self::read)
             .map_err(|cause| Error::Environment(format!("cannot read {}: {cause}", path.display())))
     }
 
@@ -47,20 +47,24 @@ impl Journal {
         out.flush()
     }
 
-    pub fn read(input: impl BufRead) -> Result<Self, String> {
-        let lines: Vec<_> = input.lines().collect::<io::Result<_>>().map_err(|error| error.to_string())?;
+    pub fn read(mut input: impl Read) -> Result<Self, String> {
+        const CUT: &str = "the journal is cut short, or lines are missing from it";
+        let mut bytes = Vec::new();
+        input.read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+        let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
+        let is_whole = |line: &&&[u8]| line.ends_with(b"\n");
         let damaged = |number: usize| move |error| format!("line {number} is damaged: {error}");
-        let first = lines.first().ok_or("the journal is empty")?;
-        Self::check_version(first)?;
-        let end = lines.last().and_then(|line| serde_json::from_str::<End>(line).ok());
-        if end.is_none_or(|end| end.entries + 2 != lines.len()) {
-            return Err("the journal is cut short, or lines are missing from it".to_owned());
+        let first = Some(lines.first().ok_or("the journal is empty")?).filter(is_whole).ok_or(CUT)?;
+        Self::check_version(&String::from_utf8_lossy(first))?;
+        let end = lines.last().filter(is_whole).and_then(|line| serde_json::from_slice::<End>(line).ok());
+        if end.is_none_or(|end| Some(end.entries) != lines.len().checked_sub(2)) {
+            return Err(CUT.to_owned());
         }
         let entries = lines[1..lines.len() - 1].iter().zip(2..);
         Ok(Self {
-            header: serde_json::from_str(first).map_err(damaged(1))?,
+            header: serde_json::from_slice(first).map_err(damaged(1))?,
             entries: entries
-                .map(|(line, number)| serde_json::from_str(line).map_err(damaged(number)))
+                .map(|(line, number)| serde_json::from_slice(line).map_err(damaged(number)))
                 .collect::<Result<_, _>>()?,
         })
     }

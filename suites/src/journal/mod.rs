@@ -2,6 +2,8 @@
 
 mod file;
 mod redact;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

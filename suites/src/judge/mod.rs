@@ -3,7 +3,7 @@
 mod doubts;
 mod inventory;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod timeline;
 
 use std::collections::BTreeSet;

@@ -1,6 +1,8 @@
 //! Fault points, taken from the operator's own clean life cycle.
 
 mod naming;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

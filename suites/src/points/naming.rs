@@ -36,25 +36,36 @@ impl Action {
 /// `None` for a request that can change nothing.
 pub(crate) fn describe(attempt: &Attempt, owner: &ObjectRef, recorder: &Recorder) -> Option<Action> {
     match attempt {
-        Attempt::Read { verb, resource } => Some(Action {
-            verb: (*verb).to_owned(),
-            kind: resource.clone(),
-            identity: String::new(),
-            steady_name: String::new(),
-            detail: String::new(),
-        }),
+        Attempt::Read { verb, resource } => describe_read(verb, resource),
         Attempt::Write(write) if write.verb == "create" && recorder.named(&write.new.reference()).is_some() => None,
         Attempt::Write(write) => describe_write(write, owner),
     }
 }
 
-fn describe_write(write: &Write, owner: &ObjectRef) -> Option<Action> {
+pub(super) fn describe_read(verb: &str, resource: &str) -> Option<Action> {
+    (!matches!(resource, "events" | "leases")).then(|| Action {
+        verb: verb.to_owned(),
+        kind: resource.to_owned(),
+        identity: String::new(),
+        steady_name: String::new(),
+        detail: String::new(),
+    })
+}
+
+pub(super) fn describe_write(write: &Write, owner: &ObjectRef) -> Option<Action> {
     let Write { new, old, .. } = write;
     let name = if new.is_null() { old.reference() } else { new.reference() };
     let (before, after) = (leaves(old), leaves(new));
     let changed: Vec<_> =
         after.iter().filter(|(path, value)| before.get(*path) != Some(value) && !is_timestamp(value)).collect();
     let verb = match write.verb.as_str() {
+        _ if matches!(
+            (name.group(), name.kind.as_str()),
+            ("" | "events.k8s.io", "Event") | ("coordination.k8s.io", "Lease")
+        ) =>
+        {
+            return None;
+        }
         // Tokens, evictions and bindings are requests, not objects.
         "create" if !write.subresource.is_empty() => return None,
         "delete" if old.is_terminating() => return None,
@@ -122,46 +133,5 @@ impl Namer {
             return None;
         }
         Some(if objects.len() > 1 { format!("{name}-{}", objects.len()) } else { name })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn write(verb: &str, old: Value, new: Value) -> Option<Action> {
-        let write = Write { verb: verb.to_owned(), resource: String::new(), subresource: String::new(), new, old };
-        describe_write(&write, &ObjectRef::new("a.b/v1", "Widget", Some("ns"), "web"))
-    }
-
-    fn map(name: &str) -> Value {
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "ns"}})
-    }
-
-    fn names(one: &[&str], other: &[&str]) -> Vec<String> {
-        let creates = |names: &[&str]| -> Vec<_> {
-            names.iter().filter_map(|name| write("create", Value::Null, map(name))).collect()
-        };
-        let mut namer = Namer::new(kinds_with_steady_names(&creates(one), &creates(other)));
-        creates(one).iter().filter_map(|action| namer.name(action)).collect()
-    }
-
-    #[test]
-    fn names_survive_reordering_and_random_suffixes() {
-        let (one, other) = (["web-env", "web-tls-x7k2p"], ["web-tls-9qz4m", "web-env"]);
-        assert_eq!(names(&one, &other), ["create-configmap-owner-env", "create-configmap-owner-tls"]);
-        assert_eq!(names(&other, &one), ["create-configmap-owner-tls", "create-configmap-owner-env"]);
-    }
-
-    #[test]
-    fn objects_with_no_steady_name_are_counted_and_repeats_are_pruned() {
-        assert_eq!(names(&["apple", "pear", "apple"], &["plum", "fig"]), ["create-configmap", "create-configmap-2"]);
-    }
-
-    #[test]
-    fn a_write_that_changes_nothing_is_no_point() {
-        assert_eq!(write("update", map("a"), map("a")), None);
     }
 }

@@ -5,6 +5,8 @@ mod metadata;
 mod objects;
 mod order;
 mod orphaned;
+pub(crate) mod plots;
+mod properties;
 mod residue;
 mod scale;
 mod siblings;
