@@ -329,6 +329,13 @@ impl<'a> History<'a> {
         })
     }
 
+    /// Whether an uninstall has begun by a position, and no install has followed.
+    pub fn is_uninstalled(&self, position: Position) -> bool {
+        let earlier = self.steps.iter().filter(|(at, _)| *at < position).map(|(_, step)| step);
+        let last = earlier.rev().find(|step| matches!(step, Step::Uninstalling | Step::Switching { .. }));
+        matches!(last, Some(Step::Uninstalling))
+    }
+
     /// Whether the harness deleted this object, or the namespace that it is in.
     pub fn removed_by_harness(&self, life: &Life, at: Position) -> bool {
         let is_its_namespace =

@@ -92,7 +92,8 @@ impl<'a> Evidence<'a> {
 
     /// New objects that are alive at `at`, and that nothing explains.
     pub fn strays(&self, at: Position) -> impl Iterator<Item = &Life<'a>> {
-        let uninstalled = self.has_step(0..at, |step| matches!(step, Step::Uninstalling));
+        // While the operator is installed, what others made for the install is in use.
+        let uninstalled = self.is_uninstalled(at);
         self.lives.iter().filter(move |life| {
             let (Some(creation), Some(object)) = (life.creation(), life.at(at)) else { return false };
             let is_furniture = matches!(

@@ -87,10 +87,14 @@ fn what_is_left_in_a_surviving_namespace_is_one_finding() {
 }
 
 #[test]
-fn what_another_controller_made_for_the_install_is_a_warning() {
-    let (mut story, _) = after_a_life(|story| story.create(Other, object("Secret", "system/webhook-tls")));
+fn what_another_controller_made_for_the_install_is_a_warning_while_it_is_uninstalled() {
+    let (mut story, tls) = after_a_life(|story| story.create(Other, object("Secret", "system/tls")));
     story.passes();
-    story.look_at(Look::Uninstall).warns(&["warning orphaned Secret system/webhook-tls: is new and outlived"]);
+    story.clone().look_at(Look::Uninstall).warns(&["warning orphaned Secret system/tls: is new and outlived"]);
+    story.delete(Kubernetes, tls);
+    story.look_at(Look::Uninstall).switch_to("1.0");
+    story.create(Other, object("Secret", "system/tls"));
+    story.look().passes();
 }
 
 #[rstest]
