@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use assert_matches::assert_matches;
 use orphanproof_harness::config::{Config, InstallStep, Promise, Readiness, schema};
+use orphanproof_harness::yaml::parse_embedded;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rstest::rstest;
@@ -162,6 +163,26 @@ fn a_fault_has_its_place_and_cause(#[case] text: String, #[case] expected: &str)
     assert!(refusal.starts_with(&expected), "{refusal}");
 }
 
+/// Nine lists of nine aliases each stand for 387 million values.
+fn alias_bomb() -> String {
+    let link = |n| format!("&a{n} [{}], ", format!("*a{}, ", n - 1).repeat(9));
+    format!("[&a0 x, {}]", (1..=9).map(link).collect::<String>())
+}
+
+#[rstest]
+#[case::nested("[".repeat(100_000), "limit of 100 levels")]
+#[case::bomb(alias_bomb(), "limit of 250000 values")]
+fn endless_text_is_refused_in_the_file_that_holds_it(#[case] value: String, #[case] limit: &str) {
+    let project = Project::new();
+    project.write("endless.yaml", format!("kind: Secret\ndata: {value}"));
+    for (sample, place) in
+        [(&*format!("neverReady: {value}"), "orphanproof.yaml:6:"), ("needs: endless.yaml", "endless.yaml:2:")]
+    {
+        let refusal = project.refusal(project.load(&text("", sample, "")));
+        assert!(refusal.starts_with(place) && refusal.contains(limit), "{refusal}");
+    }
+}
+
 #[test]
 fn text_stays_as_it_was_written() {
     let config = Project::new().config(
@@ -216,6 +237,46 @@ fn the_hash_follows_meaning_but_not_secret_values() {
     assert_ne!(first, hash("timeouts: {ready: 1s}", json!({"a": "one"})));
 }
 
+/// Values of every type, and the extremes of each.
+const ODD_VALUES: &[&str] = &[
+    "null",
+    "true",
+    "0",
+    "-1",
+    "1e400",
+    "99999999999999999999",
+    "''",
+    "'é/'",
+    "'/'",
+    "'['",
+    "'\"'",
+    "\"\\0\"",
+    "9999999999999h",
+    "[]",
+    "[[]]",
+    "[null]",
+    "{}",
+    "{'': {}}",
+];
+
+/// The JSON pointer of every value in `value`.
+fn pointers(value: &Value, at: &str) -> Vec<String> {
+    let fields = value.as_object().into_iter().flatten().map(|(key, child)| (key.replace('/', "~1"), child));
+    let items = value.as_array().into_iter().flatten().enumerate().map(|(index, child)| (index.to_string(), child));
+    fields
+        .chain(items)
+        .flat_map(|(key, child)| pointers(child, &format!("{at}/{key}")))
+        .chain([at.to_owned()])
+        .collect()
+}
+
+#[track_caller]
+fn assert_has_place(refusal: &str, file: &str, text: &str) {
+    let [named, line, column, _cause] = refusal.splitn(4, ':').collect::<Vec<_>>()[..] else { panic!("{refusal}") };
+    let is_in_text = line.parse().is_ok_and(|line| (1..=text.lines().count() + 1).contains(&line));
+    assert!(named == file && is_in_text && column.parse::<usize>().is_ok(), "{refusal}");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(7),
@@ -236,10 +297,35 @@ proptest! {
         let damaged = format!("{}{insert}{rest}", &example[..start]);
         let outcome = Config::from_text(&damaged, &project.path("c.yaml"));
         if outcome.is_err() {
-            let refusal = project.refusal(outcome);
-            let parts: Vec<_> = refusal.splitn(4, ':').collect();
-            prop_assert!(parts[1..3].iter().all(|n| n.parse::<usize>().is_ok()), "{}", refusal);
+            assert_has_place(&project.refusal(outcome), "c.yaml", &damaged);
         }
+    }
+
+    #[test]
+    fn any_value_at_any_key_loads_or_is_refused_with_a_place(
+        example in prop::sample::select(examples()),
+        place: prop::sample::Index,
+        value in prop::sample::select(ODD_VALUES),
+    ) {
+        let mut config = parse_embedded(example).unwrap();
+        *config.pointer_mut(place.get::<String>(&pointers(&config.clone(), ""))).unwrap() = "ODD".into();
+        let changed = format!("{config:#}").replace("\"ODD\"", value);
+        let project = manual_project();
+        let outcome = Config::from_text(&changed, &project.path("c.yaml"));
+        if outcome.is_err() {
+            assert_has_place(&project.refusal(outcome), "c.yaml", &changed);
+        }
+    }
+
+    #[test]
+    fn any_bytes_in_a_sample_are_refused_with_a_place(
+        start in prop::sample::select(vec![&b""[..], b"\xff\xfe", b"\xfe\xff", b"\xef\xbb\xbf", b"{", b"kind: "]),
+        rest: Vec<u8>,
+    ) {
+        let project = Project::new();
+        project.write("noise.yaml", [start, &rest].concat());
+        let refusal = project.refusal(project.load(&text("", "", "  - owner: noise.yaml")));
+        prop_assert!(refusal.starts_with("noise.yaml:") || refusal.starts_with("orphanproof.yaml:7:"), "{}", refusal);
     }
 
     #[test]
