@@ -3,6 +3,8 @@
 mod core;
 mod lifecycle;
 mod resilience;
+#[cfg(test)]
+mod tests;
 
 use futures::future::BoxFuture;
 use orphanproof_harness::config::Sample;
