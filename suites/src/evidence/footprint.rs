@@ -6,7 +6,7 @@ use orphanproof_harness::object::{Object, workload_of};
 use orphanproof_harness::record::Party;
 
 use super::history::{History, Id, Life, Place, place_of};
-use super::names::{BY_NAMESPACE, alike};
+use super::names::BY_NAMESPACE;
 use crate::journal::Step;
 
 /// An object of the footprint.
@@ -147,7 +147,8 @@ pub(crate) fn is_startup(history: &History, life: &Life) -> bool {
             || workload_of(other.first().object).is_some_and(|w| header.controllers.contains(&w))
     };
     let mut owners = life.first().object.owner_references().iter().filter_map(|owner| history.life(owner.text("/uid")));
-    header.startup.objects.iter().any(|known| known.same_place(&life.name) || (restarted && alike(known, &life.name)))
+    history.startup.has(&life.name)
+        || (restarted && history.startup.has_alike(&life.name))
         // A lock that goes with a controller's Pod is the controller's, however it is named.
         || (restarted && owners.any(is_controller))
 }

@@ -8,6 +8,7 @@ use orphanproof_harness::object::{Object, ObjectRef};
 use orphanproof_harness::record::{Actor, Evidence, Op, Party, Request};
 use serde_json::Value;
 
+use super::names::Names;
 use crate::journal::{Header, Journal, Look, Role, Step, What};
 
 /// The index of an entry in the journal.
@@ -155,6 +156,8 @@ pub(crate) struct History<'a> {
     pub lives: Vec<Life<'a>>,
     /// Less those that only describe an object, of which there may be one for each.
     pub steps: Vec<(Position, &'a Step)>,
+    /// What the operator makes when it starts.
+    pub startup: Names<'a>,
     owners: Vec<Id>,
     /// The namespaces that the harness made.
     namespaces: Vec<Id>,
@@ -168,6 +171,7 @@ impl<'a> History<'a> {
             journal,
             lives: Vec::new(),
             steps: Vec::new(),
+            startup: Names::of(&journal.header.startup.objects),
             owners: Vec::new(),
             namespaces: Vec::new(),
             by_uid: HashMap::new(),

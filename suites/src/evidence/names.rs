@@ -1,8 +1,10 @@
 //! Finds owners in text, and the steady part of a name.
 
+use std::collections::{BTreeSet, HashSet};
+
 use orphanproof_harness::object::ObjectRef;
 
-use super::history::{History, Life};
+use super::history::{History, Life, Place, place_of};
 
 /// The weakest [`History::mention`].
 pub(crate) const BY_NAMESPACE: u8 = 1;
@@ -87,9 +89,29 @@ fn is_random(word: &str) -> bool {
             || !word.contains(['a', 'e', 'i', 'o', 'u', 'y']))
 }
 
-/// Whether two names are the same but for their random parts.
-pub(crate) fn alike(one: &ObjectRef, other: &ObjectRef) -> bool {
-    one.same_kind(other) && one.namespace == other.namespace && steady(&one.name, []) == steady(&other.name, [])
+/// A set of names, which also finds those that are the same but for their random parts.
+pub(crate) struct Names<'a> {
+    exact: HashSet<Place<'a>>,
+    steady: HashSet<(Place<'a>, String)>,
+}
+
+impl<'a> Names<'a> {
+    pub fn of(names: &'a BTreeSet<ObjectRef>) -> Self {
+        Self { exact: names.iter().map(place_of).collect(), steady: names.iter().map(Self::shape).collect() }
+    }
+
+    pub fn has(&self, name: &ObjectRef) -> bool {
+        self.exact.contains(&place_of(name))
+    }
+
+    pub fn has_alike(&self, name: &ObjectRef) -> bool {
+        self.steady.contains(&Self::shape(name))
+    }
+
+    fn shape(name: &ObjectRef) -> (Place<'_>, String) {
+        let (group, kind, namespace, name) = place_of(name);
+        ((group, kind, namespace, ""), steady(name, []))
+    }
 }
 
 /// `text` as part of a case's id: lower-case words joined by `-`.

@@ -55,7 +55,7 @@ impl Setup {
 pub(crate) enum Faults {
     Untried,
     Unreachable,
-    Ready(Injector),
+    Ready(Box<Injector>),
 }
 
 pub(crate) struct Session {
@@ -199,7 +199,7 @@ impl Session {
                 self.controllers.start().await?;
                 self.rest(self.pace.short()).await;
             }
-            self.faults = injector.map_or(Faults::Unreachable, Faults::Ready);
+            self.faults = injector.map(Box::new).map_or(Faults::Unreachable, Faults::Ready);
         }
         if let Faults::Ready(injector) = &mut self.faults
             && !injector.register(&self.recorder).await?
