@@ -55,6 +55,7 @@ fn branches(f: &mut Formatter, nodes: &[Node], parent: Option<&ObjectRef>) -> Re
             }
         }
         match item.fate {
+            Fate::Left if !item.entries.is_empty() => write!(f, " <em>entry left behind</em>")?,
             Fate::Left => write!(f, " <em>left behind</em>")?,
             Fate::Retained => write!(f, " <em>retained</em>")?,
             Fate::Removed => {}
