@@ -71,6 +71,10 @@ impl Controllers {
         self.workloads.clear();
         self.stopped = false;
         for object in workloads {
+            // Several controllers may be containers of one workload.
+            if self.workloads().any(|known| *known == object) {
+                continue;
+            }
             let missing = || Error::Input(format!("the controller {object} is not in the cluster"));
             let workload = self.api.get(&object).await?.ok_or_else(missing)?;
             let account = Some(workload.text("/spec/template/spec/serviceAccountName")).filter(|name| !name.is_empty());

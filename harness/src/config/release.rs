@@ -32,10 +32,16 @@ impl Source<'_> {
     fn release(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
         let controllers = self.each(written.controllers, node, "controllers", Self::controller)?;
         for (index, controller) in controllers.iter().enumerate() {
+            let same_container = |other: &Controller| {
+                other.container.as_ref().zip(controller.container.as_ref()).is_none_or(|(one, other)| one == other)
+            };
             if let Some(workload) = &controller.workload
-                && (controllers[..index].iter()).any(|other| other.workload == controller.workload)
+                && controllers[..index]
+                    .iter()
+                    .any(|other| other.workload == controller.workload && same_container(other))
             {
-                let cause = format!("{workload} is listed twice");
+                let cause =
+                    format!("{workload} is listed twice; to run several of its containers, give each a `container`");
                 return Err(self.fault(node.key("controllers").item(index), cause));
             }
         }

@@ -118,6 +118,10 @@ impl Setting<'_> {
             let advice = advice(&as_written(named), &others, "it has");
             return Err(format!("the install has no {named}; {advice}"));
         }
+        let entries = self.release.controllers.iter().filter(|c| c.workload.as_ref() == Some(named));
+        if entries.count() > 1 {
+            return Err(format!("the install has no {named}, whose containers these would be"));
+        }
         if self.local() {
             return Ok((named.clone(), true));
         }

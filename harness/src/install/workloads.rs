@@ -41,6 +41,7 @@ impl Installer {
                 (self.site.api.delete(&old.workload, Propagation::Background)).await?;
             }
         }
+        let mut replaced = std::collections::BTreeSet::new();
         for controller in controllers.iter().filter(|c| c.process.is_some()) {
             if controller.standalone {
                 self.site.host(&mut self.operator, controller).await?;
@@ -53,7 +54,7 @@ impl Installer {
                 .is_some_and(|old| old["spec"]["replicas"] != 0 && old["spec"]["template"] == live["spec"]["template"]);
             let found_late = !prepared.controllers.contains(controller);
             let changed = !former.contains(controller);
-            if found_late || (kept_pods && changed) {
+            if (found_late || (kept_pods && changed)) && replaced.insert(&controller.workload) {
                 self.site.replace_pods(live).await?;
             }
         }

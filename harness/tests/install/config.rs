@@ -123,6 +123,10 @@ fn text(operator: &str, sample: &str, rest: &str) -> String {
 #[case(text("controllers: [{run: a 'b}]", "", ""), "3:23: the command has an open quote")]
 #[case(text("controllers: [{deployment: b}]", "", ""), "3:30: `deployment` must be `namespace/name`")]
 #[case(text("controllers: [{deployment: a/b}, {deployment: a/b}]", "", ""), "3:36: Deployment a/b is listed twice")]
+#[case(
+    text("controllers: [{deployment: a/b, container: c}, {deployment: a/b}]", "", ""),
+    "3:50: Deployment a/b is listed twice; to run several of its containers, give each a `container`"
+)]
 #[case(text("controllers: [{}]", "", ""), "3:17: a controller needs")]
 #[case(text("", "name: a", "  - {owner: widget.yaml, name: a}"), "7:32: two samples are named `a`")]
 #[case(text("", "name: My Widget", ""), "6:11: a sample's name is made of `a-z`, `0-9` and `-`, such as `my-widget`")]

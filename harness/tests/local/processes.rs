@@ -156,6 +156,29 @@ async fn a_kill_lasts_until_a_new_pod_and_is_no_crash() {
     assert!(is_alive(&lab.lines(&app, "pid ", 2).await[1]));
 }
 
+#[tokio::test]
+async fn each_container_of_a_pod_has_a_process_of_its_own() {
+    let lab = Lab::new("containers").await;
+    let names = ["first", "second"];
+    let containers = names.map(|name| json!({"name": name, "image": "none", "env": [{"name": "WHO", "value": name}]}));
+    let app = deployment(json!({"containers": containers}), json!({}));
+    lab.set_commands(&app, names.map(|name| (Some(name), shell("echo $WHO $$$$; exec sleep 1000"))));
+    let app = lab.create(app).await;
+    let (first, second) = (lab.line(&app, "first ").await, lab.line(&app, "second ").await);
+    lab.pod_where(is_ready).await;
+
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(second.parse().unwrap()), nix::sys::signal::SIGKILL).unwrap();
+    let second = lab.lines(&app, "second ", 2).await.remove(1);
+    let pod = lab.pod_where(|pod| is_ready(pod) && pod["status"]["containerStatuses"][1]["restartCount"] == 1).await;
+    assert_eq!(main_status(&pod)["restartCount"], 0);
+    assert!(is_alive(&first) && is_alive(&second));
+
+    lab.node.kill(&app.reference()).await.unwrap();
+    assert!(!is_alive(&first) && !is_alive(&second));
+    lab.scale(&app, 0).await;
+    lab.until_gone(&pod).await;
+}
+
 async fn waiting_message(lab: &Lab<'_>, app: &Value, reason: &str) -> String {
     let pod = lab.pod_where(|pod| main_status(pod).text("/state/waiting/reason") == reason).await;
     assert!(!is_ready(&pod));

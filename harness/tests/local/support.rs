@@ -128,16 +128,21 @@ impl<'a> Lab<'a> {
     }
 
     pub fn set_command(&self, workload: &Value, command: Vec<String>) {
+        self.set_commands(workload, [(None, command)]);
+    }
+
+    /// Gives a command to each of some containers.
+    pub fn set_commands<const N: usize>(&self, workload: &Value, commands: [(Option<&str>, Vec<String>); N]) {
         let workload = self.place(workload.clone()).reference();
         let mut processes = PROCESSES.lock();
         processes.retain(|process| process.workload != workload);
-        processes.push(ControllerProcess {
-            workload,
-            container: None,
+        processes.extend(commands.map(|(container, command)| ControllerProcess {
+            workload: workload.clone(),
+            container: container.map(str::to_owned),
             command,
             env: [("CONFIGURED".to_owned(), "for $(HOSTNAME)".to_owned())].into(),
             dir: self.dir.path().to_owned(),
-        });
+        }));
         self.node.set_processes(processes.clone());
     }
 

@@ -43,15 +43,16 @@ const NODE_NAME: &str = "orphanproof-node";
 struct Shared {
     processes: Mutex<Vec<ControllerProcess>>,
     endpoint: Mutex<Endpoint>,
-    workloads: Mutex<BTreeMap<ObjectRef, Workload>>,
+    /// For each workload, an entry for each of its `run:` commands.
+    workloads: Mutex<BTreeMap<ObjectRef, Vec<Workload>>>,
     simulations: Mutex<Vec<Simulation>>,
 }
 
 impl Shared {
-    fn workload(&self, name: &ObjectRef) -> Option<Workload> {
+    fn workload(&self, name: &ObjectRef) -> Vec<Workload> {
         let workloads = self.workloads.lock();
         let found = workloads.iter().find(|(known, _)| known.same_place(name));
-        found.map(|(_, workload)| workload.clone())
+        found.map(|(_, containers)| containers.clone()).unwrap_or_default()
     }
 }
 
@@ -171,16 +172,13 @@ impl NodeControl for SimulatedNode {
     }
 
     async fn kill(&self, workload: &ObjectRef) -> Result<()> {
-        let killed = match self.shared.workload(workload) {
-            Some(known) => known.kill().await,
-            None => None,
-        };
-        killed.context(format_args!("{workload} has no process to kill"))
+        let killed = futures::future::join_all(self.shared.workload(workload).iter().map(Workload::kill)).await;
+        killed.into_iter().flatten().next().context(format_args!("{workload} has no process to kill"))
     }
 
     fn log(&self, workload: &ObjectRef) -> String {
         let known = self.shared.workload(workload);
-        known.map(|known| known.log.text()).unwrap_or_default()
+        known.first().map(|known| known.log.text()).unwrap_or_default()
     }
 
     fn simulations(&self) -> Vec<Simulation> {

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::mirror::insist;
 use super::pod_status::{Container, Exit, State, Status};
-use super::workload::Seat;
+use super::workload::{Seat, Workload};
 use super::{NODE_NAME, Node, supervisor, webhooks};
 use crate::api::{ApiResult, absent_as_none};
 use crate::cluster::{ControllerProcess, Simulated};
@@ -66,24 +66,30 @@ impl Pod {
 
     async fn run(self, processes: Vec<ControllerProcess>) {
         let admission = async {
-            let process = insist(|| self.process_among(&processes)).await;
+            let own = insist(|| self.processes_among(&processes)).await;
             self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
             // It takes its seat first, so that an older replica sees a rollout at once.
-            let seat = process.map(|process| self.take_seat(process));
+            let seats: Vec<_> =
+                own.into_iter().enumerate().map(|(index, process)| self.take_seat(index, process)).collect();
             insist(|| self.bind()).await;
-            seat
+            seats
         };
-        let (status, changes) = watch::channel(Container::new(State::Unreported));
-        let seat = tokio::select! {
+        let seats = tokio::select! {
             biased;
             () = self.deleted() => None,
-            seat = admission => Some(seat),
+            seats = admission => Some(seats),
         };
+        let (status, changes) =
+            watch::channel(vec![Container::new(State::Unreported); seats.as_ref().map_or(0, Vec::len)]);
         // Apart, so that a slow write never delays a signal, and a process ends even with no Pod.
         let work = async {
-            match seat {
-                Some(Some(seat)) => supervisor::run(&self, seat, &status).await,
-                Some(None) => self.simulate(&status).await,
+            match seats {
+                Some(seats) if seats.is_empty() => self.simulate(&status).await,
+                Some(seats) => {
+                    let supervisors =
+                        seats.into_iter().enumerate().map(|(index, seat)| supervisor::run(&self, seat, &status, index));
+                    futures::future::join_all(supervisors).await;
+                }
                 None => {}
             }
             drop(status);
@@ -104,22 +110,26 @@ impl Pod {
         }
     }
 
-    fn take_seat(&self, process: ControllerProcess) -> Seat {
+    fn take_seat(&self, index: usize, process: ControllerProcess) -> Seat {
         let mut workloads = self.node.shared.workloads.lock();
-        workloads.entry(process.workload.clone()).or_default().join(&self.first, process)
+        let containers = workloads.entry(process.workload.clone()).or_default();
+        if containers.len() == index {
+            containers.push(containers.first().map(Workload::sharing_log).unwrap_or_default());
+        }
+        containers[index].join(&self.first, process)
     }
 
-    async fn process_among(&self, processes: &[ControllerProcess]) -> ApiResult<Option<ControllerProcess>> {
+    async fn processes_among(&self, processes: &[ControllerProcess]) -> ApiResult<Vec<ControllerProcess>> {
         let namespace = self.first.namespace();
         if !processes.iter().any(|p| p.workload.namespace.as_deref() == namespace) {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let mut workload = controller_of(&self.first);
         if let Some(set) = workload.as_ref().filter(|owner| owner.kind == "ReplicaSet") {
             workload = self.node.api.get(set).await?.as_ref().and_then(controller_of);
         }
-        let found = workload.and_then(|w| processes.iter().find(|p| p.workload.same_place(&w)));
-        Ok(found.cloned())
+        let own = processes.iter().filter(|p| workload.as_ref().is_some_and(|w| p.workload.same_place(w)));
+        Ok(own.cloned().collect())
     }
 
     async fn bind(&self) -> ApiResult<()> {
@@ -136,24 +146,24 @@ impl Pod {
     }
 
     /// Pretends that the containers run until the Pod is deleted, or that they have finished.
-    async fn simulate(&self, status: &watch::Sender<Container>) {
+    async fn simulate(&self, status: &watch::Sender<Vec<Container>>) {
         let pod = &self.first;
         let runs_on = pod.text("/spec/restartPolicy") == "Always";
         if runs_on {
             // Whoever waits for this Pod may call its webhook next.
             self.while_present(async { drop(webhooks::review(&self.node).await) }).await;
             self.node.record(Simulated::PodReady, pod.reference());
-            status.send_replace(Container::new(State::running()));
+            status.send_replace(vec![Container::new(State::running())]);
             self.deleted().await;
         } else {
             let job = controller_of(pod).filter(|o| o.group() == "batch" && o.kind == "Job");
             self.node.record(Simulated::JobCompleted, job.unwrap_or_else(|| pod.reference()));
         }
-        status.send_replace(Container::new(State::Ended(Exit::success())));
+        status.send_replace(vec![Container::new(State::Ended(Exit::success()))]);
     }
 
     /// Writes each status, up to and including the last.
-    async fn report(&self, mut changes: watch::Receiver<Container>) {
+    async fn report(&self, mut changes: watch::Receiver<Vec<Container>>) {
         let mut status = Status::new(self.node.next_address());
         while changes.changed().await.is_ok() {
             let patch = status.patch(&self.first, &changes.borrow_and_update());

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::registration::now;
 use crate::object::Object;
 
-/// The container that decides a Pod's status. The Pod's others are said to run beside it.
+/// A container that decides a Pod's status. The Pod's others are said to run beside it.
 #[derive(Clone)]
 pub(super) struct Container {
     /// `None` stands for all of them.
@@ -100,22 +100,26 @@ impl Status {
     }
 
     /// A strategic merge patch, which leaves other controllers' conditions alone.
-    pub fn patch(&mut self, pod: &Value, main: &Container) -> Value {
-        let ready = matches!(main.state, State::Running { .. });
+    pub fn patch(&mut self, pod: &Value, deciding: &[Container]) -> Value {
+        let ready = deciding.iter().all(|container| matches!(container.state, State::Running { .. }));
         if ready != self.ready {
             (self.ready, self.ready_changed) = (ready, now());
         }
-        let phase = match &main.state {
-            State::Ended(exit) if exit.code == 0 => "Succeeded",
-            State::Ended(_) => "Failed",
-            _ => "Running",
+        let exit_code = |container: &Container| match &container.state {
+            State::Ended(exit) => Some(exit.code),
+            _ => None,
+        };
+        let phase = match deciding.iter().map(exit_code).collect::<Option<Vec<_>>>() {
+            Some(codes) if codes.iter().all(|code| *code == 0) => "Succeeded",
+            Some(_) => "Failed",
+            None => "Running",
         };
         let finished = Container::new(State::Ended(self.initialized.clone()));
         let running = Container::new(State::Running { since: self.started.clone() });
         let other = if phase == "Running" { &running } else { &finished };
         let containers = pod.items("/spec/containers").iter().map(|spec| {
-            let is_main = main.name.as_ref().is_none_or(|name| spec["name"] == **name);
-            container_status(spec, if is_main { main } else { other })
+            let is_it = |container: &&Container| container.name.as_ref().is_none_or(|name| spec["name"] == **name);
+            container_status(spec, deciding.iter().find(is_it).unwrap_or(other))
         });
         let init_containers = pod.items("/spec/initContainers").iter().map(|spec| {
             if spec["restartPolicy"] == "Always" {

@@ -60,7 +60,8 @@ pub(super) struct Sandbox<'a> {
 
 impl<'a> Sandbox<'a> {
     pub async fn new(pod: &'a Pod, process: ControllerProcess) -> Result<Self> {
-        let dir = pod.node.dir.join("pods").join(pod.first.uid());
+        let container = main_container(&pod.first, &process)?.text("/name");
+        let dir = pod.node.dir.join("pods").join(format!("{}-{container}", pod.first.uid()));
         let credentials =
             Credentials { token: token(pod).await?, api_ca_pem: String::new(), certificate: certificate(pod)? };
         Ok(Self {

@@ -1,4 +1,4 @@
-//! Starts, restarts and stops the process of one Pod.
+//! Starts, restarts and stops the process of one container.
 
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -20,13 +20,15 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
 const HEALTHY_RUN: Duration = Duration::from_secs(10);
 
 /// Returns once the Pod is deleted and its process has ended.
-pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Container>) {
+///
+/// It keeps the entry of `status` at `index`.
+pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Container>>, index: usize) {
     let container = main_container(&pod.first, &seat.process).ok();
     status.send_if_modified(|status| {
-        status.name = container.map(|spec| spec.text("/name").to_owned());
+        status[index].name = container.map(|spec| spec.text("/name").to_owned());
         false
     });
-    let supervisor = Supervisor { pod, seat, status };
+    let supervisor = Supervisor { pod, seat, status, index };
     let mut sandbox = None;
     let mut exit = None;
     loop {
@@ -52,7 +54,8 @@ pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Container>
 struct Supervisor<'a> {
     pod: &'a Pod,
     seat: Seat,
-    status: &'a watch::Sender<Container>,
+    status: &'a watch::Sender<Vec<Container>>,
+    index: usize,
 }
 
 impl<'a> Supervisor<'a> {
@@ -70,7 +73,7 @@ impl<'a> Supervisor<'a> {
                 }
                 Err((reason, message)) => {
                     let state = State::Waiting { reason, message: message.clone() };
-                    if self.status.borrow().state != state {
+                    if self.status.borrow()[self.index].state != state {
                         self.note(&message);
                         self.show(state);
                     }
@@ -129,6 +132,7 @@ impl<'a> Supervisor<'a> {
         let message = format!("the process exited with status {}", exit.code);
         self.note(&message);
         self.status.send_modify(|status| {
+            let status = &mut status[self.index];
             status.state = State::Waiting { reason: "CrashLoopBackOff", message };
             status.restarts += 1;
             status.last_exit = Some(exit);
@@ -172,7 +176,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn show(&self, state: State) {
-        self.status.send_modify(|status| status.state = state);
+        self.status.send_modify(|status| status[self.index].state = state);
     }
 
     fn note(&self, text: &str) {

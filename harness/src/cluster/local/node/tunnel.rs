@@ -33,20 +33,19 @@ pub(super) struct Route {
     pub told_to_use_it: bool,
 }
 
-/// The running processes, by their Pod's UID.
+/// The running processes, by their webhook port.
 #[derive(Default)]
-pub(super) struct Routes(Mutex<BTreeMap<String, (Arc<Value>, Route)>>);
+pub(super) struct Routes(Mutex<BTreeMap<u16, (Arc<Value>, Route)>>);
 
 impl Routes {
     /// The route lasts as long as the result.
     pub fn open(&self, pod: Arc<Value>, route: Route) -> OpenRoute<'_> {
-        let uid = pod.uid().to_owned();
-        self.0.lock().insert(uid.clone(), (pod, route));
-        OpenRoute(self, uid)
+        self.0.lock().insert(route.webhook_port, (pod, route));
+        OpenRoute(self, route.webhook_port)
     }
 }
 
-pub(super) struct OpenRoute<'a>(&'a Routes, String);
+pub(super) struct OpenRoute<'a>(&'a Routes, u16);
 
 impl Drop for OpenRoute<'_> {
     fn drop(&mut self) {

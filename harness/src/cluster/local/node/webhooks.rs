@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::Node;
 use super::mirror::insist;
 use super::services::{selects, selects_pod};
+use super::workload::Workload;
 use crate::api::ApiResult;
 use crate::cluster::Simulated;
 use crate::object::Object;
@@ -75,9 +76,9 @@ async fn is_only_simulated(node: &Node, reference: &Value) -> ApiResult<bool> {
         return Ok(false);
     };
     let has_pod = node.mirrors.pods.all().iter().any(|pod| selects_pod(&service, pod));
-    let had_process = node.shared.workloads.lock().iter().any(|(name, workload)| {
+    let had_process = node.shared.workloads.lock().iter().any(|(name, containers)| {
         let namespace = name.namespace.as_deref();
-        workload.labels().iter().any(|labels| selects(&service, namespace, labels))
+        containers.iter().flat_map(Workload::labels).any(|labels| selects(&service, namespace, &labels))
     });
     if !has_pod || had_process {
         return Ok(false);

@@ -1,4 +1,4 @@
-//! Decides which of a workload's Pods runs its one process.
+//! Decides which of a workload's Pods runs its one process for a container.
 //!
 //! Processes share the host's ports, so a Pod's turn begins only when the last one's has ended.
 
@@ -9,7 +9,7 @@ use crate::cluster::ControllerProcess;
 use crate::cluster::local::log::Log;
 use crate::object::Object;
 
-/// A workload that has, or had, Pods with a `run:` command. Clones share it.
+/// One `run:` command of a workload that has, or had, Pods. Clones share it.
 #[derive(Clone, Default)]
 pub(super) struct Workload {
     pub log: Log,
@@ -47,6 +47,11 @@ impl Roster {
 }
 
 impl Workload {
+    /// For another container of the same Pods.
+    pub fn sharing_log(&self) -> Self {
+        Self { log: self.log.clone(), ..Self::default() }
+    }
+
     pub fn join(&self, pod: &Value, process: ControllerProcess) -> Seat {
         let labels = &pod["metadata"]["labels"];
         let template = [labels.text("/pod-template-hash"), labels.text("/controller-revision-hash")];
