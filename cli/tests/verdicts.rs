@@ -57,12 +57,14 @@ fn passes(setup: &Setup, profiles: &str) {
 
 fn is_caught(setup: &Setup, expected: &[Caught]) {
     let desk = Desk::with(Project { timeouts: Some(SHORT_DEADLINES.into()), ..setup.project(Vec::new()) });
-    let scenarios: BTreeSet<_> = expected.iter().map(|caught| format!(" --scenario {}", scenario_of(caught))).collect();
-    let ran = desk.run(&format!("run{}", String::from_iter(scenarios)));
+    let flag = |id: &str| format!(" --{} {id}", if id.contains('/') { "case" } else { "scenario" });
+    let flags: BTreeSet<_> = expected.iter().map(place).map(flag).collect();
+    let ran = desk.run(&format!("run{}", String::from_iter(flags)));
+    assert_ne!(ran.code, Some(2), "{}", ran.err);
     let report = desk.json("orphanproof-out/report.json");
     let status = expected.iter().map(|caught| {
-        let scenario = items(&report["scenarios"]).iter().find(|scenario| scenario["id"] == scenario_of(caught));
-        let scenario = scenario.unwrap();
+        let id = place(caught).split('/').next();
+        let scenario = items(&report["scenarios"]).iter().find(|scenario| scenario["id"].as_str() == id).unwrap();
         let (shown, status) = match *caught {
             Caught::Finding { rule, severity, kind, name, .. } => {
                 let (severity, status) = if severity == Severity::Error { ("error", 1) } else { ("warning", 0) };
@@ -86,7 +88,7 @@ fn is_caught(setup: &Setup, expected: &[Caught]) {
     ran.exits(status);
 }
 
-fn scenario_of(caught: &Caught) -> &'static str {
+fn place(caught: &Caught) -> &'static str {
     match caught {
         Caught::Finding { scenario, .. } | Caught::Inconclusive { scenario } => scenario,
         Caught::CannotStart => "delete",

@@ -23,8 +23,6 @@ pub(super) struct Ledger {
     /// Whether anything was deleted, and so may still be terminating.
     pub has_removed: bool,
     pub kept: BTreeMap<ObjectRef, &'static str>,
-    /// Whether each runs on an uninstall.
-    pub hook_jobs: BTreeMap<ObjectRef, bool>,
 }
 
 pub(super) fn revision_key(release: &HelmRelease) -> (ReleaseId, String) {
@@ -62,10 +60,6 @@ impl Ledger {
             let policy = object["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
             if step::is_hook(object) {
                 self.keep(object.reference(), "Helm does not remove a hook's object");
-                if object.is("batch", "Job") || object.is("", "Pod") {
-                    let on_delete = step::hook_events(object).any(|e| e.ends_with("-delete"));
-                    *self.hook_jobs.entry(object.reference()).or_default() |= on_delete;
-                }
             } else if policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep")) {
                 let why = "it is marked helm.sh/resource-policy: keep";
                 self.keep(object.reference(), why);

@@ -28,7 +28,7 @@ pub use switch::Direction;
 
 use crate::api::{Api, INSTALLER_AGENT};
 use crate::cluster::Cluster;
-use crate::config::{Config, InstallStep, Release};
+use crate::config::Config;
 use crate::object::{Object, ObjectRef};
 use crate::progress::Progress;
 use crate::tools::Tools;
@@ -44,7 +44,6 @@ pub struct Installer {
     operator: Ledger,
     prerequisites: Ledger,
     controllers: Vec<ResolvedController>,
-    can_uninstall: bool,
 }
 
 /// The cluster, and the means of acting on it.
@@ -75,7 +74,6 @@ impl Installer {
             operator: Ledger::default(),
             prerequisites: Ledger::default(),
             controllers: Vec::new(),
-            can_uninstall: ships_uninstall(&config.operator),
         })
     }
 
@@ -89,7 +87,6 @@ impl Installer {
         site.claim(ledger, &prepared.steps, LEAVE_INSTALL_OUT).await?;
         site.forget_releases(ledger).await?;
         site.await_departures(ledger, &prepared.steps).await?;
-        self.can_uninstall = ships_uninstall(&prepared.release);
         let before = site.workloads().await?;
         site.set_processes(&prepared.controllers);
         site.stand_in_for_cert_manager(ledger, &prepared.steps).await?;
@@ -99,35 +96,14 @@ impl Installer {
         self.adopt_controllers(prepared, &before).await
     }
 
-    /// Whether the release has an install, and a way to undo each step of it.
-    pub fn can_uninstall(&self) -> bool {
-        self.can_uninstall
-    }
-
     /// What an uninstall leaves on purpose, and why, over all releases installed so far.
     pub fn kept_by_design(&self) -> Vec<(ObjectRef, String)> {
         let kept = self.operator.kept.iter();
         kept.map(|(object, why)| (object.clone(), (*why).to_owned())).collect()
     }
-
-    /// The Jobs and Pods that are Helm hooks, over all releases installed so far.
-    pub fn hook_jobs(&self) -> Vec<ObjectRef> {
-        self.operator.hook_jobs.keys().cloned().collect()
-    }
-
-    /// Those of [`Installer::hook_jobs`] that run on an uninstall.
-    pub fn delete_hook_jobs(&self) -> Vec<ObjectRef> {
-        let hooks = self.operator.hook_jobs.iter();
-        hooks.filter(|(_, on_delete)| **on_delete).map(|(job, _)| job.clone()).collect()
-    }
 }
 
 const LEAVE_INSTALL_OUT: &str = "leave `install` out to test the installed operator";
-
-fn ships_uninstall(release: &Release) -> bool {
-    let one_way = |step| matches!(step, &InstallStep::Command { uninstall: None, .. });
-    !release.install.is_empty() && !release.install.iter().any(one_way)
-}
 
 impl Site {
     async fn install_step(&self, ledger: &mut Ledger, steps: &[Step], index: usize) -> Result<()> {

@@ -18,11 +18,6 @@ impl Installer {
         outcome.and(self.stop_standalone().await)
     }
 
-    /// Clears away Helm releases that a failed uninstall left, without running their hooks.
-    pub async fn forget_release(&mut self) -> Result<()> {
-        self.site.forget_releases(&mut self.operator).await
-    }
-
     /// Uninstalls what is still installed, and deletes what is kept by design too.
     pub async fn purge(&mut self) -> Result<()> {
         let outcome = self.site.purge(&mut self.operator).await;

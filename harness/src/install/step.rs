@@ -99,7 +99,7 @@ pub(super) fn place(object: &ObjectRef) -> ObjectRef {
 }
 
 /// The events on which Helm makes this object; none unless it is a hook.
-pub(super) fn hook_events(object: &Value) -> impl Iterator<Item = &str> {
+fn hook_events(object: &Value) -> impl Iterator<Item = &str> {
     let events = object["metadata"]["annotations"]["helm.sh/hook"].as_str();
     events.into_iter().flat_map(|e| e.split(',')).map(str::trim)
 }

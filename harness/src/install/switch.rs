@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::ledger::{Ledger, revision_key};
 use super::step::{self, HelmRelease, Step};
-use super::{Installer, LEAVE_INSTALL_OUT, Prepared, ResolvedController, Site, ships_uninstall};
+use super::{Installer, LEAVE_INSTALL_OUT, Prepared, ResolvedController, Site};
 use crate::Result;
 use crate::api::absent_as_none;
 use crate::config::Manifest;
@@ -47,7 +47,6 @@ impl Installer {
         let before = site.workloads().await?;
         site.set_processes(&to.controllers);
         *site.stopped.lock() = to.controllers.iter().map(|c| c.workload.clone()).collect();
-        self.can_uninstall = ships_uninstall(&to.release);
 
         site.remove_dropped_steps(ledger, &change).await?;
         // What a command is about to make cannot be told from what is left over.

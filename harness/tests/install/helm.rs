@@ -49,8 +49,6 @@ async fn a_chart_installs_upgrades_rolls_back_and_keeps_what_helm_keeps() {
     let workload = installer.install(&old).await.unwrap().remove(0).workload;
     bench.await_log(&workload, "old-runs").await;
     assert_eq!(bench.live("ns", &jobs[0]).await["status"]["succeeded"], 1);
-    assert_eq!(installer.hook_jobs().len(), 2);
-    assert_eq!(installer.delete_hook_jobs()[0].to_string(), "Job ns/sweep");
 
     let stop = json!({"spec": {"replicas": 0}});
     bench.api.merge(&workload, "/scale", &stop).await.unwrap();

@@ -93,14 +93,13 @@ async fn commands_prerequisites_and_a_controller_with_no_workload() {
     let found = installer.install(&by_command).await.unwrap();
     assert_eq!(found[0].workload.to_string(), "Deployment default/manager");
     bench.await_log(&found[0].workload, "it-runs").await;
-    assert!(installer.can_uninstall());
     installer.uninstall().await.unwrap();
     assert!(bench.is_deleted("default", &deployment("manager")).await);
 
     let one_way = format!("install: [{{command: {{install: [sh, -c, ':']}}}}], {run}");
     let bare = prepared(&project.config(&one_way, ""), Local).await.unwrap();
     let hosted = installer.install(&bare).await.unwrap();
-    assert!(hosted[0].standalone && !installer.can_uninstall());
+    assert!(hosted[0].standalone);
     bench.await_log(&hosted[0].workload, "it-runs").await;
     assert!(kept(&installer).contains(&"Namespace orphanproof-system".into()));
 
