@@ -6,10 +6,35 @@ use orphanproof_harness::force::{HOLD, edit_finalizers};
 use orphanproof_harness::object::{Object, ObjectRef};
 
 use super::{Case, Flow, Owner, Stop};
+use crate::evidence::history::own_finalizers;
 use crate::journal::Look;
 use crate::rules::{list, shows};
 
+/// The order in which held objects are let go. Only the last can show that the operator does not
+/// wait for it, so those that are slow to go in real clusters come last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Turn {
+    Plain,
+    Finalized,
+    Crd,
+}
+
+#[derive(Clone)]
+pub(super) struct Held {
+    uid: String,
+    name: ObjectRef,
+    turn: Turn,
+}
+
 impl Case<'_> {
+    pub(crate) fn turn_of(&self, uid: &str) -> Turn {
+        match self.current(uid) {
+            Some(object) if object.is_crd() => Turn::Crd,
+            Some(object) if !own_finalizers(&object).is_empty() => Turn::Finalized,
+            _ => Turn::Plain,
+        }
+    }
+
     /// Puts the harness's finalizer on an object.
     pub(crate) async fn hold(&mut self, uid: &str, name: &ObjectRef) -> Flow {
         self.track_hold(uid, name);
@@ -24,7 +49,7 @@ impl Case<'_> {
 
     /// Notes that an object was created with the harness's finalizer.
     pub(crate) fn track_hold(&mut self, uid: &str, name: &ObjectRef) {
-        self.held.push((uid.to_owned(), name.clone()));
+        self.held.push(Held { uid: uid.to_owned(), name: name.clone(), turn: self.turn_of(uid) });
     }
 
     pub(crate) fn has_holds(&self) -> bool {
@@ -53,11 +78,14 @@ impl Case<'_> {
 
     /// Holds every object that the operator has made for an owner.
     pub async fn hold_dependents(&mut self, owner: &Owner) -> Flow {
-        let dependents = self.dependents(owner).await?;
+        self.hold_each(&self.dependents(owner).await?).await
+    }
+
+    pub(crate) async fn hold_each(&mut self, dependents: &[(String, ObjectRef)]) -> Flow {
         if dependents.is_empty() {
             return Err(Stop::Skip("the operator made no object that could be held".to_owned()));
         }
-        for (uid, name) in &dependents {
+        for (uid, name) in dependents {
             self.hold(uid, name).await?;
         }
         self.rest(self.session.pace.short()).await;
@@ -73,7 +101,7 @@ impl Case<'_> {
         Ok(())
     }
 
-    /// Lets go of held dependents as the operator comes to wait for them, CRDs last.
+    /// Lets go of held dependents as the operator comes to wait for them, by their [`Turn`].
     ///
     /// Letting go of all at once would never test an operator that deletes one after the other.
     pub(crate) async fn release_in_turn(&mut self, owner: &Owner) -> Flow {
@@ -82,7 +110,7 @@ impl Case<'_> {
             let waiting = |case: &Self| -> Vec<_> {
                 let is_waiting =
                     |uid: &String| case.is_held(uid) && case.current(uid).is_some_and(|object| object.is_terminating());
-                case.held.iter().filter(|(uid, _)| is_waiting(uid)).cloned().collect()
+                case.held.iter().filter(|held| is_waiting(&held.uid)).cloned().collect()
             };
             let recorder = self.session.recorder.clone();
             recorder.until(self.timeouts().cleanup, || !recorder.exists(&owner.uid) || !waiting(self).is_empty()).await;
@@ -90,20 +118,20 @@ impl Case<'_> {
                 self.await_terminating_condition(owner).await?;
             }
             self.rest(self.session.pace.short()).await;
-            let (crds, others): (Vec<_>, Vec<_>) =
-                waiting(self).into_iter().partition(|(_, name)| name.kind == "CustomResourceDefinition");
-            if others.is_empty() {
+            let mut turn = waiting(self);
+            let next = turn.iter().map(|held| held.turn).min();
+            turn.retain(|held| Some(held.turn) == next);
+            if next.is_none_or(|next| next == Turn::Crd) {
                 // Releasing the owner now is an error, so a slow operator gets the time to do it.
                 let now = Instant::now();
                 recorder.until(self.session.pace.watching(), || !recorder.exists(&owner.uid)).await;
                 recorder.silence(self.session.pace.short(), now, now + self.timeouts().cleanup).await;
             }
-            let turn = if others.is_empty() { crds } else { others };
             if turn.is_empty() || !recorder.exists(&owner.uid) {
                 return Ok(());
             }
             self.release(&turn).await?;
-            recorder.until(self.timeouts().cleanup, || turn.iter().all(|(uid, _)| !self.is_held(uid))).await;
+            recorder.until(self.timeouts().cleanup, || turn.iter().all(|held| !self.is_held(&held.uid))).await;
         }
     }
 
@@ -118,13 +146,13 @@ impl Case<'_> {
         self.release(&self.held.clone()).await
     }
 
-    async fn release(&mut self, objects: &[(String, ObjectRef)]) -> Flow {
-        for (uid, name) in objects {
+    async fn release(&mut self, objects: &[Held]) -> Flow {
+        for Held { uid, name, .. } in objects {
             self.admitted(|| {
                 edit_finalizers(self.api(), name, |finalizers| finalizers.retain(|finalizer| finalizer != HOLD))
             })
             .await?;
-            self.held.retain(|(held, _)| held != uid);
+            self.held.retain(|held| held.uid != *uid);
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use orphanproof_harness::object::ObjectRef;
 use serde_json::Value;
 
 pub(crate) use faults::Injection;
+pub(crate) use holds::Turn;
 
 use crate::evidence::Evidence;
 use crate::journal::{Look, Step};
@@ -75,7 +76,7 @@ pub struct Case<'s> {
     namespace: Option<String>,
     /// The UID of each need, and its manifest.
     pub(crate) needs: Vec<(String, Value)>,
-    held: Vec<(String, ObjectRef)>,
+    held: Vec<holds::Held>,
     /// The controllers' log before the last deletion.
     log_before: String,
 }

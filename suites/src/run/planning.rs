@@ -105,17 +105,27 @@ fn across_releases(setup: &Setup, scenario: &Scenario, previous: usize, paths: V
 /// The cases that follow from a sample's trace, and how many points the cap has left out.
 pub(super) fn traced(setup: &Setup, scenario: &Scenario, sample: &Sample, trace: &Trace) -> (Vec<Planned>, usize) {
     let Cases::Traced(variants) = scenario.cases else { return (Vec::new(), 0) };
-    let mut cases = expand(scenario, sample, variants(trace, sample));
-    let has_point = |case: &Planned| case.variant.as_ref().is_ok_and(|variant| variant.point.is_some());
-    let points = cases.iter().filter(|case| has_point(case)).count();
-    let cap = setup.config.resilience.max_points.unwrap_or(points).min(points);
-    // Spread evenly, so that a cap does not drop the whole of cleanup.
-    let mut seen = 0;
-    cases.retain(|case| {
-        seen += usize::from(has_point(case));
-        !has_point(case) || seen * cap / points != (seen - 1) * cap / points
-    });
-    (cases, points - cap)
+    let mut variants = variants(trace, sample);
+    let mut over_cap = 0;
+    if let (Ok(variants), Some(cap)) = (&mut variants, setup.config.resilience.max_points) {
+        let keys: Vec<_> = variants.iter().filter(|variant| variant.point.is_some()).map(|point| point.key).collect();
+        let (kept, mut indices) = (spread(&keys, cap), 0..);
+        variants.retain(|variant| variant.point.is_none() || indices.next().is_some_and(|at| kept.contains(&at)));
+        over_cap = keys.len() - kept.len();
+    }
+    (expand(scenario, sample, variants), over_cap)
+}
+
+/// The indices of at most `cap` cases: one from each equal stretch, with the key least used so far.
+/// So a cap drops neither the whole of cleanup nor a whole kind of fault.
+fn spread(keys: &[&str], cap: usize) -> Vec<usize> {
+    let cap = cap.min(keys.len());
+    let mut kept: Vec<usize> = Vec::new();
+    for stretch in 0..cap {
+        let uses = |at: &usize| kept.iter().filter(|other| keys[**other] == keys[*at]).count();
+        kept.extend((stretch * keys.len() / cap..(stretch + 1) * keys.len() / cap).min_by_key(uses));
+    }
+    kept
 }
 
 /// Refuses a `--case` that is already known not to exist.
@@ -149,4 +159,16 @@ pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> 
         }));
     }
     Ok(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::spread;
+
+    #[test]
+    fn a_cap_keeps_every_stretch_and_every_kind_of_fault() {
+        let keys = ["conflict", "error", "lost-reply"].repeat(3);
+        assert_eq!(spread(&keys, 3), [0, 4, 8]);
+        assert_eq!(spread(&keys, 20), Vec::from_iter(0..9));
+    }
 }

@@ -1,4 +1,5 @@
 use orphanproof_harness::config::InstallStep;
+use orphanproof_harness::object::Object;
 
 use super::health;
 use crate::journal::{Look, Step};
@@ -32,6 +33,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         return with_live_owners(case).await;
     }
     delete::run(case).await?;
+    remove_custom_needs(case).await?;
     case.uninstall().await?;
     let outcome = case.await_look(Look::Uninstall).await;
     if matches!(outcome, Ok(()) | Err(Stop::Overdue)) {
@@ -40,6 +42,18 @@ async fn run(case: &mut Case<'_>) -> Flow {
     outcome?;
     case.install().await?;
     delete::run(case).await
+}
+
+/// A need of one of the operator's own kinds is a live owner too.
+async fn remove_custom_needs(case: &mut Case<'_>) -> Flow {
+    for (uid, need) in std::mem::take(&mut case.needs).into_iter().rev() {
+        if case.session.kinds_installed.contains(&format!("{}.{}", need.kind(), need.group())) {
+            let refusal = case.remove(&need.reference(), &uid, Propagation::Background, Vec::new()).await?;
+            refusal.map_or(Ok(()), Err)?;
+            case.await_cleanup().await?;
+        }
+    }
+    Ok(())
 }
 
 async fn with_live_owners(case: &mut Case<'_>) -> Flow {
