@@ -20,6 +20,9 @@ pub const NODE_AGENT: &str = "orphanproof-node";
 /// The user agent of the installer.
 pub const INSTALLER_AGENT: &str = "orphanproof-installer";
 
+/// In the message of every request that got no reply.
+pub const UNANSWERED: &str = "the API server did not answer";
+
 const REQUEST_LIMIT: Duration = Duration::from_secs(60);
 
 /// A request that failed.
@@ -52,7 +55,7 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self { code: Some(status.code), message: status.message },
-            other => Self::unanswered(format!("the API server did not answer: {other}")),
+            other => Self::unanswered(format!("{UNANSWERED}: {other}")),
         }
     }
 }

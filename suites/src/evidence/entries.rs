@@ -130,7 +130,9 @@ impl Write<'_, '_> {
         let describes_it =
             is_below(self.path, "metadata") && !(shared && is_below(self.path, "metadata.ownerReferences"));
         let named_after_owner = self.owner.is_some_and(|owner| self.history.names(&self.life.name.name, owner));
-        if describes_it || named_after_owner {
+        // Such a name is a hash of the owner's, unless another owner is seen to share the object.
+        let is_hashed = !shared && self.history.steady(&self.life.name.name) != self.life.name.name;
+        if describes_it || named_after_owner || is_hashed {
             None
         } else if self.mentions_owner(self.path) {
             Some(Form::Path)

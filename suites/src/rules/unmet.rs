@@ -47,7 +47,7 @@ fn missing_finalizers(evidence: &Evidence, owner: &Life) -> Option<Hit> {
 
 fn silent_wait(evidence: &Evidence, owner: &Life, at: Position) -> Option<Hit> {
     let wanted = evidence.header().terminating.as_ref()?;
-    let since = owner.deletion()?.at;
+    let since = owner.deletion().filter(|deletion| deletion.at < at)?.at;
     let shown = owner.versions.iter().any(|version| (since..at).contains(&version.at) && shows(version.object, wanted));
     let reason = wanted.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     let story =

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use orphanproof_harness::api::UNANSWERED;
 use orphanproof_harness::object::Object;
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
@@ -68,7 +69,9 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
     let mut workers = Vec::new();
     let work = options.cancel.run_until_cancelled(runner.work(&mut workers)).await;
     let mut ended = work.unwrap_or_else(|| Err(Error::Environment(INTERRUPTED.to_owned())));
-    ended = ended.map_err(|error| explain(&workers, error));
+    if let Err(error) = ended {
+        ended = Err(explain(&workers, error).await);
+    }
     let mut kept = None;
     for (index, mut worker) in workers.into_iter().enumerate() {
         ended = ended.clone().and(runner.wind_up(&mut worker, ended.as_ref().err()).await);
@@ -105,8 +108,14 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
 }
 
 /// An error with its deeper cause, if a cluster knows one, and with no Secret in it.
-fn explain(workers: &[Worker], error: Error) -> Error {
-    let breakdown = workers.iter().find_map(|worker| worker.session.cluster.breakdown());
+async fn explain(workers: &[Worker], error: Error) -> Error {
+    let breakdown = || workers.iter().find_map(|worker| worker.session.cluster.breakdown());
+    // A server's connections close a moment before its exit can be seen.
+    let deadline = Instant::now() + Duration::from_secs(5);
+    while error.to_string().contains(UNANSWERED) && breakdown().is_none() && Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    let breakdown = breakdown();
     let redactors = workers.iter().filter_map(|worker| worker.session.recorder.redactor().ok());
     let redact = |text: String| redactors.fold(text, |text, redactor| redactor.text(&text));
     match error {

@@ -114,6 +114,9 @@ fn a_waiting_owner_shows_the_condition_that_its_sample_promises(
         json!({"status": {"conditions": [{"type": "Ready", "status": status, "reason": reason}]}}),
     );
     story.look_at(Look::Hold).release(web);
+    // A look says nothing of an owner that is deleted after it.
+    let later = story.owner("ns/later");
+    story.doom(later);
     story.look().gives(if expected.is_empty() { Verdict::Pass } else { Verdict::Fail }, expected);
 }
 

@@ -104,6 +104,16 @@ fn entries_in_a_retained_object_are_still_judged() {
 }
 
 #[test]
+fn a_retained_object_with_a_hashed_name_may_speak_of_its_owner() {
+    let mut story = Story::new();
+    story.retain("ConfigMap", "*", None);
+    let web = story.owner("ns/web");
+    story.create(Operator, object_with("ConfigMap", "system/record-9f8e7d6c", json!({"data": {"web": "1"}})));
+    story.doom(web);
+    story.look().passes();
+}
+
+#[test]
 fn a_retained_object_must_lose_the_operators_finalizer() {
     let mut story = Story::new();
     story.retain("PersistentVolumeClaim", "*", None);
