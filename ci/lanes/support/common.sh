@@ -30,13 +30,14 @@ trap finish EXIT
 # same WHAT ACTUAL EXPECTED
 same() { [ "$2" = "$3" ] || die "$1: expected '$3', got '$2'"; }
 
-# Puts on PATH a Python with the packages of requirements.txt.
+# use_python [VENV REQUIREMENTS]: puts on PATH a Python with these packages; by default, the lanes' own.
+# shellcheck disable=SC2120
 use_python() {
-  local venv=$LANE_CACHE/venv wanted=$ROOT/ci/lanes/support/requirements.txt
+  local venv=${1:-$LANE_CACHE/venv} wanted=${2:-$ROOT/ci/lanes/support/requirements.txt}
   if ! cmp -s "$wanted" "$venv/requirements.txt" || [ ! -x "$venv/bin/python" ]; then
     python3 -m venv --clear "$venv"
     "$venv/bin/pip" install -q -r "$wanted"
-    cp "$wanted" "$venv/"
+    cp "$wanted" "$venv/requirements.txt"
   fi
   PATH=$venv/bin:$PATH
 }
