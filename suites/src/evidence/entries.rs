@@ -10,6 +10,7 @@ use super::Evidence;
 use super::footprint::Footprint;
 use super::history::{History, Id, Life, Position, is_foreign, place_of};
 use super::leaves::{EMPTY, Leaves, covers, is_below, leaves};
+use super::strangers::{Strangers, Whose};
 
 /// One entry, added by one write.
 #[derive(Clone)]
@@ -34,7 +35,7 @@ pub(crate) enum Form {
     Hidden(String),
 }
 
-pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Addition> {
+pub(super) fn additions(history: &History, footprint: &Footprint, strangers: &Strangers) -> Vec<Addition> {
     let mut additions = Vec::new();
     for life in history.lives.iter().filter(|life| !life.is_owner() && !life.is("coordination.k8s.io", "Lease")) {
         // An object that is put back may bring along the entries that it had.
@@ -56,6 +57,7 @@ pub(super) fn additions(history: &History, footprint: &Footprint) -> Vec<Additio
             for (path, value) in after.iter().filter(|_| version.by_operator() && (part.is_some() || !is_birth)) {
                 let write = Write { history, life, owner, path, value, before: &before };
                 let form = if shared && !is_birth { write.in_shared_object() } else { write.in_own_object(shared) };
+                let form = form.filter(|_| strangers.whose(history, &format!("{path} {value}")) != Whose::Theirs);
                 let Some(form) = form else { continue };
                 // A write for one owner may add a reference to another.
                 let by_uid = history.owners().find(|other| path.contains(other.uid()));

@@ -191,21 +191,40 @@ impl<'a> History<'a> {
             history.apply(at, step);
         }
         history.steps.retain(|(_, step)| !matches!(step, Step::Created { .. } | Step::Kept { .. }));
-        history.owners = history.lives.iter().filter(|life| life.is_owner()).map(|life| life.id).collect();
-        let is_made_up = |life: &&Life| life.role == Some(Role::Scaffold) && life.is("", "Namespace");
-        history.namespaces = history.lives.iter().filter(is_made_up).map(|life| life.id).collect();
+        history.find_own();
         history
     }
 
+    fn find_own(&mut self) {
+        self.owners = self.lives.iter().filter(|life| life.is_owner()).map(|life| life.id).collect();
+        let is_made_up = |life: &&Life| life.role == Some(Role::Scaffold) && life.is("", "Namespace");
+        self.namespaces = self.lives.iter().filter(is_made_up).map(|life| life.id).collect();
+    }
+
+    /// Takes lives out, and gives the others new ids.
+    pub(super) fn take(&mut self, ids: &BTreeSet<Id>) -> Vec<Life<'a>> {
+        let (taken, left): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.lives).into_iter().partition(|life| ids.contains(&life.id));
+        self.by_uid.clear();
+        self.by_place.clear();
+        for (id, life) in left.into_iter().enumerate() {
+            self.index(life.first().object, id);
+            self.lives.push(Life { id, ..life });
+        }
+        self.find_own();
+        taken
+    }
+
+    fn index(&mut self, object: &'a Value, id: Id) {
+        self.by_uid.insert(object.uid(), id);
+        self.by_place.entry((object.group(), object.kind(), object.namespace(), object.name())).or_default().push(id);
+    }
+
     fn add(&mut self, version: Version<'a>) {
-        let id = *self.by_uid.entry(version.object.uid()).or_insert(self.lives.len());
+        let id = self.by_uid.get(version.object.uid()).copied().unwrap_or(self.lives.len());
         if id == self.lives.len() {
-            let object = version.object;
-            self.by_place
-                .entry((object.group(), object.kind(), object.namespace(), object.name()))
-                .or_default()
-                .push(id);
-            let name = object.reference();
+            self.index(version.object, id);
+            let name = version.object.reference();
             self.lives.push(Life {
                 id,
                 name,

@@ -8,6 +8,7 @@ pub(crate) mod leftovers;
 pub(crate) mod names;
 mod refusals;
 mod sharing;
+mod strangers;
 
 use std::ops::Deref;
 
@@ -16,6 +17,7 @@ use entries::Addition;
 use footprint::Footprint;
 use history::History;
 use refusals::Refusals;
+use strangers::Strangers;
 
 /// A journal, read.
 pub(crate) struct Evidence<'a> {
@@ -24,15 +26,17 @@ pub(crate) struct Evidence<'a> {
     /// By object, and then in order.
     pub additions: Vec<Addition>,
     pub refusals: Refusals<'a>,
+    pub strangers: Strangers<'a>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn of(journal: &'a Journal) -> Self {
-        let history = History::of(journal);
+        let mut history = History::of(journal);
+        let strangers = Strangers::take_from(&mut history);
         let mut footprint = Footprint::of(&history);
         sharing::mark(&history, &mut footprint);
-        let additions = entries::additions(&history, &footprint);
-        Self { refusals: Refusals::of(&history), history, footprint, additions }
+        let additions = entries::additions(&history, &footprint, &strangers);
+        Self { refusals: Refusals::of(&history), history, footprint, additions, strangers }
     }
 }
 

@@ -50,6 +50,7 @@ pub(super) fn find(evidence: &Evidence, hangs: bool) -> Vec<Doubt> {
         doubts.extend(simulated_job(evidence).or_else(|| missing_pod(evidence).filter(|_| hangs)));
     }
     doubts.extend(unattributed(evidence));
+    doubts.extend(unclaimed(evidence));
     doubts
 }
 
@@ -107,6 +108,17 @@ fn missing_pod(evidence: &Evidence) -> Option<Doubt> {
     });
     let cause = "the operator failed to reach a Pod or a Service, and the simulated node runs none; use --cluster kind";
     (dialled || reached).then(|| Doubt { cause: cause.to_owned(), undermines: true })
+}
+
+/// A survivor that the operator made while it also worked for somebody else, and that names neither.
+fn unclaimed(evidence: &Evidence) -> Option<Doubt> {
+    let survivor = evidence.strangers.unclear.iter().find(|life| life.at(evidence.end()).is_some())?;
+    let cause = format!(
+        "the operator made {} either for an owner or for somebody else's resource that changed meanwhile; \
+         run again while nobody else uses the operator",
+        survivor.name
+    );
+    Some(Doubt { cause, undermines: false })
 }
 
 /// On a shared cluster, a survivor that names an owner may be the operator's under another manager.

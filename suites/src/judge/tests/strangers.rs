@@ -67,3 +67,31 @@ fn a_changed_need_is_an_error_only_for_the_operator(
     let users = story.make(Role::Need, object_with("ConfigMap", "ns/users", json!({"data": {"a": "1"}})));
     during_cleanup(story, |story| story.edit(by, users, json!({"data": {"a": "2"}}))).gives(verdict, found);
 }
+
+#[rstest]
+fn what_the_operator_does_for_a_strangers_resource_is_not_judged(#[values("shop", "web")] name: &str) {
+    let mut story = Story::on_existing_cluster();
+    let table = story.existing(object("ConfigMap", "system/ports"));
+    let story = during_cleanup(story, |story| {
+        let theirs = story.create(Other, object("Widget", &format!("team/{name}")));
+        story.set_finalizers(Operator, theirs, &[FINALIZER]);
+        story.create_under(Operator, theirs, object("Deployment", "team/server"));
+        story.create(Operator, object("ServiceAccount", "team/runner"));
+        story.create(Operator, object("ClusterRole", &format!("team.{name}")));
+        story.edit(Operator, table, json!({"data": {format!("team.{name}"): "8080"}}));
+    });
+    story.passes();
+}
+
+#[test]
+fn beside_a_strangers_resource_only_a_leak_that_names_the_owner_is_certain() {
+    let leaking = |by, kind, name: &str| {
+        during_cleanup(Story::on_existing_cluster(), |story| {
+            story.create(Other, object("Widget", "team/shop"));
+            story.create(by, object(kind, name));
+        })
+    };
+    leaking(Operator, "ClusterRole", "web-r").fails(&["error orphaned ClusterRole web-r: outlived"]);
+    leaking(Operator, "ClusterRole", "r").is_inconclusive("ClusterRole r either for an owner or for somebody", &[]);
+    leaking(Other, "Sprocket", "edge/web").is_inconclusive("Sprocket edge/web names an owner", &[]);
+}
