@@ -9,7 +9,7 @@ use super::attribution::Activity;
 use super::store::Stored;
 use super::{Recorder, Redactor};
 use crate::Result;
-use crate::object::{Object, ObjectRef};
+use crate::object::{Object, ObjectRef, RUN_LABEL};
 
 impl Recorder {
     /// Whether actors come from an audit log, and not from field managers.
@@ -43,11 +43,12 @@ impl Recorder {
         self.shared.state.lock().mention(uid);
     }
 
-    /// Each kind that a CRD defines, as `Kind.group`.
+    /// Each kind that a CRD defines, as `Kind.group`. The harness's stand-ins do not count.
     pub fn custom_kinds(&self) -> BTreeSet<String> {
         let crds = self.names("apiextensions.k8s.io", "CustomResourceDefinition");
         let state = self.shared.state.lock();
-        let kind = |(_, name): &(String, String)| {
+        let kind = |(uid, name): &(String, String)| {
+            state.store.by_uid(uid).filter(|crd| crd.parse()["metadata"]["labels"][RUN_LABEL].is_null())?;
             let (plural, group) = name.split_once('.')?;
             Some(format!("{}.{group}", state.store.resource(group, plural)?.kind))
         };
