@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Propagation};
 use crate::controllers::REPLICAS_ANNOTATION;
-use crate::force::{HOLD, edit_finalizers};
+use crate::force::{HOLD, WEBHOOKS_ANNOTATION, close_webhooks, edit_finalizers};
+use crate::install::Receipt;
 use crate::object::{Object, ObjectRef, RUN_LABEL};
 use crate::record::kinds::discover;
 use crate::record::watch::list;
 use crate::{Context, Error, Result};
 
-/// Restores replica counts, and removes the harness's finalizers and objects. With a `run`, other
-/// runs' objects stay. The operator gets `patience` to finalize owners, and is never forced.
+/// Restores replica counts and webhooks, and removes the harness's finalizers and objects. With a
+/// `run`, other runs' objects stay; with none, what runs have installed goes too.
+/// The operator gets `patience` to finalize owners, and is never forced.
 ///
 /// Returns a line for each thing that it did.
 pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<Vec<String>> {
@@ -24,10 +26,15 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
     };
     let replicas =
         |object: &Value| object["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str()?.parse::<u64>().ok();
+    let is_opened = |object: &Value| object["metadata"]["annotations"][WEBHOOKS_ANNOTATION].is_string();
     let mut found = Vec::new();
     for resource in discover(api).await?.kinds.values().filter(|resource| resource.kind != "Event") {
         let listed = list(api, resource, true, |mut object| {
-            if is_ours(&object) || replicas(&object).is_some() || object.finalizers().contains(&HOLD) {
+            if is_ours(&object)
+                || replicas(&object).is_some()
+                || is_opened(&object)
+                || object.finalizers().contains(&HOLD)
+            {
                 object["apiVersion"] = resource.api_version.as_str().into();
                 object["kind"] = resource.kind.as_str().into();
                 found.push(object);
@@ -40,6 +47,10 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
         found.iter().filter(move |object| is_ours(object) && stage_of(object) == stage).map(Object::reference).collect()
     };
     delete(api, ours(0), patience, &mut done).await?;
+    for configuration in found.iter().filter(|object| is_opened(object)).map(Object::reference) {
+        close_webhooks(api, &configuration).await?;
+        done.push(format!("restored the failure policy of {configuration}"));
+    }
     // A Deployment copies its annotations to its ReplicaSets.
     for workload in found.iter().filter(|object| object.kind() != "ReplicaSet" && object.group() == "apps") {
         let Some(count) = replicas(workload) else { continue };
@@ -57,7 +68,29 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
     for stage in 1..=3 {
         delete(api, ours(stage), patience, &mut done).await?;
     }
+    if run.is_none() {
+        for receipt in Receipt::all(api).await? {
+            redeem(api, &receipt, patience, &mut done).await?;
+        }
+    }
     Ok(done)
+}
+
+/// Removes what is left of an install, and then its receipt.
+pub(crate) async fn redeem(api: &Api, receipt: &Receipt, patience: Duration, done: &mut Vec<String>) -> Result<()> {
+    let remains = receipt.remains(api).await?;
+    // The operator must still be there to finalize the resources that came with it.
+    let (resources, rest): (Vec<_>, Vec<_>) = remains.iter().partition(|object| is_custom(object));
+    for objects in [resources, rest] {
+        delete(api, objects.into_iter().map(Object::reference).collect(), patience, done).await?;
+    }
+    let undo = |program| format!("left alone what the install command `{program}` made: run its `uninstall` yourself");
+    done.extend(receipt.commands.iter().map(undo));
+    delete(api, Vec::from_iter(receipt.place.clone()), patience, done).await
+}
+
+fn is_custom(object: &Value) -> bool {
+    object.group().contains('.') && !object.group().ends_with(".k8s.io")
 }
 
 /// The fault injector goes first, then owners, then what they needed, and last what held them.
@@ -65,7 +98,7 @@ fn stage_of(object: &Value) -> u8 {
     match object.kind() {
         "ValidatingWebhookConfiguration" => 0,
         "Namespace" | "CustomResourceDefinition" => 3,
-        _ if object.group().contains('.') && !object.group().ends_with(".k8s.io") => 1,
+        _ if is_custom(object) => 1,
         _ => 2,
     }
 }

@@ -12,6 +12,9 @@ use crate::{Context, Error, Result};
 /// The finalizer with which the harness holds an object.
 pub const HOLD: &str = "orphanproof.dev/hold";
 
+/// On a webhook configuration that the harness has opened, each webhook's settings as they were.
+pub(crate) const WEBHOOKS_ANNOTATION: &str = "orphanproof.dev/webhooks";
+
 /// A namespace takes several rounds of its controller to go.
 const REMOVAL_LIMIT: Duration = Duration::from_secs(90);
 
@@ -102,18 +105,37 @@ pub async fn open_webhooks(api: &Api, namespaces: &[&str]) -> Result<Vec<Value>>
     let mut originals = Vec::new();
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
         for original in api.list("admissionregistration.k8s.io/v1", kind, None).await? {
-            let mut opened = original.clone();
+            let (mut opened, mut settings) = (original.clone(), json!({}));
             for webhook in opened["webhooks"].as_array_mut().into_iter().flatten() {
                 if namespaces.contains(&webhook.text("/clientConfig/service/namespace")) {
+                    settings[webhook.text("/name")] = json!([webhook["failurePolicy"], webhook["timeoutSeconds"]]);
                     webhook["failurePolicy"] = "Ignore".into();
                     webhook["timeoutSeconds"] = 1.into();
                 }
             }
             if opened != original {
+                opened["metadata"]["annotations"][WEBHOOKS_ANNOTATION] = settings.to_string().into();
                 api.replace(&opened).await?;
                 originals.push(original);
             }
         }
     }
     Ok(originals)
+}
+
+/// Undoes [`open_webhooks`] from what the configuration itself carries.
+pub(crate) async fn close_webhooks(api: &Api, name: &ObjectRef) -> Result<()> {
+    let step = format!("cannot restore {name}");
+    let Some(mut configuration) = api.get(name).await? else { return Ok(()) };
+    let annotations = configuration["metadata"]["annotations"].as_object_mut();
+    let Some(Value::String(settings)) = annotations.and_then(|all| all.remove(WEBHOOKS_ANNOTATION)) else {
+        return Ok(());
+    };
+    let settings: Value = serde_json::from_str(&settings).context(&step)?;
+    for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
+        if let Some([policy, timeout]) = settings[webhook.text("/name")].as_array().map(Vec::as_slice) {
+            (webhook["failurePolicy"], webhook["timeoutSeconds"]) = (policy.clone(), timeout.clone());
+        }
+    }
+    api.replace(&configuration).await.map(drop).context(step)
 }

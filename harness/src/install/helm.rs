@@ -6,7 +6,7 @@ use tokio::process::Command;
 use super::Site;
 use super::ledger::{Ledger, revision_key};
 use super::step::{self, HelmRelease, ReleaseId, Step};
-use crate::api::{Propagation, absent_as_none, escape};
+use crate::api::{Api, Propagation, absent_as_none, escape};
 use crate::config::{HelmChart, Manifest, parse_rendered};
 use crate::object::Object;
 use crate::tools::Tool;
@@ -33,6 +33,16 @@ pub(super) fn chart_arguments(helm: &mut Command, chart: &HelmChart) {
         helm.arg(format!("--{flag}={path}={value}"));
     }
     source_arguments(helm, chart);
+}
+
+/// The metadata of the Secrets in which Helm keeps a release.
+pub(super) async fn release_records(api: &Api, id: &ReleaseId) -> Result<Vec<Value>> {
+    let selector = escape(&format!("owner=helm,name={}", id.name));
+    let namespace = escape(&id.namespace);
+    let path = format!("/api/v1/namespaces/{namespace}/secrets?labelSelector={selector}");
+    let list = absent_as_none(api.get_path(&path).await)?.unwrap_or_default();
+    let record = |item: &Value| serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": item["metadata"]});
+    Ok(list.items("/items").iter().map(record).collect())
 }
 
 impl Site {
@@ -72,7 +82,7 @@ impl Site {
     }
 
     pub(super) async fn helm_uninstall(&self, id: &ReleaseId, with_hooks: bool) -> Result<()> {
-        if self.release_records(id).await?.is_empty() {
+        if release_records(&self.api, id).await?.is_empty() {
             return Ok(());
         }
         let mut helm = self.shell.tool(Tool::Helm).await?;
@@ -86,7 +96,7 @@ impl Site {
         for id in &ledger.releases {
             if let Err(error) = self.helm_uninstall(id, false).await {
                 tracing::debug!("dropping the records of a release: {error}");
-                for record in self.release_records(id).await? {
+                for record in release_records(&self.api, id).await? {
                     let record = record.reference();
                     self.api.delete(&record, Propagation::Background).await?;
                 }
@@ -96,17 +106,6 @@ impl Site {
         ledger.revisions.clear();
         ledger.steps.retain(|step| step.helm().is_none());
         Ok(())
-    }
-
-    /// The metadata of the Secrets in which Helm keeps a release.
-    pub(super) async fn release_records(&self, id: &ReleaseId) -> Result<Vec<Value>> {
-        let selector = escape(&format!("owner=helm,name={}", id.name));
-        let namespace = escape(&id.namespace);
-        let path = format!("/api/v1/namespaces/{namespace}/secrets?labelSelector={selector}");
-        let list = absent_as_none(self.api.get_path(&path).await)?.unwrap_or_default();
-        let record =
-            |item: &Value| serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": item["metadata"]});
-        Ok(list.items("/items").iter().map(record).collect())
     }
 
     /// Applies `crds`. Without `replace`, those that exist are left as they are.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Receipt;
 use super::step::{self, HelmRelease, ReleaseId, Step};
 use crate::config::Manifest;
 use crate::object::{Object, ObjectRef};
@@ -23,6 +24,7 @@ pub(super) struct Ledger {
     /// Whether anything was deleted, and so may still be terminating.
     pub has_removed: bool,
     pub kept: BTreeMap<ObjectRef, &'static str>,
+    pub receipt: Receipt,
 }
 
 pub(super) fn revision_key(release: &HelmRelease) -> (ReleaseId, String) {

@@ -8,6 +8,7 @@ mod helm;
 mod ledger;
 mod prepare;
 mod prerequisites;
+mod receipt;
 mod removal;
 mod scaffolding;
 mod shell;
@@ -22,11 +23,12 @@ use std::sync::Arc;
 pub use controllers::ResolvedController;
 use ledger::Ledger;
 pub use prepare::{Prepared, prepare};
+pub(crate) use receipt::Receipt;
 use shell::Shell;
 use step::Step;
 pub use switch::Direction;
 
-use crate::api::{Api, INSTALLER_AGENT};
+use crate::api::{Api, HARNESS_AGENT, INSTALLER_AGENT};
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::object::{Object, ObjectRef};
@@ -50,6 +52,8 @@ pub struct Installer {
 struct Site {
     cluster: Arc<dyn Cluster>,
     api: Api,
+    /// For writes that are no part of the install.
+    harness: Api,
     shell: Shell,
     progress: Progress,
     /// During a switch, the controllers that may have been scaled to zero.
@@ -62,6 +66,7 @@ impl Installer {
     pub async fn new(cluster: Arc<dyn Cluster>, tools: Tools, config: &Config, progress: Progress) -> Result<Self> {
         let site = Site {
             api: Api::connect(cluster.kubeconfig(), INSTALLER_AGENT).await?,
+            harness: Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await?,
             shell: Shell::new(tools, config, Some(cluster.kubeconfig()))?,
             cluster,
             progress,
@@ -93,6 +98,7 @@ impl Installer {
         for index in 0..prepared.steps.len() {
             site.install_step(ledger, &prepared.steps, index).await?;
         }
+        site.seal_receipt(ledger).await?;
         self.adopt_controllers(prepared, &before).await
     }
 
@@ -103,7 +109,8 @@ impl Installer {
     }
 }
 
-const LEAVE_INSTALL_OUT: &str = "leave `install` out to test the installed operator";
+const LEAVE_INSTALL_OUT: &str =
+    "leave `install` out to test the installed operator, or run `orphanproof clean` if a killed run left it";
 
 impl Site {
     async fn install_step(&self, ledger: &mut Ledger, steps: &[Step], index: usize) -> Result<()> {
@@ -147,7 +154,9 @@ impl Site {
         };
         let guarded = !self.cluster.is_exclusive();
         for release in steps.iter().filter_map(Step::helm).filter(|_| guarded) {
-            if !ledger.releases.contains(&release.id()) && !self.release_records(&release.id()).await?.is_empty() {
+            if !ledger.releases.contains(&release.id())
+                && !helm::release_records(&self.api, &release.id()).await?.is_empty()
+            {
                 return taken(format!("the Helm release {}", release.id()));
             }
         }
@@ -158,20 +167,19 @@ impl Site {
                 if self.api.get(&object).await?.is_some() {
                     return taken(format!("{}: {object}", manifest.origin));
                 }
-                claimed.push(step::place(&object));
+                claimed.push(object);
             }
         }
         for namespace in steps.iter().flat_map(Step::namespaces) {
-            let place = step::place(&namespace);
-            if ledger.claimed.contains(&place) {
+            if ledger.claimed.contains(&step::place(&namespace)) {
                 continue;
             }
             match self.api.get(&namespace).await? {
                 Some(_) => drop(ledger.shared_namespaces.insert(namespace.name)),
-                None => claimed.push(place),
+                None => claimed.push(namespace),
             }
         }
-        ledger.claimed.extend(claimed);
-        Ok(())
+        ledger.claimed.extend(claimed.iter().map(step::place));
+        self.open_receipt(ledger, steps, claimed).await
     }
 }

@@ -45,6 +45,7 @@ impl Installer {
             }
             site.install_step(ledger, &steps, index).await?;
         }
+        site.seal_receipt(ledger).await?;
         let made = site.made_since(&before, &steps).await?;
         site.await_working(&made).await
     }

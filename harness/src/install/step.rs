@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::{HelmChart, Manifest};
@@ -27,7 +28,7 @@ pub(super) struct HelmRelease {
     pub templates: Option<Vec<Manifest>>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct ReleaseId {
     pub namespace: String,
     pub name: String,

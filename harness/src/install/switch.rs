@@ -65,6 +65,7 @@ impl Installer {
         // Until here the ledger held both releases, so that a failure could be cleaned up.
         ledger.steps = to.steps.clone();
         site.stopped.lock().clear();
+        site.seal_receipt(ledger).await?;
         self.adopt_controllers(to, &before).await
     }
 }

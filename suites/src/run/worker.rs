@@ -95,7 +95,8 @@ impl Worker {
     pub fn journal(&mut self) -> Result<Journal> {
         if let Some(manager) = self.session.recorder.ambiguous_managers().first() {
             let cause = format!(
-                "the operator and somebody else both write as the field manager {manager:?}; use a cluster with an audit log"
+                "the field manager {manager:?} acts for the operator, and also made objects while no owner was there; \
+                 list it under `fieldManagers` if only the operator uses it, or use a cluster with an audit log"
             );
             self.session.step(Step::Doubt { cause, undermines: false });
         }

@@ -26,6 +26,7 @@ impl Session {
     /// Installs a release, and waits until it works and has gone quiet.
     pub async fn install(&mut self, release: usize) -> Result<()> {
         (self.release, self.installed) = (release, true);
+        self.recorder.set_operator_idle(false);
         self.collector.prepare().await?;
         let controllers = self.installer.install(&self.setup.releases[release]).await?;
         self.adopt(controllers).await?;
@@ -49,6 +50,7 @@ impl Session {
         let direction = if release == CURRENT { Direction::Upgrade } else { Direction::Rollback };
         let with_crds = release == CURRENT || self.setup.config.lifecycle.rollback_crds;
         let old = self.controllers.pods();
+        self.recorder.set_operator_idle(false);
         (self.release, self.switched) = (release, true);
         let controllers = self.installer.switch(&self.setup.releases[release], direction, with_crds).await?;
         self.adopt(controllers).await?;

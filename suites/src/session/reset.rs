@@ -88,7 +88,7 @@ fn is_damaged(evidence: &Evidence, life: &Life) -> bool {
     !is_controller
         && for_an_owner
         && (entries().values().flatten().any(|(_, value)| value.is_some())
-            || (life.creation().is_none() && paths(life.first().object) != paths(now)))
+            || (evidence.header().exclusive && life.creation().is_none() && paths(life.first().object) != paths(now)))
 }
 
 impl Session {
@@ -166,11 +166,35 @@ impl Session {
         self.setup.progress.step("restoring the cluster");
         let mut outcome = Ok(());
         if unfinished {
-            outcome = async { self.reset(&self.complete_journal().await?).await }.await;
+            outcome = async {
+                self.let_operator_finalize().await?;
+                self.reset(&self.complete_journal().await?).await
+            }
+            .await;
         }
         let patience = CLEAN_PATIENCE.max(self.setup.config.timeouts.cleanup);
         outcome = outcome.and(clean(&self.api, Some(&self.id), patience).await.map(drop));
         outcome = outcome.and(self.wipe().await);
-        outcome.and(self.installer.remove_prerequisites().await)
+        outcome = outcome.and(self.installer.remove_prerequisites().await);
+        outcome?;
+        self.installer.await_removal().await
+    }
+
+    /// Force would strip an owner's finalizers, and so leak what it has outside the cluster.
+    async fn let_operator_finalize(&mut self) -> Result<()> {
+        self.armed().inspect(|injector| injector.disarm());
+        let journal = self.complete_journal().await?;
+        if !Evidence::of(&journal).owners().any(|owner| self.recorder.exists(owner.uid())) {
+            return Ok(());
+        }
+        let finalized = async {
+            if self.controllers.is_stopped() {
+                self.controllers.start().await?;
+            }
+            clean(&self.api, Some(&self.id), self.setup.config.timeouts.cleanup).await
+        };
+        // What the operator does not finish is forced next.
+        _ = finalized.await.inspect_err(|error| tracing::debug!(%error, "the operator did not finalize"));
+        Ok(())
     }
 }

@@ -1,0 +1,129 @@
+//! A list of what a run installs on a shared cluster, kept in that cluster so that it outlives a kill.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::ledger::Ledger;
+use super::step::{ReleaseId, Step};
+use super::{Installer, Site, apply, helm};
+use crate::api::Api;
+use crate::config::Manifest;
+use crate::object::{Object, ObjectRef};
+use crate::{Context, Result};
+
+/// `clean` deletes what a receipt lists, so only administrators may be able to write one.
+const NAMESPACE: &str = "kube-system";
+const LABEL: &str = "orphanproof.dev/receipt";
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    /// Its ConfigMap.
+    #[serde(skip)]
+    pub place: Option<ObjectRef>,
+    /// The places that were empty before the run.
+    objects: BTreeSet<ObjectRef>,
+    releases: BTreeSet<ReleaseId>,
+    /// The programs of install commands, whose work cannot be listed.
+    pub commands: BTreeSet<String>,
+    /// Once an install is complete, what it made. What somebody puts there later is not the run's.
+    uids: Option<BTreeSet<String>>,
+}
+
+impl Receipt {
+    /// Every run's receipts, newest first.
+    pub async fn all(api: &Api) -> Result<Vec<Self>> {
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps?labelSelector={LABEL}");
+        let list = api.get_path(&path).await.context("cannot list what runs have installed")?;
+        let mut stored = list.items("/items").to_vec();
+        stored.sort_by(|a, b| b.text("/metadata/creationTimestamp").cmp(a.text("/metadata/creationTimestamp")));
+        let read = |stored: &Value| {
+            let place = ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), stored.name());
+            let receipt =
+                serde_json::from_str(stored.text("/data/receipt")).context(format_args!("cannot read {place}"));
+            Ok(Self { place: Some(place), ..receipt? })
+        };
+        stored.iter().map(read).collect()
+    }
+
+    /// What is left of the install, in the order of an uninstall.
+    pub async fn remains(&self, api: &Api) -> Result<Vec<Value>> {
+        let mut left = self.occupants(api).await?;
+        left.retain(|object| self.uids.as_ref().is_none_or(|uids| uids.contains(object.uid())));
+        let manifests: Vec<_> = left.into_iter().map(|object| Manifest { origin: String::new(), object }).collect();
+        let phases = apply::phases(&Vec::from_iter(&manifests));
+        Ok(phases.into_values().flatten().rev().map(|manifest| manifest.object.clone()).collect())
+    }
+
+    async fn occupants(&self, api: &Api) -> Result<Vec<Value>> {
+        let mut found = Vec::new();
+        for object in &self.objects {
+            found.extend(api.get(object).await?);
+        }
+        for release in &self.releases {
+            found.extend(helm::release_records(api, release).await?);
+        }
+        Ok(found)
+    }
+
+    async fn store(&mut self, api: &Api) -> Result<()> {
+        let step = format!("cannot note the install in a ConfigMap in {NAMESPACE}");
+        let data = json!({"receipt": serde_json::to_string(self).context(&step)?});
+        let is_new = self.place.is_none();
+        // Named before it is made, so that an interrupt cannot lose it.
+        let place = self.place.get_or_insert_with(|| {
+            let name = format!("orphanproof-install-{}", jiff::Timestamp::now().as_microsecond());
+            ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), &name)
+        });
+        let stored = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data,
+            "metadata": {"namespace": NAMESPACE, "name": place.name, "labels": {LABEL: ""}}});
+        let written = if is_new { api.create(&stored).await } else { api.merge(place, "", &stored).await };
+        written.map(drop).context(step)
+    }
+}
+
+impl Site {
+    /// Notes that `steps` are about to be taken, and that `objects` are still free.
+    pub(super) async fn open_receipt(
+        &self,
+        ledger: &mut Ledger,
+        steps: &[Step],
+        objects: Vec<ObjectRef>,
+    ) -> Result<()> {
+        if self.cluster.is_exclusive() || steps.is_empty() {
+            return Ok(());
+        }
+        let receipt = &mut ledger.receipt;
+        receipt.objects.extend(objects);
+        receipt.releases.extend(steps.iter().filter_map(Step::helm).map(|release| release.id()));
+        receipt.commands.extend(steps.iter().filter_map(|step| match step {
+            Step::Command { install, .. } => install.first().cloned(),
+            _ => None,
+        }));
+        receipt.uids = None;
+        receipt.store(&self.harness).await
+    }
+
+    /// Notes what the steps have made.
+    pub(super) async fn seal_receipt(&self, ledger: &mut Ledger) -> Result<()> {
+        let receipt = &mut ledger.receipt;
+        if receipt.place.is_none() {
+            return Ok(());
+        }
+        let made = receipt.occupants(&self.harness).await?;
+        receipt.uids = Some(made.iter().map(|object| object.uid().to_owned()).collect());
+        receipt.store(&self.harness).await
+    }
+}
+
+impl Installer {
+    /// After a purge of a shared cluster, waits until all that was installed is really gone.
+    pub async fn await_removal(&mut self) -> Result<()> {
+        for ledger in [&mut self.operator, &mut self.prerequisites] {
+            let receipt = std::mem::take(&mut ledger.receipt);
+            crate::clean::redeem(&self.site.harness, &receipt, self.site.shell.limit, &mut Vec::new()).await?;
+        }
+        Ok(())
+    }
+}
