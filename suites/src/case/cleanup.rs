@@ -23,6 +23,8 @@ struct Pending {
     any: bool,
     /// Time that is not the operator's: Pods' grace periods and Kubernetes' own rounds.
     allowance: Duration,
+    /// Whether the garbage collector is behind, as it is on a starved machine.
+    has_garbage: bool,
     /// The groups that the garbage collector must know in order to help.
     groups: Vec<String>,
 }
@@ -44,6 +46,7 @@ impl Pending {
             let grace =
                 Duration::from_secs(object["metadata"]["deletionGracePeriodSeconds"].as_u64().unwrap_or_default());
             let rounds = if waits_for_a_round && object.is_terminating() { KUBERNETES_ROUNDS } else { Duration::ZERO };
+            pending.has_garbage |= !object.is_terminating() && is_garbage(evidence, object);
             pending.allowance = pending.allowance.max(grace + rounds);
             let owners = object.owner_references().iter().map(|owner| group_of(owner.text("/apiVersion")));
             if !object.owner_references().is_empty() || object.finalizers().contains(&"foregroundDeletion") {
@@ -52,6 +55,16 @@ impl Pending {
         }
         pending
     }
+}
+
+/// Whether the garbage collector has yet to come to an object whose owners are all gone.
+fn is_garbage(evidence: &Evidence, object: &serde_json::Value) -> bool {
+    let is_gone = |reference: &serde_json::Value| {
+        evidence.life(reference.text("/uid")).is_some_and(|owner| {
+            owner.at(evidence.end()).is_none() && (owner.name.namespace.is_none() || object.namespace().is_some())
+        })
+    };
+    !object.owner_references().is_empty() && object.owner_references().iter().all(is_gone)
 }
 
 impl Case<'_> {
@@ -138,7 +151,8 @@ impl Case<'_> {
                 }
             }
             allowance = allowance.max(pending.allowance);
-            let overdue = Instant::now() > since + self.timeouts().cleanup + allowance;
+            let lag = if pending.has_garbage { KUBERNETES_ROUNDS } else { Duration::ZERO };
+            let overdue = Instant::now() > since + self.timeouts().cleanup + allowance + lag;
             if overdue && !pending.any {
                 let cause = "all was gone, but the writes never stopped, so more may yet be made".to_owned();
                 self.step(Step::Doubt { cause, undermines: false });
@@ -193,5 +207,30 @@ impl Case<'_> {
             self.session.wake_collector().await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use orphanproof_harness::record::Party::Operator;
+    use rstest::rstest;
+
+    use super::*;
+    use crate::judge::tests::{Story, object};
+
+    #[rstest]
+    #[case::owned("ConfigMap", "ns/child", true)]
+    #[case::with_an_illegal_owner("ClusterRole", "child", false)]
+    fn the_collector_gets_time_only_for_what_it_can_collect(
+        #[case] kind: &str,
+        #[case] name: &str,
+        #[case] lags: bool,
+    ) {
+        let mut story = Story::new();
+        let web = story.owner("ns/web");
+        story.create_under(Operator, web, object(kind, name));
+        story.doom(web);
+        let pending = Pending::of(&Evidence::of(&story.journal), Look::Cleanup);
+        assert_eq!((pending.any, pending.has_garbage), (true, lags));
     }
 }

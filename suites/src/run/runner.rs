@@ -130,7 +130,7 @@ impl Runner<'_> {
     fn enqueue(&self, cases: Vec<Planned>) {
         let mut state = self.state.lock();
         for case in cases.into_iter().filter(|case| self.is_asked(case)) {
-            if self.claim(&mut state, &case.id) {
+            if self.claim(&mut state, &case) {
                 state.queue.push_back(case);
             }
         }
@@ -142,12 +142,18 @@ impl Runner<'_> {
     }
 
     /// Plans a case, and returns whether it is this shard's.
-    fn claim(&self, state: &mut State, id: &str) -> bool {
-        state.info.planned.push(id.to_owned());
-        // By a hash of the id, so that a point that one shard lacks moves no other case.
-        let hash = id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        let is_own = self.options.shard.is_none_or(|shard| (hash >> 8) % shard.count + 1 == shard.index);
-        state.own.extend(is_own.then(|| id.to_owned()));
+    fn claim(&self, state: &mut State, Planned { id, scenario, .. }: &Planned) -> bool {
+        let number = match scenario.cases {
+            // By a hash of the id, so that a point that one shard lacks moves no other case.
+            Cases::Traced(_) => {
+                id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)) >> 8
+            }
+            // These are planned first, and the same in every shard.
+            _ => u32::try_from(state.info.planned.len()).unwrap_or_default(),
+        };
+        state.info.planned.push(id.clone());
+        let is_own = self.options.shard.is_none_or(|shard| number % shard.count + 1 == shard.index);
+        state.own.extend(is_own.then(|| id.clone()));
         is_own
     }
 
@@ -287,7 +293,7 @@ impl Runner<'_> {
             at_ms,
             what: crate::journal::What::Step(Step::Doubt { cause, undermines: false }),
         });
-        let is_own = self.claim(&mut self.state.lock(), &planned.id);
+        let is_own = self.claim(&mut self.state.lock(), planned);
         if is_own { self.record(&journal).map(drop) } else { Ok(()) }
     }
 
