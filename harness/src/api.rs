@@ -55,7 +55,10 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self { code: Some(status.code), message: status.message },
-            other => Self::unanswered(format!("{UNANSWERED}: {other}")),
+            other => {
+                let causes = std::iter::successors(Some(&other as &dyn std::error::Error), |error| error.source());
+                Self::unanswered(format!("{UNANSWERED}: {}", causes.last().unwrap_or(&other)))
+            }
         }
     }
 }
@@ -124,7 +127,7 @@ impl Api {
     pub async fn connect(kubeconfig: &Path, agent: &'static str) -> Result<Self> {
         let mut config = read_config(kubeconfig).await?;
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        let client = kube::Client::try_from(config).context("cannot set up a client")?;
+        let client = crate::connection::client(config).context("cannot set up a client")?;
         Ok(Self { client, agent, resources: Arc::default() })
     }
 
@@ -139,7 +142,7 @@ impl Api {
         let what = format!("{} {}", request.method(), request.uri().path());
         tokio::time::timeout(REQUEST_LIMIT, self.client.request_text(request))
             .await
-            .map_err(|_| ApiError::unanswered(format!("the API server did not answer {what}")))?
+            .map_err(|_| ApiError::unanswered(format!("{UNANSWERED} {what}")))?
             .map_err(ApiError::from)
     }
 

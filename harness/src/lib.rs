@@ -7,6 +7,7 @@ pub mod clean;
 pub mod cluster;
 pub mod collector;
 pub mod config;
+mod connection;
 pub mod controllers;
 pub mod error;
 pub mod fault;

@@ -17,7 +17,7 @@ pub(super) async fn upstream(kubeconfig: &Path) -> Result<kube::Client> {
     let mut config = crate::api::read_config(kubeconfig).await?;
     config.auth_info = kube::config::AuthInfo::default();
     config.default_retry = false;
-    kube::Client::try_from(config).context("cannot set up the proxy")
+    crate::connection::client(config).context("cannot set up the proxy")
 }
 
 /// The plural name in a path, and whether the path goes on to name one object.
