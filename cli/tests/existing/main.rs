@@ -6,6 +6,7 @@ mod site;
 
 use std::collections::BTreeSet;
 
+use desk::{PROGRAM, Ran};
 use nix::sys::signal::Signal;
 use orphanproof_fixtures::{Project, Switch};
 use orphanproof_harness::config::read_manifests;
@@ -82,6 +83,18 @@ async fn clean_closes_opened_webhooks_and_spares_what_took_an_installed_objects_
     let now = async |object: &Value| site.api.get(&object.reference()).await.unwrap().unwrap();
     assert_eq!(now(&role).await.uid(), role.uid());
     assert_eq!(now(&webhook).await["webhooks"], webhook["webhooks"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kept_run_prints_the_command_that_restores_the_cluster() {
+    let project = Project { switches: vec![Switch::Idle], timeouts: Some("{ready: 3s}".into()), ..Project::default() };
+    let site = Site::new(project, Install::ByTheRun).await;
+    let before = site.listing().await;
+    let ran = site.start("run --disposable --scenario delete --keep").ended().await.exits(3);
+    assert_eq!(site.widgets().await.len(), 1);
+    let command = ran.out.lines().last().unwrap().replacen("orphanproof", "\"$0\"", 1);
+    Ran::of(std::process::Command::new("sh").args(["-c", &command, PROGRAM])).exits(0);
+    site.assert_as_before(&before).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use kube::config::Kubeconfig;
+use parking_lot::Mutex;
 
 use super::{Cluster, ClusterOptions};
 use crate::process::PrivateDir;
@@ -13,7 +14,8 @@ use crate::{Context, Error, Result};
 pub(super) struct ExistingCluster {
     kubeconfig: PathBuf,
     address: Option<IpAddr>,
-    _dir: PrivateDir,
+    context: String,
+    dir: Mutex<Option<PrivateDir>>,
 }
 
 /// The chosen context alone, once the user has said that the cluster may be damaged.
@@ -57,7 +59,8 @@ pub(super) fn connect(options: &ClusterOptions) -> Result<ExistingCluster> {
     let step = "cannot copy the kubeconfig";
     std::fs::write(&kubeconfig, serde_json::to_vec(&config).context(step)?).context(step)?;
     let server = config.clusters.first().and_then(|named| named.cluster.as_ref()?.server.as_deref());
-    Ok(ExistingCluster { kubeconfig, address: server.and_then(address_towards), _dir: dir })
+    let (address, context) = (server.and_then(address_towards), options.context.clone().unwrap_or_default());
+    Ok(ExistingCluster { kubeconfig, address, context, dir: Mutex::new(Some(dir)) })
 }
 
 /// The address from which this machine talks to a server. Connecting a UDP socket sends nothing.
@@ -90,5 +93,14 @@ impl Cluster for ExistingCluster {
 
     async fn wake_collector(&self) -> Result<bool> {
         Ok(false)
+    }
+
+    /// What the run has put on the cluster stays, and so does the copy of the kubeconfig.
+    fn detach(&self) -> Option<String> {
+        let quoted = |word: &str| shlex::try_quote(word).ok().map(String::from);
+        let (file, folder) = (quoted(self.kubeconfig.to_str()?)?, quoted(self.kubeconfig.parent()?.to_str()?)?);
+        let context = quoted(&self.context)?;
+        self.dir.lock().take().into_iter().for_each(PrivateDir::keep);
+        Some(format!("orphanproof clean --kubeconfig={file} --context={context} && rm -r {folder}"))
     }
 }

@@ -192,7 +192,7 @@ async fn hold(kept: Kept, interrupted: &CancellationToken) {
     let kubeconfig = words::quoted(&kept.kubeconfig.display().to_string());
     print::out(format!("\nThe cluster is still up:\n  export KUBECONFIG={kubeconfig}"));
     match &kept.removal {
-        Some(command) => print::out(format!("Remove it with:\n  {command}")),
+        Some(command) => print::out(format!("Remove what the run has made with:\n  {command}")),
         None => {
             print::out("Press Ctrl-C to remove it.");
             interrupted.cancelled().await;
