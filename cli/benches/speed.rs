@@ -30,6 +30,8 @@ fn main() {
     let megabytes = median(rounds.iter().map(|(_, core)| core.megabytes).collect());
     println!("bare control plane    {bare:6.1} s");
     println!("core                  {core:6.1} s  {:.1} times bare, {megabytes:.0} MB", core / bare);
+    let paired = median((0..ROUNDS).map(|_| measure::run(&desk, "--jobs 2", 0).seconds).collect());
+    println!("core --jobs 2         {paired:6.1} s  {:.1} times bare", paired / bare);
     if is_asked("failing") {
         failing(core);
     }

@@ -132,3 +132,17 @@ fn colour_follows_the_environment(desk: Desk, #[case] set: &[&str], #[case] colo
     show.envs(set.iter().map(|name| (name, "1")));
     assert_eq!(Ran::of(&mut show).exits(1).out.contains('\x1b'), coloured);
 }
+
+/// The files come from a real run of the first release, and must never be edited.
+#[test]
+fn a_run_of_format_1_still_opens_and_is_judged_the_same() {
+    let desk = Desk::new();
+    for name in ["run.json", "orphanproof-runs.json", "report.json", "journals/delete_widget.jsonl"] {
+        let stored = crate::in_repository(&format!("cli/tests/stored/format-1/{name}"));
+        desk.write(&format!("out/{name}"), std::fs::read_to_string(stored).unwrap());
+    }
+    desk.write("old.json", desk.read("out/report.json"));
+    desk.run("report show old.json").exits(1).says("error[orphaned] ClusterRoleBinding widget-a7708c8826");
+    desk.run("judge out").exits(1).says("2 errors");
+    desk.run("judge out --baseline old.json").exits(0).says("WAIVED");
+}

@@ -41,6 +41,15 @@ fn jobs_share_the_cases_among_clusters() {
     assert!(of_scenarios(&report, "cases").iter().all(|case| case["verdict"] == "fail"));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn jobs_cope_with_a_controller_that_cannot_run_twice() {
+    let desk = operator(&[]);
+    // A lock does what a fixed port would, and cannot clash with anything else on the machine.
+    edit(&desk, "orphanproof.yaml", "run: [", r#"run: ["flock", "--nonblock", "--no-fork", "port", "#);
+    desk.run("run --jobs 2 --scenario delete --scenario controller-down").exits(0).says("1 of 2 clusters");
+}
+
 #[test]
 #[ignore = "downloads every pinned Kubernetes version; ci/nightly runs it"]
 fn one_report_covers_every_pinned_kubernetes_version() {

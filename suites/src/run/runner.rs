@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use orphanproof_harness::api::UNANSWERED;
 use orphanproof_harness::object::Object;
 use orphanproof_harness::{Error, Result};
@@ -158,9 +158,7 @@ impl Runner<'_> {
     }
 
     async fn work(&self, workers: &mut Vec<Worker>) -> Result<()> {
-        workers.push(Worker::new(Session::open(Arc::clone(&self.setup)).await?));
-        workers[0].session.prepare().await?;
-        self.hire(workers).await;
+        self.hire(workers).await?;
         self.drain(workers).await?;
         if self.state.lock().kept.is_none() {
             self.plan_from_traces(&mut workers[0]).await?;
@@ -168,18 +166,22 @@ impl Runner<'_> {
         self.drain(workers).await
     }
 
-    /// Adds clusters for `--jobs`. The first one's controller is up, so one that binds a fixed
-    /// port fails to start now, and not in the middle of a case.
-    async fn hire(&self, workers: &mut Vec<Worker>) {
+    /// Starts a cluster for each job. All their controllers are up at once, so one that binds a
+    /// fixed port fails to start now, and not in the middle of a case.
+    async fn hire(&self, workers: &mut Vec<Worker>) -> Result<()> {
         let shares_outside = self.setup.config.samples.iter().any(|sample| sample.probe.is_some());
-        let wanted = if shares_outside { 1 } else { self.options.jobs };
-        let open = |_| async {
-            let mut session = Session::open(Arc::clone(&self.setup)).await?;
-            session.prepare().await?;
-            Ok::<_, Error>(session)
-        };
-        let sessions = join_all((1..wanted).map(open)).await.into_iter().flatten();
-        workers.extend(sessions.filter(|session| !session.controllers.has_restarted()).map(Worker::new));
+        let wanted = if shares_outside { 1 } else { self.options.jobs.max(1) };
+        let sessions = try_join_all((0..wanted).map(|_| Session::open(Arc::clone(&self.setup)))).await?;
+        workers.extend(sessions.into_iter().map(Worker::new));
+        let mut prepared = join_all(workers.iter_mut().map(|worker| worker.session.prepare())).await;
+        let is_sound = |at: &usize| prepared[*at].is_ok() && !workers[*at].session.controllers.has_restarted();
+        let mut hired: Vec<_> = (0..wanted).filter(is_sound).collect();
+        if hired.is_empty() {
+            hired.push(prepared.iter().position(Result::is_ok).unwrap_or_default());
+        }
+        let mut indices = 0..;
+        workers.retain(|_| indices.next().is_some_and(|at| hired.contains(&at)));
+        prepared.swap_remove(hired[0])?;
         if workers.len() < self.options.jobs {
             let cause = if shares_outside {
                 "a probe sees the owners of every cluster"
@@ -192,11 +194,12 @@ impl Runner<'_> {
                 self.options.jobs
             ));
         }
+        Ok(())
     }
 
     async fn drain(&self, workers: &mut [Worker]) -> Result<()> {
         let serve = |(index, worker)| self.serve(index, worker);
-        futures::future::try_join_all(workers.iter_mut().enumerate().map(serve)).await.map(drop)
+        try_join_all(workers.iter_mut().enumerate().map(serve)).await.map(drop)
     }
 
     async fn serve(&self, index: usize, worker: &mut Worker) -> Result<()> {
