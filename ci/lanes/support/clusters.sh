@@ -21,7 +21,7 @@ for config in "$GADGETS"/orphanproof*.yaml; do
 done
 
 clean_up() {
-  jobs -p | xargs -r kill -KILL 2>/dev/null || true
+  { jobs -p | xargs -r kill -KILL || true; wait; } 2>/dev/null
   if [ -n "${HAS_OWN_CLUSTER:-}" ]; then remove_own_cluster; fi
 }
 
