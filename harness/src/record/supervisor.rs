@@ -1,5 +1,6 @@
 //! Keeps one watch running for each kind, as CRDs and APIServices come and go.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -76,11 +77,11 @@ impl Supervisor {
                 shares_clock: true,
             });
             shelf.shares_clock = !aggregated.contains(&key.0);
-            if !self.watches.contains_key(&key) {
+            if let Entry::Vacant(place) = self.watches.entry(key) {
                 shelf.resource = resource.clone();
                 shelf.listed = false;
                 let task = tokio::spawn(watch::follow(Arc::clone(shared), resource.clone()));
-                self.watches.insert(key, (resource, crd, AbortOnDropHandle::new(task)));
+                place.insert((resource, crd, AbortOnDropHandle::new(task)));
             }
         }
         drop(state);
