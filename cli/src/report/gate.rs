@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use orphanproof_harness::config::Waiver;
+use orphanproof_harness::config::{Config, Waiver};
 use orphanproof_harness::{Error, Result};
 use orphanproof_suites::outcome::{CaseResult, Finding, Severity, Verdict};
 use wildmatch::WildMatch;
@@ -12,12 +12,12 @@ use super::{Baseline, Excuse, Report, Run, WaiverStatus, WaiverUse};
 use crate::{catalog, words};
 
 /// Refuses waivers that could never match.
-pub fn check(waivers: &[Waiver]) -> Result<()> {
-    for (index, waiver) in waivers.iter().enumerate() {
+pub fn check(config: &Config) -> Result<()> {
+    for (waiver, origin) in config.waivers.iter().zip(&config.waiver_origins) {
         let scenario = waiver.scenario.as_deref();
         catalog::check_rule(&waiver.rule)
             .and(scenario.map_or(Ok(()), catalog::check_scenario))
-            .map_err(|cause| Error::Input(format!("waivers[{index}]: {cause}")))?;
+            .map_err(|cause| Error::Input(format!("{origin}: {cause}")))?;
     }
     Ok(())
 }

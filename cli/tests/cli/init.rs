@@ -41,6 +41,14 @@ fn reads_plain_manifests_and_never_overwrites() {
 }
 
 #[test]
+fn an_install_file_may_hold_a_custom_resource_too() {
+    let desk = repository(false);
+    let crds = "my operator/deploy/1-crds.yaml";
+    desk.write(crds, format!("{}---\n{}", desk.read(crds), desk.read("my operator/samples/widget.yaml")));
+    desk.run("init --print 'my operator'").exits(0).says("manifests: [deploy]");
+}
+
+#[test]
 fn asks_for_a_sample_if_there_is_none() {
     let desk = repository(false);
     fs::remove_dir_all(desk.path("my operator/samples")).unwrap();

@@ -76,6 +76,7 @@ impl Source<'_> {
             prerequisites: self.steps(written.prerequisites, root, "prerequisites")?,
             samples: self.samples(written.samples, root)?,
             retain: self.each(written.retain, root, "retain", Self::retain)?,
+            waiver_origins: (0..written.waivers.len()).map(|at| self.origin(root.key("waivers").item(at))).collect(),
             waivers: self.each(written.waivers, root, "waivers", Self::waiver)?,
             timeouts: self.timeouts(written.timeouts.unwrap_or_default(), root.key("timeouts"))?,
             lifecycle: Lifecycle {

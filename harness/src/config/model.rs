@@ -27,6 +27,8 @@ pub struct Config {
     pub samples: Vec<Sample>,
     pub retain: Vec<Retain>,
     pub waivers: Vec<Waiver>,
+    /// Where each waiver stands, as `file:line`.
+    pub waiver_origins: Vec<String>,
     pub timeouts: Timeouts,
     pub lifecycle: Lifecycle,
     pub resilience: Resilience,

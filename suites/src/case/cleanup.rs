@@ -33,9 +33,10 @@ impl Pending {
     fn of(evidence: &Evidence, look: Look) -> Self {
         let at = evidence.end();
         let trees = evidence.leftovers(at, look);
+        let residues = evidence.residues(at, look == Look::Uninstall);
         let mut pending = Self {
             any: !trees.is_empty()
-                || !evidence.residues(at, look == Look::Uninstall).is_empty()
+                || residues.values().flatten().any(|addition| !evidence.is_doubtful(addition, at))
                 || (evidence.all_gone(at) && !evidence.external(at).is_empty()),
             ..Self::default()
         };

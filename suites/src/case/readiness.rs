@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::config::{Readiness, Sample};
+use orphanproof_harness::fault::INJECTED;
 use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Request;
 use serde_json::Value;
 
 use super::{Case, Flow, Owner, Stop};
@@ -49,6 +51,13 @@ impl Case<'_> {
             let settled = quiet && lack.is_none() && (complete || recorder.silence(learning, since, deadline).await);
             if settled && recorder.last_work() == seen {
                 if known.is_none() {
+                    if self.sample.produces.is_empty() {
+                        self.session.notes.insert(format!(
+                            "The sample {} has no `produces`, so what the operator makes after a pause of more than \
+                             {learning:.0?} (timeouts.quiet) was not tested.",
+                            self.sample.name
+                        ));
+                    }
                     self.session.pace.observe_pause(pause);
                     self.session.pace.shapes.insert(self.pace_key(), shape);
                 }
@@ -119,9 +128,14 @@ fn lack(evidence: &Evidence, sample: &Sample, owner: &Life) -> Option<String> {
     }
 }
 
-/// A create that RBAC or admission refused, and that has not succeeded since.
+/// A write that was denied or a create that failed, and that has not succeeded since.
 fn refused_creation(evidence: &Evidence, owner: &Life) -> Option<String> {
-    let mut refusals = evidence.requests().filter(|(at, request)| *at > owner.first().at && is_denial(request));
+    let has_failed = |request: &Request| {
+        let is_excused =
+            request.code == 409 || [INJECTED, "being terminated"].iter().any(|w| request.message.contains(w));
+        is_denial(request) || (request.verb == "create" && !is_excused)
+    };
+    let mut refusals = evidence.requests().filter(|(at, request)| *at > owner.first().at && has_failed(request));
     let succeeded = |at: Position, kind: &str| {
         evidence
             .lives
@@ -198,5 +212,33 @@ impl Case<'_> {
             "the copy {} collides with the sample; give the sample a `sibling`, or mark it `singleton`",
             copy.name
         )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use orphanproof_harness::record::Party::Operator;
+    use rstest::rstest;
+
+    use super::*;
+    use crate::judge::tests::{Story, object};
+
+    #[rstest]
+    #[case(404, "no such resource", true)]
+    #[case(422, "is invalid", true)]
+    #[case(409, "already exists", false)]
+    #[case(500, INJECTED, false)]
+    fn a_create_that_keeps_failing_is_unfinished_work(#[case] code: u16, #[case] message: &str, #[case] lacks: bool) {
+        let mut story = Story::new();
+        let model = story.existing(object("ConfigMap", "ns/model"));
+        story.owner("ns/web");
+        story.refuse("create", model, code, message);
+        let is_lacking = |story: &Story| {
+            let evidence = Evidence::of(&story.journal);
+            refused_creation(&evidence, evidence.owners().next().unwrap()).is_some()
+        };
+        assert_eq!(is_lacking(&story), lacks);
+        story.create(Operator, object("ConfigMap", "ns/made"));
+        assert!(!is_lacking(&story));
     }
 }

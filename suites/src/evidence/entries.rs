@@ -1,6 +1,6 @@
 //! The entries that the operator added to objects that outlive an owner.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use orphanproof_harness::object::is_timestamp;
 use orphanproof_harness::record::Op;
@@ -10,7 +10,11 @@ use super::Evidence;
 use super::footprint::Footprint;
 use super::history::{History, Id, Life, Position, is_foreign, place_of};
 use super::leaves::{EMPTY, Leaves, covers, is_below, leaves};
+use super::sharing::collect_strings;
 use super::strangers::{Strangers, Whose};
+
+/// Shorter strings of an owner's spec, such as `true` and `http`, occur anywhere by chance.
+const SHORTEST_QUOTE: usize = 6;
 
 /// One entry, added by one write.
 #[derive(Clone)]
@@ -31,8 +35,8 @@ pub(crate) enum Form {
     Path,
     /// The value came to name the owner, in more ways than these. See [`History::mention`].
     Mention(u8),
-    /// A value of a Secret was changed from this hash. What was added cannot be seen.
-    Hidden(String),
+    /// The value was changed from this one. Whether anything was added cannot be told.
+    Changed(String),
 }
 
 pub(super) fn additions(history: &History, footprint: &Footprint, strangers: &Strangers) -> Vec<Addition> {
@@ -104,11 +108,17 @@ impl Write<'_, '_> {
         match self.before.get(self.path) {
             Some(old) if old == self.value => None,
             Some(old) if self.life.is("", "Secret") && is_below(self.path, "data") && self.owner.is_some() => {
-                Some(Form::Hidden(old.clone()))
+                Some(Form::Changed(old.clone()))
             }
             Some(old) => {
                 let before = self.mention(old);
-                (self.mention(self.value) & !before != 0).then_some(Form::Mention(before))
+                if self.mention(self.value) & !before != 0 {
+                    return Some(Form::Mention(before));
+                }
+                let is_counter = [old, self.value].iter().all(|text| text.parse::<f64>().is_ok());
+                let ticks = is_counter || is_timestamp(self.value) || is_below(self.path, "status");
+                // What the user supplied is judged as damage.
+                (!ticks && self.owner.is_some() && self.life.role.is_none()).then(|| Form::Changed(old.clone()))
             }
             None if covers(self.before, self.path) => None,
             None if self.mentions_owner(self.path) => Some(Form::Path),
@@ -150,6 +160,23 @@ impl<'a> Evidence<'a> {
         of_object(&self.additions, id)
     }
 
+    /// Whether an entry that is left may be the shared object's own business, as a checksum is.
+    pub fn is_doubtful(&self, addition: &Addition, at: Position) -> bool {
+        let value_at = |at| self.lives[addition.object].at(at).and_then(|object| leaves(object).remove(&addition.path));
+        let Some(owner) = addition.owner.map(|owner| &self.lives[owner]) else { return false };
+        match &addition.form {
+            Form::Changed(old) => {
+                let (now, mut words) = (value_at(at).unwrap_or_default(), BTreeSet::new());
+                collect_strings(&owner.first().object["spec"], &mut words);
+                !words.iter().any(|word| word.len() >= SHORTEST_QUOTE && now.contains(word) && !old.contains(word))
+            }
+            Form::Path if addition.path.contains("annotations") && self.mention(&addition.path, owner) == 0 => {
+                owner.doomed.is_some_and(|(when, _)| value_at(when).is_some_and(|then| Some(then) != value_at(at)))
+            }
+            _ => false,
+        }
+    }
+
     /// Those of the additions up to `at` that pass `filter`, by object, and whether each is still there.
     pub fn entries_at(
         &self,
@@ -163,7 +190,7 @@ impl<'a> Evidence<'a> {
                 .entry(addition.object)
                 .or_insert_with(|| self.lives[addition.object].at(at).map(leaves).unwrap_or_default());
             let value = state.get(&addition.path).filter(|value| match (&addition.form, addition.owner) {
-                (Form::Hidden(old), _) => *value != old && addition.original.as_ref() != Some(*value),
+                (Form::Changed(old), _) => *value != old && addition.original.as_ref() != Some(*value),
                 (Form::Mention(before), Some(owner)) => self.mention(value, &self.lives[owner]) & !before != 0,
                 _ => true,
             });

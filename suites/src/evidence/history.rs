@@ -108,6 +108,14 @@ impl<'a> Life<'a> {
         self.versions.iter().find(|version| version.op == Some(Op::Deleted) || version.object.is_terminating())
     }
 
+    /// Whether Kubernetes puts it into every namespace.
+    pub fn comes_with_namespace(&self) -> bool {
+        matches!(
+            (&*self.name.kind, &*self.name.name),
+            ("ServiceAccount", "default") | ("ConfigMap", "kube-root-ca.crt")
+        )
+    }
+
     pub fn is_owner(&self) -> bool {
         self.role.is_some_and(Role::is_owner)
     }

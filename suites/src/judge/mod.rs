@@ -28,7 +28,7 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
             .or((undermined && NEEDS_FAIR_WAIT.contains(&rule.id)).then_some("The evidence is short."));
         if let Some(excuse) = excuse.filter(|_| hit.weight != Weight::Always(Severity::Warning)) {
             hit.weight = Weight::Always(Severity::Warning);
-            hit.message = format!("{} Only a warning: {excuse}", hit.message);
+            hit.message = format!("{}. Only a warning: {excuse}", hit.message.trim_end_matches('.'));
         }
     }
     let bad_outcome = hits.iter().any(|(_, hit)| hit.weight == Weight::Always(Severity::Error));
@@ -95,7 +95,10 @@ fn finding(evidence: &Evidence, narrator: &mut Narrator, rule: &Rule, hit: Hit, 
             Weight::Circumstantial if bad_outcome => Severity::Error,
             Weight::Circumstantial => Severity::Warning,
         },
-        fingerprint: format!("{}:{}:{namespace}{name}", rule.id, object.kind),
+        fingerprint: hit
+            .entries
+            .iter()
+            .fold(format!("{}:{}:{namespace}{name}", rule.id, object.kind), |start, entry| start + " " + entry),
         timeline: narrator.timeline(&hit),
         remedy: hit.remedy.unwrap_or(rule.remedy).to_owned(),
         message: hit.message,

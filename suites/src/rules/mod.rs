@@ -71,13 +71,25 @@ pub(crate) struct Hit {
     pub at: Position,
     pub remedy: Option<&'static str>,
     pub retain: Option<String>,
+    /// The steady paths of the entries that it is about, which tell two findings on one object apart.
+    pub entries: BTreeSet<String>,
 }
 
 impl Hit {
     /// An error about an object that has no life in the journal.
     pub fn about(object: ObjectRef, at: Position, message: String) -> Self {
         let weight = Weight::Always(Severity::Error);
-        Self { weight, object, lives: Vec::new(), related: Vec::new(), message, at, remedy: None, retain: None }
+        Self {
+            weight,
+            object,
+            lives: Vec::new(),
+            related: Vec::new(),
+            message,
+            at,
+            remedy: None,
+            retain: None,
+            entries: BTreeSet::new(),
+        }
     }
 
     /// An error. `predicate` reads after the object's name.
@@ -90,6 +102,10 @@ impl Hit {
             self.weight = Weight::Always(Severity::Warning);
         }
         self
+    }
+
+    pub fn at_entries(self, evidence: &Evidence, paths: &[&str]) -> Self {
+        Self { entries: paths.iter().map(|path| evidence.steady(path)).collect(), ..self }
     }
 
     pub fn circumstantial(self) -> Self {
@@ -123,15 +139,23 @@ pub(crate) fn list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> 
 fn retain_lines(evidence: &Evidence, life: &Life, entries: &[&str]) -> String {
     let glob =
         |text: &str| serde_json::Value::from(evidence.steady(text).replace("{namespace}", "*").replace("{owner}", "*"));
-    let name = if evidence.footprint.parts.contains_key(&life.id) || life.role.is_some() || entries.is_empty() {
-        glob(&life.name.name)
-    } else {
-        life.name.name.as_str().into()
-    };
+    let name: serde_json::Value =
+        if evidence.footprint.parts.contains_key(&life.id) || life.role.is_some() || entries.is_empty() {
+            // A glob with no word left in it would excuse every leak of this kind.
+            let steady = evidence.steady(&life.name.name).replace("{namespace}", "*");
+            let has_word = steady.replace("{owner}", "").contains(char::is_alphanumeric);
+            let owner = evidence.owners().next().filter(|_| !has_word).map_or("", |owner| &owner.name.name);
+            steady.replace("{owner}", &format!("{owner}*")).into()
+        } else {
+            life.name.name.as_str().into()
+        };
+    let steady_namespace = life.name.namespace.as_deref().filter(|namespace| evidence.steady(namespace) == *namespace);
+    let place = steady_namespace.map(|namespace| format!(" namespace: {},", glob(namespace))).unwrap_or_default();
     let mut entries: BTreeSet<_> =
         entries.iter().map(|path| format!(" entry: {},", glob(&format!("{path}*")))).collect();
     entries.extend(entries.is_empty().then(String::new));
-    let line =
-        |entry| format!("\n  - {{kind: {}, name: {name},{entry} reason: \"Say why it stays.\"}}", life.name.kind);
+    let line = |entry| {
+        format!("\n  - {{kind: {}, name: {name},{place}{entry} reason: \"Say why it stays.\"}}", life.name.kind)
+    };
     format!("retain:{}", entries.iter().map(line).collect::<String>())
 }

@@ -16,16 +16,20 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
     for (at, look) in evidence.looks().filter(|(_, look)| look.ends_deletion()) {
         for (id, additions) in evidence.residues(at, look == Look::Uninstall) {
             let life = &evidence.lives[id];
+            let (doubtful, sure): (Vec<_>, Vec<_>) =
+                additions.into_iter().partition(|addition| evidence.is_doubtful(addition, at));
+            let is_warning = sure.is_empty();
+            let additions = if is_warning { doubtful } else { sure };
             let paths = outermost(additions.iter().map(|addition| addition.path.as_str()));
-            let hidden = additions.iter().all(|addition| matches!(addition.form, Form::Hidden(_)));
+            let changed = additions.iter().all(|addition| matches!(addition.form, Form::Changed(_)));
             let owner = additions.iter().find_map(|addition| addition.owner);
             let purpose = owner.map_or("at start-up".to_owned(), |owner| format!("for {}", evidence.lives[owner].name));
-            let story = if hidden {
+            let story = if changed {
                 format!("has not got back its value at {}, which the operator changed {purpose}.", list(&paths))
             } else {
                 format!("still has {}, which the operator added {purpose}.", list(&paths))
             };
-            let mut hit = Hit::on(life, at, story).warning_if(hidden);
+            let mut hit = Hit::on(life, at, story).warning_if(is_warning).at_entries(evidence, &paths);
             hit.lives.extend(owner);
             hit.retain = Some(retain_lines(evidence, life, &paths));
             hits.push(hit);

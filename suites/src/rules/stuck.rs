@@ -5,6 +5,7 @@ use super::{Hit, Rule, list};
 use crate::evidence::Evidence;
 use crate::evidence::history::{Life, Position, own_finalizers};
 use crate::evidence::leftovers::Tree;
+use crate::journal::Step;
 
 pub(super) const RULE: Rule = Rule {
     id: "stuck",
@@ -47,6 +48,10 @@ fn hang(evidence: &Evidence, tree: &Tree, at: Position) -> Hit {
         Some(_) => hit.remedy(
             "Stage the change: first release a version that removes both the old and the new finalizer, \
              and only in a later one start to add the new.",
+        ),
+        None if evidence.has_step(life.first().at..at, |step| matches!(step, Step::Uninstalling)) => hit.remedy(
+            "No controller is left to remove finalizers. Delete the owners, and wait until they are gone, \
+             before the controller goes: in a pre-delete hook, or as the first step of the documented uninstall.",
         ),
         None => hit,
     }

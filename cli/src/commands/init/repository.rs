@@ -124,12 +124,12 @@ impl Repository {
         };
         let all = || self.manifests.iter().flat_map(|file| &file.objects);
         let crds: Vec<&Value> = all().filter(|object| object.is_crd()).collect();
+        let is_core = |object: &Value| object.is_crd() || object.is("apps", "Deployment");
         let shipped = self.manifests.iter().filter(|file| {
-            let is_sample = file.has(|object| crds.iter().any(|crd| defines(crd, object)));
+            let is_sample = !file.has(is_core) && file.has(|object| crds.iter().any(|crd| defines(crd, object)));
             file.is_shipped() && !is_sample && wanted(file)
         });
         let shipped: Vec<&ManifestFile> = shipped.collect();
-        let is_core = |object: &Value| object.is_crd() || object.is("apps", "Deployment");
         let homes = shipped.iter().filter(|file| file.has(is_core));
         let homes = words::distinct(homes.map(|file| top(file)));
 

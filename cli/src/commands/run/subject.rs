@@ -26,7 +26,7 @@ impl Subject {
             )));
         }
         let config = Config::load(file)?;
-        gate::check(&config.waivers).map_err(|cause| Error::Input(format!("{}: {cause}", file.display())))?;
+        gate::check(&config)?;
         Ok(config)
     }
 

@@ -48,9 +48,59 @@ fn an_entry_must_go_with_its_owner(#[case] before: Value, #[case] added: Value, 
 #[case::empty_table(json!({}), data("{}"))]
 #[case::reordered(subjects(&["a", "b"]), subjects(&["b", "a"]))]
 #[case::reformatted(data(r#"{"a": 1, "b": 2}"#), data("b: 2\na: 1\n"))]
-#[case::longer_word(data("a"), data("webhook"))]
 fn a_write_that_adds_nothing_for_the_owner_leaves_nothing(#[case] before: Value, #[case] patch: Value) {
     enter("ConfigMap", before, patch).0.look().passes();
+}
+
+#[rstest]
+#[case::switched("normal", "maintenance")]
+#[case::emptied("10.0.0.0/8", "")]
+#[case::longer_word_than_the_owners_name("a", "webhook")]
+fn a_value_that_does_not_come_back_is_a_warning(#[case] before: &str, #[case] after: &str) {
+    let (mut story, shared) = enter("ConfigMap", data(before), data(after));
+    story.clone().look().warns(&["warning residue ConfigMap shared: has not got back its value at data.table"]);
+    story.edit(Operator, shared, data(before));
+    story.look().passes();
+}
+
+#[test]
+fn a_value_that_keeps_a_string_of_the_owners_spec_is_an_error() {
+    let mut story = Story::new();
+    let shared = story.existing(object_with("ConfigMap", "shared", data("localhost")));
+    let web = story.make(Role::Owner, object_with("Widget", "ns/web", json!({"spec": {"host": "shop.test"}})));
+    story.edit(Operator, shared, data("localhost shop.test"));
+    story.ready(web);
+    story.doom(web);
+    story.look().fails(&["error residue ConfigMap shared: has not got back its value at data.table"]);
+}
+
+#[test]
+fn a_checksum_that_cleanup_rewrites_is_a_warning() {
+    let checksum = |value| json!({"metadata": {"annotations": {"checksum": value}}});
+    let (mut story, shared) = enter("ConfigMap", json!({}), checksum("aa"));
+    story.clone().look().fails(&["error residue ConfigMap shared: metadata.annotations.checksum"]);
+    story.edit(Operator, shared, checksum("bb"));
+    story.look().warns(&["warning residue ConfigMap shared: metadata.annotations.checksum"]);
+}
+
+#[test]
+fn another_entry_in_the_same_object_is_another_finding() {
+    let fingerprint = |key: &str| {
+        let (mut story, _) = enter("ConfigMap", json!({}), json!({"data": {key: "x"}}));
+        story.look().judge().findings.remove(0).fingerprint
+    };
+    assert_ne!(fingerprint("port"), fingerprint("host"));
+    assert_eq!(fingerprint("port-9f8e7d6c"), fingerprint("port-1a2b3c4d"));
+}
+
+#[test]
+fn the_printed_lines_retain_no_more_than_they_must() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    story.create(Operator, object("ConfigMap", "system/x7k2p9-web"));
+    story.doom(web);
+    let lines = story.look().judge().findings.remove(0).retain.unwrap();
+    assert!(lines.contains(r#"name: "*-web*", namespace: "system","#), "{lines}");
 }
 
 #[test]

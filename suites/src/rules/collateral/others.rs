@@ -39,7 +39,7 @@ pub(super) fn check(evidence: &Evidence, at: Position, look: Look) -> Vec<Hit> {
 /// after it was made. On a shared cluster the line may also match strangers' objects.
 fn retained_since(evidence: &Evidence, life: &Life, at: Position) -> Option<Position> {
     let is_ours = evidence.header().exclusive || evidence.footprint.parts.contains_key(&life.id);
-    (is_ours && evidence.is_retained(life)).then(|| {
+    (is_ours && !life.comes_with_namespace() && evidence.is_retained(life)).then(|| {
         let mut later = evidence.steps.iter().filter(|(when, _)| *when > life.first().at);
         later.find(|(_, step)| matches!(step, Step::Deleting { .. })).map_or(at, |(when, _)| *when)
     })
@@ -99,6 +99,6 @@ fn lost_entries(evidence: &Evidence, life: &Life, at: Position) -> Option<Hit> {
     let lost =
         original.iter().filter(|(path, value)| counts(path, value) && !covers(&now, path) && removed_by_operator(path));
     let lost = outermost(lost.map(|(path, _)| path.as_str()));
-    (!lost.is_empty())
-        .then(|| Hit::on(life, at, format_args!("has lost {}, which it had before any owner.", list(lost))))
+    let story = format!("has lost {}, which it had before any owner.", list(&lost));
+    (!lost.is_empty()).then(|| Hit::on(life, at, story).at_entries(evidence, &lost))
 }

@@ -6,6 +6,7 @@ use orphanproof_harness::record::Party;
 
 use super::destroyed;
 use crate::evidence::Evidence;
+use crate::evidence::entries::{Addition, Form};
 use crate::evidence::footprint::Part;
 use crate::evidence::history::{Life, Position, own_finalizers, place_of};
 use crate::evidence::leaves::outermost;
@@ -39,7 +40,7 @@ fn taken_with_its_kind(evidence: &Evidence, owner: &Life, hit: Hit) -> Hit {
     match evidence.lives.iter().filter(is_its_crd).find(|crd| crd.deletion().is_some_and(|crd| crd.at < deletion.at)) {
         Some(crd) => Hit { message: format!("{} was destroyed with its CRD, {}.", owner.name, crd.name.name), ..hit }
             .with([crd])
-            .remedy("Ship CRDs in the chart's crds/ folder, or annotate them with helm.sh/resource-policy: keep."),
+            .remedy("Keep CRDs out of the uninstall: in Helm, in crds/ or with helm.sh/resource-policy: keep."),
         // An uninstall that deletes owners one by one does so on purpose.
         None => hit.warning_if(evidence.has_step(0..deletion.at, |step| matches!(step, Step::Uninstalling))),
     }
@@ -105,14 +106,17 @@ fn taken_with_sibling(
 
 fn lost_entries(evidence: &Evidence, owner: &Life, since: Position, at: Position) -> Vec<Hit> {
     let Some(ready) = owner.ready.map(|ready| ready.max(since)) else { return Vec::new() };
-    let is_owners =
-        |addition: &crate::evidence::entries::Addition| addition.owner == Some(owner.id) && addition.at < ready;
+    let is_owners = |addition: &Addition| addition.owner == Some(owner.id) && addition.at < ready;
     let had = evidence.entries_at(ready, is_owners);
     let mut hits = Vec::new();
     for (id, has) in
         evidence.entries_at(at, is_owners).into_iter().filter(|(id, _)| evidence.lives[*id].at(at).is_some())
     {
-        let lost = has.iter().zip(&had[&id]).filter(|((_, now), (_, before))| before.is_some() && now.is_none());
+        let lost = has.iter().zip(&had[&id]).filter(|((addition, now), (_, before))| {
+            // Outside a Secret, an entry that was added to a value would show.
+            let may_be_entry = !matches!(addition.form, Form::Changed(_)) || evidence.lives[id].is("", "Secret");
+            before.is_some() && now.is_none() && may_be_entry
+        });
         let lost = outermost(lost.map(|((addition, _), _)| addition.path.as_str()));
         if !lost.is_empty() {
             let story = format!("has lost {}, which was added for the live {}.", list(lost), owner.name);
