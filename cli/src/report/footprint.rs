@@ -1,6 +1,6 @@
 //! A sample's footprint as a tree.
 
-use orphanproof_suites::outcome::{Fate, FootprintItem};
+use orphanproof_suites::outcome::{Fate, FootprintItem, Verdict};
 
 use super::{Case, Report};
 use crate::words;
@@ -18,13 +18,14 @@ pub struct Footprint<'a> {
     pub roots: Vec<Node<'a>>,
 }
 
-/// One for each sample: that of its first case with a leak, or else of its first case.
+/// One for each sample: that of its first failed case with a leak, or else of its first case.
 pub fn of(report: &Report) -> Vec<Footprint<'_>> {
     let cases = || {
         let cases = report.cases().map(|(_, case)| case);
         cases.filter(|case| !case.footprint.is_empty())
     };
-    let leaks = |case: &&Case| case.footprint.iter().any(|item| item.fate == Fate::Left);
+    let leaks =
+        |case: &&Case| case.judged == Verdict::Fail && case.footprint.iter().any(|item| item.fate == Fate::Left);
     let samples = words::distinct(cases().map(sample_of)).into_iter();
     let footprints = samples.filter_map(|sample| {
         let own = || cases().filter(|case| sample_of(case) == sample);

@@ -229,6 +229,19 @@ fn a_footprint_with_a_cycle_or_a_lost_parent_shows_every_item() {
 }
 
 #[test]
+fn what_a_passing_case_left_is_not_shown_as_the_samples_footprint() {
+    let shown = |verdict| {
+        let mut run = run([case("delete/w", Pass, []), case("uninstall/w", verdict, [])]);
+        for (case, fate) in run.outcome.cases.iter_mut().zip([Fate::Removed, Fate::Left]) {
+            case.footprint =
+                vec![FootprintItem { object: object("Thing", "a"), parent: None, entries: Vec::new(), fate }];
+        }
+        footprint::of(&report(&[run]))[0].case.id.clone()
+    };
+    assert_eq!([shown(Pass), shown(Fail)], ["delete/w", "uninstall/w"]);
+}
+
+#[test]
 fn a_finding_is_folded_across_cases_but_not_within_one() {
     let mut twin = leak("a");
     twin.object.name = "a-x7k2p".into();
