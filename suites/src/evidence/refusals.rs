@@ -1,6 +1,6 @@
 //! The requests of cleanup that failed, in a form that each of many findings can ask.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use orphanproof_harness::record::Request;
 
@@ -18,9 +18,12 @@ pub(crate) struct Refusals<'a> {
 impl<'a> Refusals<'a> {
     pub fn of(history: &History<'a>) -> Self {
         let mut refusals = Self::default();
-        for (at, request) in history.requests().filter(|(at, request)| request.code >= 400 && history.in_cleanup(*at)) {
+        let mut missed = HashSet::new();
+        let failed = history.requests().filter(|(_, request)| request.code >= 400 && !is_feature_probe(request));
+        for (at, request) in failed.filter(|(at, _)| history.in_cleanup(*at)) {
             if request.code == 404 {
-                refusals.not_found.push((at, request));
+                let is_retry = !missed.insert((&request.verb, &request.resource, &request.namespace, &request.name));
+                refusals.not_found.extend(is_retry.then_some((at, request)));
                 continue;
             }
             for kind in [None, Some(request.kind.as_str())] {
@@ -31,9 +34,14 @@ impl<'a> Refusals<'a> {
     }
 
     /// The last one up to a position. NotFound is also how a cleanup learns that it has worked,
-    /// so it counts only where no kind is asked for and nothing else failed.
+    /// so it counts only if it was retried, no kind is asked for, and nothing else failed.
     pub fn last<'r>(&'r self, kind: Option<&'r str>, until: Position) -> Option<Refusal<'r>> {
         let last = |all: &'r Vec<Refusal<'a>>| all[..all.partition_point(|(at, _)| *at <= until)].last().copied();
         self.by_kind.get(&kind).and_then(last).or_else(|| last(&self.not_found).filter(|_| kind.is_none()))
     }
+}
+
+/// Clients try a streaming list first, and fall back to a plain one where the server has none.
+fn is_feature_probe(request: &Request) -> bool {
+    request.verb == "watch" && request.message.contains("sendInitialEvents")
 }

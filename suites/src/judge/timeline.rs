@@ -82,10 +82,12 @@ fn life_lines(evidence: &Evidence, life: &Life) -> Vec<Line> {
         if !entries.is_empty() {
             add(after.at, MomentKind::Changed, format!("{} added{by}", list(entries)));
         }
-        if !before.object.is_terminating() && after.object.is_terminating() {
+        let begins_deletion = !before.object.is_terminating() && after.object.is_terminating();
+        if begins_deletion {
             add(after.at, MomentKind::DeletionTimestamp, format!("deletion timestamp set{by}"));
         }
         for finalizer in has.iter().filter(|finalizer| !had.contains(finalizer)) {
+            let by = if begins_deletion { " by the API server" } else { &by };
             add(after.at, MomentKind::FinalizerAdded, format!("finalizer {finalizer} added{by}"));
         }
         for finalizer in had.iter().filter(|finalizer| !has.contains(finalizer)) {

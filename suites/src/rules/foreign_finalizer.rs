@@ -1,9 +1,10 @@
 use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
-use super::{Hit, Rule, list};
+use super::{Hit, Rule, Weight, list};
 use crate::evidence::Evidence;
 use crate::evidence::history::{Life, is_foreign};
+use crate::outcome::Severity;
 
 pub(super) const RULE: Rule = Rule {
     id: "foreign-finalizer",
@@ -13,7 +14,19 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(evidence: &Evidence) -> Vec<Hit> {
-    evidence.lives.iter().filter_map(removal).collect()
+    let removals = evidence.lives.iter().filter_map(removal);
+    let (warnings, mut hits): (Vec<_>, Vec<_>) =
+        removals.partition(|hit| hit.weight == Weight::Always(Severity::Warning));
+    // An operator that replaces its objects does so with all of them, which is one cause.
+    let mut warnings = warnings.into_iter();
+    if let Some(mut first) = warnings.next() {
+        first.related.extend(warnings.map(|hit| hit.object));
+        if !first.related.is_empty() {
+            first.message.push_str(&format!(" So did {}.", list(&first.related)));
+        }
+        hits.push(first);
+    }
+    hits
 }
 
 fn removal(life: &Life) -> Option<Hit> {

@@ -16,12 +16,37 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(evidence: &Evidence) -> Vec<Hit> {
-    let looks = evidence.looks().filter(|(_, look)| look.ends_deletion());
-    let trees = looks.flat_map(|(at, look)| evidence.leftovers(at, look).into_iter().map(move |tree| (at, tree)));
-    trees
-        .filter(|(at, tree)| !evidence.lives[tree.root].is_whole(*at))
-        .map(|(at, tree)| hang(evidence, &tree, at))
-        .collect()
+    let mut hits = Vec::new();
+    for (at, look) in evidence.looks().filter(|(_, look)| look.ends_deletion()) {
+        let mut trees = evidence.leftovers(at, look);
+        trees.retain(|tree| !evidence.lives[tree.root].is_whole(at));
+        let root = |tree: &Tree| &evidence.lives[tree.root];
+        let crds: Vec<_> = trees.iter().map(root).filter(|life| life.first().object.is_crd()).collect();
+        for tree in &trees {
+            let life = root(tree);
+            // The instance is the cause, so its finding speaks for the CRD.
+            if life.first().object.is_crd() && trees.iter().any(|other| waits_for(life, root(other), at)) {
+                continue;
+            }
+            let mut hit = hang(evidence, tree, at);
+            if let Some(crd) = crds.iter().find(|crd| waits_for(crd, life, at)) {
+                hit.message.push_str(&format!(" It keeps {} terminating.", crd.name));
+                hit = hit.with([*crd]).remedy(
+                    "Keep the controller of a kind running until its instances are gone, and delete its CRD only then.",
+                );
+            }
+            hits.push(hit);
+        }
+    }
+    hits
+}
+
+/// Whether nothing but its instances holds a CRD, and this is one of them.
+fn waits_for(crd: &Life, instance: &Life, at: Position) -> bool {
+    crd.at(at).is_some_and(|crd| {
+        crd.finalizers() == ["customresourcecleanup.apiextensions.k8s.io"]
+            && instance.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
+    })
 }
 
 fn hang(evidence: &Evidence, tree: &Tree, at: Position) -> Hit {

@@ -129,3 +129,17 @@ fn an_operator_may_add_and_remove_a_finalizer_in_a_kubernetes_domain() {
     story.release(web);
     story.look().passes();
 }
+
+#[test]
+fn an_operator_that_replaces_all_its_objects_gets_one_warning() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    let parts = ["ConfigMap", "Service"].map(|kind| story.create_under(Operator, web, object(kind, "ns/part")));
+    for part in parts {
+        story.set_finalizers(Harness, part, &[HOLD]);
+        story.set_finalizers(Operator, part, &[]);
+    }
+    story.doom(web);
+    parts.into_iter().for_each(|part| story.delete(Collector, part));
+    story.look().warns(&["warning foreign-finalizer ConfigMap ns/part: So did Service ns/part."]);
+}

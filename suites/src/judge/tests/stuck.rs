@@ -94,3 +94,48 @@ fn a_claim_that_may_stay_must_still_finish_its_deletion() {
         .look()
         .fails(&["error stuck PersistentVolumeClaim ns/my-data-web-db-0: held by kubernetes.io/pvc-protection"]);
 }
+
+#[test]
+fn a_crd_that_waits_for_a_hanging_instance_is_part_of_its_finding() {
+    const CLEANUP: &str = "customresourcecleanup.apiextensions.k8s.io";
+    let mut story = Story::new();
+    let graph = story.owner("graph");
+    let spec = json!({"spec": {"group": "example.com", "names": {"kind": "Sprocket"}}});
+    let crd = story.create(Operator, object_with("CustomResourceDefinition", "sprockets.example.com", spec));
+    let instance = story.make(Role::Instance, held_by(FINALIZER, "Sprocket", "ns/one"));
+    story.doom_with(graph, Propagation::Background, &[instance]);
+    story.edit(
+        Operator,
+        crd,
+        json!({"metadata": {"finalizers": [CLEANUP], "deletionTimestamp": "2030-01-01T00:00:00Z"}}),
+    );
+    story.delete(Kubernetes, instance);
+    let result =
+        story.clone().look().fails(&["error stuck Sprocket ns/one: It keeps CustomResourceDefinition sprockets"]);
+    let added = format!("finalizer {CLEANUP} added by the API server");
+    assert!(result.findings[0].timeline.iter().any(|moment| moment.text == added));
+
+    story.set_finalizers(Operator, crd, &[CLEANUP, FINALIZER]);
+    story.look().fails(&[
+        "error stuck Sprocket ns/one: held by example.com/cleanup",
+        "error stuck CustomResourceDefinition sprockets.example.com: example.com/cleanup",
+    ]);
+}
+
+#[rstest]
+#[case::not_found_once("get", 404, "not found", 1, false)]
+#[case::not_found_again("get", 404, "not found", 2, true)]
+#[case::no_streaming_lists("watch", 422, "sendInitialEvents is forbidden for watch", 2, false)]
+#[case::failed_watch("watch", 500, "etcd is slow", 1, true)]
+fn a_hang_quotes_only_a_refusal_that_may_be_its_cause(
+    #[case] verb: &str,
+    #[case] code: u16,
+    #[case] message: &str,
+    #[case] times: usize,
+    #[case] quoted: bool,
+) {
+    let (mut story, _, child) = hang(Story::new());
+    (0..times).for_each(|_| story.refuse(verb, child, code, message));
+    let result = story.look().fails(&["error stuck Widget ns/web: still terminating"]);
+    assert_eq!(result.findings[0].message.contains(message), quoted);
+}
