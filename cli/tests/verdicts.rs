@@ -22,7 +22,11 @@ fn main() {
         .into_values()
         .map(|(setup, caught)| trial(format!("defect::{}", setup.name), move || is_caught(&setup, &caught)));
     let styles = CORRECT_STYLES.iter().flat_map(|setup| {
-        let profiles = if setup.previous.is_empty() { "--profile core" } else { "--profile lifecycle" };
+        let profiles = match setup.name {
+            "long-reconcile" => "--scenario orphan",
+            _ if setup.previous.is_empty() => "--profile core",
+            _ => "--profile lifecycle",
+        };
         [
             trial(format!("correct::{}", setup.name), move || passes(setup, profiles)),
             // Minutes each, so `ci/nightly` runs them, with `--ignored`.

@@ -35,6 +35,8 @@ struct Write {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Activity {
     pub first_request: Option<Instant>,
+    /// Its last try at changing more than a status or a Lease, whatever came of it.
+    pub last_write: Option<Instant>,
     /// The groups and kinds that it has read.
     pub read: BTreeSet<(String, String)>,
 }
@@ -195,6 +197,9 @@ impl State {
         attribution.activity.first_request.get_or_insert(at);
         if is_read && let Some(resource) = resource.filter(|_| code < 400 || code == 404) {
             attribution.activity.read.insert((target.api_group.clone(), resource.kind.clone()));
+        }
+        if !is_read && target.resource != "leases" && target.subresource != "status" {
+            attribution.activity.last_write = attribution.activity.last_write.max(Some(at));
         }
         if !is_read && code < 400 && target.resource == "leases" {
             attribution.leases.extend(target.namespace.clone().zip(target.name.clone()));

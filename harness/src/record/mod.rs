@@ -170,6 +170,20 @@ impl Recorder {
         }
     }
 
+    /// Like [`Recorder::silence`], for the operator's writes that were refused or changed nothing.
+    /// Only the audit log shows those, so with none this returns at once.
+    pub async fn lull(&self, quiet: Duration, deadline: Instant) -> Result<bool> {
+        loop {
+            let now = Instant::now();
+            self.read_audit().await?;
+            match self.activity().last_write.map(|last| last + quiet).filter(|end| *end > now) {
+                None => return Ok(true),
+                Some(_) if deadline <= now => return Ok(false),
+                Some(end) => tokio::time::sleep_until(end.min(deadline).into()).await,
+            }
+        }
+    }
+
     async fn refresh_kinds(&self) -> Result<Vec<String>> {
         let mut supervisor = self.supervisor.lock().await;
         supervisor.refresh(&self.shared).await?;
