@@ -28,11 +28,13 @@ const GENERIC_LABELS: [&str; 8] = [
 async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
     let models: Vec<_> = case.dependents(&owner).await?.iter().filter_map(|(uid, _)| case.current(uid)).collect();
+    let spec = case.sample.owner.object["spec"].clone();
     let mut planted = 0;
     for model in &models {
         let Some(inert) = inert_copy(model) else { continue };
         let labels = GENERIC_LABELS.iter().filter_map(|key| Some(json!({*key: model["metadata"]["labels"].get(key)?})));
         let by_label = labels
+            .filter(|label| !selects(&spec, label, false))
             .enumerate()
             .map(|(index, labels)| (format!("bystander-{}-{planted}-{index}", case.session.id), labels));
         for (name, labels) in by_label.chain([(format!("{}-bystander", model.name()), json!({}))]).collect::<Vec<_>>() {
@@ -53,6 +55,18 @@ async fn run(case: &mut Case<'_>) -> Flow {
     case.rest(case.session.pace.short()).await;
     case.delete(&owner, Propagation::Background).await?;
     case.await_cleanup().await
+}
+
+/// Whether a selector in the owner asks for this label. Adopting what has it is then the user's wish.
+fn selects(value: &Value, label: &Value, in_selector: bool) -> bool {
+    match value {
+        Value::Object(map) => map.iter().any(|(key, value)| {
+            (in_selector && label.get(key) == Some(value))
+                || selects(value, label, in_selector || key.to_lowercase().ends_with("selector"))
+        }),
+        Value::Array(items) => items.iter().any(|item| selects(item, label, in_selector)),
+        _ => false,
+    }
 }
 
 /// An object of the same kind that sets nothing in motion. Custom kinds always might.
@@ -81,4 +95,18 @@ fn inert_copy(model: &Value) -> Option<Value> {
         _ => return None,
     }
     Some(copy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case(json!({"selector": {"matchLabels": {"app": "web"}}}), true)]
+    #[case(json!({"pools": [{"podSelector": {"app": "web"}}]}), true)]
+    #[case(json!({"selector": {"matchLabels": {"app": "db"}}}), false)]
+    #[case(json!({"template": {"metadata": {"labels": {"app": "web"}}}}), false)]
+    fn only_a_selector_makes_a_label_the_owners(#[case] spec: Value, #[case] selected: bool) {
+        assert_eq!(selects(&spec, &json!({"app": "web"}), false), selected);
+    }
 }
