@@ -232,7 +232,7 @@ pub(super) struct Change {
 
 /// Objects, or entries in them, that stay on purpose.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Retain {
     /// Their kind.
     pub kind: String,
@@ -242,6 +242,8 @@ pub(super) struct Retain {
     pub namespace: Option<String>,
     /// A glob on the path of an entry. With it only that entry is meant, not the object.
     pub entry: Option<String>,
+    /// Whether they may also go, as what a periodic sweep removes does.
+    pub may_go: Option<bool>,
     /// Why they stay.
     pub reason: String,
 }

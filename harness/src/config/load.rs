@@ -91,6 +91,7 @@ impl Source<'_> {
         Ok(Retain {
             objects: Pattern { kind: self.kind(written.kind, node)?, name: written.name, namespace: written.namespace },
             entry: written.entry,
+            may_go: written.may_go.unwrap_or_default(),
             reason: self.filled(written.reason, node, "reason")?,
         })
     }

@@ -212,6 +212,9 @@ pub struct Retain {
     pub objects: Pattern,
     /// A glob on the path of an entry. With it, only that entry is meant, not the object.
     pub entry: Option<String>,
+    /// Whether it is only allowed to stay, and not bound to.
+    #[serde(default, rename = "mayGo")]
+    pub may_go: bool,
     pub reason: String,
 }
 

@@ -32,16 +32,31 @@ impl Case<'_> {
         self.probe().await?;
         let namespace = self.home().await?;
         let owner = self.place(self.sample.owner.object.clone(), &namespace).await?;
-        self.rest_after_staging().await;
+        self.rest_after_staging().await?;
         Ok(owner)
     }
 
     /// What the operator does about a new namespace or a need is not an owner's footprint.
-    pub(crate) async fn rest_after_staging(&self) {
+    pub(crate) async fn rest_after_staging(&mut self) -> Flow {
+        // After a restart, the controller of a need may begin its work later than the owner's.
+        let known = self.session.pace.answered.get(&self.session.release).cloned().unwrap_or_default();
+        let deadline = Instant::now() + self.timeouts().ready;
+        while !known.is_empty() && Instant::now() < deadline {
+            let seen = self.session.recorder.last_work();
+            if self.ask(|evidence| evidence.needs(false).is_disjoint(&known)).await? {
+                break;
+            }
+            self.next_write(seen).await?;
+        }
         let is_custom = |need: &Value| need.group().contains('.') && !need.group().ends_with(".k8s.io");
         let pace = &self.session.pace;
         self.rest(if self.needs.iter().any(|(_, need)| is_custom(need)) { pace.learning() } else { pace.short() })
             .await;
+        if !self.needs.is_empty() {
+            let answered = self.ask(|evidence| evidence.needs(true)).await?;
+            self.session.pace.answered.insert(self.session.release, answered);
+        }
+        Ok(())
     }
 
     /// The namespace of the sample: its own, or else one made for this case.

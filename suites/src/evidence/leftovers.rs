@@ -53,6 +53,23 @@ impl<'a> Evidence<'a> {
             && !self.is_retained(life)
     }
 
+    /// By kind and name, the needs that the operator has, or has not, written to ahead of any owner.
+    pub fn needs(&self, answered: bool) -> BTreeSet<String> {
+        let first_owner = self.owners().next().map_or(self.end(), |owner| owner.first().at);
+        let needs = self.lives.iter().filter(|life| life.role == Some(Role::Need) && life.first().at < first_owner);
+        needs
+            .filter(|need| need.versions.iter().any(|v| v.at < first_owner && v.by_operator()) == answered)
+            .map(|need| format!("{} {}", need.name.kind, need.name.name))
+            .collect()
+    }
+
+    /// What the operator made for no owner, once there was a need.
+    pub fn made_for_needs(&self) -> impl Iterator<Item = &Life<'a>> {
+        let first = self.lives.iter().position(|life| life.role == Some(Role::Need));
+        let later = first.map_or(&[][..], |first| &self.lives[first..]);
+        later.iter().filter(|life| life.first().by_operator() && self.came_with_install(life))
+    }
+
     /// The object that another hangs from.
     fn above(&self, id: Id) -> Option<Id> {
         let by_reference =

@@ -19,7 +19,7 @@ impl<'a> Refusals<'a> {
     pub fn of(history: &History<'a>) -> Self {
         let mut refusals = Self::default();
         let mut missed = HashSet::new();
-        let failed = history.requests().filter(|(_, request)| request.code >= 400 && !is_feature_probe(request));
+        let failed = history.requests().filter(|(_, request)| request.code >= 400 && !is_routine(request));
         for (at, request) in failed.filter(|(at, _)| history.in_cleanup(*at)) {
             if request.code == 404 {
                 let is_retry = !missed.insert((&request.verb, &request.resource, &request.namespace, &request.name));
@@ -41,7 +41,7 @@ impl<'a> Refusals<'a> {
     }
 }
 
-/// Clients try a streaming list first, and fall back to a plain one where the server has none.
-fn is_feature_probe(request: &Request) -> bool {
-    request.verb == "watch" && request.message.contains("sendInitialEvents")
+/// Leader election, or a client's try at a streaming list before it falls back to a plain one.
+fn is_routine(request: &Request) -> bool {
+    request.resource == "leases" || (request.verb == "watch" && request.message.contains("sendInitialEvents"))
 }

@@ -47,6 +47,9 @@ pub(crate) struct Header {
     pub terminating: Option<Condition>,
     pub controllers: BTreeSet<ObjectRef>,
     pub startup: Startup,
+    /// The UIDs of what the operator made for the needs of earlier cases, and may remove at any time.
+    #[serde(default)]
+    pub made_for_earlier_needs: BTreeSet<String>,
 }
 
 /// What the operator does when it starts, with no owner in the cluster.

@@ -23,11 +23,19 @@ pub(crate) struct Pace {
     pub shapes: BTreeMap<(usize, String), Shape>,
     /// The releases and samples whose deletion has been seen.
     pub deleted: BTreeSet<(usize, String)>,
+    /// By release, the needs that the operator writes to before there is an owner.
+    pub answered: BTreeMap<usize, BTreeSet<String>>,
 }
 
 impl Pace {
     pub fn new(timeouts: Timeouts) -> Self {
-        Self { timeouts, longest_pause: Duration::ZERO, shapes: BTreeMap::new(), deleted: BTreeSet::new() }
+        Self {
+            timeouts,
+            longest_pause: Duration::ZERO,
+            shapes: BTreeMap::new(),
+            deleted: BTreeSet::new(),
+            answered: BTreeMap::new(),
+        }
     }
 
     pub fn observe_pause(&mut self, pause: Duration) {

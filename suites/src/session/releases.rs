@@ -104,6 +104,9 @@ impl Session {
 
     /// Keeps what a later wipe must undo.
     pub(super) fn remember(&mut self, evidence: &Evidence) {
+        let for_needs = &mut self.header.made_for_earlier_needs;
+        for_needs.extend(evidence.made_for_needs().map(|life| life.uid().to_owned()));
+        for_needs.retain(|uid| self.recorder.exists(uid));
         for life in evidence.lives.iter().filter(|life| life.role.is_none()) {
             let is_own_lease = || life.name.kind == "Lease" && self.controllers.is_holder(life.first().object);
             match life.creation().map(|creation| creation.party()) {

@@ -60,6 +60,9 @@ impl Mess {
 }
 
 fn is_damaged(evidence: &Evidence, life: &Life) -> bool {
+    if evidence.header().made_for_earlier_needs.contains(life.uid()) {
+        return false;
+    }
     let at = evidence.end();
     let is_controller = evidence.header().controllers.contains(&life.name)
         || life.is("", "Pod")

@@ -219,3 +219,29 @@ fn what_is_retained_for_a_later_owner_must_stay_too() {
     story.delete(Operator, server);
     story.look().fails(&["error collateral Deployment other/server: is declared to stay"]);
 }
+
+#[test]
+fn what_a_sweep_removes_may_stay_or_go() {
+    let mut story = Story::new();
+    story.retain("ClusterRole", "*", None);
+    story.journal.header.retain[0].may_go = true;
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "r"));
+    story.doom(web);
+    story.clone().look().passes();
+    story.delete(Operator, role);
+    story.look().passes();
+}
+
+#[test]
+fn what_an_earlier_cases_need_left_may_go_at_any_time() {
+    let mut story = Story::new();
+    let namespace = story.existing(object("Namespace", "for-site"));
+    let web = story.owner("ns/web");
+    story.doom(web);
+    story.delete(Operator, namespace);
+    story.look().fails(&["error collateral Namespace for-site: was there before any owner"]);
+    let uid = story.uid(namespace);
+    story.journal.header.made_for_earlier_needs.insert(uid);
+    story.passes();
+}

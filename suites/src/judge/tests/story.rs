@@ -54,7 +54,12 @@ impl Story {
 
     pub fn retain(&mut self, kind: &str, name: &str, entry: Option<&str>) {
         let objects = Pattern { kind: kind.to_owned(), name: Some(name.to_owned()), namespace: None };
-        self.journal.header.retain.push(Retain { objects, entry: entry.map(str::to_owned), reason: String::new() });
+        self.journal.header.retain.push(Retain {
+            objects,
+            entry: entry.map(str::to_owned),
+            may_go: false,
+            reason: String::new(),
+        });
     }
 
     /// An object that was there before the case.

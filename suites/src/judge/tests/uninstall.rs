@@ -109,3 +109,15 @@ fn a_need_that_goes_with_the_operators_namespace_is_a_warning(
     story.delete(by, need);
     story.look_at(Look::Uninstall).gives(verdict, &[found]);
 }
+
+#[test]
+fn what_was_made_for_a_need_is_told_from_the_install_and_the_footprint() {
+    let mut story = Story::new();
+    story.create(Operator, object("ClusterRole", "bootstrap"));
+    story.make(Role::Need, object("Sprocket", "ns/site"));
+    story.create(Operator, object("Namespace", "for-site"));
+    story.owner("ns/web");
+    story.create(Operator, object("ClusterRole", "for-web"));
+    let evidence = crate::evidence::Evidence::of(&story.journal);
+    assert_eq!(Vec::from_iter(evidence.made_for_needs().map(|life| life.name.name.as_str())), ["for-site"]);
+}

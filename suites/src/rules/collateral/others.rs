@@ -21,6 +21,7 @@ pub(super) fn check(evidence: &Evidence, at: Position, look: Look) -> Vec<Hit> {
             hit.or_else(|| altered(evidence, life, at, what).filter(|_| settled))
         }
         Some(_) => None,
+        None if evidence.header().made_for_earlier_needs.contains(life.uid()) => None,
         None if let Some(since) = retained_since(evidence, life, at) => {
             // What the install made goes with the uninstall, retained or not.
             let uninstalled = life.deletion().is_some_and(|deletion| deletion.party() == Some(Party::Installer));
@@ -39,7 +40,8 @@ pub(super) fn check(evidence: &Evidence, at: Position, look: Look) -> Vec<Hit> {
 /// after it was made. On a shared cluster the line may also match strangers' objects.
 fn retained_since(evidence: &Evidence, life: &Life, at: Position) -> Option<Position> {
     let is_ours = evidence.header().exclusive || evidence.footprint.parts.contains_key(&life.id);
-    (is_ours && !life.comes_with_namespace() && evidence.is_retained(life)).then(|| {
+    let mut binding = evidence.header().retain.iter().filter(|retain| retain.entry.is_none() && !retain.may_go);
+    (is_ours && !life.comes_with_namespace() && binding.any(|retain| retain.objects.matches(&life.name))).then(|| {
         let mut later = evidence.steps.iter().filter(|(when, _)| *when > life.first().at);
         later.find(|(_, step)| matches!(step, Step::Deleting { .. })).map_or(at, |(when, _)| *when)
     })

@@ -72,7 +72,7 @@ async fn stage_elsewhere(case: &mut Case<'_>, manifest: &Value, home: &str) -> F
         }
     }
     case.create_needs(&namespace).await?;
-    case.rest_after_staging().await;
+    case.rest_after_staging().await?;
     let mut copy = manifest.clone();
     copy["metadata"]["namespace"] = namespace.into();
     Ok(Some(copy))

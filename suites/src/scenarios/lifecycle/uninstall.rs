@@ -46,13 +46,23 @@ async fn run(case: &mut Case<'_>) -> Flow {
 
 /// A need of one of the operator's own kinds is a live owner too.
 async fn remove_custom_needs(case: &mut Case<'_>) -> Flow {
+    let mut removed = false;
     for (uid, need) in std::mem::take(&mut case.needs).into_iter().rev() {
         if case.session.kinds_installed.contains(&format!("{}.{}", need.kind(), need.group())) {
             let refusal = case.remove(&need.reference(), &uid, Propagation::Background, Vec::new()).await?;
             refusal.map_or(Ok(()), Err)?;
+            removed = true;
             case.await_cleanup().await?;
         }
     }
+    if !removed {
+        return Ok(());
+    }
+    // What the operator made for these needs is no owner's footprint, so nothing has waited for it.
+    let made =
+        case.ask(|evidence| evidence.made_for_needs().map(|life| life.uid().to_owned()).collect::<Vec<_>>()).await?;
+    let recorder = &case.session.recorder;
+    recorder.until(case.timeouts().cleanup, || !made.iter().any(|uid| recorder.exists(uid))).await;
     Ok(())
 }
 
