@@ -1,0 +1,5 @@
+apiVersion: fleet.cattle.io/v1alpha1
+kind: Cluster
+metadata:
+  name: edge
+spec: {}
