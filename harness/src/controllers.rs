@@ -22,6 +22,8 @@ const RESTARTS_ALLOWED: u64 = 3;
 /// How long a controller may talk to the API server before it reads a sample's kind. Some read
 /// it only once a namespace or a parent object exists.
 const LAZY_START: Duration = Duration::from_secs(10);
+/// How long a change of replicas may take to reach the Pods.
+const SCALING_LAG: Duration = Duration::from_secs(10);
 const LOG_LIMIT: usize = 2 << 20;
 
 struct Workload {
@@ -119,7 +121,9 @@ impl Controllers {
             }
         }
         self.scale_down().await?;
-        for pod in self.pods() {
+        // A Pod that is deleted before its ReplicaSet has been scaled down would be replaced.
+        self.recorder.until(SCALING_LAG, || self.pods().iter().all(Object::is_terminating)).await;
+        for pod in self.pods().iter().filter(|pod| pod.is_terminating()) {
             // With no grace at all, the Pod object would go before its process does.
             self.api.delete_with(&pod.reference(), json!({"gracePeriodSeconds": 1})).await?;
         }
