@@ -56,7 +56,8 @@ def check_view(browser: Browser, file: Path, report: Json, view: str, screenshot
 
 
 def shown(page: Page, selector: str) -> list[str]:
-    return page.locator(selector).filter(visible=True).all_text_contents()
+    found: list[str] = page.locator(selector).filter(visible=True).all_text_contents()
+    return found
 
 
 def check_matrix(page: Page, report: Json) -> None:
