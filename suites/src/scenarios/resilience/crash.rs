@@ -47,6 +47,8 @@ async fn run(case: &mut Case<'_>) -> Flow {
 /// The write at the point is stored, and no later one is: it is held, and then refused.
 async fn crash(case: &mut Case<'_>, injection: &Injection) -> Flow {
     case.await_fault(injection, "the controller dies after this write").await?;
+    // The audit log has no result for a write whose client died before the reply.
+    case.session.recorder.await_makers().await?;
     case.kill_controllers().await?;
     case.injector()?.drop_held().await;
     Ok(())
