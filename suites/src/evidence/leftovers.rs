@@ -113,12 +113,8 @@ impl<'a> Evidence<'a> {
         let uninstalled = self.is_uninstalled(at);
         self.lives.iter().filter(move |life| {
             let (Some(creation), Some(object)) = (life.creation(), life.at(at)) else { return false };
-            let is_furniture = matches!(
-                (life.name.kind.as_str(), object.name()),
-                ("ServiceAccount", "default")
-                    | ("ConfigMap", "kube-root-ca.crt")
-                    | ("APIService" | "IPAddress" | "Lease" | "Endpoints", _)
-            );
+            let is_furniture = life.comes_with_namespace()
+                || matches!(life.name.kind.as_str(), "APIService" | "IPAddress" | "Lease" | "Endpoints");
             let explained = match creation.party() {
                 Some(Party::Operator | Party::Harness | Party::Installer | Party::Background) => true,
                 Some(Party::Kubernetes | Party::Collector) | None => is_furniture,

@@ -17,11 +17,9 @@ pub const SCENARIO: Scenario = Scenario {
 
 fn variants(trace: &Trace, sample: &Sample) -> Variants {
     let never_ready = (sample.never_ready.is_some() || !sample.needs.is_empty()).then(|| Variant::keyed("never-ready"));
-    let writes = match trace.writes() {
-        Ok(writes) => writes.filter(|point| point.phase == Phase::Creation).map(|point| Variant::at(point, "")),
-        // The case that cannot run stays in the report, as skipped.
-        Err(_) => return Ok([Variant::keyed("at-once")].into_iter().chain(never_ready).collect()),
-    };
+    // With no injector there are no points, and `at-once` stays in the report, as skipped.
+    let creation = trace.writes().into_iter().flatten().filter(|point| point.phase == Phase::Creation);
+    let writes = creation.map(|point| Variant::at(point, ""));
     Ok([Variant::keyed("at-once")].into_iter().chain(writes).chain(never_ready).collect())
 }
 
