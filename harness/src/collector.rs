@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Propagation};
 use crate::cluster::Cluster;
-use crate::object::{Object, RUN_LABEL};
+use crate::object::{Object, ObjectRef, RUN_LABEL};
 use crate::record::Recorder;
 use crate::record::kinds::{CANARY_GROUP, discover};
 use crate::{Context, Result};
@@ -40,7 +40,7 @@ impl Collector {
         Self { api, cluster, recorder, run: run.to_owned(), canary_kinds: 0, known: None }
     }
 
-    /// Defines the throwaway kind, if that is still to do. The server holds back a new kind's
+    /// Defines the throwaway kind, if that is still to do. A server may hold back a new kind's
     /// first objects for two seconds, so this is best done early.
     pub async fn prepare(&mut self) -> Result<()> {
         if self.canary_kinds == 0 { self.define_canary().await } else { Ok(()) }
@@ -67,6 +67,9 @@ impl Collector {
         self.prepare().await?;
         let crds = self.crds();
         self.await_discovery().await?;
+        if let Some(canary) = self.api.get(&self.canary()).await? {
+            crate::crd_age::backdate(&*self.cluster, &self.api, &canary).await?;
+        }
         // A collector that cannot be restarted proves itself on a kind newer than all the others.
         if !self.cluster.wake_collector().await? {
             self.define_canary().await?;
@@ -105,10 +108,15 @@ impl Collector {
         format!("{}-{}{CANARY_GROUP}", self.run, self.canary_kinds)
     }
 
+    fn canary(&self) -> ObjectRef {
+        let name = format!("canaries.{}", self.group());
+        ObjectRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, &name)
+    }
+
     async fn define_canary(&mut self) -> Result<()> {
         self.canary_kinds += 1;
         let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("canaries.{}", self.group()), "labels": {RUN_LABEL: self.run}},
+            "metadata": {"name": self.canary().name, "labels": {RUN_LABEL: self.run}},
             "spec": {"group": self.group(), "scope": "Cluster", "names": {"kind": "Canary", "plural": "canaries"},
                 "versions": [{"name": "v1", "served": true, "storage": true,
                     "schema": {"openAPIV3Schema": {"type": "object"}}}]}});
@@ -128,7 +136,7 @@ impl Collector {
             let listed: BTreeSet<_> = kinds.values().map(|r| format!("{}.{}", r.plural, r.group())).collect();
             let mut missing = self.crds().into_iter().filter(|(_, name)| !listed.contains(name));
             let all_listed = !missing.any(|(uid, _)| self.recorder.object(&uid).is_some_and(|crd| is_served(&crd)));
-            if all_listed && listed.contains(&format!("canaries.{}", self.group())) {
+            if all_listed && listed.contains(&self.canary().name) {
                 return Ok(());
             }
             (Instant::now() < deadline).then_some(()).context("a CRD did not appear in discovery")?;

@@ -9,6 +9,7 @@ pub mod collector;
 pub mod config;
 mod connection;
 pub mod controllers;
+mod crd_age;
 pub mod error;
 pub mod fault;
 pub mod force;

@@ -81,6 +81,7 @@ impl Site {
                 return Ok(Some(format!("{reference} is not in discovery")));
             }
         }
+        crate::crd_age::backdate(&*self.cluster, &self.harness, &live).await?;
         Ok(None)
     }
 

@@ -183,6 +183,8 @@ fn command(program: &Path, dir: &Path, flags: &[&str]) -> Command {
         .args(flags)
         .current_dir(dir)
         .env_clear()
+        // These small, short-lived heaps would otherwise be collected all the time.
+        .env("GOGC", "300")
         .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command
 }
