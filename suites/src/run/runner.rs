@@ -9,6 +9,7 @@ use orphanproof_harness::api::UNANSWERED;
 use orphanproof_harness::object::Object;
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::archive::Archive;
 use super::planning::{self, Planned};
@@ -30,6 +31,8 @@ struct Runner<'o> {
     scenarios: Vec<Scenario>,
     archive: Archive,
     state: Mutex<State>,
+    /// Set once the cases that come from traces are in the queue.
+    traced: OnceCell<()>,
 }
 
 #[derive(Default)]
@@ -63,7 +66,8 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
         ..RunInfo::default()
     };
     let archive = Archive::create(options.out.as_deref())?;
-    let runner = Runner { setup, options, scenarios, archive, state: Mutex::new(State { info, ..State::default() }) };
+    let state = Mutex::new(State { info, ..State::default() });
+    let runner = Runner { setup, options, scenarios, archive, state, traced: OnceCell::new() };
     runner.scenarios.iter().for_each(|scenario| runner.enqueue(planning::declared(&runner.setup, scenario)));
 
     let mut workers = Vec::new();
@@ -159,11 +163,8 @@ impl Runner<'_> {
 
     async fn work(&self, workers: &mut Vec<Worker>) -> Result<()> {
         self.hire(workers).await?;
-        self.drain(workers).await?;
-        if self.state.lock().kept.is_none() {
-            self.plan_from_traces(&mut workers[0]).await?;
-        }
-        self.drain(workers).await
+        let serve = |(index, worker)| self.serve(index, worker);
+        try_join_all(workers.iter_mut().enumerate().map(serve)).await.map(drop)
     }
 
     /// Starts a cluster for each job. All their controllers are up at once, so one that binds a
@@ -197,18 +198,23 @@ impl Runner<'_> {
         Ok(())
     }
 
-    async fn drain(&self, workers: &mut [Worker]) -> Result<()> {
-        let serve = |(index, worker)| self.serve(index, worker);
-        try_join_all(workers.iter_mut().enumerate().map(serve)).await.map(drop)
-    }
-
     async fn serve(&self, index: usize, worker: &mut Worker) -> Result<()> {
         loop {
             let next = {
                 let mut state = self.state.lock();
-                if state.kept.is_some() { None } else { state.queue.pop_front() }
+                if state.kept.is_some() {
+                    return Ok(());
+                }
+                state.queue.pop_front()
             };
-            let Some(planned) = next else { return Ok(()) };
+            let Some(planned) = next else {
+                if self.traced.initialized() {
+                    return Ok(());
+                }
+                // The first worker with nothing to do traces, and the others wait for its cases.
+                self.traced.get_or_try_init(|| self.plan_from_traces(worker)).await?;
+                continue;
+            };
             // Done here and not after a case, since the last one on a cluster of our own needs none.
             if worker.unfinished {
                 worker.reset().await?;
