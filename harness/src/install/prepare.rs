@@ -89,14 +89,14 @@ fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: boo
             },
             None => advice(kind, &kinds, "its kinds in that group are"),
         };
-        let version = release.version.as_deref().unwrap_or("the release");
+        let version = release.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
         let remedy = if release.version == config.operator.version {
             ""
         } else {
             " (a previous release can have its own `samples`)"
         };
         return Err(Error::Input(format!(
-            "{origin}: {version} of {} has no {kind} in {api_version}{remedy}; {advice}",
+            "{origin}: {}{version} has no kind {kind} in {api_version}{remedy}; {advice}",
             release.name
         )));
     }

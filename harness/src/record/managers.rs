@@ -40,7 +40,7 @@ impl Managers {
         match manager {
             _ if self.declared.contains(manager) => Party::Operator,
             HARNESS_AGENT => Party::Harness,
-            INSTALLER_AGENT | "helm" => Party::Installer,
+            INSTALLER_AGENT | "helm" | "Helm" => Party::Installer,
             NODE_AGENT | "kubelet" | "k3s" | "kube-apiserver" | "kube-controller-manager" | "kube-scheduler" => {
                 Party::Kubernetes
             }
