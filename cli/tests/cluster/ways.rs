@@ -60,3 +60,10 @@ fn one_report_covers_every_pinned_kubernetes_version() {
     let ran: Vec<_> = report["runs"].as_array().unwrap().iter().map(|run| &run["kubernetesVersion"]).collect();
     assert_eq!(ran, versions);
 }
+
+#[test]
+fn an_owner_that_was_meant_never_to_be_ready_and_is_proves_nothing() {
+    let desk = operator(&[Switch::HangsIfNeverReady]);
+    edit(&desk, "orphanproof.yaml", "{secretName: missing}", "{zone: west}");
+    desk.run("run --case early-delete/widget/never-ready").exits(3).says("in spite of `neverReady`");
+}

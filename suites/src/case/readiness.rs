@@ -31,6 +31,11 @@ impl Case<'_> {
         Err(if is_first { Stop::Lifeless(cause) } else { Stop::Doubt(cause) })
     }
 
+    /// Whether an owner says that it is ready, if it has a way to say.
+    pub(crate) fn shows_ready(&self, owner: &Owner) -> Option<bool> {
+        is_ready(&self.sample.ready, &self.current(&owner.uid)?)
+    }
+
     pub(crate) fn pace_key(&self) -> (usize, String) {
         (self.session.release, self.sample.name.clone())
     }

@@ -205,3 +205,33 @@ fn what_is_made_for_the_others_during_a_deletion_is_due_when_they_go() {
     story.create(Operator, object("ConfigMap", "ns/web-farewell"));
     story.look().fails(&["error orphaned ConfigMap ns/web-farewell: outlived Widget ns/web."]);
 }
+
+#[test]
+fn settings_that_are_named_by_a_hash_may_go_once_their_replacement_is_there() {
+    let deleting = |kind: &str| {
+        let Pair { mut story, first, roles, common, .. } =
+            pair(object(kind, "system/routes-1a2b3c"), |story, _, common| {
+                story.edit(Operator, common, json!({"metadata": {"labels": {"users": "two"}}}));
+            });
+        story.doom(first);
+        story.delete(Operator, roles[0]);
+        (story, common)
+    };
+    let replace = |kind: &str, name: &str| {
+        let (mut story, old) = deleting(kind);
+        story.create(Operator, object(kind, name));
+        story.delete(Operator, old);
+        story
+    };
+    replace("ConfigMap", "system/routes-4d5e6f").look().passes();
+    let lost = "error collateral ConfigMap system/routes-1a2b3c: is shared with the live";
+    replace("ConfigMap", "system/other-4d5e6f").look().fails(&[lost]);
+    replace("PersistentVolumeClaim", "system/routes-4d5e6f")
+        .look()
+        .fails(&[&lost.replace("ConfigMap", "PersistentVolumeClaim")]);
+
+    let (mut story, old) = deleting("ConfigMap");
+    story.delete(Operator, old);
+    story.create(Operator, object("ConfigMap", "system/routes-4d5e6f"));
+    story.look().fails(&[lost]);
+}

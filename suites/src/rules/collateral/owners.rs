@@ -10,6 +10,7 @@ use crate::evidence::entries::{Addition, Form};
 use crate::evidence::footprint::Part;
 use crate::evidence::history::{Life, Position, own_finalizers, place_of};
 use crate::evidence::leaves::outermost;
+use crate::evidence::names::steady;
 use crate::journal::{Look, Step};
 use crate::rules::{Hit, list};
 
@@ -79,7 +80,7 @@ fn taken_with_sibling(
     at: Position,
 ) -> Option<Hit> {
     // Jobs and Pods come and go while an owner lives.
-    if !part.direct || life.is("batch", "Job") || life.is("", "Pod") {
+    if !part.direct || life.is("batch", "Job") || life.is("", "Pod") || is_superseded(evidence, life, since, at) {
         return None;
     }
     let in_its_place =
@@ -102,6 +103,21 @@ fn taken_with_sibling(
         destroyed(evidence, life, since, at, &format!("{verb} shared with the live {}", owner.name))?
             .warning_if(!needed),
     )
+}
+
+/// Whether settings that are named by a hash of their content went only once their next edition was there.
+fn is_superseded(evidence: &Evidence, life: &Life, since: Position, at: Position) -> bool {
+    let holds_settings = life.is("", "ConfigMap") || life.is("", "Secret") || life.is("apps", "ControllerRevision");
+    let Some(deletion) = life.deletion().filter(|_| holds_settings) else { return false };
+    let is_next_edition = |other: &Life| {
+        (since..deletion.at).contains(&other.first().at)
+            && other.name.same_kind(&life.name)
+            && other.name.namespace == life.name.namespace
+            && other.first().by_operator()
+            && other.is_whole(at)
+            && steady(&other.name.name, []) == steady(&life.name.name, [])
+    };
+    evidence.lives[life.id + 1..].iter().any(is_next_edition)
 }
 
 fn lost_entries(evidence: &Evidence, owner: &Life, since: Position, at: Position) -> Vec<Hit> {

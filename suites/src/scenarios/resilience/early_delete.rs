@@ -25,9 +25,7 @@ fn variants(trace: &Trace, sample: &Sample) -> Variants {
 
 async fn run(case: &mut Case<'_>) -> Flow {
     if case.variant.key == "never-ready" {
-        let owner = create_never_ready(case).await?;
-        case.delete(&owner, Propagation::Background).await?;
-        return case.await_cleanup().await;
+        return never_ready(case).await;
     }
     case.injector()?;
     let manifest = case.stage().await?;
@@ -49,6 +47,23 @@ async fn run(case: &mut Case<'_>) -> Flow {
     case.delete(&owner, Propagation::Background).await?;
     case.injector()?.open();
     case.await_cleanup().await
+}
+
+async fn never_ready(case: &mut Case<'_>) -> Flow {
+    let owner = create_never_ready(case).await?;
+    let readiness = case.shows_ready(&owner);
+    if readiness.is_none() {
+        case.note("The owner does not say whether it is ready, so it may have been. Give the sample a `ready`.");
+    }
+    case.delete(&owner, Propagation::Background).await?;
+    case.await_cleanup().await?;
+    match (readiness, &case.sample.never_ready) {
+        (Some(true), Some(_)) => Err(Stop::Doubt("the owner became ready in spite of `neverReady`".to_owned())),
+        (Some(true), None) => {
+            Err(Stop::Skip("the owner becomes ready without its needs; give the sample a `neverReady`".to_owned()))
+        }
+        _ => Ok(()),
+    }
 }
 
 async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
