@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
 use kube::client::Body;
 
 use super::server::{Reply, failure, json_reply};
@@ -44,9 +46,13 @@ pub(super) async fn serve(shared: Arc<Shared>, upstream: kube::Client, request: 
         return json_reply(code, &failure(code));
     }
     head.headers.remove(http::header::HOST);
+    let caller = head.extensions.remove::<OnUpgrade>();
     let body = body.collect().await.context("cannot read a request")?.to_bytes();
-    let reply =
+    let mut reply =
         upstream.send(http::Request::from_parts(head, Body::from(body))).await.context("cannot forward a request")?;
+    if let Some(caller) = caller.filter(|_| reply.status() == http::StatusCode::SWITCHING_PROTOCOLS) {
+        tokio::spawn(splice(caller, hyper::upgrade::on(&mut reply)));
+    }
     let is_doomed = |doomed: &mut String| {
         !is_read && reply.status().is_success() && target.is_some_and(|(resource, _)| resource == *doomed)
     };
@@ -55,6 +61,14 @@ pub(super) async fn serve(shared: Arc<Shared>, upstream: kube::Client, request: 
         return Err(Error::Environment(INJECTED.to_owned()));
     }
     Ok(reply)
+}
+
+/// Joins two connections that have left HTTP. Java's client watches over WebSockets.
+async fn splice(caller: OnUpgrade, server: OnUpgrade) {
+    if let Ok((caller, server)) = tokio::try_join!(caller, server) {
+        // A connection that breaks is its client's to report.
+        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(server)).await;
+    }
 }
 
 #[cfg(test)]

@@ -59,6 +59,7 @@ impl Server {
                     // A connection that breaks is its client's to report.
                     let _ = hyper::server::conn::http1::Builder::new()
                         .serve_connection(TokioIo::new(stream), service)
+                        .with_upgrades()
                         .await;
                 });
             }

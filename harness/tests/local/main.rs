@@ -3,6 +3,7 @@
 mod control_plane;
 mod lifetime;
 mod processes;
+mod proxy;
 mod simulation;
 mod support;
 mod volumes;
