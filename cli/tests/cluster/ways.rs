@@ -67,3 +67,12 @@ fn an_owner_that_was_meant_never_to_be_ready_and_is_proves_nothing() {
     edit(&desk, "orphanproof.yaml", "{secretName: missing}", "{zone: west}");
     desk.run("run --case early-delete/widget/never-ready").exits(3).says("in spite of `neverReady`");
 }
+
+#[test]
+fn a_controller_that_starts_before_its_install_ends_counts_as_started() {
+    let desk = operator(&[]);
+    let wait = "kubectl rollout status --namespace widget-system deployment/widget-controller && sleep 1";
+    let step = format!("- manifests: deploy/\n    - command: {{install: [sh, -c, {wait:?}]}}");
+    edit(&desk, "orphanproof.yaml", "- manifests: deploy/", &step);
+    desk.run("run --scenario delete").exits(0);
+}

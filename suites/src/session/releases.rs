@@ -28,11 +28,13 @@ impl Session {
         (self.release, self.installed) = (release, true);
         self.recorder.set_operator_idle(false);
         self.collector.prepare().await?;
+        // A controller may start, and do all its reading, before the install has ended.
+        self.recorder.census().await?;
+        self.recorder.forget_activity();
         let controllers = self.installer.install(&self.setup.releases[release]).await?;
         self.adopt(controllers).await?;
         self.setup.progress.step("starting the controllers");
         self.recorder.census().await?;
-        self.recorder.forget_activity();
         let proof = self.collector.restart().await?;
         let started = async {
             self.controllers.await_working().await?;
