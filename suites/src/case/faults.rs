@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::fault::{Answer, Attempt, Injector, Write};
 use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::record::Request;
 use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Case, Flow, Owner, Stop};
+use crate::evidence::Evidence;
+use crate::evidence::history::{Life, own_finalizers};
 use crate::journal::Step;
 use crate::points::{Namer, Point, describe};
 
@@ -124,20 +127,13 @@ impl Case<'_> {
     /// After an overdue cleanup: an operator that has neither tried again nor let the owner go
     /// may only be backing off.
     pub(crate) async fn excuse_backoff(&mut self, injection: &Injection, owner: &Owner) -> Flow {
+        let is_released = |evidence: &Evidence, life: &Life| {
+            life.at(evidence.end()).is_none() && life.versions.iter().any(|v| !own_finalizers(v.object).is_empty())
+        };
         let (went_on, released) = self
             .ask(|evidence| {
-                let fault =
-                    evidence.steps.iter().find(|(_, step)| matches!(step, Step::Fault { .. })).map_or(0, |(at, _)| *at);
-                let went_on = evidence
-                    .lives
-                    .iter()
-                    .flat_map(|life| &life.versions)
-                    .any(|version| version.at > fault && version.by_operator() && version.object.kind() != "Lease");
-                let finalized = evidence.life(&owner.uid).is_some_and(|life| {
-                    life.at(evidence.end()).is_none()
-                        && life.versions.iter().any(|v| !crate::evidence::history::own_finalizers(v.object).is_empty())
-                });
-                (went_on, finalized)
+                let life = evidence.life(&owner.uid);
+                life.map_or((false, false), |life| (has_gone_on(evidence, life), is_released(evidence, life)))
             })
             .await?;
         // A write that succeeded needs no second try, only a next step.
@@ -147,5 +143,71 @@ impl Case<'_> {
             self.step(Step::Doubt { cause, undermines: true });
         }
         Ok(())
+    }
+}
+
+/// Whether the operator has got past a write whose reply was lost. Its writes to the owner do not
+/// show that: some frameworks note there when they will try again.
+fn has_gone_on(evidence: &Evidence, owner: &Life) -> bool {
+    let fault = evidence.steps.iter().find(|(_, step)| matches!(step, Step::Fault { .. })).map_or(0, |(at, _)| *at);
+    if !owner.is_doomed(fault) {
+        return owner.ready.is_some();
+    }
+    let first_write = |life: &Life| life.versions.iter().find(|v| v.at > fault && v.by_operator()).map(|v| v.at);
+    let mut written: Vec<_> =
+        evidence.lives.iter().filter(|life| life.name.kind != "Lease" && first_write(life).is_some()).collect();
+    written.sort_by_key(|life| first_write(life));
+    // The write whose reply was lost is itself stored after the fault.
+    let Some((lost, later)) = written.split_first() else { return false };
+    let asks_again = |(at, request): (_, &Request)| {
+        at > fault && request.kind == lost.name.kind && request.name.as_ref() == Some(&lost.name.name)
+    };
+    later.iter().any(|life| life.id != owner.id) || evidence.requests().any(asks_again)
+}
+
+#[cfg(test)]
+mod tests {
+    use orphanproof_harness::record::Party::Operator;
+
+    use super::*;
+    use crate::judge::tests::{Story, object};
+
+    fn went_on(story: &Story) -> bool {
+        let evidence = Evidence::of(&story.journal);
+        has_gone_on(&evidence, evidence.owners().next().unwrap())
+    }
+
+    fn retry_later() -> serde_json::Value {
+        json!({"metadata": {"annotations": {"progress": "delayed"}}})
+    }
+
+    #[test]
+    fn a_creation_has_gone_on_once_the_owner_is_ready() {
+        let mut story = Story::new();
+        let web = story.finalized_owner("ns/web");
+        story.step(Step::Fault { what: String::new() });
+        story.create(Operator, object("Secret", "ns/key"));
+        story.edit(Operator, web, retry_later());
+        assert!(!went_on(&story));
+        story.ready(web);
+        assert!(went_on(&story));
+    }
+
+    #[test]
+    fn a_cleanup_has_gone_on_with_another_object_or_another_try() {
+        let mut story = Story::new();
+        let web = story.finalized_owner("ns/web");
+        let [first, second] = ["a", "b"].map(|name| story.create(Operator, object("ClusterRole", name)));
+        story.ready(web);
+        story.doom(web);
+        story.step(Step::Fault { what: String::new() });
+        story.delete(Operator, first);
+        story.edit(Operator, web, retry_later());
+        assert!(!went_on(&story));
+        let mut retrying = story.clone();
+        retrying.refuse("delete", first, 404, "not found");
+        assert!(went_on(&retrying));
+        story.delete(Operator, second);
+        assert!(went_on(&story));
     }
 }
