@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use orphanproof_harness::object::group_of;
 use orphanproof_harness::record::Request;
 
 use super::history::{History, Position};
@@ -20,7 +21,9 @@ impl<'a> Refusals<'a> {
         let mut refusals = Self::default();
         let mut missed = HashSet::new();
         let failed = history.requests().filter(|(_, request)| request.code >= 400 && !is_routine(request));
-        for (at, request) in failed.filter(|(at, _)| history.in_cleanup(*at)) {
+        for (at, request) in
+            failed.filter(|(at, request)| history.in_cleanup(*at) && !is_overcome(history, *at, request))
+        {
             if request.code == 404 {
                 let is_retry = !missed.insert((&request.verb, &request.resource, &request.namespace, &request.name));
                 refusals.not_found.extend(is_retry.then_some((at, request)));
@@ -39,6 +42,13 @@ impl<'a> Refusals<'a> {
         let last = |all: &'r Vec<Refusal<'a>>| all[..all.partition_point(|(at, _)| *at <= until)].last().copied();
         self.by_kind.get(&kind).and_then(last).or_else(|| last(&self.not_found).filter(|_| kind.is_none()))
     }
+}
+
+/// A conflict explains nothing if the operator has written to the object since.
+fn is_overcome(history: &History, at: Position, request: &Request) -> bool {
+    let Some(name) = request.name.as_deref().filter(|_| request.code == 409) else { return false };
+    let lives = history.in_place((group_of(&request.api_version), &request.kind, request.namespace.as_deref(), name));
+    lives.flat_map(|life| &life.versions).any(|version| version.at > at && version.by_operator())
 }
 
 /// Leader election, or a client's try at a streaming list before it falls back to a plain one.

@@ -25,6 +25,17 @@ fn a_hanging_owner_is_one_finding_that_names_what_holds_it() {
 }
 
 #[test]
+fn a_conflict_is_quoted_only_until_the_operator_has_overcome_it() {
+    let (mut story, _, child) = hang(Story::new());
+    story.delete(Operator, child);
+    story.refuse("update", child, 409, "the object has been modified");
+    story.clone().look().fails(&["error stuck Widget ns/web: last refused request was update sprockets (409)"]);
+    story.release(child);
+    let result = story.look().fails(&["error stuck Widget ns/web: still terminating"]);
+    assert!(!result.findings[0].message.contains("refused"), "{}", result.findings[0].message);
+}
+
+#[test]
 fn a_dependent_can_hang_after_its_owner_has_gone() {
     let (mut story, web, child) = hang(Story::new());
     story.release(web);
