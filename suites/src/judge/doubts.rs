@@ -70,6 +70,14 @@ pub(super) fn emptiness(evidence: &Evidence) -> Option<&'static str> {
     }
 }
 
+/// A missed deadline ends a case, so it proves nothing if the last look then finds nothing left.
+pub(super) fn late_finish(evidence: &Evidence) -> Option<Doubt> {
+    // What the operator has said is recorded only at a missed deadline.
+    let was_overdue = evidence.has_step(0..evidence.end(), |step| matches!(step, Step::Said { .. }));
+    let cause = "the cleanup ended just after its deadline; raise timeouts.cleanup".to_owned();
+    was_overdue.then_some(Doubt { cause, undermines: false })
+}
+
 /// A Job that only seemed to run may have hidden a leak, or caused one.
 fn simulated_job(evidence: &Evidence) -> Option<Doubt> {
     let job = evidence.lives.iter().find(|life| {

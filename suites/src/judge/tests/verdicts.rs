@@ -144,3 +144,14 @@ fn a_job_that_sets_up_a_successor_is_no_cleanup_job() {
     story.delete(Collector, job);
     story.look().passes();
 }
+
+#[test]
+fn a_cleanup_that_ends_between_the_deadline_and_the_look_is_no_pass() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "r"));
+    story.doom(web);
+    story.step(Step::Said { text: String::new() });
+    story.delete(Operator, role);
+    story.look().is_inconclusive("just after its deadline", &[]);
+}
