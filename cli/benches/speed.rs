@@ -1,26 +1,29 @@
 //! Cold runs on the reference operator, as ratios within one run of this benchmark.
 //!
-//! `cargo bench --bench speed -- [failing] [all]` picks parts beside the first.
+//! `cargo bench --bench speed -- [peer] [peer-defects] [failing] [all]` picks parts beside the first.
 
 #[path = "../tests/desk/mod.rs"]
 mod desk;
 mod measure;
+mod peer;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use desk::Desk;
 use measure::{is_asked, median};
-use orphanproof_fixtures::{Project, Switch};
+use orphanproof_fixtures::{Caught, EXPECTATIONS, Project, Severity, Switch};
 use orphanproof_harness::api::{Api, HARNESS_AGENT};
 use orphanproof_harness::cluster::ClusterOptions;
 use orphanproof_harness::object::ObjectRef;
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::Tools;
+use tokio::runtime::Runtime;
 
 const ROUNDS: usize = 3;
 
 fn main() {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let runtime = Runtime::new().unwrap();
     // Downloads the programs, and brings them into the page cache.
     runtime.block_on(bare_start());
     let desk = Desk::with_project();
@@ -32,6 +35,16 @@ fn main() {
     println!("core                  {core:6.1} s  {:.1} times bare, {megabytes:.0} MB", core / bare);
     let paired = median((0..ROUNDS).map(|_| measure::run(&desk, "--jobs 2", 0).seconds).collect());
     println!("core --jobs 2         {paired:6.1} s  {:.1} times bare", paired / bare);
+    if peer::is_installed() {
+        if is_asked("peer") {
+            ["", "--skip-delete"].into_iter().for_each(|flags| against_peer(&runtime, &desk, flags, core));
+        }
+        if is_asked("peer-defects") {
+            peer_defects(&runtime);
+        }
+    } else {
+        println!("chainsaw is not on PATH, so nothing was compared with it");
+    }
     if is_asked("failing") {
         failing(core);
     }
@@ -51,6 +64,29 @@ async fn bare_start() -> f64 {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     began.elapsed().as_secs_f64()
+}
+
+fn against_peer(runtime: &Runtime, desk: &Desk, flags: &str, core: f64) {
+    let round = |_| {
+        let tested = runtime.block_on(peer::test(desk, flags));
+        assert!(tested.passed, "{}", tested.output);
+        tested.seconds
+    };
+    let seconds = median((0..ROUNDS).map(round).collect());
+    println!("chainsaw {flags:13}{seconds:6.1} s  {:.1} times core", seconds / core);
+}
+
+/// Which of the defects that fail `core` also fail the peer's tests.
+fn peer_defects(runtime: &Runtime) {
+    let core = ["delete", "controller-down", "foreground", "slow-dependent", "siblings"];
+    let fails_core = |caught: Caught| matches!(caught, Caught::Finding { scenario, severity: Severity::Error, .. } if core.contains(&scenario));
+    let expectations = EXPECTATIONS.iter().filter(|expectation| fails_core(expectation.caught));
+    let defects: BTreeMap<_, _> = expectations.map(|expectation| (expectation.setup.name, expectation.setup)).collect();
+    let flags = "--skip-delete --fail-fast --assert-timeout=10s --error-timeout=5s --delete-timeout=5s";
+    let is_missed =
+        |name: &&str| runtime.block_on(peer::test(&Desk::with(defects[name].project(Vec::new())), flags)).passed;
+    let missed: Vec<_> = defects.keys().copied().filter(is_missed).collect();
+    println!("chainsaw misses {} of {} defects: {}", missed.len(), defects.len(), missed.join(", "));
 }
 
 /// Every scenario of `core` waits out the default deadline of 30 s on this operator.
