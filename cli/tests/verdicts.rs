@@ -21,20 +21,28 @@ fn main() {
     let defects = defects
         .into_values()
         .map(|(setup, caught)| trial(format!("defect::{}", setup.name), move || is_caught(&setup, &caught)));
-    let styles = CORRECT_STYLES.iter().flat_map(|setup| {
+    let styles = CORRECT_STYLES.iter().map(|setup| {
         let profiles = match setup.name {
             "long-reconcile" => "--scenario orphan",
             _ if setup.previous.is_empty() => "--profile core",
             _ => "--profile lifecycle",
         };
-        [
-            trial(format!("correct::{}", setup.name), move || passes(setup, profiles)),
-            // Minutes each, so `ci/nightly` runs them, with `--ignored`.
-            trial(format!("every_profile::{}", setup.name), move || passes(setup, "--profile all"))
-                .with_ignored_flag(true),
-        ]
+        trial(format!("correct::{}", setup.name), move || passes(setup, profiles))
     });
-    libtest_mimic::run(&Arguments::from_args(), defects.chain(styles).collect()).exit();
+    libtest_mimic::run(&Arguments::from_args(), defects.chain(styles).chain(soak()).collect()).exit();
+}
+
+/// Most of an hour in all, so only `ci/soak` runs them. It keeps the cores busy for the `busy` half.
+fn soak() -> impl Iterator<Item = Trial> {
+    let numbered = || CORRECT_STYLES.iter().cycle().enumerate();
+    let all = numbered().take(CORRECT_STYLES.len()).map(|(number, setup)| (number, "all", setup));
+    let core = numbered().take(100).map(|(number, setup)| (number, "core", setup));
+    all.chain(core).map(|(number, profile, setup)| {
+        // Each round of the styles swaps the halves.
+        let half = ["calm", "busy"][(number + number / CORRECT_STYLES.len()) % 2];
+        let name = format!("soak::{half}::{profile}::{}::{number}", setup.name);
+        trial(name, move || passes(setup, &format!("--profile {profile}"))).with_ignored_flag(true)
+    })
 }
 
 fn trial(name: String, body: impl FnOnce() + Send + 'static) -> Trial {
@@ -46,7 +54,9 @@ fn trial(name: String, body: impl FnOnce() + Send + 'static) -> Trial {
 
 fn passes(setup: &Setup, profiles: &str) {
     let desk = Desk::with(setup.project(Vec::new()));
-    let ran = desk.run(&format!("run {profiles}")).exits(0);
+    let ran = desk.run(&format!("run {profiles}"));
+    assert!(ran.code != Some(3), "inconclusive:\n{}\n{}", ran.out, ran.err);
+    let ran = ran.exits(0);
     let report = desk.json("orphanproof-out/report.json");
     assert_eq!(report["verdict"], "pass", "{}", ran.out);
     for scenario in items(&report["scenarios"]) {
