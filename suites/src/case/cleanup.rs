@@ -155,8 +155,11 @@ impl Case<'_> {
             let lag = if pending.has_garbage { KUBERNETES_ROUNDS } else { Duration::ZERO };
             let overdue = Instant::now() > since + self.timeouts().cleanup + allowance + lag;
             if overdue && !pending.any {
-                let cause = "all was gone, but the writes never stopped, so more may yet be made".to_owned();
-                self.step(Step::Doubt { cause, undermines: false });
+                // With the footprint gone, only the operator can make more of it.
+                if !recorder.is_audited() || !recorder.lull(quiet, Instant::now() + quiet).await? {
+                    let cause = "all was gone, but the writes never stopped, so more may yet be made".to_owned();
+                    self.step(Step::Doubt { cause, undermines: false });
+                }
                 return Ok(true);
             }
             // The clock starts again if the garbage collector, and not the operator, was behind.

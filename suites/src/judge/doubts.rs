@@ -1,12 +1,14 @@
 //! The reasons for which a journal proves less than a pass.
 
+use std::collections::HashSet;
+
 use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
 use crate::evidence::Evidence;
 use crate::evidence::history::Life;
 use crate::evidence::names::BY_NAMESPACE;
-use crate::journal::{Step, What};
+use crate::journal::{Look, Step, What};
 
 /// How Go, Python, Java, Node and Rust say that a dial failed, in lower case.
 const FAILED_DIALS: [&str; 13] = [
@@ -51,6 +53,7 @@ pub(super) fn find(evidence: &Evidence, hangs: bool) -> Vec<Doubt> {
     }
     doubts.extend(unattributed(evidence));
     doubts.extend(unclaimed(evidence));
+    doubts.extend(late_for_a_need(evidence));
     doubts
 }
 
@@ -127,6 +130,19 @@ fn unclaimed(evidence: &Evidence) -> Option<Doubt> {
         survivor.name
     );
     Some(Doubt { cause, undermines: false })
+}
+
+/// A survivor that bears the name of what the operator made for a need, and not that of an owner.
+fn late_for_a_need(evidence: &Evidence) -> Option<Doubt> {
+    let names: HashSet<_> = evidence.made_for_needs().map(|life| &life.name.name).collect();
+    let (at, look) = evidence.looks().filter(|(_, look)| *look == Look::Cleanup && !names.is_empty()).last()?;
+    let names_an_owner = |text: String| evidence.owners().any(|owner| evidence.mention(&text, owner) > BY_NAMESPACE);
+    let survivor = evidence.leftovers(at, look).into_iter().map(|tree| &evidence.lives[tree.root]).find(|life| {
+        life.is_whole(at) && names.contains(&life.name.name) && !names_an_owner(life.first().object.to_string())
+    })?;
+    let cause =
+        format!("the operator made {} either for an owner or, late, for a need; raise timeouts.quiet", survivor.name);
+    Some(Doubt { cause, undermines: true })
 }
 
 /// On a shared cluster, a survivor that names an owner may be the operator's under another manager.

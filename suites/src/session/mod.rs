@@ -73,6 +73,8 @@ pub(crate) struct Session {
     pub header: Header,
     pub steps: Vec<(Instant, Step)>,
     began: Instant,
+    /// When the last case's reset began, until the next journal does.
+    reset_at: Option<Instant>,
     /// The release that is installed, or was last.
     pub release: usize,
     pub installed: bool,
@@ -135,6 +137,7 @@ impl Session {
             },
             steps: Vec::new(),
             began: Instant::now(),
+            reset_at: None,
             release: CURRENT,
             installed: false,
             switched: false,

@@ -1,6 +1,6 @@
 //! Restores the cluster after a case, so that one case's leak is never blamed on the next.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use orphanproof_harness::api::Propagation;
 use orphanproof_harness::clean::clean;
@@ -98,6 +98,7 @@ impl Session {
     /// Undoes what the journal shows, and checks that it is undone.
     pub async fn reset(&mut self, journal: &Journal) -> Result<()> {
         self.armed().inspect(|injector| injector.disarm());
+        self.reset_at = Some(Instant::now());
         let evidence = Evidence::of(journal);
         self.remember(&evidence);
         let mess = Mess::of(&evidence);

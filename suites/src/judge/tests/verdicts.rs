@@ -155,3 +155,22 @@ fn a_cleanup_that_ends_between_the_deadline_and_the_look_is_no_pass() {
     story.delete(Operator, role);
     story.look().is_inconclusive("just after its deadline", &[]);
 }
+
+#[test]
+fn a_survivor_that_is_named_after_the_work_for_a_need_may_be_late_work_for_it() {
+    let leaving = |left: Value| {
+        let mut story = Story::new();
+        story.make(Role::Need, object("Sprocket", "ns/site"));
+        story.create(Operator, object("ConfigMap", "ns/site-agent"));
+        let web = story.owner("ns/web");
+        story.create(Operator, left);
+        story.doom(web);
+        story.look();
+        story
+    };
+    leaving(object("ClusterRole", "site-agent"))
+        .is_inconclusive("late, for a need", &["warning orphaned ClusterRole site-agent: outlived"]);
+    leaving(object("ClusterRole", "other")).fails(&["error orphaned ClusterRole other: outlived"]);
+    leaving(object_with("ClusterRole", "site-agent", json!({"metadata": {"labels": {"for": "web"}}})))
+        .fails(&["error orphaned ClusterRole site-agent: outlived"]);
+}
