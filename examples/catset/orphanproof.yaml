@@ -15,3 +15,5 @@ samples:
   - owner: cats.yaml
     sibling: sibling.yaml
     ready: {field: status.readyReplicas, equals: 1}
+timeouts: {cleanup: 10s}
+resilience: {maxPoints: 3}

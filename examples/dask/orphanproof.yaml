@@ -10,3 +10,5 @@ samples:
   - owner: cluster.yaml
     # Not `status.phase`: two handlers race for it, and it sometimes stays Pending.
     produces: [{kind: Service}, {kind: Deployment, name: "*-worker-*"}]
+timeouts: {cleanup: 10s}
+resilience: {maxPoints: 8}

@@ -26,3 +26,5 @@ samples:
 retain:
   - {kind: Content, mayGo: true, reason: A sweep removes it within five minutes.}
   - {kind: Cluster, entry: "status.*", reason: The summary is stale until the Cluster's next reconcile.}
+timeouts: {cleanup: 10s}
+resilience: {maxPoints: 4}

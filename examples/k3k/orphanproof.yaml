@@ -11,3 +11,5 @@ samples:
     finalizers: [cluster.k3k.io/finalizer]
     withoutShared: finishes
     changes: [{name: unmirror, patch: {spec: {mirrorHostNodes: false}}}]
+timeouts: {cleanup: 10s}
+resilience: {maxPoints: 10}

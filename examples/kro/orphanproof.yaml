@@ -13,3 +13,4 @@ samples:
   - owner: graph.yaml
     sibling: sibling.yaml
     instances: [instance.yaml]
+timeouts: {cleanup: 10s}

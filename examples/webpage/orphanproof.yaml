@@ -10,3 +10,5 @@ samples:
   - owner: page.yaml
     ready: {field: status.areWeGood, equals: true}
     changes: [{name: hide, patch: {spec: {exposed: false}}}]
+timeouts: {cleanup: 10s}
+resilience: {maxPoints: 3}

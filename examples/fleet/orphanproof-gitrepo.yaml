@@ -1,0 +1,34 @@
+# As orphanproof.yaml, with a GitRepo as the owner. It needs kubectl on PATH, and a Fleet whose GitRepo reconciler is
+# still in the main controller.
+prerequisites:
+  - manifests: git-job.yaml
+operator:
+  name: fleet
+  install:
+    - helm: {chart: ./checkout/charts/fleet-crd, namespace: cattle-fleet-system}
+    - helm:
+        chart: ./checkout/charts/fleet
+        namespace: cattle-fleet-system
+        set: {bootstrap.enabled: false}
+  controllers:
+    - deployment: cattle-fleet-system/fleet-controller
+      container: fleet-controller
+      run: ./checkout/bin/fleetcontroller --disable-metrics
+      env: {FLEET_HEALTHPROBE_BIND_ADDRESS: "127.0.0.1:$(ORPHANPROOF_PORT_1)"}
+    - deployment: cattle-fleet-system/fleet-controller
+      container: fleet-cleanup
+      run: ./checkout/bin/fleetcontroller cleanup --kubeconfig $(KUBECONFIG)
+    - deployment: cattle-fleet-system/fleet-controller
+      container: fleet-agentmanagement
+      run: ./checkout/bin/fleetcontroller agentmanagement --disable-bootstrap --kubeconfig $(KUBECONFIG)
+    - deployment: cattle-fleet-system/gitjob
+      run: ./git-job.sh
+samples:
+  - owner: gitrepo.yaml
+    needs: [cluster.yaml]
+    ready: quiet
+    produces: [{kind: BundleDeployment}]
+retain:
+  - {kind: Content, mayGo: true, reason: A sweep removes it within five minutes.}
+  - {kind: Cluster, entry: "status.*", reason: The summary is stale until the Cluster's next reconcile.}
+timeouts: {cleanup: 10s}
