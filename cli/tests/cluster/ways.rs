@@ -76,3 +76,11 @@ fn a_controller_that_starts_before_its_install_ends_counts_as_started() {
     edit(&desk, "orphanproof.yaml", "- manifests: deploy/", &step);
     desk.run("run --scenario delete").exits(0);
 }
+
+#[test]
+fn a_case_that_the_cap_would_leave_out_runs_when_it_is_named() {
+    let desk = operator(&[]);
+    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 1}\n");
+    let case = "crash/widget/cleanup-delete-clusterrolebinding-widget";
+    desk.run(&format!("run --case {case}")).exits(0).says(&format!("pass {case}"));
+}

@@ -103,11 +103,11 @@ fn across_releases(setup: &Setup, scenario: &Scenario, previous: usize, paths: V
 }
 
 /// The cases that follow from a sample's trace, and how many points the cap has left out.
-pub(super) fn traced(setup: &Setup, scenario: &Scenario, sample: &Sample, trace: &Trace) -> (Vec<Planned>, usize) {
+pub(super) fn traced(cap: Option<usize>, scenario: &Scenario, sample: &Sample, trace: &Trace) -> (Vec<Planned>, usize) {
     let Cases::Traced(variants) = scenario.cases else { return (Vec::new(), 0) };
     let mut variants = variants(trace, sample);
     let mut over_cap = 0;
-    if let (Ok(variants), Some(cap)) = (&mut variants, setup.config.resilience.max_points) {
+    if let (Ok(variants), Some(cap)) = (&mut variants, cap) {
         let keys: Vec<_> = variants.iter().filter(|variant| variant.point.is_some()).map(|point| point.key).collect();
         let (kept, mut indices) = (spread(&keys, cap), 0..);
         variants.retain(|variant| variant.point.is_none() || indices.next().is_some_and(|at| kept.contains(&at)));

@@ -263,13 +263,15 @@ impl Runner<'_> {
         let traced: Vec<_> =
             self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))).collect();
         let Some(first) = traced.first() else { return Ok(()) };
+        // Which points a cap keeps may differ between runs, and a report's command must replay its case.
+        let cap = self.setup.config.resilience.max_points.filter(|_| self.options.cases.is_empty());
         for sample in &self.setup.config.samples {
             self.setup.progress.step(format!("tracing the life of {}", sample.name));
             let planned = Planned::new(first, sample, Ok(Variant::default()));
             match trace(worker, &planned).await? {
                 Ok(trace) => {
                     for scenario in &traced {
-                        let (cases, over_cap) = planning::traced(&self.setup, scenario, sample, &trace);
+                        let (cases, over_cap) = planning::traced(cap, scenario, sample, &trace);
                         if over_cap > 0 {
                             *self.state.lock().info.points_over_cap.entry(scenario.id.to_owned()).or_default() +=
                                 over_cap;
