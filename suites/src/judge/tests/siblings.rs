@@ -235,3 +235,25 @@ fn settings_that_are_named_by_a_hash_may_go_once_their_replacement_is_there() {
     story.create(Operator, object("ConfigMap", "system/routes-4d5e6f"));
     story.look().fails(&[lost]);
 }
+
+#[test]
+fn a_secret_with_a_name_of_the_same_form_replaces_only_that_of_the_same_owner() {
+    let secret = |name: &str, owner: &str| object_with("Secret", name, json!({"metadata": {"labels": {"for": owner}}}));
+    let replacing_for = |owner: &str| {
+        let mut story = Story::new();
+        let first = story.owner("ns/web");
+        let firsts = story.create(Operator, secret("system/keys-11111", "web"));
+        story.ready(first);
+        let second = story.make(Role::Copy, object("Widget", "ns/shop"));
+        let seconds = story.create(Operator, secret("system/keys-22222", "shop"));
+        story.ready(second);
+        story.doom(first);
+        story.delete(Operator, firsts);
+        story.create(Operator, secret("system/keys-33333", owner));
+        story.delete(Operator, seconds);
+        story.look();
+        story
+    };
+    replacing_for("shop").passes();
+    replacing_for("nobody").fails(&["error collateral Secret system/keys-22222: belongs to the live"]);
+}

@@ -80,7 +80,8 @@ fn taken_with_sibling(
     at: Position,
 ) -> Option<Hit> {
     // Jobs and Pods come and go while an owner lives.
-    if !part.direct || life.is("batch", "Job") || life.is("", "Pod") || is_superseded(evidence, life, since, at) {
+    if !part.direct || life.is("batch", "Job") || life.is("", "Pod") || is_superseded(evidence, owner, life, since, at)
+    {
         return None;
     }
     let in_its_place =
@@ -106,9 +107,11 @@ fn taken_with_sibling(
 }
 
 /// Whether settings that are named by a hash of their content went only once their next edition was there.
-fn is_superseded(evidence: &Evidence, life: &Life, since: Position, at: Position) -> bool {
+fn is_superseded(evidence: &Evidence, owner: &Life, life: &Life, since: Position, at: Position) -> bool {
     let holds_settings = life.is("", "ConfigMap") || life.is("", "Secret") || life.is("apps", "ControllerRevision");
     let Some(deletion) = life.deletion().filter(|_| holds_settings) else { return false };
+    // Another owner's object may have a name of the same form, and replaces nothing.
+    let mention = |of: &Life, when| of.at(when).map_or(0, |object| evidence.mention(&object.to_string(), owner));
     let is_next_edition = |other: &Life| {
         (since..deletion.at).contains(&other.first().at)
             && other.name.same_kind(&life.name)
@@ -116,6 +119,7 @@ fn is_superseded(evidence: &Evidence, life: &Life, since: Position, at: Position
             && other.first().by_operator()
             && other.is_whole(at)
             && steady(&other.name.name, []) == steady(&life.name.name, [])
+            && mention(life, since) & !mention(other, at) == 0
     };
     evidence.lives[life.id + 1..].iter().any(is_next_edition)
 }
