@@ -69,6 +69,15 @@ fn an_owner_that_was_meant_never_to_be_ready_and_is_proves_nothing() {
 }
 
 #[test]
+fn an_owner_that_cannot_say_whether_it_is_ready_is_not_taken_for_one_that_never_was() {
+    let desk = operator(&[]);
+    edit(&desk, "orphanproof.yaml", "ready: {condition: Ready}", "ready: quiet");
+    desk.run("run --case delete/widget --case early-delete/widget/never-ready")
+        .exits(0)
+        .says("give the sample a `ready`");
+}
+
+#[test]
 fn a_controller_that_starts_before_its_install_ends_counts_as_started() {
     let desk = operator(&[]);
     let wait = "kubectl rollout status --namespace widget-system deployment/widget-controller && sleep 1";

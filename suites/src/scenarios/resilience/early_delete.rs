@@ -2,6 +2,7 @@ use orphanproof_harness::config::{Promise, Sample};
 use orphanproof_harness::fault::Answer;
 use orphanproof_harness::object::Object;
 
+use crate::evidence::Evidence;
 use crate::journal::{Role, Step};
 use crate::points::{Phase, Trace};
 use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
@@ -52,18 +53,26 @@ async fn run(case: &mut Case<'_>) -> Flow {
 async fn never_ready(case: &mut Case<'_>) -> Flow {
     let owner = create_never_ready(case).await?;
     let readiness = case.shows_ready(&owner);
-    if readiness.is_none() {
-        case.note("The owner does not say whether it is ready, so it may have been. Give the sample a `ready`.");
-    }
     case.delete(&owner, Propagation::Background).await?;
     case.await_cleanup().await?;
+    let is_touched = case.ask(has_worked_for_an_owner).await?;
     match (readiness, &case.sample.never_ready) {
         (Some(true), Some(_)) => Err(Stop::Doubt("the owner became ready in spite of `neverReady`".to_owned())),
         (Some(true), None) => {
             Err(Stop::Skip("the owner becomes ready without its needs; give the sample a `neverReady`".to_owned()))
         }
-        _ => Ok(()),
+        _ if !is_touched => Err(Stop::Skip("the operator writes nothing for such an owner, which is safe".to_owned())),
+        (None, _) => {
+            Err(Stop::Skip("the owner does not say whether it is ready; give the sample a `ready`".to_owned()))
+        }
+        (Some(false), _) => Ok(()),
     }
+}
+
+fn has_worked_for_an_owner(evidence: &Evidence) -> bool {
+    let since = evidence.owners().next().map_or(evidence.end(), |owner| owner.first().at);
+    let lives = evidence.lives.iter().filter(|life| !life.is("coordination.k8s.io", "Lease"));
+    lives.flat_map(|life| &life.versions).any(|version| version.at > since && version.by_operator())
 }
 
 async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
@@ -100,4 +109,23 @@ async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
     };
     case.rest(case.session.pace.learning()).await;
     Ok(owner)
+}
+
+#[cfg(test)]
+mod tests {
+    use orphanproof_harness::record::Party::Operator;
+
+    use super::*;
+    use crate::judge::tests::{Story, object};
+
+    #[test]
+    fn neither_a_lease_nor_earlier_work_is_work_for_an_owner() {
+        let mut story = Story::new();
+        story.create(Operator, object("ConfigMap", "system/ports"));
+        story.owner("ns/web");
+        story.create(Operator, object("Lease", "system/leader"));
+        assert!(!has_worked_for_an_owner(&Evidence::of(&story.journal)));
+        story.create(Operator, object("ConfigMap", "ns/web"));
+        assert!(has_worked_for_an_owner(&Evidence::of(&story.journal)));
+    }
 }
