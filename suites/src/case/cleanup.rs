@@ -33,13 +33,7 @@ impl Pending {
     fn of(evidence: &Evidence, look: Look) -> Self {
         let at = evidence.end();
         let trees = evidence.leftovers(at, look);
-        let residues = evidence.residues(at, look == Look::Uninstall);
-        let mut pending = Self {
-            any: !trees.is_empty()
-                || residues.values().flatten().any(|addition| !evidence.is_doubtful(addition, at))
-                || (evidence.all_gone(at) && !evidence.external(at).is_empty()),
-            ..Self::default()
-        };
+        let mut pending = Self { any: !trees.is_empty() || evidence.has_traces(at, look), ..Self::default() };
         let ids = trees.iter().flat_map(|tree| tree.rest.iter().chain([&tree.root]));
         for object in ids.filter_map(|id: &Id| evidence.lives[*id].at(at)) {
             let waits_for_a_round = object.is("", "Namespace")

@@ -38,12 +38,13 @@ impl Case<'_> {
 
     /// What the operator does about a new namespace or a need is not an owner's footprint.
     pub(crate) async fn rest_after_staging(&mut self) -> Flow {
-        // After a restart, the controller of a need may begin its work later than the owner's.
-        let known = self.session.pace.answered.get(&self.session.release).cloned().unwrap_or_default();
-        let deadline = Instant::now() + self.timeouts().ready;
-        while !known.is_empty() && Instant::now() < deadline {
+        let is_first = !self.needs.is_empty() && self.ask(|evidence| evidence.owners().next().is_none()).await?;
+        // After a restart, or on a busy machine, the work for a need may pause for longer than any quiet period.
+        let known = self.session.pace.work_for_needs.get(&self.pace_key()).filter(|_| is_first).cloned();
+        let deadline = Instant::now() + self.timeouts().ready.min(self.timeouts().cleanup);
+        while let Some(known) = known.as_ref().filter(|_| Instant::now() < deadline) {
             let seen = self.session.recorder.last_work();
-            if self.ask(|evidence| evidence.needs(false).is_disjoint(&known)).await? {
+            if self.ask(|evidence| evidence.work_for_needs().is_superset(known)).await? {
                 break;
             }
             self.next_write(seen).await?;
@@ -52,9 +53,9 @@ impl Case<'_> {
         let pace = &self.session.pace;
         self.rest(if self.needs.iter().any(|(_, need)| is_custom(need)) { pace.learning() } else { pace.short() })
             .await;
-        if !self.needs.is_empty() {
-            let answered = self.ask(|evidence| evidence.needs(true)).await?;
-            self.session.pace.answered.insert(self.session.release, answered);
+        if is_first {
+            let work = self.ask(|evidence| evidence.work_for_needs()).await?;
+            self.session.pace.work_for_needs.insert(self.pace_key(), work);
         }
         Ok(())
     }

@@ -45,29 +45,12 @@ impl<'a> Evidence<'a> {
     }
 
     /// Whether the install, or the operator for itself, made an object.
-    fn came_with_install(&self, life: &Life<'a>) -> bool {
+    pub(super) fn came_with_install(&self, life: &Life<'a>) -> bool {
         life.creation().is_some_and(|creation| matches!(creation.party(), Some(Party::Installer | Party::Operator)))
             && life.role.is_none()
             && !self.footprint.parts.contains_key(&life.id)
             && self.kept(life).is_none()
             && !self.is_retained(life)
-    }
-
-    /// By kind and name, the needs that the operator has, or has not, written to ahead of any owner.
-    pub fn needs(&self, answered: bool) -> BTreeSet<String> {
-        let first_owner = self.owners().next().map_or(self.end(), |owner| owner.first().at);
-        let needs = self.lives.iter().filter(|life| life.role == Some(Role::Need) && life.first().at < first_owner);
-        needs
-            .filter(|need| need.versions.iter().any(|v| v.at < first_owner && v.by_operator()) == answered)
-            .map(|need| format!("{} {}", need.name.kind, need.name.name))
-            .collect()
-    }
-
-    /// What the operator made for no owner, once there was a need.
-    pub fn made_for_needs(&self) -> impl Iterator<Item = &Life<'a>> {
-        let first = self.lives.iter().position(|life| life.role == Some(Role::Need));
-        let later = first.map_or(&[][..], |first| &self.lives[first..]);
-        later.iter().filter(|life| life.first().by_operator() && self.came_with_install(life))
     }
 
     /// The object that another hangs from.
@@ -105,6 +88,13 @@ impl<'a> Evidence<'a> {
             trees.entry(root).or_default().extend(Some(*id).filter(|id| *id != root));
         }
         trees.into_iter().map(|(root, rest)| Tree { root, rest }).collect()
+    }
+
+    /// Whether an entry, or something outside the cluster, should be gone at a look and surely is not.
+    pub fn has_traces(&self, at: Position, look: Look) -> bool {
+        let residues = self.residues(at, look == Look::Uninstall);
+        residues.values().flatten().any(|addition| !self.is_doubtful(addition, at))
+            || (self.all_gone(at) && !self.external(at).is_empty())
     }
 
     /// New objects that are alive at `at`, and that nothing explains.

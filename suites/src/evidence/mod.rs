@@ -6,6 +6,7 @@ pub(crate) mod history;
 pub(crate) mod leaves;
 pub(crate) mod leftovers;
 pub(crate) mod names;
+mod needs;
 mod refusals;
 mod sharing;
 mod strangers;

@@ -10,7 +10,7 @@ use super::history::{History, Life, Place, place_of};
 pub(crate) const BY_NAMESPACE: u8 = 1;
 
 /// Whether `word` stands in `text` on its own, other than as the start of one of `longer`.
-fn has_word(text: &str, word: &str, longer: &[&str]) -> bool {
+pub(super) fn has_word(text: &str, word: &str, longer: &[&str]) -> bool {
     let is_edge = |next: Option<char>| next.is_none_or(|c| !c.is_ascii_alphanumeric());
     let stands_at =
         |at: usize, word: &str| text[at..].starts_with(word) && is_edge(text[at + word.len()..].chars().next());
@@ -29,6 +29,11 @@ impl History<'_> {
         let by_namespace =
             owner.name.namespace.as_ref().is_some_and(|namespace| has_word(text, namespace, &namespaces));
         4 * u8::from(text.contains(owner.uid())) + 2 * u8::from(self.names(text, owner)) + u8::from(by_namespace)
+    }
+
+    /// Whether `text` speaks of any owner by more than its namespace.
+    pub fn names_an_owner(&self, text: &str) -> bool {
+        self.owners().any(|owner| self.mention(text, owner) > BY_NAMESPACE)
     }
 
     /// Whether `text` holds the name of `owner`.

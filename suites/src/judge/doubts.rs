@@ -6,8 +6,9 @@ use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
 use crate::evidence::Evidence;
+use crate::evidence::entries::Addition;
 use crate::evidence::history::Life;
-use crate::evidence::names::BY_NAMESPACE;
+use crate::evidence::leaves::leaves;
 use crate::journal::{Look, Step, What};
 
 /// How Go, Python, Java, Node and Rust say that a dial failed, in lower case.
@@ -74,11 +75,13 @@ pub(super) fn emptiness(evidence: &Evidence) -> Option<&'static str> {
 }
 
 /// A missed deadline ends a case, so it proves nothing if the last look then finds nothing left.
-pub(super) fn late_finish(evidence: &Evidence) -> Option<Doubt> {
+pub(super) fn late_finish(evidence: &Evidence, is_reported: bool) -> Option<Doubt> {
     // What the operator has said is recorded only at a missed deadline.
-    let was_overdue = evidence.has_step(0..evidence.end(), |step| matches!(step, Step::Said { .. }));
+    let (overdue, _) = evidence.steps.iter().find(|(_, step)| matches!(step, Step::Said { .. }))?;
+    let mut looks = evidence.looks().filter(|(at, _)| at > overdue);
+    let is_left = looks.any(|(at, look)| !evidence.leftovers(at, look).is_empty() || evidence.has_traces(at, look));
     let cause = "the cleanup ended just after its deadline; raise timeouts.cleanup".to_owned();
-    was_overdue.then_some(Doubt { cause, undermines: false })
+    (!(is_left && is_reported)).then_some(Doubt { cause, undermines: false })
 }
 
 /// A Job that only seemed to run may have hidden a leak, or caused one.
@@ -132,27 +135,37 @@ fn unclaimed(evidence: &Evidence) -> Option<Doubt> {
     Some(Doubt { cause, undermines: false })
 }
 
-/// A survivor that bears the name of what the operator made for a need, and not that of an owner.
+/// A survivor, or an entry in one, that bears the name of what the operator made for a need, and not that of an owner.
 fn late_for_a_need(evidence: &Evidence) -> Option<Doubt> {
     let names: HashSet<_> = evidence.made_for_needs().map(|life| &life.name.name).collect();
     let (at, look) = evidence.looks().filter(|(_, look)| *look == Look::Cleanup && !names.is_empty()).last()?;
-    let names_an_owner = |text: String| evidence.owners().any(|owner| evidence.mention(&text, owner) > BY_NAMESPACE);
     let survivor = evidence.leftovers(at, look).into_iter().map(|tree| &evidence.lives[tree.root]).find(|life| {
-        life.is_whole(at) && names.contains(&life.name.name) && !names_an_owner(life.first().object.to_string())
-    })?;
-    let cause =
-        format!("the operator made {} either for an owner or, late, for a need; raise timeouts.quiet", survivor.name);
+        life.is_whole(at)
+            && names.contains(&life.name.name)
+            && !evidence.names_an_owner(&life.first().object.to_string())
+    });
+    let entry = || {
+        evidence.residues(at, false).into_iter().find_map(|(id, additions)| {
+            let values = leaves(evidence.lives[id].at(at)?);
+            let is_for_a_need = |addition: &&Addition| {
+                let text = format!("{} {}", addition.path, values.get(&addition.path).map_or("", String::as_str));
+                evidence.names_work_for_a_need(&text) && !evidence.names_an_owner(&text)
+            };
+            additions.iter().all(is_for_a_need).then(|| format!("an entry in {}", evidence.lives[id].name))
+        })
+    };
+    let made = survivor.map(|life| life.name.to_string()).or_else(entry)?;
+    let cause = format!("the operator made {made} either for an owner or, late, for a need; raise timeouts.quiet");
     Some(Doubt { cause, undermines: true })
 }
 
 /// On a shared cluster, a survivor that names an owner may be the operator's under another manager.
 fn unattributed(evidence: &Evidence) -> Option<Doubt> {
     let (at, _) = evidence.looks().filter(|(at, look)| look.ends_deletion() && evidence.all_gone(*at)).last()?;
-    let names_an_owner = |text: String| evidence.owners().any(|owner| evidence.mention(&text, owner) > BY_NAMESPACE);
     let stray = evidence
         .strays(at)
         .filter(|_| !evidence.header().exclusive)
-        .find(|life| names_an_owner(life.first().object.to_string()))?;
+        .find(|life| evidence.names_an_owner(&life.first().object.to_string()))?;
     let cause = format!(
         "{} names an owner and outlived it, but was created by {}; if that is the operator, list it under `fieldManagers`",
         stray.name,

@@ -22,9 +22,7 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
     let mut hits: Vec<_> =
         rules::ALL.iter().flat_map(|rule| (rule.check)(&evidence).into_iter().map(move |hit| (rule, hit))).collect();
     let mut doubts = doubts::find(&evidence, hits.iter().any(|(rule, _)| rule.id == "stuck"));
-    if !hits.iter().any(|(rule, _)| NEEDS_FAIR_WAIT.contains(&rule.id)) {
-        doubts.extend(doubts::late_finish(&evidence));
-    }
+    doubts.extend(doubts::late_finish(&evidence, hits.iter().any(|(rule, _)| NEEDS_FAIR_WAIT.contains(&rule.id))));
     let undermined = doubts.iter().any(|doubt| doubt.undermines);
     for (rule, hit) in &mut hits {
         let excuse = excuse(&evidence, rule, hit)

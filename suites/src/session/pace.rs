@@ -23,8 +23,8 @@ pub(crate) struct Pace {
     pub shapes: BTreeMap<(usize, String), Shape>,
     /// The releases and samples whose deletion has been seen.
     pub deleted: BTreeSet<(usize, String)>,
-    /// By release, the needs that the operator writes to before there is an owner.
-    pub answered: BTreeMap<usize, BTreeSet<String>>,
+    /// By release and sample, what the operator last wrote to for the needs.
+    pub work_for_needs: BTreeMap<(usize, String), BTreeSet<String>>,
 }
 
 impl Pace {
@@ -34,7 +34,7 @@ impl Pace {
             longest_pause: Duration::ZERO,
             shapes: BTreeMap::new(),
             deleted: BTreeSet::new(),
-            answered: BTreeMap::new(),
+            work_for_needs: BTreeMap::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod collateral;
 mod metadata;
+mod needs;
 mod objects;
 mod order;
 mod orphaned;

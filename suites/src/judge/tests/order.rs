@@ -126,16 +126,3 @@ fn one_reconcile_may_remake_every_replica() {
     story.release(web);
     story.look().warns(&["warning recreated Pod ns/worker-f: made again once"]);
 }
-
-#[test]
-fn a_need_counts_as_answered_only_by_a_write_ahead_of_the_owner() {
-    let mut story = Story::new();
-    let [site, keys] =
-        [("Sprocket", "ns/site"), ("Secret", "ns/keys")].map(|(kind, name)| story.make(Role::Need, object(kind, name)));
-    story.edit(Operator, site, json!({"status": {"namespace": "for-site"}}));
-    story.owner("ns/web");
-    story.set_finalizers(Operator, keys, &[FINALIZER]);
-    let evidence = crate::evidence::Evidence::of(&story.journal);
-    assert_eq!(Vec::from_iter(evidence.needs(true)), ["Sprocket site"]);
-    assert_eq!(Vec::from_iter(evidence.needs(false)), ["Secret keys"]);
-}

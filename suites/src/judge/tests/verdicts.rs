@@ -157,20 +157,14 @@ fn a_cleanup_that_ends_between_the_deadline_and_the_look_is_no_pass() {
 }
 
 #[test]
-fn a_survivor_that_is_named_after_the_work_for_a_need_may_be_late_work_for_it() {
-    let leaving = |left: Value| {
-        let mut story = Story::new();
-        story.make(Role::Need, object("Sprocket", "ns/site"));
-        story.create(Operator, object("ConfigMap", "ns/site-agent"));
-        let web = story.owner("ns/web");
-        story.create(Operator, left);
-        story.doom(web);
-        story.look();
-        story
-    };
-    leaving(object("ClusterRole", "site-agent"))
-        .is_inconclusive("late, for a need", &["warning orphaned ClusterRole site-agent: outlived"]);
-    leaving(object("ClusterRole", "other")).fails(&["error orphaned ClusterRole other: outlived"]);
-    leaving(object_with("ClusterRole", "site-agent", json!({"metadata": {"labels": {"for": "web"}}})))
-        .fails(&["error orphaned ClusterRole site-agent: outlived"]);
+fn a_warning_about_something_else_does_not_hide_a_late_cleanup() {
+    let mut story = Story::new();
+    let keys = story.existing(object_with("Secret", "system/keys", json!({"data": {"a": "hash1"}})));
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "r"));
+    story.edit(Operator, keys, json!({"data": {"a": "hash2"}}));
+    story.doom(web);
+    story.step(Step::Said { text: String::new() });
+    story.delete(Operator, role);
+    story.look().is_inconclusive("just after its deadline", &["warning residue Secret system/keys: has not got back"]);
 }
