@@ -160,11 +160,12 @@ impl<'a> Evidence<'a> {
         of_object(&self.additions, id)
     }
 
-    /// Whether an entry that is left may be the shared object's own business, as a checksum is.
+    /// Whether an entry that is left may be a need's, or the shared object's own business, as a checksum is.
     pub fn is_doubtful(&self, addition: &Addition, at: Position) -> bool {
         let value_at = |at| self.lives[addition.object].at(at).and_then(|object| leaves(object).remove(&addition.path));
         let Some(owner) = addition.owner.map(|owner| &self.lives[owner]) else { return false };
         match &addition.form {
+            _ if self.may_adopt_a_need(addition) => true,
             Form::Changed(old) => {
                 let (now, mut words) = (value_at(at).unwrap_or_default(), BTreeSet::new());
                 collect_strings(&owner.first().object["spec"], &mut words);

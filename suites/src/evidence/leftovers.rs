@@ -90,10 +90,10 @@ impl<'a> Evidence<'a> {
         trees.into_iter().map(|(root, rest)| Tree { root, rest }).collect()
     }
 
-    /// Whether an entry, or something outside the cluster, should be gone at a look and surely is not.
+    /// Whether an entry, or something outside the cluster, is left at a look and stands in the way of a pass.
     pub fn has_traces(&self, at: Position, look: Look) -> bool {
         let residues = self.residues(at, look == Look::Uninstall);
-        residues.values().flatten().any(|addition| !self.is_doubtful(addition, at))
+        residues.values().flatten().any(|addition| !self.is_doubtful(addition, at) || self.may_adopt_a_need(addition))
             || (self.all_gone(at) && !self.external(at).is_empty())
     }
 

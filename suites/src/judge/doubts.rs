@@ -54,7 +54,7 @@ pub(super) fn find(evidence: &Evidence, hangs: bool) -> Vec<Doubt> {
     }
     doubts.extend(unattributed(evidence));
     doubts.extend(unclaimed(evidence));
-    doubts.extend(late_for_a_need(evidence));
+    doubts.extend(late_for_a_need(evidence).or_else(|| adopted_need(evidence)));
     doubts
 }
 
@@ -157,6 +157,24 @@ fn late_for_a_need(evidence: &Evidence) -> Option<Doubt> {
     let made = survivor.map(|life| life.name.to_string()).or_else(entry)?;
     let cause = format!("the operator made {made} either for an owner or, late, for a need; raise timeouts.quiet");
     Some(Doubt { cause, undermines: true })
+}
+
+/// What another version did while an owner lived, that concerns a need and names no owner.
+fn adopted_need(evidence: &Evidence) -> Option<Doubt> {
+    let (at, look) = evidence.looks().filter(|(_, look)| *look == Look::Cleanup).last()?;
+    let doubt = |made: String, undermines| {
+        let cause = format!(
+            "after the change of version, the operator made {made} either for an owner or for a need; \
+             if for a need, list it under `retain`"
+        );
+        Doubt { cause, undermines }
+    };
+    let mut roots = evidence.leftovers(at, look).into_iter().map(|tree| &evidence.lives[tree.root]);
+    if let Some(survivor) = roots.find(|life| life.is_whole(at) && evidence.may_serve_a_need(life)) {
+        return Some(doubt(survivor.name.to_string(), true));
+    }
+    let entry = evidence.residues(at, false).into_values().flatten().find(|entry| evidence.may_adopt_a_need(entry))?;
+    Some(doubt(format!("an entry in {}", evidence.lives[entry.object].name), false))
 }
 
 /// On a shared cluster, a survivor that names an owner may be the operator's under another manager.

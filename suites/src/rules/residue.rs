@@ -23,7 +23,13 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
             let paths = outermost(additions.iter().map(|addition| addition.path.as_str()));
             let changed = additions.iter().all(|addition| matches!(addition.form, Form::Changed(_)));
             let owner = additions.iter().find_map(|addition| addition.owner);
-            let purpose = owner.map_or("at start-up".to_owned(), |owner| format!("for {}", evidence.lives[owner].name));
+            let purpose = match owner.map(|owner| &evidence.lives[owner].name) {
+                Some(owner) if additions.iter().all(|addition| evidence.may_adopt_a_need(addition)) => {
+                    format!("after the change of version, for a need or for {owner}")
+                }
+                Some(owner) => format!("for {owner}"),
+                None => "at start-up or for a need".to_owned(),
+            };
             let story = if changed {
                 format!("has not got back its value at {}, which the operator changed {purpose}.", list(&paths))
             } else {

@@ -58,3 +58,64 @@ fn so_may_an_entry() {
         leaving(keys).fails(&[&format!("error {left}")]);
     }
 }
+
+/// An owner beside a need, the agent that was made for that need, and a Secret; then `act`, and the owner's deletion.
+fn beside_a_site(switches: bool, act: impl FnOnce(&mut Story, [Handle; 3])) -> Story {
+    let mut story = Story::new();
+    let [site, keys] =
+        [("Sprocket", "ns/site"), ("Secret", "ns/keys")].map(|(kind, name)| story.make(Role::Need, object(kind, name)));
+    let agent = story.create(Operator, object("ConfigMap", "ns/agent"));
+    let web = story.owner("ns/web");
+    story.ready(web);
+    if switches {
+        story.switch_to("2");
+    }
+    act(&mut story, [site, agent, keys]);
+    story.doom(web);
+    story.look();
+    story
+}
+
+#[rstest]
+#[case(0, "Sprocket ns/site")]
+#[case(1, "ConfigMap ns/agent")]
+fn another_version_may_put_its_finalizer_on_what_it_tends_for_a_need(#[case] target: usize, #[case] name: &str) {
+    let adding = |switches, finalizer| {
+        beside_a_site(switches, |story, objects| story.set_finalizers(Operator, objects[target], &[finalizer]))
+    };
+    adding(true, FINALIZER)
+        .is_inconclusive("list it under `retain`", &[&format!("warning residue {name}: for a need or for Widget")]);
+    let left = format!("error residue {name}: added for Widget ns/web");
+    adding(false, FINALIZER).fails(&[&left]);
+    adding(true, "example.com/web").fails(&[&left]);
+
+    let mut declared = adding(true, FINALIZER);
+    declared.retain(name.split(' ').next().unwrap(), "*", Some("metadata.finalizers*"));
+    declared.passes();
+}
+
+#[test]
+fn a_need_that_only_serves_the_owner_is_not_tended() {
+    beside_a_site(true, |story, [.., keys]| story.set_finalizers(Operator, keys, &[FINALIZER]))
+        .fails(&["error residue Secret ns/keys: added for Widget ns/web"]);
+}
+
+#[test]
+fn an_entry_that_may_be_for_a_need_excuses_no_leak() {
+    let story = beside_a_site(true, |story, [site, ..]| {
+        story.set_finalizers(Operator, site, &[FINALIZER]);
+        story.create(Operator, object("ClusterRole", "other"));
+    });
+    story.fails(&["error orphaned ClusterRole other: outlived", "warning residue Sprocket ns/site: for a need or"]);
+}
+
+#[test]
+fn another_version_may_make_more_for_a_need() {
+    let making = |switches, name: &'static str| {
+        beside_a_site(switches, |story, _| _ = story.create(Operator, object("ClusterRole", name)))
+    };
+    making(true, "site-metrics")
+        .is_inconclusive("after the change of version", &["warning orphaned ClusterRole site-metrics: outlived"]);
+    making(false, "site-metrics").fails(&["error orphaned ClusterRole site-metrics: outlived"]);
+    making(true, "site-web").fails(&["error orphaned ClusterRole site-web: outlived"]);
+}
