@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Case, Flow, Owner, Stop};
 use crate::evidence::leaves::leaves;
 use crate::journal::{Role, Step};
+use crate::session::Staging;
 
 impl Case<'_> {
     /// Creates the sample, with what it needs, and waits until it is ready and settled.
@@ -38,13 +39,13 @@ impl Case<'_> {
 
     /// What the operator does about a new namespace or a need is not an owner's footprint.
     pub(crate) async fn rest_after_staging(&mut self) -> Flow {
-        let is_first = !self.needs.is_empty() && self.ask(|evidence| evidence.owners().next().is_none()).await?;
+        let has_needs = !self.needs.is_empty();
         // After a restart, or on a busy machine, the work for a need may pause for longer than any quiet period.
-        let known = self.session.pace.work_for_needs.get(&self.pace_key()).filter(|_| is_first).cloned();
+        let known = self.session.pace.staging.get(&self.pace_key()).filter(|_| has_needs).cloned();
         let deadline = Instant::now() + self.timeouts().ready.min(self.timeouts().cleanup);
         while let Some(known) = known.as_ref().filter(|_| Instant::now() < deadline) {
             let seen = self.session.recorder.last_work();
-            if self.ask(|evidence| evidence.work_for_needs().is_superset(known)).await? {
+            if self.ask(|evidence| known.is_done(evidence)).await? {
                 break;
             }
             self.next_write(seen).await?;
@@ -53,9 +54,9 @@ impl Case<'_> {
         let pace = &self.session.pace;
         self.rest(if self.needs.iter().any(|(_, need)| is_custom(need)) { pace.learning() } else { pace.short() })
             .await;
-        if is_first {
-            let work = self.ask(|evidence| evidence.work_for_needs()).await?;
-            self.session.pace.work_for_needs.insert(self.pace_key(), work);
+        if has_needs {
+            let staging = self.ask(|evidence| Staging::of(evidence, known.as_ref())).await?;
+            self.session.pace.staging.insert(self.pace_key(), staging);
         }
         Ok(())
     }

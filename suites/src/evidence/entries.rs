@@ -21,6 +21,8 @@ const SHORTEST_QUOTE: usize = 6;
 pub(crate) struct Addition {
     pub object: Id,
     pub path: String,
+    /// As that write left it.
+    pub value: String,
     /// `None` if the operator added it with no owner in the cluster.
     pub owner: Option<Id>,
     pub at: Position,
@@ -68,6 +70,7 @@ pub(super) fn additions(history: &History, footprint: &Footprint, strangers: &St
                 additions.push(Addition {
                     object: life.id,
                     path: path.clone(),
+                    value: value.clone(),
                     owner: by_uid.or(owner).map(|owner| owner.id),
                     at: version.at,
                     form,
@@ -160,12 +163,11 @@ impl<'a> Evidence<'a> {
         of_object(&self.additions, id)
     }
 
-    /// Whether an entry that is left may be a need's, or the shared object's own business, as a checksum is.
+    /// Whether an entry that is left may be the shared object's own business, as a checksum is.
     pub fn is_doubtful(&self, addition: &Addition, at: Position) -> bool {
         let value_at = |at| self.lives[addition.object].at(at).and_then(|object| leaves(object).remove(&addition.path));
         let Some(owner) = addition.owner.map(|owner| &self.lives[owner]) else { return false };
         match &addition.form {
-            _ if self.may_adopt_a_need(addition) => true,
             Form::Changed(old) => {
                 let (now, mut words) = (value_at(at).unwrap_or_default(), BTreeSet::new());
                 collect_strings(&owner.first().object["spec"], &mut words);

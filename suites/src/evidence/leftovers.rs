@@ -93,7 +93,7 @@ impl<'a> Evidence<'a> {
     /// Whether an entry, or something outside the cluster, is left at a look and stands in the way of a pass.
     pub fn has_traces(&self, at: Position, look: Look) -> bool {
         let residues = self.residues(at, look == Look::Uninstall);
-        residues.values().flatten().any(|addition| !self.is_doubtful(addition, at) || self.may_adopt_a_need(addition))
+        residues.values().flatten().any(|addition| !self.is_doubtful(addition, at))
             || (self.all_gone(at) && !self.external(at).is_empty())
     }
 

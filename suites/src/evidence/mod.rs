@@ -12,11 +12,13 @@ mod sharing;
 mod strangers;
 
 use std::ops::Deref;
+use std::sync::OnceLock;
 
 use crate::journal::Journal;
 use entries::Addition;
 use footprint::Footprint;
 use history::History;
+use needs::Tended;
 use refusals::Refusals;
 use strangers::Strangers;
 
@@ -28,6 +30,7 @@ pub(crate) struct Evidence<'a> {
     pub additions: Vec<Addition>,
     pub refusals: Refusals<'a>,
     pub strangers: Strangers<'a>,
+    tended: OnceLock<Tended>,
 }
 
 impl<'a> Evidence<'a> {
@@ -37,7 +40,7 @@ impl<'a> Evidence<'a> {
         let mut footprint = Footprint::of(&history);
         sharing::mark(&history, &mut footprint);
         let additions = entries::additions(&history, &footprint, &strangers);
-        Self { refusals: Refusals::of(&history), history, footprint, additions, strangers }
+        Self { refusals: Refusals::of(&history), history, footprint, additions, strangers, tended: OnceLock::new() }
     }
 }
 

@@ -1,14 +1,13 @@
 //! The reasons for which a journal proves less than a pass.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
 use crate::evidence::Evidence;
-use crate::evidence::entries::Addition;
 use crate::evidence::history::Life;
-use crate::evidence::leaves::leaves;
 use crate::journal::{Look, Step, What};
 
 /// How Go, Python, Java, Node and Rust say that a dial failed, in lower case.
@@ -54,7 +53,7 @@ pub(super) fn find(evidence: &Evidence, hangs: bool) -> Vec<Doubt> {
     }
     doubts.extend(unattributed(evidence));
     doubts.extend(unclaimed(evidence));
-    doubts.extend(late_for_a_need(evidence).or_else(|| adopted_need(evidence)));
+    doubts.extend(for_a_need(evidence));
     doubts
 }
 
@@ -135,46 +134,33 @@ fn unclaimed(evidence: &Evidence) -> Option<Doubt> {
     Some(Doubt { cause, undermines: false })
 }
 
-/// A survivor, or an entry in one, that bears the name of what the operator made for a need, and not that of an owner.
-fn late_for_a_need(evidence: &Evidence) -> Option<Doubt> {
-    let names: HashSet<_> = evidence.made_for_needs().map(|life| &life.name.name).collect();
-    let (at, look) = evidence.looks().filter(|(_, look)| *look == Look::Cleanup && !names.is_empty()).last()?;
-    let survivor = evidence.leftovers(at, look).into_iter().map(|tree| &evidence.lives[tree.root]).find(|life| {
-        life.is_whole(at)
-            && names.contains(&life.name.name)
-            && !evidence.names_an_owner(&life.first().object.to_string())
-    });
-    let entry = || {
-        evidence.residues(at, false).into_iter().find_map(|(id, additions)| {
-            let values = leaves(evidence.lives[id].at(at)?);
-            let is_for_a_need = |addition: &&Addition| {
-                let text = format!("{} {}", addition.path, values.get(&addition.path).map_or("", String::as_str));
-                evidence.names_work_for_a_need(&text) && !evidence.names_an_owner(&text)
-            };
-            additions.iter().all(is_for_a_need).then(|| format!("an entry in {}", evidence.lives[id].name))
-        })
-    };
-    let made = survivor.map(|life| life.name.to_string()).or_else(entry)?;
-    let cause = format!("the operator made {made} either for an owner or, late, for a need; raise timeouts.quiet");
-    Some(Doubt { cause, undermines: true })
-}
-
-/// What another version did while an owner lived, that concerns a need and names no owner.
-fn adopted_need(evidence: &Evidence) -> Option<Doubt> {
-    let (at, look) = evidence.looks().filter(|(_, look)| *look == Look::Cleanup).last()?;
-    let doubt = |made: String, undermines| {
-        let cause = format!(
+/// Says that something is either an owner's or a need's, and how to settle that.
+fn either(made: impl Display, has_switched: bool) -> String {
+    if has_switched {
+        format!(
             "after the change of version, the operator made {made} either for an owner or for a need; \
              if for a need, list it under `retain`"
-        );
-        Doubt { cause, undermines }
-    };
-    let mut roots = evidence.leftovers(at, look).into_iter().map(|tree| &evidence.lives[tree.root]);
-    if let Some(survivor) = roots.find(|life| life.is_whole(at) && evidence.may_serve_a_need(life)) {
-        return Some(doubt(survivor.name.to_string(), true));
+        )
+    } else {
+        format!("the operator made {made} either for an owner or, late, for a need; raise timeouts.quiet")
     }
-    let entry = evidence.residues(at, false).into_values().flatten().find(|entry| evidence.may_adopt_a_need(entry))?;
-    Some(doubt(format!("an entry in {}", evidence.lives[entry.object].name), false))
+}
+
+/// What is left that concerns a need, and names no owner.
+fn for_a_need(evidence: &Evidence) -> Option<Doubt> {
+    let (at, look) = evidence.looks().filter(|(_, look)| *look == Look::Cleanup).last()?;
+    let names: HashSet<_> = evidence.made_for_needs().map(|life| &life.name.name).collect();
+    let roots = evidence.leftovers(at, look).into_iter().map(|tree| &evidence.lives[tree.root]);
+    for life in roots.filter(|life| life.is_whole(at)) {
+        let is_late = names.contains(&life.name.name) && !evidence.names_an_owner(&life.first().object.to_string());
+        if is_late || evidence.may_serve_a_need(life) {
+            return Some(Doubt { cause: either(&life.name, !is_late), undermines: true });
+        }
+    }
+    let mut entries = evidence.residues(at, false).into_values().flatten();
+    let entry = entries.find(|entry| evidence.may_be_for_a_need(entry, at))?;
+    let made = format!("an entry in {}", evidence.lives[entry.object].name);
+    Some(Doubt { cause: either(made, evidence.has_switched(entry.owner?, entry.at)), undermines: false })
 }
 
 /// On a shared cluster, a survivor that names an owner may be the operator's under another manager.

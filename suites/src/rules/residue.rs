@@ -16,16 +16,17 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
     for (at, look) in evidence.looks().filter(|(_, look)| look.ends_deletion()) {
         for (id, additions) in evidence.residues(at, look == Look::Uninstall) {
             let life = &evidence.lives[id];
-            let (doubtful, sure): (Vec<_>, Vec<_>) =
-                additions.into_iter().partition(|addition| evidence.is_doubtful(addition, at));
+            let (doubtful, sure): (Vec<_>, Vec<_>) = additions
+                .into_iter()
+                .partition(|addition| evidence.is_doubtful(addition, at) || evidence.may_be_for_a_need(addition, at));
             let is_warning = sure.is_empty();
             let additions = if is_warning { doubtful } else { sure };
             let paths = outermost(additions.iter().map(|addition| addition.path.as_str()));
             let changed = additions.iter().all(|addition| matches!(addition.form, Form::Changed(_)));
             let owner = additions.iter().find_map(|addition| addition.owner);
             let purpose = match owner.map(|owner| &evidence.lives[owner].name) {
-                Some(owner) if additions.iter().all(|addition| evidence.may_adopt_a_need(addition)) => {
-                    format!("after the change of version, for a need or for {owner}")
+                Some(owner) if additions.iter().all(|addition| evidence.may_be_for_a_need(addition, at)) => {
+                    format!("for a need or for {owner}")
                 }
                 Some(owner) => format!("for {owner}"),
                 None => "at start-up or for a need".to_owned(),

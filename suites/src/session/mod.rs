@@ -23,7 +23,7 @@ use orphanproof_harness::tools::Tools;
 use orphanproof_harness::{Error, Result};
 use serde_json::Value;
 
-pub(crate) use pace::{Pace, Shape};
+pub(crate) use pace::{Pace, Shape, Staging};
 pub(crate) use releases::CURRENT;
 
 use crate::journal::{Header, Step};

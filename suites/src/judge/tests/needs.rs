@@ -16,8 +16,10 @@ fn the_work_for_needs_is_what_would_come_again_ahead_of_any_owner() {
     story.delete(Operator, stale);
     story.owner("ns/web");
     story.set_finalizers(Operator, keys, &[FINALIZER]);
-    let work = crate::evidence::Evidence::of(&story.journal).work_for_needs();
-    assert_eq!(Vec::from_iter(work), ["ClusterRole {namespace}-site-*", "Sprocket site"]);
+    let evidence = crate::evidence::Evidence::of(&story.journal);
+    assert_eq!(evidence.work_for_needs(), [("ClusterRole".to_owned(), 1), ("Sprocket".to_owned(), 1)].into());
+    assert_eq!(Vec::from_iter(evidence.needs(true)), ["Sprocket site"]);
+    assert_eq!(Vec::from_iter(evidence.needs(false)), ["Secret keys"]);
 }
 
 #[test]
@@ -118,4 +120,22 @@ fn another_version_may_make_more_for_a_need() {
         .is_inconclusive("after the change of version", &["warning orphaned ClusterRole site-metrics: outlived"]);
     making(false, "site-metrics").fails(&["error orphaned ClusterRole site-metrics: outlived"]);
     making(true, "site-web").fails(&["error orphaned ClusterRole site-web: outlived"]);
+}
+
+#[test]
+fn an_entry_that_is_only_a_warning_raises_no_doubt() {
+    let mut story = Story::new();
+    story.make(Role::Need, object("Sprocket", "ns/site"));
+    let agent = story.create(Operator, object_with("Deployment", "ns/agent", json!({"spec": {"image": "agent:1"}})));
+    let web = story.owner("ns/web");
+    story.switch_to("2");
+    story.edit(Operator, agent, json!({"spec": {"image": "agent:2"}}));
+    story.doom(web);
+    story.look().warns(&["warning residue Deployment ns/agent: has not got back"]);
+}
+
+#[test]
+fn a_needs_name_in_the_spec_of_a_survivor_excuses_nothing() {
+    let leak = object_with("ClusterRole", "r", json!({"rules": [{"resources": ["site"]}]}));
+    beside_a_site(true, |story, _| _ = story.create(Operator, leak)).fails(&["error orphaned ClusterRole r: outlived"]);
 }

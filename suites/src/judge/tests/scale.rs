@@ -18,6 +18,7 @@ fn crowd(size: usize, leaks: bool) -> Story {
         let unrelated = story.existing(object("Secret", &format!("team/s-{number}")));
         story.edit(Other, unrelated, json!({"type": "Opaque"}));
     }
+    story.make(Role::Need, object("Sprocket", "ns/site"));
     let owners = ["web", "web-b2"].map(|name| {
         let owner = story.owner(&format!("ns/{name}"));
         let mut make = |number: usize| {
@@ -31,6 +32,7 @@ fn crowd(size: usize, leaks: bool) -> Story {
         story.ready(owner);
         (owner, roles, entries(Value::Null))
     });
+    story.switch_to("2");
     for (owner, roles, entries) in owners {
         story.doom(owner);
         story.step(Step::ControllersUp);

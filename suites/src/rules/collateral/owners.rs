@@ -119,7 +119,7 @@ fn is_superseded(evidence: &Evidence, owner: &Life, life: &Life, since: Position
             && other.first().by_operator()
             && other.is_whole(at)
             && steady(&other.name.name, []) == steady(&life.name.name, [])
-            && mention(life, since) & !mention(other, at) == 0
+            && mention(life, deletion.at - 1) & !mention(other, at) == 0
     };
     evidence.lives[life.id + 1..].iter().any(is_next_edition)
 }
