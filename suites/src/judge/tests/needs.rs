@@ -139,3 +139,17 @@ fn a_needs_name_in_the_spec_of_a_survivor_excuses_nothing() {
     let leak = object_with("ClusterRole", "r", json!({"rules": [{"resources": ["site"]}]}));
     beside_a_site(true, |story, _| _ = story.create(Operator, leak)).fails(&["error orphaned ClusterRole r: outlived"]);
 }
+
+#[test]
+fn after_an_uninstall_an_entry_is_an_error_whoever_it_was_for() {
+    let mut story = Story::new();
+    let table = story.existing(object_with("ConfigMap", "system/table", json!({"data": {"a": "1"}})));
+    story.make(Role::Need, object("Sprocket", "ns/site"));
+    let agent = story.create(Operator, object("ConfigMap", "ns/site-agent"));
+    let web = story.owner("ns/web");
+    story.edit(Operator, table, json!({"data": {"site-agent": "x"}}));
+    story.doom(web);
+    story.step(Step::Uninstalling);
+    story.delete(Operator, agent);
+    story.look_at(Look::Uninstall).fails(&["error residue ConfigMap system/table: still has"]);
+}
