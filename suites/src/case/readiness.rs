@@ -83,9 +83,7 @@ fn progress(evidence: &Evidence, sample: &Sample, owner: &Owner) -> (Option<Stri
         return (Some("was not seen".to_owned()), Shape::new(), Duration::ZERO);
     };
     let mut shape = Shape::new();
-    let touched = |other: &&Life| {
-        other.name.kind != "Lease" && other.versions.iter().any(|v| v.at > life.first().at && v.by_operator())
-    };
+    let touched = |other: &&Life| other.name.kind != "Lease" && other.is_written_after(life.first().at);
     evidence.lives.iter().filter(touched).for_each(|other| *shape.entry(other.name.kind.clone()).or_default() += 1);
     (lack(evidence, sample, life), shape, longest_pause(evidence, life.first().at))
 }
@@ -142,10 +140,7 @@ fn refused_creation(evidence: &Evidence, owner: &Life) -> Option<String> {
     };
     let mut refusals = evidence.requests().filter(|(at, request)| *at > owner.first().at && has_failed(request));
     let succeeded = |at: Position, kind: &str| {
-        evidence
-            .lives
-            .iter()
-            .any(|life| life.name.kind == kind && life.versions.iter().any(|v| v.at > at && v.by_operator()))
+        evidence.lives.iter().any(|life| life.name.kind == kind && life.is_written_after(at))
     };
     let is_write = |verb: &str| matches!(verb, "create" | "update" | "patch");
     let (_, request) = refusals.find(|(at, request)| {

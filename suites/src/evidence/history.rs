@@ -98,6 +98,11 @@ impl<'a> Life<'a> {
         (version.op != Some(Op::Deleted)).then_some(version.object)
     }
 
+    /// Whether the operator wrote to it after a position.
+    pub fn is_written_after(&self, position: Position) -> bool {
+        self.versions.iter().any(|version| version.at > position && version.by_operator())
+    }
+
     /// Whether it existed at a position, and was not terminating.
     pub fn is_whole(&self, position: Position) -> bool {
         self.at(position).is_some_and(|object| !object.is_terminating())

@@ -25,7 +25,7 @@ fn has_any(text: &str, names: &BTreeSet<String>) -> bool {
 }
 
 impl<'a> Evidence<'a> {
-    fn all_needs(&self) -> impl Iterator<Item = &Life<'a>> {
+    pub fn all_needs(&self) -> impl Iterator<Item = &Life<'a>> {
         self.lives.iter().filter(|life| life.role == Some(Role::Need))
     }
 

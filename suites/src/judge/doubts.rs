@@ -148,6 +148,7 @@ fn either(made: impl Display, has_switched: bool) -> String {
 
 /// What is left that concerns a need, and names no owner.
 fn for_a_need(evidence: &Evidence) -> Option<Doubt> {
+    evidence.all_needs().next()?;
     let (at, look) = evidence.looks().filter(|(_, look)| *look == Look::Cleanup).last()?;
     let names: HashSet<_> = evidence.made_for_needs().map(|life| &life.name.name).collect();
     let roots = evidence.leftovers(at, look).into_iter().map(|tree| &evidence.lives[tree.root]);

@@ -71,8 +71,7 @@ async fn never_ready(case: &mut Case<'_>) -> Flow {
 
 fn has_worked_for_an_owner(evidence: &Evidence) -> bool {
     let since = evidence.owners().next().map_or(evidence.end(), |owner| owner.first().at);
-    let lives = evidence.lives.iter().filter(|life| !life.is("coordination.k8s.io", "Lease"));
-    lives.flat_map(|life| &life.versions).any(|version| version.at > since && version.by_operator())
+    evidence.lives.iter().any(|life| !life.is("coordination.k8s.io", "Lease") && life.is_written_after(since))
 }
 
 async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
