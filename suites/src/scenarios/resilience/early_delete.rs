@@ -70,8 +70,10 @@ async fn never_ready(case: &mut Case<'_>) -> Flow {
 }
 
 fn has_worked_for_an_owner(evidence: &Evidence) -> bool {
-    let since = evidence.owners().next().map_or(evidence.end(), |owner| owner.first().at);
-    evidence.lives.iter().any(|life| !life.is("coordination.k8s.io", "Lease") && life.is_written_after(since))
+    let mut made = evidence.footprint.parts.iter().filter(|(_, part)| part.direct).map(|(id, _)| &evidence.lives[*id]);
+    evidence.owners().any(|owner| owner.is_written_after(owner.first().at))
+        || made.any(|life| !life.is("coordination.k8s.io", "Lease"))
+        || evidence.additions.iter().any(|addition| addition.owner.is_some())
 }
 
 async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
@@ -113,18 +115,29 @@ async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
 #[cfg(test)]
 mod tests {
     use orphanproof_harness::record::Party::Operator;
+    use rstest::rstest;
+    use serde_json::json;
 
     use super::*;
     use crate::judge::tests::{Story, object};
 
-    #[test]
-    fn neither_a_lease_nor_earlier_work_is_work_for_an_owner() {
+    #[rstest]
+    #[case("status")]
+    #[case("object")]
+    #[case("entry")]
+    fn housekeeping_is_no_work_for_an_owner(#[case] work: &str) {
         let mut story = Story::new();
-        story.create(Operator, object("ConfigMap", "system/ports"));
-        story.owner("ns/web");
+        let ports = story.create(Operator, object("ConfigMap", "system/ports"));
+        story.edit(Operator, ports, json!({"data": {"syncs": "1"}}));
+        let web = story.owner("ns/web");
         story.create(Operator, object("Lease", "system/leader"));
+        story.edit(Operator, ports, json!({"data": {"syncs": "2"}}));
         assert!(!has_worked_for_an_owner(&Evidence::of(&story.journal)));
-        story.create(Operator, object("ConfigMap", "ns/web"));
+        match work {
+            "status" => story.edit(Operator, web, json!({"status": {"phase": "Waiting"}})),
+            "entry" => story.edit(Operator, ports, json!({"data": {"web": "8080"}})),
+            _ => _ = story.create(Operator, object("ConfigMap", "ns/web")),
+        }
         assert!(has_worked_for_an_owner(&Evidence::of(&story.journal)));
     }
 }
