@@ -76,6 +76,18 @@ fn an_uninstall_that_takes_live_owners_with_their_crd_is_an_error_if_they_were_p
 }
 
 #[test]
+fn an_owner_that_hangs_below_its_crd_is_not_called_destroyed() {
+    let spec = json!({"spec": {"group": "example.com", "names": {"kind": "Widget"}}});
+    let mut story = Story::new();
+    let crd = story.create(Installer, object_with("CustomResourceDefinition", "widgets.example.com", spec));
+    let web = story.finalized_owner("ns/web");
+    story.step(Step::Uninstalling);
+    story.delete(Installer, crd);
+    story.delete(Kubernetes, web);
+    story.look_at(Look::Survival).fails(&["error collateral Widget ns/web: is being deleted with its CRD"]);
+}
+
+#[test]
 fn what_is_left_in_a_surviving_namespace_is_one_finding() {
     let (mut story, ()) = after_a_life(|story| {
         story.create(Operator, object("Namespace", "agents"));

@@ -18,7 +18,7 @@ pub(super) fn check(evidence: &Evidence, at: Position, look: Look) -> Vec<Hit> {
     let mut hits = Vec::new();
     for owner in evidence.live_owners(at).filter(|owner| !owner.ignored) {
         match destroyed(evidence, owner, 0, at, "was not deleted by its user") {
-            Some(hit) => hits.push(taken_with_its_kind(evidence, owner, hit)),
+            Some(hit) => hits.push(taken_with_its_kind(evidence, owner, at, hit)),
             None => hits.extend(of_live_owner(evidence, owner, at)),
         }
     }
@@ -32,14 +32,15 @@ pub(super) fn check(evidence: &Evidence, at: Position, look: Look) -> Vec<Hit> {
     hits
 }
 
-fn taken_with_its_kind(evidence: &Evidence, owner: &Life, hit: Hit) -> Hit {
+fn taken_with_its_kind(evidence: &Evidence, owner: &Life, at: Position, hit: Hit) -> Hit {
     let Some(deletion) = owner.deletion() else { return hit };
     let is_its_crd = |life: &&Life| {
         let crd = life.first().object;
         crd.is_crd() && crd.text("/spec/names/kind") == owner.name.kind && crd.text("/spec/group") == owner.name.group()
     };
+    let verb = if owner.at(at).is_some() { "is being deleted" } else { "was destroyed" };
     match evidence.lives.iter().filter(is_its_crd).find(|crd| crd.deletion().is_some_and(|crd| crd.at < deletion.at)) {
-        Some(crd) => Hit { message: format!("{} was destroyed with its CRD, {}.", owner.name, crd.name.name), ..hit }
+        Some(crd) => Hit { message: format!("{} {verb} with its CRD, {}.", owner.name, crd.name.name), ..hit }
             .with([crd])
             .remedy("Keep CRDs out of the uninstall: in Helm, in crds/ or with helm.sh/resource-policy: keep."),
         // An uninstall that deletes owners one by one does so on purpose.
