@@ -33,6 +33,14 @@ fn a_controller_with_no_workload_is_judged_and_its_rbac_is_not() {
 }
 
 #[test]
+fn a_promise_to_keep_what_never_existed_is_said_to_be_untested() {
+    let desk = operator(&[Switch::RetainsClaim]);
+    edit(&desk, "orphanproof.yaml", "retain:\n", "retain:\n  - {kind: Secrets, reason: Misspelt.}\n");
+    let ran = desk.run("run --scenario delete").exits(0).says("No case made or changed a Secrets *");
+    assert_eq!(ran.out.matches("No case made").count(), 1, "{}", ran.out);
+}
+
+#[test]
 fn jobs_share_the_cases_among_clusters() {
     let desk = operator(&[Switch::LeaksClusterRbac]);
     let ran = desk.run("run --jobs 2 --scenario delete --scenario foreground").exits(1);

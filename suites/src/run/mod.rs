@@ -1,6 +1,7 @@
 //! A whole run: from a configuration to an outcome.
 
 mod archive;
+mod coverage;
 mod planning;
 mod runner;
 mod worker;

@@ -6,17 +6,16 @@ use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 use orphanproof_harness::api::UNANSWERED;
-use orphanproof_harness::object::Object;
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::archive::Archive;
+use super::coverage::Coverage;
 use super::planning::{self, Planned};
 use super::worker::Worker;
 use super::{Finished, Kept, Options};
 use crate::evidence::Evidence;
-use crate::evidence::history::own_finalizers;
 use crate::journal::{Journal, Step};
 use crate::outcome::{CaseResult, Event, Outcome, RunInfo, Verdict};
 use crate::points::Trace;
@@ -42,7 +41,7 @@ struct State {
     /// The ids of this shard's cases.
     own: Vec<String>,
     results: BTreeMap<String, CaseResult>,
-    exercised: BTreeSet<String>,
+    coverage: Coverage,
     notes: BTreeSet<String>,
     /// The worker whose cluster is kept.
     kept: Option<usize>,
@@ -90,12 +89,15 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
             )));
         }
     }
-    let State { mut info, own, mut results, exercised, notes, .. } = runner.state.into_inner();
+    let State { mut info, own, mut results, coverage, mut notes, .. } = runner.state.into_inner();
     if let (Err(error @ Error::Input(_)), true) = (&ended, results.is_empty()) {
         return Err(error.clone());
     }
     info.broke = ended.err().map(|error| error.to_string());
-    info.kinds_exercised = info.kinds_installed.iter().filter(|kind| exercised.contains(*kind)).cloned().collect();
+    info.kinds_exercised = info.kinds_installed.iter().filter(|kind| coverage.kinds.contains(*kind)).cloned().collect();
+    notes.extend(coverage.unprobed());
+    // Another shard may have met the object.
+    notes.extend(coverage.unmatched(&runner.setup.config.retain).filter(|_| options.shard.is_none()));
     info.notes = notes.into_iter().collect();
     info.duration_ms = began.elapsed().as_millis().try_into().unwrap_or(u64::MAX);
     let untraced = runner
@@ -229,23 +231,7 @@ impl Runner<'_> {
     }
 
     fn report(&self, journal: Journal, planned: &Planned) -> Result<Verdict> {
-        let evidence = Evidence::of(&journal);
-        let ours =
-            evidence.lives.iter().filter(|life| life.is_owner() || evidence.footprint.parts.contains_key(&life.id));
-        let finalized = evidence
-            .owners()
-            .flat_map(|owner| &owner.versions)
-            .any(|version| !own_finalizers(version.object).is_empty());
-        {
-            let mut state = self.state.lock();
-            state.exercised.extend(ours.map(|life| format!("{}.{}", life.name.kind, life.first().object.group())));
-            if finalized && planned.sample.probe.is_none() {
-                let sample = &planned.sample.name;
-                state.notes.insert(format!(
-                    "The sample {sample} has a finalizer and no `probe`, so cleanup outside the cluster was not tested."
-                ));
-            }
-        }
+        self.state.lock().coverage.add(&Evidence::of(&journal), &planned.sample);
         self.record(&journal)
     }
 

@@ -1,0 +1,57 @@
+//! What the cases of a run have exercised, and what they have left untested.
+
+use std::collections::BTreeSet;
+
+use orphanproof_harness::config::{Retain, Sample};
+use orphanproof_harness::object::Object;
+
+use crate::evidence::Evidence;
+use crate::evidence::history::own_finalizers;
+
+#[derive(Default)]
+pub(super) struct Coverage {
+    /// As `Kind.group`, the kinds of owners and of their footprints.
+    pub kinds: BTreeSet<String>,
+    /// The samples that had a finalizer and no probe.
+    unprobed: BTreeSet<String>,
+    /// The positions in `retain` of the lines that an object has matched.
+    retained: BTreeSet<usize>,
+}
+
+impl Coverage {
+    pub fn add(&mut self, evidence: &Evidence, sample: &Sample) {
+        let ours =
+            evidence.lives.iter().filter(|life| life.is_owner() || evidence.footprint.parts.contains_key(&life.id));
+        self.kinds.extend(ours.map(|life| format!("{}.{}", life.name.kind, life.first().object.group())));
+        let mut versions = evidence.owners().flat_map(|owner| &owner.versions);
+        if sample.probe.is_none() && versions.any(|version| !own_finalizers(version.object).is_empty()) {
+            self.unprobed.insert(sample.name.clone());
+        }
+        let is_met = |retain: &Retain| evidence.lives.iter().any(|life| retain.objects.matches(&life.name));
+        let lines = evidence.header().retain.iter().enumerate();
+        self.retained.extend(lines.filter(|(_, retain)| is_met(retain)).map(|(position, _)| position));
+    }
+
+    pub fn unprobed(&self) -> impl Iterator<Item = String> {
+        self.unprobed.iter().map(|sample| {
+            format!(
+                "The sample {sample} has a finalizer and no `probe`, so cleanup outside the cluster was not tested."
+            )
+        })
+    }
+
+    /// A misspelt line would promise that something stays, and check nothing.
+    pub fn unmatched(&self, retain: &[Retain]) -> impl Iterator<Item = String> {
+        let is_untested = |(position, retain): &(usize, &Retain)| {
+            !self.kinds.is_empty() && !retain.may_go && retain.entry.is_none() && !self.retained.contains(position)
+        };
+        retain.iter().enumerate().filter(is_untested).map(|(_, Retain { objects, .. })| {
+            let namespace = objects.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+            format!(
+                "No case made or changed a {} {namespace}{}, so that line of `retain` was not tested.",
+                objects.kind,
+                objects.name.as_deref().unwrap_or("*")
+            )
+        })
+    }
+}
