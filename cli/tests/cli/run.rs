@@ -45,6 +45,18 @@ fn a_waiver_that_cannot_match_is_refused(#[case] keys: &str, #[case] cause: &str
     desk.run("validate").exits(2).says(cause);
 }
 
+#[rstest]
+#[case("./bin/manager", true)]
+#[case("no-such-manager", true)]
+#[case("./bin/etcd", false)]
+#[case("sh", false)]
+fn checking_warns_of_a_program_that_is_not_there(#[case] program: &str, #[case] warns: bool) {
+    let desk = with_programs("");
+    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml").replace("run: [", &format!("run: [{program}, ")));
+    let ran = desk.run("validate").exits(0);
+    assert_eq!(ran.err.contains(&format!("there is no program `{program}`")), warns, "{}", ran.err);
+}
+
 #[test]
 fn an_old_pass_does_not_survive_a_bad_configuration() {
     let desk = Desk::new();

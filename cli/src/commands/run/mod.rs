@@ -1,12 +1,14 @@
 //! `run` and `validate`.
 
 mod inline;
+mod programs;
 mod subject;
 
 use std::path::Path;
 
 use console::style;
 use jiff::Timestamp;
+use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::config::Config;
 use orphanproof_harness::{Error, Result};
 use orphanproof_suites::outcome::{Outcome, RunInfo};
@@ -77,6 +79,7 @@ async fn plan(config: &Config, mut options: Options) -> Result<Vec<String>> {
 }
 
 async fn show_plan(config: &Config, series: Vec<(RunKey, Options)>) -> Result<Exit> {
+    let runs_processes = series.iter().any(|(_, options)| options.cluster.provider == Provider::Local);
     for (key, options) in series.into_iter().filter(|(key, _)| key.repeat <= Some(1)) {
         if let Some(version) = key.requested_version {
             print::out(inert::line(&format!("Kubernetes {version}")));
@@ -84,6 +87,9 @@ async fn show_plan(config: &Config, series: Vec<(RunKey, Options)>) -> Result<Ex
         for line in plan(config, options).await? {
             print::out(inert::lines(&line));
         }
+    }
+    if runs_processes {
+        programs::missing(config).for_each(|complaint| print::warning(&complaint));
     }
     for waiver in &config.waivers {
         if gate::has_expired(waiver, Timestamp::now()) {
