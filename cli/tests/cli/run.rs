@@ -50,9 +50,13 @@ fn a_waiver_that_cannot_match_is_refused(#[case] keys: &str, #[case] cause: &str
 #[case("no-such-manager", true)]
 #[case("./bin/etcd", false)]
 #[case("sh", false)]
-fn checking_warns_of_a_program_that_is_not_there(#[case] program: &str, #[case] warns: bool) {
+fn checking_warns_of_a_program_that_is_not_there(
+    #[case] program: &str,
+    #[case] warns: bool,
+    #[values(("run: [", "run: [PROGRAM, "), ("needs:", "probe: [PROGRAM]\n    needs:"))] edit: (&str, &str),
+) {
     let desk = with_programs("");
-    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml").replace("run: [", &format!("run: [{program}, ")));
+    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml").replace(edit.0, &edit.1.replace("PROGRAM", program)));
     let ran = desk.run("validate").exits(0);
     assert_eq!(ran.err.contains(&format!("there is no program `{program}`")), warns, "{}", ran.err);
 }
