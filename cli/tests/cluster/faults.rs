@@ -29,6 +29,21 @@ fn an_interrupted_run_reports_what_it_has_judged() {
 }
 
 #[test]
+fn an_interrupted_run_counts_the_fault_points_that_it_did_not_reach() {
+    let desk = operator(&[]);
+    let mut run = Running::start(&desk, "run --scenario crash");
+    run.reaches("running crash/widget/");
+    run.signal(Signal::SIGINT);
+    run.finish().exits(3);
+    let report = desk.json(REPORT);
+    let points = &report["coverage"]["faultPoints"][0];
+    assert_eq!(points["existing"], of_scenarios(&report, "cases").len());
+    assert!(points["unreached"].as_u64() > Some(10), "{points}");
+    desk.run("judge orphanproof-out").exits(3);
+    assert_eq!(desk.json(REPORT)["coverage"], report["coverage"]);
+}
+
+#[test]
 fn a_killed_run_leaves_no_process_and_no_verdict() {
     let desk = operator(&[]);
     let mut run = Running::start(&desk, "run");

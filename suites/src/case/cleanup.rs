@@ -89,7 +89,7 @@ impl Case<'_> {
         }
         self.session.recorder.mention(uid);
         self.step(Step::Deleting { uid: uid.to_owned(), propagation, owners });
-        match self.admitted(|| self.api().delete(name, propagation)).await {
+        match self.session.admitted(|| self.api().delete(name, propagation)).await {
             Ok(_) => {
                 self.until(uid, |object| object.is_none_or(Object::is_terminating)).await;
                 Ok(None)

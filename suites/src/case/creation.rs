@@ -1,6 +1,6 @@
 //! Making owners, and what they need.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use orphanproof_harness::Error;
 use orphanproof_harness::api::{ApiResult, absent_as_none};
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Case, Flow, Owner, Stop};
 use crate::evidence::leaves::leaves;
+use crate::evidence::names::made_up_namespace;
 use crate::journal::{Role, Step};
 use crate::session::Staging;
 
@@ -23,6 +24,7 @@ impl Case<'_> {
 
     /// Makes the sample's namespace and needs, and returns the owner that is to go with them.
     pub(crate) async fn stage(&mut self) -> Flow<Value> {
+        self.probe().await?;
         let namespace = self.home().await?;
         self.create_needs(&namespace).await?;
         self.stage_alone().await
@@ -30,7 +32,6 @@ impl Case<'_> {
 
     /// Like [`Case::stage`], without the needs.
     pub(crate) async fn stage_alone(&mut self) -> Flow<Value> {
-        self.probe().await?;
         let namespace = self.home().await?;
         let owner = self.place(self.sample.owner.object.clone(), &namespace).await?;
         self.rest_after_staging().await?;
@@ -58,7 +59,7 @@ impl Case<'_> {
             let staging = self.ask(|evidence| Staging::of(evidence, known.as_ref())).await?;
             self.session.pace.staging.insert(self.pace_key(), staging);
         }
-        Ok(())
+        self.probe().await
     }
 
     /// The namespace of the sample: its own, or else one made for this case.
@@ -68,7 +69,7 @@ impl Case<'_> {
             (None, Some(own)) => own.to_owned(),
             (None, None) => {
                 self.session.namespaces += 1;
-                format!("op-{}-{}", self.session.id, self.session.namespaces)
+                made_up_namespace(&self.session.id, self.session.namespaces)
             }
         };
         self.ensure_namespace(&namespace).await?;
@@ -150,7 +151,7 @@ impl Case<'_> {
         if !self.session.cluster.is_exclusive() {
             object["metadata"]["labels"][RUN_LABEL] = self.session.id.as_str().into();
         }
-        let made = self.admitted(|| self.api().create(&object)).await?;
+        let made = self.session.admitted(|| self.api().create(&object)).await?;
         let uid = made.uid().to_owned();
         if role.is_owner() {
             self.session.recorder.add_owner(&uid);
@@ -160,27 +161,9 @@ impl Case<'_> {
         Ok(Owner { name: made.reference(), uid })
     }
 
-    /// Sends a request once the operator's webhook is there to answer it: its Pod can be ready
-    /// a moment before its Service routes to it.
-    pub(crate) async fn admitted<T, F: Future<Output = ApiResult<T>>>(&self, request: impl Fn() -> F) -> ApiResult<T> {
-        let deadline = Instant::now() + self.timeouts().ready;
-        loop {
-            match request().await {
-                Err(error)
-                    if error.is_webhook_outage()
-                        && !self.session.controllers.is_stopped()
-                        && Instant::now() < deadline =>
-                {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-                other => return other,
-            }
-        }
-    }
-
     /// Edits an owner with a JSON merge patch. It is no error if the owner is gone.
     pub async fn change(&mut self, owner: &Owner, patch: &Value) -> Flow {
-        absent_as_none(self.admitted(|| self.api().merge(&owner.name, "", patch)).await)?;
+        absent_as_none(self.session.admitted(|| self.api().merge(&owner.name, "", patch)).await)?;
         Ok(())
     }
 }

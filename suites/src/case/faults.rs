@@ -119,9 +119,33 @@ impl Case<'_> {
     pub(crate) async fn await_retry(&mut self, injection: &Injection, owner: &Owner) -> Flow {
         self.rest(self.session.pace.short()).await;
         if !injection.progress.lock().retried {
+            self.await_own_retry(injection, owner).await;
+        }
+        if !injection.progress.lock().retried {
             self.nudge(owner).await?;
         }
         Ok(())
+    }
+
+    /// A nudge would hide an operator that drops its work after an error, so one case goes a deadline without.
+    async fn await_own_retry(&mut self, injection: &Injection, owner: &Owner) {
+        let is_failed_write = injection.answer == Answer::Refuse(500) && !injection.point.is_read;
+        let is_stalled = || {
+            !injection.progress.lock().retried && self.current(&owner.uid).is_some_and(|owner| owner.is_terminating())
+        };
+        if !is_failed_write || !is_stalled() || self.session.pace.has_awaited_retry {
+            return;
+        }
+        let limit = self.timeouts().cleanup;
+        // A second try that changes nothing is no news to the recorder.
+        let has_gone_on = self.session.recorder.until(limit, || !is_stalled()).await || !is_stalled();
+        self.session.pace.has_awaited_retry = true;
+        if !has_gone_on {
+            self.session.notes.insert(format!(
+                "After a server error in cleanup, the operator did not try again within {limit:?} (timeouts.cleanup), \
+                 so `api-errors` nudged it. It backs off for longer than that, or never tries again by itself."
+            ));
+        }
     }
 
     /// After an overdue cleanup: an operator that has neither tried again nor let the owner go

@@ -43,7 +43,7 @@ impl Case<'_> {
                 finalizers.push(HOLD.to_owned());
             }
         };
-        self.admitted(|| edit_finalizers(self.api(), name, add)).await?;
+        self.session.admitted(|| edit_finalizers(self.api(), name, add)).await?;
         Ok(())
     }
 
@@ -148,10 +148,11 @@ impl Case<'_> {
 
     async fn release(&mut self, objects: &[Held]) -> Flow {
         for Held { uid, name, .. } in objects {
-            self.admitted(|| {
-                edit_finalizers(self.api(), name, |finalizers| finalizers.retain(|finalizer| finalizer != HOLD))
-            })
-            .await?;
+            self.session
+                .admitted(|| {
+                    edit_finalizers(self.api(), name, |finalizers| finalizers.retain(|finalizer| finalizer != HOLD))
+                })
+                .await?;
             self.held.retain(|held| held.uid != *uid);
         }
         Ok(())

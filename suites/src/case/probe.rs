@@ -4,6 +4,7 @@ use orphanproof_harness::process;
 
 use super::{Case, Flow, Stop};
 use crate::journal::Step;
+use crate::rules::list;
 
 impl Case<'_> {
     /// Runs the probe, if the sample has one, and records its list if that has changed.
@@ -29,7 +30,7 @@ impl Case<'_> {
         Ok(())
     }
 
-    /// A probe that lists nothing for a ready owner could never show a leak.
+    /// A probe that lists nothing for a ready owner, or did list it already, could not show a leak.
     pub(super) async fn probe_live(&mut self) -> Flow {
         if self.sample.probe.is_none() {
             return Ok(());
@@ -38,7 +39,7 @@ impl Case<'_> {
         loop {
             self.probe().await?;
             if self.ask(|evidence| !evidence.external(evidence.end()).is_empty()).await? {
-                return Ok(());
+                return self.doubt_masked().await;
             }
             if std::time::Instant::now() > deadline {
                 let cause = "the probe listed nothing new for a ready owner, so it could not show a leak; \
@@ -48,5 +49,18 @@ impl Case<'_> {
             }
             self.next_write(std::time::Instant::now()).await?;
         }
+    }
+
+    async fn doubt_masked(&mut self) -> Flow {
+        let masking = self.ask(|evidence| list(evidence.masking())).await?;
+        let cause = format!(
+            "the probe listed {masking} before the owner of that name was made, so a leak of it could not show; \
+             remove what an earlier run left, or rename the sample"
+        );
+        let doubt = Step::Doubt { cause, undermines: false };
+        if !masking.is_empty() && self.session.steps.iter().all(|(_, step)| *step != doubt) {
+            self.step(doubt);
+        }
+        Ok(())
     }
 }

@@ -22,10 +22,12 @@ impl Case<'_> {
         let Some(lack) = self.try_ready(owner, self.timeouts().ready).await? else {
             return self.probe_live().await;
         };
-        let hint = if self.session.cluster.node().is_some() {
+        let has_pod =
+            self.ask(|evidence| evidence.footprint.parts.keys().any(|id| evidence.lives[*id].is("", "Pod"))).await?;
+        let hint = if has_pod && self.session.cluster.node().is_some() {
             " If it waits for a Pod that really runs, use --cluster kind."
         } else {
-            ""
+            " If it waits for an object of the user's, list that under `needs`."
         };
         let cause = format!("{} {lack} within {:?} (timeouts.ready).{hint}", owner.name, self.timeouts().ready);
         Err(if is_first { Stop::Lifeless(cause) } else { Stop::Doubt(cause) })

@@ -7,7 +7,7 @@ use orphanproof_harness::record::Op;
 use wildmatch::WildMatch;
 
 use super::Evidence;
-use super::footprint::Footprint;
+use super::footprint::{Footprint, Part};
 use super::history::{History, Id, Life, Position, is_foreign, place_of};
 use super::leaves::{EMPTY, Leaves, covers, is_below, leaves};
 use super::sharing::collect_strings;
@@ -50,8 +50,9 @@ pub(super) fn additions(history: &History, footprint: &Footprint, strangers: &St
             additions.extend(of_object(&additions, removed.id).iter().map(carried).collect::<Vec<_>>());
         }
         let part = footprint.parts.get(&life.id);
-        let shared = part.is_none_or(|part| !part.sharers.is_empty());
-        let outlives = shared || history.is_retained(life);
+        let has_sharers = part.is_none_or(|part| !part.sharers.is_empty());
+        let outlives = has_sharers || history.is_retained(life);
+        let shared = has_sharers && !part.is_some_and(|part| is_handed_down(history, life, part));
         if !outlives || !life.versions.iter().any(|version| version.by_operator()) {
             continue;
         }
@@ -81,6 +82,13 @@ pub(super) fn additions(history: &History, footprint: &Footprint, strangers: &St
         }
     }
     additions
+}
+
+/// Whether an object is one owner's by its name, and only successors of that name have used it since.
+fn is_handed_down(history: &History, life: &Life, part: &Part) -> bool {
+    let owner = &history.lives[part.owner];
+    history.names(&life.name.name, owner)
+        && part.sharers.iter().all(|sharer| history.lives[sharer.owner].name == owner.name)
 }
 
 fn of_object(additions: &[Addition], id: Id) -> &[Addition] {

@@ -8,7 +8,7 @@ use orphanproof_harness::record::Party;
 
 use super::Evidence;
 use super::history::{Id, Life, Position};
-use crate::journal::{Look, Role, Step};
+use crate::journal::{Look, Role};
 
 /// A surviving object, and the survivors that hang from it.
 pub(crate) struct Tree {
@@ -124,16 +124,6 @@ impl<'a> Evidence<'a> {
                 && !self.is_retained(life)
                 && (uninstalled || self.current_owner(creation.at).is_some())
         })
-    }
-
-    /// What the probe lists at `at`, and did not before the first owner was made.
-    pub fn external(&self, at: Position) -> Vec<&'a str> {
-        let mut probes = self.steps.iter().filter_map(|(position, step)| match step {
-            Step::Probed { items } if *position < at => Some(items),
-            _ => None,
-        });
-        let (Some(before), Some(now)) = (probes.next(), probes.next_back()) else { return Vec::new() };
-        now.difference(before).map(String::as_str).collect()
     }
 
     /// Whether every owner so far was deleted for good, and is gone.

@@ -7,6 +7,7 @@ pub(crate) mod leaves;
 pub(crate) mod leftovers;
 pub(crate) mod names;
 mod needs;
+mod outside;
 mod refusals;
 mod sharing;
 mod strangers;

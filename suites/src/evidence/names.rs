@@ -22,6 +22,19 @@ pub(super) fn has_word(text: &str, word: &str, longer: &[&str]) -> bool {
         })
 }
 
+/// The name of a namespace that the harness makes for a case.
+pub(crate) fn made_up_namespace(run: &str, number: usize) -> String {
+    format!("op-{run}-{number}")
+}
+
+/// Whether `text` holds such a name, of any run.
+pub(super) fn has_made_up_namespace(text: &str) -> bool {
+    let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric()).collect();
+    words.windows(3).any(|words| {
+        words[0] == "op" && words[1].len() == 6 && is_random(words[1]) && words[2].parse::<usize>().is_ok()
+    })
+}
+
 impl History<'_> {
     /// How surely `text` speaks of `owner`: a bit each for its UID, its name and its namespace.
     pub fn mention(&self, text: &str, owner: &Life) -> u8 {
@@ -140,6 +153,14 @@ mod tests {
     #[case("web-b2,web", true)]
     fn a_name_is_found_only_as_a_word_of_its_own(#[case] text: &str, #[case] found: bool) {
         assert_eq!(has_word(text, "web", &["web", "web-b2"]), found);
+    }
+
+    #[test]
+    fn a_made_up_namespace_is_told_from_a_users() {
+        assert!(has_made_up_namespace(&format!("db_{}_web", made_up_namespace("abcdef", 12))));
+        for text in ["op-system-1", "shop-1a2b3c-4", "op-1a2b3c-web"] {
+            assert!(!has_made_up_namespace(text), "{text}");
+        }
     }
 
     #[rstest]

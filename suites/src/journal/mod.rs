@@ -134,7 +134,7 @@ pub(crate) enum Step {
     Fault {
         what: String,
     },
-    /// By kind, how many objects the successor of an owner must have.
+    /// By kind, how many objects and other traces the successor of an owner must have.
     Expecting {
         owner: String,
         kinds: BTreeMap<String, usize>,

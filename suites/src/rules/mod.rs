@@ -145,7 +145,8 @@ fn retain_lines(evidence: &Evidence, life: &Life, entries: &[&str]) -> String {
             let steady = evidence.steady(&life.name.name).replace("{namespace}", "*");
             let has_word = steady.replace("{owner}", "").contains(char::is_alphanumeric);
             let owner = evidence.owners().next().filter(|_| !has_word).map_or("", |owner| &owner.name.name);
-            steady.replace("{owner}", &format!("{owner}*")).into()
+            let glob = steady.replace("{owner}", &format!("{owner}*"));
+            if glob.contains(char::is_alphanumeric) { glob.into() } else { life.name.name.as_str().into() }
         } else {
             life.name.name.as_str().into()
         };

@@ -42,7 +42,12 @@ fn survivor(evidence: &Evidence, tree: &Tree, at: Position, look: Look) -> Hit {
     story.extend(last_refusal(evidence, at, Some(&life.name.kind)));
     let mut hit = Hit::on(life, at, story).with(tree.rest.iter().map(|id| &evidence.lives[*id]));
     hit.retain = Some(retain_lines(evidence, life, &[]));
+    let mut references = life.at(at).into_iter().flat_map(Object::owner_references);
+    let is_a_needs = references.any(|owner| evidence.all_needs().any(|need| need.uid() == owner["uid"]));
     match (part, look) {
+        (Some(_), _) if is_a_needs => hit.remedy(
+            "It belongs to a need. Delete it with the last owner that uses it, or declare that it stays with the need.",
+        ),
         (None, Look::Uninstall) => hit.remedy(
             "Ship it with the install, give it an owner reference to a cluster-scoped object of the install, \
              or remove it in an uninstall hook that runs after the controller has stopped.",

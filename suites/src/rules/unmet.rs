@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{Hit, Rule, list};
 use crate::evidence::Evidence;
-use crate::evidence::history::{Life, Position};
+use crate::evidence::entries::Addition;
+use crate::evidence::history::{Life, Position, own_finalizers};
 use crate::journal::{Look, Role, Step};
 
 pub(super) const RULE: Rule = Rule {
@@ -56,13 +57,24 @@ fn silent_wait(evidence: &Evidence, owner: &Life, at: Position) -> Option<Hit> {
 }
 
 impl Evidence<'_> {
-    /// By kind, how many objects that the operator made are whole at `at`.
+    /// By kind, how many objects that the operator made are whole at `at`. Each other kind of trace counts once.
     pub(crate) fn kinds_at(&self, at: Position) -> BTreeMap<String, usize> {
         let parts = self.footprint.parts.iter().filter(|(_, part)| part.direct).map(|(id, _)| &self.lives[*id]);
         let mut kinds = BTreeMap::new();
         for life in parts.filter(|life| life.is_whole(at) && !life.is("batch", "Job")) {
             *kinds.entry(life.name.kind.clone()).or_default() += 1;
         }
+        let is_marked = |addition: &Addition| {
+            !self.footprint.parts.contains_key(&addition.object)
+                && self.names_an_owner(&format!("{} {}", addition.path, addition.value))
+        };
+        let entries = self.entries_at(at, is_marked).into_iter();
+        let entries = entries.filter(|(_, entries)| entries.iter().any(|(_, value)| value.is_some()));
+        let entries = entries.map(|(id, _)| format!("entry in {}", self.lives[id].name));
+        let owners = self.live_owners(at).filter_map(|owner| owner.at(at));
+        let finalizers = owners.flat_map(own_finalizers).map(|finalizer| format!("finalizer {finalizer}"));
+        let outside = (!self.external(at).is_empty()).then(|| "resources outside the cluster".to_owned());
+        kinds.extend(entries.chain(finalizers).chain(outside).map(|trace| (trace, 1)));
         kinds
     }
 }

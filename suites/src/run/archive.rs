@@ -22,10 +22,13 @@ struct Index {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Listed {
     id: String,
     /// Absent for a case that the run did not reach.
     journal: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    at_fault_point: bool,
 }
 
 /// With no folder, nothing is written.
@@ -68,7 +71,11 @@ impl Archive {
 
     pub fn finish(&self, outcome: &Outcome) -> Result<()> {
         let Some(dir) = &self.0 else { return Ok(()) };
-        let cases = outcome.cases.iter().map(|case| Listed { id: case.id.clone(), journal: case.journal.clone() });
+        let cases = outcome.cases.iter().map(|case| Listed {
+            id: case.id.clone(),
+            journal: case.journal.clone(),
+            at_fault_point: case.fault_fired.is_some(),
+        });
         let index = Index { format_version: FORMAT_VERSION, info: outcome.info.clone(), cases: cases.collect() };
         let step = format!("cannot write {}", dir.join(INDEX).display());
         std::fs::write(dir.join(INDEX), serde_json::to_vec_pretty(&index).context(&step)?).context(&step)
@@ -79,25 +86,26 @@ fn file_name(id: &str) -> String {
     id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-fn inconclusive(id: &str, reason: String) -> CaseResult {
+fn inconclusive(id: &str, at_fault_point: bool, reason: String) -> CaseResult {
     let scenario = id.split('/').next().unwrap_or_default().to_owned();
     CaseResult {
         id: id.to_owned(),
         scenario,
         verdict: Verdict::Inconclusive,
         reason: Some(reason),
+        fault_fired: at_fault_point.then_some(false),
         ..CaseResult::default()
     }
 }
 
 /// The result of a case that a run did not get to.
-pub(super) fn unreached(id: &str, info: &RunInfo) -> CaseResult {
+pub(super) fn unreached(id: &str, at_fault_point: bool, info: &RunInfo) -> CaseResult {
     let cause = info
         .broke
         .as_deref()
         .and_then(|cause| cause.lines().next())
         .unwrap_or("--keep stopped the run at an earlier case");
-    inconclusive(id, format!("not run: {cause}"))
+    inconclusive(id, at_fault_point, format!("not run: {cause}"))
 }
 
 pub(super) fn judge(dir: &Path) -> Result<Outcome> {
@@ -106,15 +114,15 @@ pub(super) fn judge(dir: &Path) -> Result<Outcome> {
     let text = std::fs::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
     Journal::check_version(&text).map_err(unreadable)?;
     let Index { info, cases, .. } = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
-    let judge = |Listed { id, journal }: Listed| {
-        let Some(file) = journal else { return unreached(&id, &info) };
+    let judge = |Listed { id, journal, at_fault_point }: Listed| {
+        let Some(file) = journal else { return unreached(&id, at_fault_point, &info) };
         let is_inside = Path::new(&file).components().all(|part| matches!(part, Component::Normal(_)));
         match is_inside.then(|| Journal::load(&dir.join(&file))) {
             Some(Ok(journal)) if journal.header.case == id => {
                 CaseResult { journal: Some(file), ..crate::judge::judge(&journal) }
             }
-            Some(Err(error)) => inconclusive(&id, error.to_string()),
-            _ => inconclusive(&id, format!("{file} is not the journal of this case")),
+            Some(Err(error)) => inconclusive(&id, at_fault_point, error.to_string()),
+            _ => inconclusive(&id, at_fault_point, format!("{file} is not the journal of this case")),
         }
     };
     let cases = cases.into_iter().map(judge).collect();

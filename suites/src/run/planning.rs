@@ -28,6 +28,10 @@ impl Planned {
         let id = format!("{}/{}/{name}", scenario.id, sample.name).trim_end_matches('/').to_owned();
         Self { id, scenario: *scenario, sample: sample.clone(), variant, versions: None }
     }
+
+    pub fn is_at_fault_point(&self) -> bool {
+        self.variant.as_ref().is_ok_and(|variant| variant.point.is_some())
+    }
 }
 
 pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {

@@ -40,6 +40,7 @@ struct State {
     queue: VecDeque<Planned>,
     /// The ids of this shard's cases.
     own: Vec<String>,
+    at_fault_points: BTreeSet<String>,
     results: BTreeMap<String, CaseResult>,
     coverage: Coverage,
     notes: BTreeSet<String>,
@@ -89,7 +90,7 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
             )));
         }
     }
-    let State { mut info, own, mut results, coverage, mut notes, .. } = runner.state.into_inner();
+    let State { mut info, own, at_fault_points, mut results, coverage, mut notes, .. } = runner.state.into_inner();
     if let (Err(error @ Error::Input(_)), true) = (&ended, results.is_empty()) {
         return Err(error.clone());
     }
@@ -105,8 +106,8 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
         .iter()
         .filter(|scenario| !info.planned.iter().any(|id| id.split('/').next() == Some(scenario.id)));
     let ids: Vec<_> = own.into_iter().chain(untraced.map(|scenario| scenario.id.to_owned())).collect();
-    let cases =
-        ids.iter().map(|id| results.remove(id).unwrap_or_else(|| super::archive::unreached(id, &info))).collect();
+    let unreached = |id: &String| super::archive::unreached(id, at_fault_points.contains(id), &info);
+    let cases = ids.iter().map(|id| results.remove(id).unwrap_or_else(|| unreached(id))).collect();
     let mut outcome = Outcome { info, cases };
     outcome.cases.sort_by_key(|case| runner.scenarios.iter().position(|scenario| scenario.id == case.scenario));
     runner.archive.finish(&outcome)?;
@@ -148,7 +149,8 @@ impl Runner<'_> {
     }
 
     /// Plans a case, and returns whether it is this shard's.
-    fn claim(&self, state: &mut State, Planned { id, scenario, .. }: &Planned) -> bool {
+    fn claim(&self, state: &mut State, planned: &Planned) -> bool {
+        let Planned { id, scenario, .. } = planned;
         let number = match scenario.cases {
             // By a hash of the id, so that a point that one shard lacks moves no other case.
             Cases::Traced(_) => {
@@ -160,13 +162,19 @@ impl Runner<'_> {
         state.info.planned.push(id.clone());
         let is_own = self.options.shard.is_none_or(|shard| number % shard.count + 1 == shard.index);
         state.own.extend(is_own.then(|| id.clone()));
+        state.at_fault_points.extend(planned.is_at_fault_point().then(|| id.clone()));
         is_own
     }
 
     async fn work(&self, workers: &mut Vec<Worker>) -> Result<()> {
         self.hire(workers).await?;
         let serve = |(index, worker)| self.serve(index, worker);
-        try_join_all(workers.iter_mut().enumerate().map(serve)).await.map(drop)
+        try_join_all(workers.iter_mut().enumerate().map(serve)).await?;
+        let kept = self.state.lock().kept;
+        let leaving =
+            workers.iter_mut().enumerate().filter(|(index, worker)| worker.unfinished && kept != Some(*index));
+        join_all(leaving.map(|(_, worker)| worker.session.finalize_last_case())).await;
+        Ok(())
     }
 
     /// Starts a cluster for each job. All their controllers are up at once, so one that binds a

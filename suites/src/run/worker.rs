@@ -59,7 +59,7 @@ impl Worker {
         header.case.clone_from(&planned.id);
         planned.scenario.id.clone_into(&mut header.scenario);
         header.versions.clone_from(&planned.versions);
-        header.at_fault_point = planned.variant.as_ref().is_ok_and(|variant| variant.point.is_some());
+        header.at_fault_point = planned.is_at_fault_point();
         // A sample's promises are about the release under test.
         let promises = Some(&planned.sample).filter(|_| release == CURRENT);
         header.finalizers = promises.map(|sample| sample.finalizers.clone()).unwrap_or_default();

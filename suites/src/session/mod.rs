@@ -1,5 +1,6 @@
 //! One cluster with the operator on it, on which cases run one after the other.
 
+mod finalize;
 mod pace;
 mod releases;
 mod reset;
@@ -7,9 +8,9 @@ mod tape;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::{Api, HARNESS_AGENT};
+use orphanproof_harness::api::{Api, ApiResult, HARNESS_AGENT};
 use orphanproof_harness::cluster::{Cluster, ClusterOptions};
 use orphanproof_harness::collector::Collector;
 use orphanproof_harness::config::{Config, Sample};
@@ -220,8 +221,24 @@ impl Session {
         }
     }
 
+    /// Sends a request once the operator's webhook is there to answer it: its Pod can be ready
+    /// a moment before its Service routes to it.
+    pub async fn admitted<T, F: Future<Output = ApiResult<T>>>(&self, request: impl Fn() -> F) -> ApiResult<T> {
+        let deadline = Instant::now() + self.setup.config.timeouts.ready;
+        loop {
+            match request().await {
+                Err(error)
+                    if error.is_webhook_outage() && !self.controllers.is_stopped() && Instant::now() < deadline =>
+                {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                other => return other,
+            }
+        }
+    }
+
     /// Waits for a silence of this length. Returns whether it came in time.
-    pub async fn rest(&self, quiet: std::time::Duration) -> bool {
+    pub async fn rest(&self, quiet: Duration) -> bool {
         let now = Instant::now();
         self.recorder.silence(quiet, now, now + quiet + self.setup.config.timeouts.ready).await
     }

@@ -53,6 +53,8 @@ pub(crate) struct Pace {
     pub deleted: BTreeSet<(usize, String)>,
     /// By release and sample.
     pub staging: BTreeMap<(usize, String), Staging>,
+    /// Whether a cleanup has been given its whole deadline to try a failed write again.
+    pub has_awaited_retry: bool,
 }
 
 impl Pace {
@@ -63,6 +65,7 @@ impl Pace {
             shapes: BTreeMap::new(),
             deleted: BTreeSet::new(),
             staging: BTreeMap::new(),
+            has_awaited_retry: false,
         }
     }
 

@@ -101,10 +101,14 @@ impl Session {
         self.reset_at = Some(Instant::now());
         let evidence = Evidence::of(journal);
         self.remember(&evidence);
-        let mess = Mess::of(&evidence);
+        let mut mess = Mess::of(&evidence);
+        if self.finalize_owners(&evidence).await {
+            mess = Mess::of(&Evidence::of(&self.complete_journal().await?));
+        }
         if !mess.needs_force() && !self.controllers.is_stopped() && self.remove_gently(&mess.props).await? {
             return Ok(());
         }
+        self.finalize_needs(&evidence).await;
         self.controllers.stop().await?;
         self.force_back().await?;
         if self.switched {
@@ -170,11 +174,7 @@ impl Session {
         self.setup.progress.step("restoring the cluster");
         let mut outcome = Ok(());
         if unfinished {
-            outcome = async {
-                self.let_operator_finalize().await?;
-                self.reset(&self.complete_journal().await?).await
-            }
-            .await;
+            outcome = async { self.reset(&self.complete_journal().await?).await }.await;
         }
         let patience = CLEAN_PATIENCE.max(self.setup.config.timeouts.cleanup);
         outcome = outcome.and(clean(&self.api, Some(&self.id), patience).await.map(drop));
@@ -182,23 +182,5 @@ impl Session {
         outcome = outcome.and(self.installer.remove_prerequisites().await);
         outcome?;
         self.installer.await_removal().await
-    }
-
-    /// Force would strip an owner's finalizers, and so leak what it has outside the cluster.
-    async fn let_operator_finalize(&mut self) -> Result<()> {
-        self.armed().inspect(|injector| injector.disarm());
-        let journal = self.complete_journal().await?;
-        if !Evidence::of(&journal).owners().any(|owner| self.recorder.exists(owner.uid())) {
-            return Ok(());
-        }
-        let finalized = async {
-            if self.controllers.is_stopped() {
-                self.controllers.start().await?;
-            }
-            clean(&self.api, Some(&self.id), self.setup.config.timeouts.cleanup).await
-        };
-        // What the operator does not finish is forced next.
-        _ = finalized.await.inspect_err(|error| tracing::debug!(%error, "the operator did not finalize"));
-        Ok(())
     }
 }

@@ -153,3 +153,18 @@ fn after_an_uninstall_an_entry_is_an_error_whoever_it_was_for() {
     story.delete(Operator, agent);
     story.look_at(Look::Uninstall).fails(&["error residue ConfigMap system/table: still has"]);
 }
+
+#[test]
+fn a_survivor_that_a_need_owns_has_a_remedy_of_its_own() {
+    let remedy = |is_owned: bool| {
+        let mut story = Story::new();
+        let keys = story.make(Role::Need, object("Secret", "ns/keys"));
+        let web = story.owner("ns/web");
+        let left = story.create(Operator, object("ConfigMap", "ns/web-settings"));
+        story.set_owners(Operator, left, &Vec::from_iter(is_owned.then_some(keys)));
+        story.doom(web);
+        story.look().fails(&["error orphaned ConfigMap ns/web-settings: outlived"]).findings.remove(0).remedy
+    };
+    assert!(remedy(true).contains("belongs to a need"));
+    assert!(!remedy(false).contains("belongs to a need"));
+}

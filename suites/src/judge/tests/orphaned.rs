@@ -197,3 +197,15 @@ fn after_a_restart_only_a_lock_on_the_controllers_pod_is_the_controllers() {
     story.doom(web);
     story.look().fails(&["error orphaned Secret system/web-token: outlived Widget ns/web"]);
 }
+
+#[rstest]
+#[case("web-9f8e7d6c", "web*-*")]
+#[case("9f8e7d6c", "9f8e7d6c")]
+fn a_suggested_promise_never_excuses_a_whole_kind(#[case] name: &str, #[case] glob: &str) {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    story.create(Operator, object("ClusterRole", name));
+    story.doom(web);
+    let lines = story.look().judge().findings.remove(0).retain.unwrap();
+    assert!(lines.contains(&format!("name: {glob:?},")), "{lines}");
+}

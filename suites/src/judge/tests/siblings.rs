@@ -128,43 +128,6 @@ fn copies_that_collide_on_a_name_in_the_sample_are_not_judged_on_it() {
     assert!(story.look().passes().notes[0].contains("collide on Secret ns/output"));
 }
 
-/// An owner has gone with its ClusterRole, and another has taken its name.
-fn successor() -> (Story, Handle) {
-    let mut story = Story::new();
-    let first = story.owner("ns/web");
-    let role = story.create(Operator, object("ClusterRole", "web-reader"));
-    story.ready(first);
-    story.doom(first);
-    story.delete(Operator, role);
-    let second = story.owner("ns/web");
-    story.step(Step::Expecting { owner: story.uid(second), kinds: [("ClusterRole".to_owned(), 1)].into() });
-    (story, second)
-}
-
-#[test]
-fn a_successor_gets_what_its_predecessor_had() {
-    let (mut story, second) = successor();
-    story
-        .clone()
-        .look_at(Look::Survival)
-        .fails(&["error unmet Widget ns/web: under its old name, and lacks its ClusterRole"]);
-    let role = story.create(Operator, object("ClusterRole", "web-reader"));
-    story.look_at(Look::Survival).doom(second);
-    story.delete(Operator, role);
-    story.look().passes();
-}
-
-#[test]
-fn a_late_cleanup_must_spare_the_successors_objects() {
-    let (mut story, _) = successor();
-    let role = story.create(Operator, object("ClusterRole", "web-reader"));
-    story.delete(Operator, role);
-    story.create(Operator, object("ClusterRole", "web-reader"));
-    story
-        .look_at(Look::Survival)
-        .fails(&["error collateral ClusterRole web-reader: belongs to the live Widget ns/web"]);
-}
-
 /// Two owners with a Secret each, in one namespace that was made for the first; that is deleted.
 fn in_one_namespace() -> (Story, Handle, [Handle; 2]) {
     let mut story = Story::new();

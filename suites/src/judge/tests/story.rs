@@ -169,6 +169,18 @@ impl Story {
         self.delete(Party::Harness, handle);
     }
 
+    /// Deletes an owner and, after the cleanup, makes another of its name, which is to get the same.
+    pub fn succeed(&mut self, owner: Handle, cleanup: impl FnOnce(&mut Self)) -> Handle {
+        let evidence = crate::evidence::Evidence::of(&self.journal);
+        let kinds = evidence.kinds_at(evidence.end());
+        self.doom(owner);
+        cleanup(self);
+        let ObjectRef { namespace, name, .. } = self[owner].reference();
+        let successor = self.owner(&format!("{}/{name}", namespace.unwrap_or_default()));
+        self.step(Step::Expecting { owner: self.uid(successor), kinds });
+        successor
+    }
+
     pub fn switch_to(&mut self, version: &str) {
         self.step(Step::Switching { version: version.to_owned() });
     }

@@ -1,4 +1,4 @@
-//! `denied`, `crashed` and `external-leak`.
+//! `denied` and `crashed`.
 
 use orphanproof_harness::fault::INJECTED;
 
@@ -89,23 +89,4 @@ fn other_exits_are_no_crashes(#[case] deployment: &str, #[case] before: Step) {
     story.look().step(before);
     exit(&mut story, pod);
     story.passes();
-}
-
-fn probe(story: &mut Story, items: &[&str]) {
-    story.step(Step::Probed { items: items.iter().map(|item| (*item).to_owned()).collect() });
-}
-
-#[test]
-fn the_probe_must_list_nothing_new_once_the_last_owner_has_gone() {
-    let mut story = Story::new();
-    probe(&mut story, &["older"]);
-    let [web, second] = ["ns/web", "ns/web-b2"].map(|name| story.owner(name));
-    probe(&mut story, &["older", "a", "b"]);
-    story.doom(web);
-    story.look().passes();
-    story.doom(second);
-    probe(&mut story, &["older", "a"]);
-    story.clone().look().fails(&["error external-leak Widget ns/web: is gone, and the probe still lists a."]);
-    probe(&mut story, &["older"]);
-    story.look().passes();
 }

@@ -1,4 +1,5 @@
 mod others;
+mod outside;
 mod owners;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
     let at_look = |(at, look)| {
         let mut hits = others::check(evidence, at, look);
         hits.extend(owners::check(evidence, at, look));
+        hits.extend(outside::check(evidence, at));
         fold_into_namespaces(evidence, hits, at)
     };
     evidence.looks().flat_map(at_look).collect()

@@ -87,6 +87,7 @@ async fn create_copy(case: &mut Case<'_>, manifest: Value) -> Flow<Option<Owner>
         Ok(copy) => {
             let patience = case.first_readiness().await? * 3 + case.session.pace.learning() * 2;
             let Some(lack) = case.try_ready(&copy, patience.min(case.timeouts().ready)).await? else {
+                case.probe().await?;
                 return Ok(Some(copy));
             };
             case.step(Step::Ignored { owner: copy.uid.clone() });

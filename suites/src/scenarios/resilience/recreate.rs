@@ -43,13 +43,20 @@ async fn run(case: &mut Case<'_>) -> Flow {
 
     case.step(Step::Expecting { owner: successor.uid.clone(), kinds: kinds.clone() });
     let deadline = Instant::now() + case.timeouts().ready;
-    case.try_ready(&successor, case.timeouts().ready).await?;
+    let lack = case.try_ready(&successor, case.timeouts().ready).await?;
+    case.probe().await?;
     while Instant::now() < deadline
         && case.ask(|evidence| !missing_kinds(evidence, &kinds, evidence.end()).is_empty()).await?
     {
         case.settle().await;
+        case.probe().await?;
     }
     case.settle().await;
+    case.probe().await?;
+    if let Some(lack) = lack {
+        let cause = format!("the second {} {lack} (timeouts.ready)", successor.name);
+        case.step(Step::Doubt { cause, undermines: false });
+    }
     case.look(Look::Survival).await?;
     case.delete(&successor, Propagation::Background).await?;
     case.await_cleanup().await
