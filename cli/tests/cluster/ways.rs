@@ -5,6 +5,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use orphanproof_fixtures::Switch;
 use orphanproof_harness::tools::Tool;
+use rstest::rstest;
 
 use crate::running::{Running, eventually, program};
 use crate::{Ran, edit, of_scenarios, operator};
@@ -100,4 +101,11 @@ fn a_case_that_the_cap_would_leave_out_runs_when_it_is_named() {
     desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 1}\n");
     let case = "crash/widget/cleanup-delete-clusterrolebinding-widget";
     desk.run(&format!("run --case {case}")).exits(0).says(&format!("pass {case}"));
+}
+
+#[rstest]
+fn an_operator_that_tries_again_only_when_it_is_nudged_is_named(#[values(true, false)] backs_off: bool) {
+    let desk = operator(if backs_off { &[Switch::BacksOff] } else { &[] });
+    let ran = desk.run("run --case api-errors/widget/cleanup-remove-finalizer-owner-error").exits(0);
+    assert_eq!(ran.out.contains("did not try again"), backs_off, "{}", ran.out);
 }
