@@ -37,6 +37,11 @@ impl Recorder {
     ///
     /// A kind that cannot be listed, or whose watch does not catch up, is a gap on the tape.
     pub async fn census(&self) -> Result<()> {
+        self.catch_up().await.map(drop)
+    }
+
+    /// Takes a census, and returns the gaps of the watches that are still behind.
+    pub(super) async fn catch_up(&self) -> Result<Vec<String>> {
         self.read_audit().await?;
         let written = std::mem::take(&mut self.shared.state.lock().written);
         let is_unsure = |shelf: &Shelf| {
@@ -46,44 +51,47 @@ impl Recorder {
         };
         // CRDs and APIServices come first, since they say which other kinds there are.
         let defines_kinds = |r: &Resource| matches!(r.group(), "apiextensions.k8s.io" | "apiregistration.k8s.io");
-        self.count(|shelf| is_unsure(shelf) && defines_kinds(&shelf.resource)).await?;
+        let mut behind = self.count(|shelf| is_unsure(shelf) && defines_kinds(&shelf.resource)).await?;
         let blind = self.refresh_kinds().await?;
         blind.into_iter().for_each(|cause| self.shared.state.lock().gap(cause));
-        self.count(|shelf| is_unsure(shelf) && !defines_kinds(&shelf.resource)).await
+        behind.extend(self.count(|shelf| is_unsure(shelf) && !defines_kinds(&shelf.resource)).await?);
+        Ok(behind)
     }
 
-    async fn count(&self, wanted: impl Fn(&Shelf) -> bool) -> Result<()> {
+    async fn count(&self, wanted: impl Fn(&Shelf) -> bool) -> Result<Vec<String>> {
         let resources: Vec<_> = {
             let state = self.shared.state.lock();
             state.store.shelves.values().filter(|shelf| wanted(shelf)).map(|shelf| shelf.resource.clone()).collect()
         };
         let checks = futures::stream::iter(resources).map(|resource| self.check(resource));
         let results: Vec<_> = checks.buffer_unordered(8).collect().await;
-        results.into_iter().collect()
+        results.into_iter().filter_map(Result::transpose).collect()
     }
 
-    async fn check(&self, resource: Resource) -> Result<()> {
+    async fn check(&self, resource: Resource) -> Result<Option<String>> {
         let key = key_of(&resource);
-        let cause = match self.list_versions(&resource).await {
+        let listed = self.list_versions(&resource).await;
+        let is_listed = listed.is_ok();
+        let cause = match listed {
             Ok(count) => {
                 let covered = || {
                     let state = self.shared.state.lock();
                     state.store.shelves.get(&key).is_none_or(|shelf| count.is_covered_by(shelf))
                 };
                 if self.until(CATCH_UP, covered).await {
-                    return Ok(());
+                    return Ok(None);
                 }
                 format!("the watch on {} fell behind", resource.kind)
             }
             // Its CRD has just gone, and its objects went first.
-            Err(error) if error.code == Some(404) => return Ok(()),
+            Err(error) if error.code == Some(404) => return Ok(None),
             Err(error) if error.code.is_none() => return Err(Error::from(error)),
             Err(error) => format!("{} in {} cannot be listed: {error}", resource.kind, resource.api_version),
         };
         let mut state = self.shared.state.lock();
         state.written.insert(format!("{}.{}", resource.plural, resource.group()));
-        state.gap(cause);
-        Ok(())
+        state.gap(cause.clone());
+        Ok(is_listed.then_some(cause))
     }
 
     async fn list_versions(&self, resource: &Resource) -> ApiResult<Count> {

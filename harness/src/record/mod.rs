@@ -96,15 +96,24 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Begins a new tape, and returns when.
+    /// Begins a new tape, from the state that every earlier write has left, and returns when.
     pub async fn begin(&self) -> Result<Instant> {
+        self.turn().await.map(|(began, _)| began)
+    }
+
+    /// Like [`Recorder::begin`], and also returns the tape that has ended.
+    pub async fn turn(&self) -> Result<(Instant, Vec<(Instant, Record)>)> {
+        let behind = self.catch_up().await?;
         self.read_audit().await?;
         let mut state = self.shared.state.lock();
-        state.tape = Some(Tape::default());
+        state.attribute(self.audit.is_some());
+        let (now, mut began) = (Instant::now(), self.began.lock());
+        let ended = state.tape.replace(Tape::default()).map(|tape| tape.records(*began)).unwrap_or_default();
         state.attribution.forget_writes();
-        let now = Instant::now();
-        *self.began.lock() = now;
-        Ok(now)
+        // Their late events would pass for changes of the new tape.
+        behind.into_iter().for_each(|cause| state.gap(cause));
+        *began = now;
+        Ok((now, ended))
     }
 
     /// The tape so far, in order, with the actors that are known by now.

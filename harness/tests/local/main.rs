@@ -4,6 +4,7 @@ mod control_plane;
 mod lifetime;
 mod processes;
 mod proxy;
+mod recorder;
 mod simulation;
 mod support;
 mod volumes;

@@ -135,6 +135,10 @@ impl Session {
         }
         self.setup.progress.step("removing the operator");
         self.controllers.stop().await?;
+        if self.cluster.is_exclusive() {
+            // A late write of start-up would otherwise stay, and pass for the cluster's own in the next install.
+            self.remember(&Evidence::of(&self.complete_journal().await?));
+        }
         // A webhook or an APIService that the operator made would block the rest.
         let (first, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut self.made).into_iter().partition(|uid| {
             self.recorder

@@ -13,13 +13,14 @@ use crate::journal::{Entry, Journal, Step, What};
 impl Session {
     /// Begins a new journal.
     pub async fn begin(&mut self) -> Result<()> {
+        let (began, ended) = self.recorder.turn().await?;
         // A controller that restarts in a reset may go back to work for the needs of earlier cases.
         if let Some(since) = self.reset_at.take() {
-            let made = made_since(&self.recorder.tape().await?, since, &self.header.startup.objects);
+            let made = made_since(&ended, since, &self.header.startup.objects);
             self.header.made_for_earlier_needs.extend(made.iter().cloned());
             self.made.extend(made);
         }
-        self.began = self.recorder.begin().await?;
+        self.began = began;
         self.steps.clear();
         Ok(())
     }
