@@ -30,6 +30,7 @@ async fn judge(config: &Path) -> Outcome {
 // Example ends.
 
 #[tokio::test]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_correct_operator_passes() {
     let outcome = judge(&Desk::with_project().path("orphanproof.yaml")).await;
     assert_eq!(outcome.verdict(), Verdict::Pass, "{outcome:#?}");

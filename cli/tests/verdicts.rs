@@ -1,35 +1,55 @@
-//! Judges every defect and every correct style of the reference operator on a real control plane.
+//! Judges the defects and the correct styles of the reference operator on a real control plane.
+//!
+//! `cargo test` runs a spread that reaches every scenario. The others are marked as ignored: `ci/nightly` runs them,
+//! and `suites/tests/corpus` judges their stored journals in every test run.
 
 mod desk;
-
-use std::collections::{BTreeMap, BTreeSet};
+#[path = "../../fixtures/examples/setups/runs.rs"]
+mod runs;
 
 use desk::Desk;
 use libtest_mimic::{Arguments, Trial};
-use orphanproof_fixtures::{CORRECT_STYLES, Caught, EXPECTATIONS, Project, Setup, Severity};
+use orphanproof_fixtures::{CORRECT_STYLES, Caught, Setup, Severity};
+use orphanproof_suites::scenarios;
+use runs::{Defect, place, style_flags};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-/// Each failing case waits out a deadline.
-const SHORT_DEADLINES: &str = "{cleanup: 4s, ready: 10s}";
+/// For each profile, a correct style to which all its scenarios apply. The longest run comes first.
+const PROFILES: [(&str, &str); 3] =
+    [("resilience", "external"), ("lifecycle", "staged-migration-with-helm"), ("core", "finalizer")];
+
+/// These need injected faults, a probe, a change of version, bystanders and a missing need.
+const DEFECTS_IN_EVERY_RUN: [&str; 5] = [
+    "unrepeatable-cleanup",
+    "leaks-unfinished-external",
+    "finalizer-renamed",
+    "deletes-by-label",
+    "cleanup-needs-secret",
+];
 
 fn main() {
-    let mut defects: BTreeMap<&str, (Setup, Vec<Caught>)> = BTreeMap::new();
-    for expectation in EXPECTATIONS {
-        defects.entry(expectation.setup.name).or_insert((expectation.setup, Vec::new())).1.push(expectation.caught);
-    }
-    let defects = defects
-        .into_values()
-        .map(|(setup, caught)| trial(format!("defect::{}", setup.name), move || is_caught(&setup, &caught)));
-    let styles = CORRECT_STYLES.iter().map(|setup| {
-        let profiles = match setup.name {
-            "long-reconcile" => "--scenario orphan",
-            _ if setup.previous.is_empty() => "--profile core",
-            _ => "--profile lifecycle",
-        };
-        trial(format!("correct::{}", setup.name), move || passes(setup, profiles))
+    let profiles = PROFILES
+        .map(|(profile, style)| trial(format!("profile::{profile}"), move || every_scenario_passes(profile, style)));
+    let defects = Defect::all().map(|defect| {
+        let is_nightly = !DEFECTS_IN_EVERY_RUN.contains(&defect.setup.name);
+        trial(format!("defect::{}", defect.setup.name), move || is_caught(&defect)).with_ignored_flag(is_nightly)
     });
-    libtest_mimic::run(&Arguments::from_args(), defects.chain(styles).chain(soak()).collect()).exit();
+    let styles = CORRECT_STYLES.iter().map(|setup| {
+        trial(format!("correct::{}", setup.name), move || passes(setup, style_flags(setup))).with_ignored_flag(true)
+    });
+    for name in DEFECTS_IN_EVERY_RUN {
+        assert!(Defect::all().any(|defect| defect.setup.name == name), "no defect is named {name}");
+    }
+    for scenario in scenarios::ALL {
+        assert!(PROFILES.iter().any(|(id, _)| *id == scenario.profile.id()), "no run reaches {}", scenario.id);
+    }
+
+    let mut arguments = Arguments::from_args();
+    // A run mostly waits, so two of them share a core.
+    arguments.test_threads.get_or_insert(2 * std::thread::available_parallelism().map_or(1, usize::from));
+    let trials = profiles.into_iter().chain(defects).chain(styles).chain(soak());
+    libtest_mimic::run(&arguments, trials.collect()).exit();
 }
 
 /// Most of an hour in all, so only `ci/soak` runs them. It keeps the cores busy for the `busy` half.
@@ -52,6 +72,18 @@ fn trial(name: String, body: impl FnOnce() + Send + 'static) -> Trial {
     })
 }
 
+fn every_scenario_passes(profile: &str, style: &str) {
+    let setup = CORRECT_STYLES.iter().find(|setup| setup.name == style).unwrap();
+    let desk = Desk::with(setup.project(Vec::new()));
+    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 1}\n");
+    let ran = desk.run(&format!("run --profile {profile}")).exits(0);
+    let report = desk.json("orphanproof-out/report.json");
+    for id in scenarios::ALL.iter().filter(|scenario| scenario.profile.id() == profile).map(|scenario| scenario.id) {
+        let scenario = items(&report["scenarios"]).iter().find(|scenario| scenario["id"] == id);
+        assert!(scenario.is_some_and(|scenario| scenario["verdict"] == "pass"), "{id} did not pass:\n{}", ran.out);
+    }
+}
+
 fn passes(setup: &Setup, profiles: &str) {
     let desk = Desk::with(setup.project(Vec::new()));
     let ran = desk.run(&format!("run {profiles}"));
@@ -69,14 +101,12 @@ fn passes(setup: &Setup, profiles: &str) {
     }
 }
 
-fn is_caught(setup: &Setup, expected: &[Caught]) {
-    let desk = Desk::with(Project { timeouts: Some(SHORT_DEADLINES.into()), ..setup.project(Vec::new()) });
-    let flag = |id: &str| format!(" --{} {id}", if id.contains('/') { "case" } else { "scenario" });
-    let flags: BTreeSet<_> = expected.iter().map(place).map(flag).collect();
-    let ran = desk.run(&format!("run{}", String::from_iter(flags)));
+fn is_caught(defect: &Defect) {
+    let desk = Desk::with(defect.project(Vec::new()));
+    let ran = desk.run(&format!("run {}", defect.flags()));
     assert_ne!(ran.code, Some(2), "{}", ran.err);
     let report = desk.json("orphanproof-out/report.json");
-    let status = expected.iter().map(|caught| {
+    let status = defect.expected.iter().map(|caught| {
         let id = place(caught).split('/').next();
         let scenario = items(&report["scenarios"]).iter().find(|scenario| scenario["id"].as_str() == id).unwrap();
         let (shown, status) = match *caught {
@@ -100,13 +130,6 @@ fn is_caught(setup: &Setup, expected: &[Caught]) {
     });
     let status = status.max().unwrap();
     ran.exits(status);
-}
-
-fn place(caught: &Caught) -> &'static str {
-    match caught {
-        Caught::Finding { scenario, .. } | Caught::Inconclusive { scenario } => scenario,
-        Caught::CannotStart => "delete",
-    }
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -37,6 +37,7 @@ fn no_artifact_holds_a_secret_or_a_token() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_stored_run_is_judged_the_same_and_a_cut_journal_is_inconclusive() {
     let desk = operator(&[Switch::LiveEventsOnly]);
     let ran = desk.run("run --scenario delete --scenario controller-down --out out").exits(1);
@@ -53,6 +54,7 @@ fn a_stored_run_is_judged_the_same_and_a_cut_journal_is_inconclusive() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn two_merged_shards_equal_one_whole_run() {
     let desk = operator(&[Switch::LiveEventsOnly]);
     desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 3}\n");
@@ -70,6 +72,7 @@ fn two_merged_shards_equal_one_whole_run() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_baseline_knows_a_leak_under_new_names_and_the_printed_lines_retain_it() {
     let desk = operator(&[Switch::LeaksClusterRbac]);
     desk.run("run --scenario delete --out old").exits(1);

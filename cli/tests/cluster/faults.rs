@@ -17,6 +17,7 @@ fn kill_wrapped(desk: &Desk, tool: Tool) {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn an_interrupted_run_reports_what_it_has_judged() {
     let desk = operator(&[]);
     let mut run = Running::start(&desk, "run");
@@ -29,6 +30,7 @@ fn an_interrupted_run_reports_what_it_has_judged() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn an_interrupted_run_counts_the_fault_points_that_it_did_not_reach() {
     let desk = operator(&[]);
     let mut run = Running::start(&desk, "run --scenario crash");
@@ -54,6 +56,7 @@ fn a_killed_run_leaves_no_process_and_no_verdict() {
 }
 
 #[rstest]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_dead_part_of_the_control_plane_is_named(#[values(Tool::ApiServer, Tool::ControllerManager)] tool: Tool) {
     let desk = operator(&[]);
     wrap(&desk, tool, r#"echo $$ > "$0.pid"; exec "$real" "$@""#);
@@ -68,6 +71,7 @@ fn a_dead_part_of_the_control_plane_is_named(#[values(Tool::ApiServer, Tool::Con
 #[rstest]
 #[case::correct(&[], "pass")]
 #[case::leaky(&[Switch::LeaksClusterRbac], "fail")]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_restarted_api_server_causes_no_wrong_verdict(#[case] switches: &[Switch], #[case] truth: &str) {
     let desk = operator(switches);
     wrap(&desk, Tool::ApiServer, r#"while :; do "$real" "$@" & echo $! > "$0.pid"; wait; done"#);
@@ -80,6 +84,7 @@ fn a_restarted_api_server_causes_no_wrong_verdict(#[case] switches: &[Switch], #
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_leak_is_found_across_rotations_of_the_audit_log() {
     let desk = operator(&[Switch::LeaksClusterRbac]);
     wrap(&desk, Tool::ApiServer, r#"exec "$real" "$@" --audit-log-maxsize=1"#);
@@ -94,6 +99,7 @@ fn a_leak_is_found_across_rotations_of_the_audit_log() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_dead_aggregated_api_may_hide_a_leak() {
     let desk = operator(&[]);
     let service = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com},
@@ -105,6 +111,7 @@ fn a_dead_aggregated_api_may_hide_a_leak() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_full_disk_is_no_pass() {
     let desk = operator(&[]);
     let mut run = Running::start(&desk, "run --scenario delete");
@@ -115,6 +122,7 @@ fn a_full_disk_is_no_pass() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn two_runs_at_once_keep_apart() {
     let (correct, leaky) = (operator(&[]), operator(&[Switch::LeaksClusterRbac]));
     let mut runs = [&correct, &leaky].map(|desk| Running::start(desk, "run --scenario delete"));
@@ -126,6 +134,7 @@ fn two_runs_at_once_keep_apart() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_flooded_log_is_cut_and_changes_no_verdict() {
     let desk = operator(&[]);
     let flood = r#"run: ["/bin/sh", "-c", "yes flood | head -c 200000000; exec \"$0\" \"$@\"", "#;

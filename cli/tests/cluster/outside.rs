@@ -8,6 +8,7 @@ use crate::{edit, operator};
 #[rstest]
 #[case::the_owners("old_sample", 3)]
 #[case::anothers("old_payroll", 0)]
+#[ignore = "live run; ci/nightly runs it"]
 fn what_an_earlier_run_left_under_the_owners_name_could_hide_a_leak(#[case] left: &str, #[case] code: i32) {
     let desk = operator(&[Switch::External]);
     std::fs::create_dir(desk.path("external")).unwrap();
@@ -17,6 +18,7 @@ fn what_an_earlier_run_left_under_the_owners_name_could_hide_a_leak(#[case] left
 }
 
 #[rstest]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_case_that_ends_with_a_live_owner_leaves_nothing_outside(#[values("", "--case orphan/widget")] next: &str) {
     let desk = operator(&[Switch::External]);
     edit(&desk, "orphanproof.yaml", "{secretName: missing}", "{zone: west}");

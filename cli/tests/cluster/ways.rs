@@ -11,6 +11,7 @@ use crate::running::{Running, eventually, program};
 use crate::{Ran, edit, of_scenarios, operator};
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn keep_leaves_the_leak_to_be_looked_at() {
     let desk = operator(&[Switch::LeaksClusterRbac]);
     let mut run = Running::start(&desk, "run --keep");
@@ -26,6 +27,7 @@ fn keep_leaves_the_leak_to_be_looked_at() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_controller_with_no_workload_is_judged_and_its_rbac_is_not() {
     let desk = operator(&[Switch::LiveEventsOnly]);
     std::fs::remove_file(desk.path("deploy/3-controller.yaml")).unwrap();
@@ -34,6 +36,7 @@ fn a_controller_with_no_workload_is_judged_and_its_rbac_is_not() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_promise_to_keep_what_never_existed_is_said_to_be_untested() {
     let desk = operator(&[Switch::RetainsClaim]);
     edit(&desk, "orphanproof.yaml", "retain:\n", "retain:\n  - {kind: Secrets, reason: Misspelt.}\n");
@@ -52,6 +55,7 @@ fn jobs_share_the_cases_among_clusters() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn jobs_cope_with_a_controller_that_cannot_run_twice() {
     let desk = operator(&[]);
     // A lock does what a fixed port would, and cannot clash with anything else on the machine.
@@ -71,6 +75,7 @@ fn one_report_covers_every_pinned_kubernetes_version() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn an_owner_that_was_meant_never_to_be_ready_and_is_proves_nothing() {
     let desk = operator(&[Switch::HangsIfNeverReady]);
     edit(&desk, "orphanproof.yaml", "{secretName: missing}", "{zone: west}");
@@ -78,6 +83,7 @@ fn an_owner_that_was_meant_never_to_be_ready_and_is_proves_nothing() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn an_owner_that_cannot_say_whether_it_is_ready_is_not_taken_for_one_that_never_was() {
     let desk = operator(&[]);
     edit(&desk, "orphanproof.yaml", "ready: {condition: Ready}", "ready: quiet");
@@ -87,6 +93,7 @@ fn an_owner_that_cannot_say_whether_it_is_ready_is_not_taken_for_one_that_never_
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_controller_that_starts_before_its_install_ends_counts_as_started() {
     let desk = operator(&[]);
     let wait = "kubectl rollout status --namespace widget-system deployment/widget-controller && sleep 1";
@@ -96,6 +103,7 @@ fn a_controller_that_starts_before_its_install_ends_counts_as_started() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_case_that_the_cap_would_leave_out_runs_when_it_is_named() {
     let desk = operator(&[]);
     desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 1}\n");
@@ -104,6 +112,7 @@ fn a_case_that_the_cap_would_leave_out_runs_when_it_is_named() {
 }
 
 #[rstest]
+#[ignore = "live run; ci/nightly runs it"]
 fn an_operator_that_tries_again_only_when_it_is_nudged_is_named(#[values(true, false)] backs_off: bool) {
     let desk = operator(if backs_off { &[Switch::BacksOff] } else { &[] });
     let ran = desk.run("run --case api-errors/widget/cleanup-remove-finalizer-owner-error").exits(0);

@@ -32,6 +32,7 @@ async fn frozen_in_outage(site: &Site) -> Run<'_> {
 
 #[rstest]
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn an_interrupt_in_an_outage_leaves_the_cluster_as_it_was(
     #[values(Install::ByTheRun, Install::Beforehand)] install: Install,
 ) {
@@ -61,6 +62,7 @@ async fn clean_restores_the_cluster_after_a_kill(#[values(Install::ByTheRun, Ins
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn clean_closes_opened_webhooks_and_spares_what_took_an_installed_objects_place() {
     let site = Site::new(Project::default(), Install::ByTheRun).await;
     let mut run = site.start("run --disposable");
@@ -86,6 +88,7 @@ async fn clean_closes_opened_webhooks_and_spares_what_took_an_installed_objects_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_kept_run_prints_the_command_that_restores_the_cluster() {
     let project = Project { switches: vec![Switch::Idle], timeouts: Some("{ready: 3s}".into()), ..Project::default() };
     let site = Site::new(project, Install::ByTheRun).await;
@@ -112,6 +115,7 @@ async fn nothing_is_written_without_a_context_and_the_users_word() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_controller_that_is_scaled_back_up_is_inconclusive() {
     let site = Site::new(unhurried(&[]), Install::Beforehand).await;
     let before = site.listing().await;
@@ -140,6 +144,7 @@ async fn the_lifecycle_profile_passes_and_leaves_the_cluster_as_it_was() {
 #[case(Switch::OwnerReferences, 0, "pass")]
 #[case(Switch::Finalizer, 3, "somebody else's resource")]
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn what_the_operator_makes_for_somebody_else_is_neither_blamed_nor_deleted(
     #[case] style: Switch,
     #[case] status: i32,

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 pub use node_control::{ControllerProcess, NodeControl, Simulated, Simulation};
 
@@ -78,12 +79,16 @@ impl ClusterOptions {
     }
 
     /// Starts the cluster, or connects to it.
-    pub async fn start(&self, tools: &Tools, progress: &Progress) -> Result<Arc<dyn Cluster>> {
-        Ok(match self.provider {
-            Provider::Local => Arc::new(local::start(tools, progress).await?),
-            Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),
-            Provider::K3s => Arc::new(k3s::start(self, tools, progress).await?),
-            Provider::Existing => Arc::new(existing::connect(self)?),
+    // An `async fn` is compiled again in each crate that awaits it, and this one holds all four providers.
+    pub fn start<'a>(&'a self, tools: &'a Tools, progress: &'a Progress) -> BoxFuture<'a, Result<Arc<dyn Cluster>>> {
+        Box::pin(async move {
+            let cluster: Arc<dyn Cluster> = match self.provider {
+                Provider::Local => Arc::new(local::start(tools, progress).await?),
+                Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),
+                Provider::K3s => Arc::new(k3s::start(self, tools, progress).await?),
+                Provider::Existing => Arc::new(existing::connect(self)?),
+            };
+            Ok(cluster)
         })
     }
 }

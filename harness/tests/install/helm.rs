@@ -17,6 +17,7 @@ fn job(name: &str, event: &str) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_chart_installs_upgrades_rolls_back_and_keeps_what_helm_keeps() {
     let project = Project::new();
     let setting = config_map("setting", "{{ .Values.value | default `unset` }}");
@@ -84,6 +85,7 @@ async fn a_chart_installs_upgrades_rolls_back_and_keeps_what_helm_keeps() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_chart_that_reads_the_cluster_survives_a_failed_uninstall() {
     let project = Project::new();
     let broken = annotated(config_map("Bad Name", ""), HOOK, "pre-delete");
@@ -113,6 +115,7 @@ async fn a_chart_that_reads_the_cluster_survives_a_failed_uninstall() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn objects_move_from_manifests_into_a_chart() {
     let project = Project::new();
     project.objects("plain.yaml", [deployment("manager"), config_map("old", "")]);

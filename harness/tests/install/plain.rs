@@ -12,6 +12,7 @@ use crate::bench::{Bench, kept, printing};
 use crate::project::{Project, annotated, config_map, crd, deployment, object, prepared, widget, with};
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn manifests_install_in_any_order_switch_with_pruning_and_come_back() {
     let project = Project::new();
     let namespace = object("v1", "Namespace", "system");
@@ -113,6 +114,7 @@ async fn commands_prerequisites_and_a_controller_with_no_workload() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn bad_objects_and_other_peoples_objects_are_refused() {
     let project = Project::new();
     let bench = Bench::start().await.shared();
@@ -162,6 +164,7 @@ async fn bad_objects_and_other_peoples_objects_are_refused() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_resource_waits_for_its_webhook() {
     let project = Project::new();
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -16,6 +16,7 @@ use crate::support::*;
 
 #[rstest]
 #[tokio::test]
+#[ignore = "live run; ci/nightly runs it"]
 async fn the_collector_works_once_woken(#[values("1.29", "1.34")] version: &str) {
     let cluster = start(Some(version)).await;
     let api = connect(&cluster).await;
@@ -74,6 +75,7 @@ async fn an_early_death_is_an_error(#[values(Tool::Etcd, Tool::ApiServer)] broke
 }
 
 #[tokio::test]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_later_death_is_a_breakdown() {
     let dir = TempDir::new().unwrap();
     let tools = tools_with(Tool::ControllerManager, dir.path());

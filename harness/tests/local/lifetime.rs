@@ -19,6 +19,7 @@ const REPORT: &str = "LIFETIME_TEST_REPORT";
 #[case::sigkill("case_1_sigkill")]
 #[case::panic("case_2_panic")]
 #[tokio::test]
+#[ignore = "live run; ci/nightly runs it"]
 async fn nothing_survives(#[case] case: &str) {
     if let Some(report) = std::env::var_os(REPORT) {
         return start_and_die(case, PathBuf::from(report)).await;

@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt;
 use crate::support::*;
 
 #[tokio::test]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_watch_over_a_websocket_gets_its_events() {
     let cluster = start(None).await;
     cluster.wake_collector().await.unwrap();

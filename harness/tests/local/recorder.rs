@@ -6,6 +6,7 @@ use crate::support::*;
 
 /// Otherwise a case would start from a state that the reset before it had already undone.
 #[tokio::test]
+#[ignore = "live run; ci/nightly runs it"]
 async fn a_tape_holds_no_change_from_before_it_began() {
     let cluster = start(None).await;
     let recorder = Recorder::start(&cluster).await.unwrap();

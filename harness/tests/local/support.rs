@@ -53,7 +53,7 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
 /// The command that runs one test of this program again, as a child.
 pub fn this_test(name: &str) -> Vec<String> {
     let program = std::env::current_exe().unwrap().display().to_string();
-    [&program, "--exact", name, "--nocapture"].map(str::to_owned).into()
+    [&program, "--exact", name, "--include-ignored", "--nocapture"].map(str::to_owned).into()
 }
 
 pub fn shell(script: &str) -> Vec<String> {
