@@ -2,18 +2,19 @@
 //!
 //! It works from what the objects themselves carry, so it also works after the harness was killed.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, Propagation};
+use crate::api::Api;
 use crate::controllers::REPLICAS_ANNOTATION;
+use crate::deletion::{delete, is_custom, when_admitted};
 use crate::force::{HOLD, WEBHOOKS_ANNOTATION, close_webhooks, edit_finalizers};
 use crate::install::Receipt;
-use crate::object::{Object, ObjectRef, RUN_LABEL};
+use crate::object::{Object, RUN_LABEL};
 use crate::record::kinds::discover;
 use crate::record::watch::list;
-use crate::{Context, Error, Result};
+use crate::{Context, Result};
 
 /// Restores replica counts and webhooks, and removes the harness's finalizers and objects. With a
 /// `run`, other runs' objects stay; with none, what runs have installed goes too.
@@ -70,27 +71,10 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
     }
     if run.is_none() {
         for receipt in Receipt::all(api).await? {
-            redeem(api, &receipt, patience, &mut done).await?;
+            receipt.redeem(api, patience, &mut done).await?;
         }
     }
     Ok(done)
-}
-
-/// Removes what is left of an install, and then its receipt.
-pub(crate) async fn redeem(api: &Api, receipt: &Receipt, patience: Duration, done: &mut Vec<String>) -> Result<()> {
-    let remains = receipt.remains(api).await?;
-    // The operator must still be there to finalize the resources that came with it.
-    let (resources, rest): (Vec<_>, Vec<_>) = remains.iter().partition(|object| is_custom(object));
-    for objects in [resources, rest] {
-        delete(api, objects.into_iter().map(Object::reference).collect(), patience, done).await?;
-    }
-    let undo = |program| format!("left alone what the install command `{program}` made: run its `uninstall` yourself");
-    done.extend(receipt.commands.iter().map(undo));
-    delete(api, Vec::from_iter(receipt.place.clone()), patience, done).await
-}
-
-fn is_custom(object: &Value) -> bool {
-    object.group().contains('.') && !object.group().ends_with(".k8s.io")
 }
 
 /// The fault injector goes first, then owners, then what they needed, and last what held them.
@@ -101,44 +85,4 @@ fn stage_of(object: &Value) -> u8 {
         _ if is_custom(object) => 1,
         _ => 2,
     }
-}
-
-/// The operator's webhook refuses everything until the controller that was just scaled up is back.
-async fn when_admitted<F>(patience: Duration, request: impl Fn() -> F) -> crate::api::ApiResult<bool>
-where
-    F: Future<Output = crate::api::ApiResult<bool>>,
-{
-    let deadline = Instant::now() + patience;
-    loop {
-        match request().await {
-            Err(error) if error.is_webhook_outage() && Instant::now() < deadline => {
-                tokio::time::sleep(Duration::from_millis(250)).await
-            }
-            other => return other,
-        }
-    }
-}
-
-async fn delete(api: &Api, objects: Vec<ObjectRef>, patience: Duration, done: &mut Vec<String>) -> Result<()> {
-    for object in &objects {
-        match when_admitted(patience, || api.delete(object, Propagation::Background)).await {
-            // A namespace that is already terminating answers with a conflict.
-            Err(error) if error.code == Some(409) => {}
-            other => _ = other.context(format_args!("cannot delete {object}"))?,
-        }
-    }
-    let deadline = Instant::now() + patience;
-    for object in objects {
-        while let Some(left) = api.get(&object).await? {
-            if Instant::now() > deadline {
-                let holders = left.finalizers().join(", ");
-                return Err(Error::Environment(format!(
-                    "{object} is still terminating, held by [{holders}]; is the operator running?"
-                )));
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        done.push(format!("deleted {object}"));
-    }
-    Ok(())
 }

@@ -10,6 +10,7 @@ pub mod config;
 mod connection;
 pub mod controllers;
 mod crd_age;
+mod deletion;
 pub mod error;
 pub mod fault;
 pub mod force;

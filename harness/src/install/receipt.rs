@@ -1,6 +1,7 @@
 //! A list of what a run installs on a shared cluster, kept in that cluster so that it outlives a kill.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,6 +11,7 @@ use super::step::{ReleaseId, Step};
 use super::{Installer, Site, apply, helm};
 use crate::api::Api;
 use crate::config::Manifest;
+use crate::deletion::{delete, is_custom};
 use crate::object::{Object, ObjectRef};
 use crate::{Context, Result};
 
@@ -81,6 +83,20 @@ impl Receipt {
         let written = if is_new { api.create(&stored).await } else { api.merge(place, "", &stored).await };
         written.map(drop).context(step)
     }
+
+    /// Removes what is left of an install, and then its receipt.
+    pub(crate) async fn redeem(&self, api: &Api, patience: Duration, done: &mut Vec<String>) -> Result<()> {
+        let remains = self.remains(api).await?;
+        // The operator must still be there to finalize the resources that came with it.
+        let (resources, rest): (Vec<_>, Vec<_>) = remains.iter().partition(|object| is_custom(object));
+        for objects in [resources, rest] {
+            delete(api, objects.into_iter().map(Object::reference).collect(), patience, done).await?;
+        }
+        let undo =
+            |program| format!("left alone what the install command `{program}` made: run its `uninstall` yourself");
+        done.extend(self.commands.iter().map(undo));
+        delete(api, Vec::from_iter(self.place.clone()), patience, done).await
+    }
 }
 
 impl Site {
@@ -122,7 +138,7 @@ impl Installer {
     pub async fn await_removal(&mut self) -> Result<()> {
         for ledger in [&mut self.operator, &mut self.prerequisites] {
             let receipt = std::mem::take(&mut ledger.receipt);
-            crate::clean::redeem(&self.site.harness, &receipt, self.site.shell.limit, &mut Vec::new()).await?;
+            receipt.redeem(&self.site.harness, self.site.shell.limit, &mut Vec::new()).await?;
         }
         Ok(())
     }
