@@ -17,9 +17,13 @@ use crate::{Context, Error, Result};
 
 /// A shell script that runs when this value is dropped or the harness dies.
 #[derive(Debug)]
-pub struct LastWill(std::process::Child);
+pub struct CleanupGuard(std::process::Child);
 
-impl LastWill {
+/// The name under which [`CleanupGuard`] was first released.
+#[deprecated = "use `CleanupGuard`"]
+pub type LastWill = CleanupGuard;
+
+impl CleanupGuard {
     /// `script` gets `arguments` as `$1`, `$2` and so on, so they are never parsed as shell.
     pub fn new(script: &'static str, arguments: &[&OsStr]) -> Result<Self> {
         std::process::Command::new("/bin/sh")
@@ -45,7 +49,7 @@ impl LastWill {
     }
 }
 
-impl Drop for LastWill {
+impl Drop for CleanupGuard {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
         let _ = self.0.wait();
@@ -56,14 +60,14 @@ impl Drop for LastWill {
 #[derive(Debug)]
 pub struct Process {
     // Leads the group, and is reaped last, so the group's id cannot be reused while we hold it.
-    guard: LastWill,
+    guard: CleanupGuard,
     child: Child,
 }
 
 impl Process {
     /// Starts `command` with no standard input.
     pub fn spawn(command: &mut Command) -> Result<Self> {
-        let guard = LastWill::new("kill -s KILL 0", &[])?;
+        let guard = CleanupGuard::new("kill -s KILL 0", &[])?;
         let program = command.as_std().get_program().display().to_string();
         let child = command
             .process_group(guard.0.id().cast_signed())
@@ -158,7 +162,7 @@ pub fn last_lines(text: &str, count: usize) -> String {
 #[derive(Debug)]
 pub struct PrivateDir {
     path: std::path::PathBuf,
-    removal: LastWill,
+    removal: CleanupGuard,
 }
 
 impl PrivateDir {
@@ -173,7 +177,7 @@ impl PrivateDir {
             .keep();
         // After a SIGKILL, children may still be writing here for a moment.
         let script = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
-        let removal = LastWill::new(script, &[path.as_os_str()])?;
+        let removal = CleanupGuard::new(script, &[path.as_os_str()])?;
         Ok(Self { path, removal })
     }
 

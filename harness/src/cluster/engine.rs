@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
-use crate::process::{self, LastWill};
+use crate::process::{self, CleanupGuard};
 use crate::{Error, Result};
 
 /// For a request that moves no image.
@@ -82,7 +82,7 @@ impl Engine {
     }
 
     /// Arranges that `claim` is removed when the result is dropped or the harness dies.
-    pub fn removal(&self, claim: &Claim) -> Result<LastWill> {
+    pub fn removal(&self, claim: &Claim) -> Result<CleanupGuard> {
         let count = claim.containers.to_string();
         let arguments = [
             self.program.as_os_str(),
@@ -90,7 +90,7 @@ impl Engine {
             count.as_ref(),
             claim.network.as_deref().unwrap_or_default().as_ref(),
         ];
-        LastWill::new(REMOVAL, &arguments)
+        CleanupGuard::new(REMOVAL, &arguments)
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use super::AUDIT_POLICY;
 use super::engine::{Claim, Engine};
-use crate::process::{LastWill, PrivateDir};
+use crate::process::{CleanupGuard, PrivateDir};
 use crate::{Context, Error, Result};
 
 /// Where each node sees the shared folder.
@@ -43,7 +43,7 @@ pub(super) struct Nodes {
     claim: Claim,
     // In this order: the watchers end, then the containers, then the folder that they mount.
     watchers: JoinSet<()>,
-    cleanup: Mutex<Option<(LastWill, PrivateDir)>>,
+    cleanup: Mutex<Option<(CleanupGuard, PrivateDir)>>,
     broken: Arc<OnceLock<String>>,
 }
 
