@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::source::Source;
 use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file};
 use crate::object::Object;
-use crate::yaml::{self, Dialect, Fault, Node, Position};
+use crate::yaml::{self, Dialect, Node, Position, TextError as Fault};
 use crate::{Error, Result};
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;

@@ -9,7 +9,7 @@ use super::load::hex;
 use super::{Manifest, folder, kustomization_in};
 use crate::object::Object;
 use crate::suggest::nearest;
-use crate::yaml::{self, Content, Dialect, Fault, Node};
+use crate::yaml::{self, Content, Dialect, Node, TextError};
 use crate::{Error, Result};
 
 const MAX_MANIFEST_BYTES: usize = 64 << 20;
@@ -38,17 +38,17 @@ fn read_file(path: &Path) -> Result<Vec<Manifest>> {
     yaml::read_text(path, MAX_MANIFEST_BYTES)
         .map_err(|error| Error::Input(format!("{name}: cannot read the file: {error}")))?
         .and_then(|text| parse(&text, &name, Dialect::Manifest))
-        .map_err(|fault| fault.in_file(&name))
+        .map_err(|error| error.in_file(&name))
 }
 
 /// Reads what Helm or kustomize printed. `name` stands for the file in messages.
 pub(crate) fn parse_rendered(text: &str, name: &str) -> Result<Vec<Manifest>> {
     yaml::check_size(text.len(), MAX_MANIFEST_BYTES)
         .and_then(|()| parse(text, name, Dialect::Generated))
-        .map_err(|fault| fault.in_file(name))
+        .map_err(|error| error.in_file(name))
 }
 
-fn parse(text: &str, file: &str, dialect: Dialect) -> Result<Vec<Manifest>, Fault> {
+fn parse(text: &str, file: &str, dialect: Dialect) -> Result<Vec<Manifest>, TextError> {
     let mut reader = Reader { file, dialect, manifests: Vec::new() };
     yaml::each_document(text, dialect, |document| reader.add(&document, None))?;
     Ok(reader.manifests)
@@ -62,7 +62,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// `implied` is the `apiVersion` and `kind` that a typed list leaves out of its items.
-    fn add(&mut self, node: &Node, implied: Option<(&str, &str)>) -> Result<(), Fault> {
+    fn add(&mut self, node: &Node, implied: Option<(&str, &str)>) -> Result<(), TextError> {
         match &node.content {
             Content::List(items) => return items.iter().try_for_each(|n| self.add(n, implied)),
             Content::Map(entries) if entries.is_empty() => return Ok(()),
@@ -111,7 +111,7 @@ impl Reader<'_> {
     }
 
     /// An object with only `generateName` gets a name here, since scenarios must know it.
-    fn name(&self, metadata: &Node) -> Result<String, Fault> {
+    fn name(&self, metadata: &Node) -> Result<String, TextError> {
         if metadata.get("name").is_some() || metadata.get("generateName").is_none() {
             return text(metadata, "name").map(str::to_owned);
         }
@@ -122,7 +122,7 @@ impl Reader<'_> {
     }
 }
 
-fn field<'a>(parent: &'a Node, key: &str) -> Result<&'a Node, Fault> {
+fn field<'a>(parent: &'a Node, key: &str) -> Result<&'a Node, TextError> {
     parent.get(key).ok_or_else(|| {
         let others = || (parent.entries().iter()).filter(|entry| *entry.key != *key);
         let keys = others().map(|entry| &*entry.key);
@@ -136,7 +136,7 @@ fn field<'a>(parent: &'a Node, key: &str) -> Result<&'a Node, Fault> {
     })
 }
 
-fn text<'a>(parent: &'a Node, key: &str) -> Result<&'a str, Fault> {
+fn text<'a>(parent: &'a Node, key: &str) -> Result<&'a str, TextError> {
     let node = field(parent, key)?;
     match node.as_str() {
         Some("") => Err(node.at.fault(format_args!("`{key}` is empty"))),
@@ -145,12 +145,12 @@ fn text<'a>(parent: &'a Node, key: &str) -> Result<&'a str, Fault> {
     }
 }
 
-fn not_text(node: &Node, key: &str) -> Fault {
+fn not_text(node: &Node, key: &str) -> TextError {
     node.at.fault(format_args!("`{}` must be text, and reads as {}; put it in quotes", key.escape_debug(), node.sort()))
 }
 
 /// The server would refuse these too, but only once a cluster has started, and with no line.
-fn check_strings(metadata: &Node) -> Result<(), Fault> {
+fn check_strings(metadata: &Node) -> Result<(), TextError> {
     let maps = ["labels", "annotations"].map(|key| metadata.get(key));
     let own = metadata.entries().iter().filter(|e| *e.key == *"namespace");
     let mut entries = (maps.into_iter().flatten().flat_map(Node::entries)).chain(own);

@@ -1,4 +1,4 @@
-//! The configuration file as a place: faults point into it, and paths are relative to it.
+//! The configuration file as a place: errors point into it, and paths are relative to it.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -92,7 +92,7 @@ impl Source<'_> {
     pub fn manifests(&self, path: String, node: &Node) -> Result<Vec<Manifest>> {
         let path = self.existing(&path, node)?;
         let manifests = read_manifests(&path).map_err(|error| match error {
-            // A fault of the whole file or folder has no line of its own.
+            // An error of the whole file or folder has no line of its own.
             Error::Input(cause) if cause.starts_with(&format!("{}: ", path.display())) => self.fault(node, cause),
             other => other,
         })?;

@@ -42,19 +42,19 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
     }
     let mut resolved = Vec::new();
     for (index, controller) in listed.iter().enumerate() {
-        let fault = |cause: String| Error::Input(format!("{}: {cause}", controller.origin));
+        let error = |cause: String| Error::Input(format!("{}: {cause}", controller.origin));
         if let (true, None, Some(workload)) = (setting.local(), &controller.run, &controller.workload) {
-            return Err(fault(needs_run(&workload.to_string())));
+            return Err(error(needs_run(&workload.to_string())));
         }
         let placed = match &controller.workload {
             Some(named) => setting.named(named, workloads, &unclaimed).map(Some),
             None => setting.unnamed(index, &unclaimed),
         };
-        let Some((workload, standalone)) = placed.map_err(fault)? else {
+        let Some((workload, standalone)) = placed.map_err(error)? else {
             continue;
         };
         if let Some(found) = workloads.iter().find(|w| w.reference() == workload) {
-            check_container(controller, found).map_err(fault)?;
+            check_container(controller, found).map_err(error)?;
         }
         let command = controller.run.clone().filter(|_| setting.local());
         let process = command.map(|command| ControllerProcess {

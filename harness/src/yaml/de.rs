@@ -1,4 +1,4 @@
-//! Fills serde types from a tree, so that every fault has a position and a misspelling a remedy.
+//! Fills serde types from a tree, so that every error has a position and a misspelling a remedy.
 
 use std::fmt::Display;
 
@@ -6,15 +6,15 @@ use serde::de::value::{MapDeserializer, SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, Expected, IntoDeserializer, Visitor};
 use serde_json::Value;
 
-use super::{Content, Entry, Fault, Node, Position};
+use super::{Content, Entry, Node, Position, TextError};
 use crate::suggest::advice;
 
 /// Where a string is wanted, any scalar gives its text as it was written: `1.10` stays `1.10`.
-pub(crate) fn deserialize<T: DeserializeOwned>(node: &Node) -> Result<T, Fault> {
+pub(crate) fn deserialize<T: DeserializeOwned>(node: &Node) -> Result<T, TextError> {
     Reader { node, name: None }.locate(T::deserialize)
 }
 
-impl de::Error for Fault {
+impl de::Error for TextError {
     fn custom<T: Display>(cause: T) -> Self {
         Self { at: None, cause: cause.to_string() }
     }
@@ -56,7 +56,7 @@ impl de::Error for Fault {
     }
 }
 
-impl Fault {
+impl TextError {
     fn or_at(mut self, at: Position) -> Self {
         self.at.get_or_insert(at);
         self
@@ -71,24 +71,24 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn locate<T>(self, read: impl FnOnce(Self) -> Result<T, Fault>) -> Result<T, Fault> {
-        read(self).map_err(|fault| fault.or_at(self.node.at))
+    fn locate<T>(self, read: impl FnOnce(Self) -> Result<T, TextError>) -> Result<T, TextError> {
+        read(self).map_err(|error| error.or_at(self.node.at))
     }
 
-    fn mismatch(self, expected: &str) -> Fault {
+    fn mismatch(self, expected: &str) -> TextError {
         let place = self.name.map(|n| format!(" in `{}`", n.escape_debug()));
         let (place, found) = (place.unwrap_or_default(), self.node.sort());
         let cause = format!("expected {expected}{place}, found {found}");
         self.node.at.fault(cause)
     }
 
-    fn list<V: Visitor<'a>>(self, items: &'a [Node], visitor: V) -> Result<V::Value, Fault> {
+    fn list<V: Visitor<'a>>(self, items: &'a [Node], visitor: V) -> Result<V::Value, TextError> {
         let items = items.iter().map(|node| Reader { node, ..self });
         self.locate(|_| visitor.visit_seq(SeqDeserializer::new(items)))
     }
 }
 
-impl<'a> IntoDeserializer<'a, Fault> for Reader<'a> {
+impl<'a> IntoDeserializer<'a, TextError> for Reader<'a> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -97,9 +97,9 @@ impl<'a> IntoDeserializer<'a, Fault> for Reader<'a> {
 }
 
 impl<'a> Deserializer<'a> for Reader<'a> {
-    type Error = Fault;
+    type Error = TextError;
 
-    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
         self.locate(|_| match &self.node.content {
             Content::Scalar(_, Some(Value::Null)) => visitor.visit_unit(),
             Content::Scalar(_, Some(Value::Bool(flag))) => visitor.visit_bool(*flag),
@@ -114,33 +114,33 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         })
     }
 
-    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
         match &self.node.content {
             Content::Scalar(text, _) => self.locate(|_| visitor.visit_str(text)),
             _ => Err(self.mismatch("text")),
         }
     }
 
-    fn deserialize_bool<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_bool<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
         match &self.node.content {
             Content::Scalar(_, Some(Value::Bool(flag))) => visitor.visit_bool(*flag),
             _ => Err(self.mismatch("`true` or `false`")),
         }
     }
 
-    fn deserialize_u64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_u64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
         match &self.node.content {
             Content::Scalar(text, _) if let Ok(number) = text.parse() => self.locate(|_| visitor.visit_u64(number)),
             _ => Err(self.mismatch("a whole number from 1 up")),
         }
     }
 
-    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
         if self.node.is_null() { visitor.visit_none() } else { self.locate(|reader| visitor.visit_some(reader)) }
     }
 
     /// A newtype around a list also takes a single item.
-    fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &'static str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &'static str, visitor: V) -> Result<V::Value, TextError> {
         if self.node.is_null() || matches!(self.node.content, Content::List(_)) {
             visitor.visit_newtype_struct(self)
         } else {
@@ -148,7 +148,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         }
     }
 
-    fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
         match &self.node.content {
             Content::List(items) => self.list(items, visitor),
             _ if self.node.is_null() => self.list(&[], visitor),
@@ -156,7 +156,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         }
     }
 
-    fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
         if !self.node.is_null() && !matches!(self.node.content, Content::Map(_)) {
             return Err(self.mismatch("a map of `key: value`"));
         }
@@ -172,7 +172,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, TextError> {
         self.deserialize_map(visitor)
     }
 
@@ -181,7 +181,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
         _: &'static str,
         choices: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, TextError> {
         match &self.node.content {
             Content::Scalar(text, _) => self.locate(|_| visitor.visit_enum(StrDeserializer::new(text))),
             _ => Err(self.mismatch(&format!("`{}`", choices.join("` or `")))),
@@ -197,7 +197,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
 
 struct Key<'a>(&'a Entry);
 
-impl<'a> IntoDeserializer<'a, Fault> for Key<'a> {
+impl<'a> IntoDeserializer<'a, TextError> for Key<'a> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -206,11 +206,11 @@ impl<'a> IntoDeserializer<'a, Fault> for Key<'a> {
 }
 
 impl<'a> Deserializer<'a> for Key<'a> {
-    type Error = Fault;
+    type Error = TextError;
 
-    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let read = visitor.visit_str::<Fault>(&self.0.key);
-        read.map_err(|fault| fault.or_at(self.0.at))
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, TextError> {
+        let read = visitor.visit_str::<TextError>(&self.0.key);
+        read.map_err(|error| error.or_at(self.0.at))
     }
 
     serde::forward_to_deserialize_any! {

@@ -32,20 +32,20 @@ pub(crate) struct Position {
 impl Position {
     pub const START: Self = Self { line: 1, column: 1 };
 
-    pub fn fault(self, cause: impl fmt::Display) -> Fault {
-        Fault { at: Some(self), cause: cause.to_string() }
+    pub fn fault(self, cause: impl fmt::Display) -> TextError {
+        TextError { at: Some(self), cause: cause.to_string() }
     }
 }
 
 /// What is wrong with a text. It never quotes a value.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
-pub(crate) struct Fault {
+pub(crate) struct TextError {
     at: Option<Position>,
     cause: String,
 }
 
-impl Fault {
+impl TextError {
     pub fn in_file(self, file: impl fmt::Display) -> Error {
         let Position { line, column } = self.at.unwrap_or(Position::START);
         Error::Input(format!("{file}:{line}:{column}: {}", self.cause))

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{self as parser, Event, Marker, Parser, ScalarStyle, Tag};
 
-use super::{Content, Entry, Fault, Node, Position, scalar, text};
+use super::{Content, Entry, Node, Position, TextError, scalar, text};
 
 /// The deepest CRDs in use have about half as many levels.
 const MAX_DEPTH: usize = 100;
@@ -19,9 +19,9 @@ const MAX_ALIAS_BYTES: usize = 16 << 20;
 /// Who wrote a text, which decides what a repeated key means.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
-    /// A repeated key is a fault, and a map's own keys win over merged ones.
+    /// A repeated key is an error, and a map's own keys win over merged ones.
     Config,
-    /// A key repeated with another value is a fault. As in kubectl, `<<` overrides earlier keys.
+    /// A key repeated with another value is an error. As in kubectl, `<<` overrides earlier keys.
     Manifest,
     /// The output of a program, in which the last of repeated keys wins.
     Generated,
@@ -31,8 +31,8 @@ pub(crate) enum Dialect {
 pub(crate) fn each_document(
     text: &str,
     dialect: Dialect,
-    mut take: impl FnMut(Node) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut take: impl FnMut(Node) -> Result<(), TextError>,
+) -> Result<(), TextError> {
     let text = without_marks(text);
     let mut builder = Builder {
         dialect,
@@ -44,7 +44,7 @@ pub(crate) fn each_document(
     };
     for piece in split_json_stream(&text) {
         let read = builder.read(piece, &mut take);
-        read.map_err(|fault| text::with_hint(fault, &text))?;
+        read.map_err(|error| text::with_hint(error, &text))?;
         builder.lines_before += text::after(piece).line - 1;
     }
     Ok(())
@@ -107,12 +107,12 @@ struct Builder {
 }
 
 impl Builder {
-    fn read(&mut self, text: &str, take: &mut impl FnMut(Node) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn read(&mut self, text: &str, take: &mut impl FnMut(Node) -> Result<(), TextError>) -> Result<(), TextError> {
         let mut options = parser::Options::default();
         options.emit_comments = false;
         options.block_scalar_eof_without_line_feed = true;
         for event in Parser::new_from_str_with_options(text, options) {
-            let (event, span) = event.map_err(|error| self.syntax_fault(&error))?;
+            let (event, span) = event.map_err(|error| self.syntax_error(&error))?;
             let at = self.position(&span.start);
             let (node, size, anchor) = match event {
                 Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
@@ -155,7 +155,7 @@ impl Builder {
         Position { line: self.lines_before + marker.line(), column: marker.col() + 1 }
     }
 
-    fn syntax_fault(&self, error: &parser::ScanError) -> Fault {
+    fn syntax_error(&self, error: &parser::ScanError) -> TextError {
         let at = self.position(error.marker());
         let cause = error.info();
         // The parser's own limit, which it meets first when it looks ahead.
@@ -167,14 +167,14 @@ impl Builder {
         at.fault(format!("not valid YAML: {cause}"))
     }
 
-    fn check_depth(&self, at: Position, more: usize) -> Result<(), Fault> {
+    fn check_depth(&self, at: Position, more: usize) -> Result<(), TextError> {
         if self.open.len() + more > MAX_DEPTH {
             return Err(too_deep(at));
         }
         Ok(())
     }
 
-    fn alias(&mut self, anchor: usize, at: Position) -> Result<(Node, Size, usize), Fault> {
+    fn alias(&mut self, anchor: usize, at: Position) -> Result<(Node, Size, usize), TextError> {
         let known = self.anchors.get(&anchor).cloned();
         let (node, size) = known.ok_or_else(|| at.fault("this alias is inside its own anchor"))?;
         self.check_depth(at, size.depth)?;
@@ -188,7 +188,7 @@ impl Builder {
         Ok((Node { at, ..node }, size, 0))
     }
 
-    fn close(&mut self, is_map: bool, at: Position) -> Result<(Node, Size, usize), Fault> {
+    fn close(&mut self, is_map: bool, at: Position) -> Result<(Node, Size, usize), TextError> {
         let mut open = self.open.pop().ok_or_else(|| at.fault("not valid YAML"))?;
         open.size.values += 1;
         open.size.depth += 1;
@@ -201,7 +201,7 @@ impl Builder {
         Ok((Node { at, content }, open.size, open.anchor))
     }
 
-    fn entries(&self, children: &[Node]) -> Result<Vec<Entry>, Fault> {
+    fn entries(&self, children: &[Node]) -> Result<Vec<Entry>, TextError> {
         let mut map = MapBuilder::default();
         for [key, value] in children.as_chunks::<2>().0 {
             let Content::Scalar(name, _) = &key.content else {
@@ -236,7 +236,7 @@ impl Builder {
     }
 }
 
-fn too_deep(at: Position) -> Fault {
+fn too_deep(at: Position) -> TextError {
     at.fault(format!("this is nested deeper than the limit of {MAX_DEPTH} levels"))
 }
 
@@ -265,7 +265,7 @@ impl MapBuilder {
 }
 
 /// The entries that `<<` brings, the strongest last.
-fn merged(value: &Node) -> Result<impl Iterator<Item = &Entry>, Fault> {
+fn merged(value: &Node) -> Result<impl Iterator<Item = &Entry>, TextError> {
     let maps = match &value.content {
         Content::List(items) => items,
         _ => std::slice::from_ref(value),
@@ -276,7 +276,7 @@ fn merged(value: &Node) -> Result<impl Iterator<Item = &Entry>, Fault> {
     }
 }
 
-fn scalar_content(text: &str, style: ScalarStyle, tag: Option<&Tag>, at: Position) -> Result<Content, Fault> {
+fn scalar_content(text: &str, style: ScalarStyle, tag: Option<&Tag>, at: Position) -> Result<Content, TextError> {
     let typed = match tag {
         Some(tag) if tag.suffix() == "binary" => {
             let bytes = BASE64_STANDARD

@@ -11,7 +11,7 @@ fn read(text: &str, dialect: Dialect) -> Result<Vec<Value>, String> {
         documents.push(node.to_value());
         Ok(())
     });
-    outcome.map_err(|fault| fault.in_file("f").to_string())?;
+    outcome.map_err(|error| error.in_file("f").to_string())?;
     Ok(documents)
 }
 

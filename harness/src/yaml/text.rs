@@ -4,17 +4,17 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{Fault, Position};
+use super::{Position, TextError};
 
-/// Reads a file of at most `limit` bytes. The inner error is a fault of its content.
-pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, Fault>> {
+/// Reads a file of at most `limit` bytes. The inner error is an error of its content.
+pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, TextError>> {
     let mut bytes = Vec::new();
     // The size is not asked for, since a pipe has none.
     File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     Ok(check_size(bytes.len(), limit).and_then(|()| decode(bytes)))
 }
 
-pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), Fault> {
+pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), TextError> {
     if size > limit {
         let cause = format!("the file is larger than the limit of {} MiB", limit >> 20);
         return Err(Position::START.fault(cause));
@@ -22,7 +22,7 @@ pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), Fault> {
     Ok(())
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String, Fault> {
+fn decode(bytes: Vec<u8>) -> Result<String, TextError> {
     let unit = match bytes.as_slice() {
         [0xFF, 0xFE, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
         [0xFE, 0xFF, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
@@ -44,7 +44,7 @@ fn decode(bytes: Vec<u8>) -> Result<String, Fault> {
     }
 }
 
-fn undecodable(before: &str) -> Fault {
+fn undecodable(before: &str) -> TextError {
     after(before).fault("this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
 }
 
@@ -54,8 +54,8 @@ pub(super) fn after(text: &str) -> Position {
     Position { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
 }
 
-/// Adds the likely cause, if the line of the fault or the one above it shows a usual mistake.
-pub(super) fn with_hint(mut fault: Fault, text: &str) -> Fault {
+/// Adds the likely cause, if the line of the error or the one above it shows a usual mistake.
+pub(super) fn with_hint(mut error: TextError, text: &str) -> TextError {
     let hint = |line: &str| match line.trim_start_matches(' ') {
         line if line.starts_with("```") => Some("remove the Markdown fence"),
         line if line.starts_with("//") => Some("a comment begins with `#`"),
@@ -64,15 +64,15 @@ pub(super) fn with_hint(mut fault: Fault, text: &str) -> Fault {
             Some("a no-break space stands here in place of a plain one")
         }
         line if line.contains("{{") => Some("if this is a template, render it first or install it with `helm:`"),
-        line if line.contains(": *") && fault.cause.starts_with("not valid") => {
+        line if line.contains(": *") && error.cause.starts_with("not valid") => {
             Some("put a value that begins with `*` in quotes, unless it is an alias")
         }
         _ => None,
     };
-    let line = fault.at.map_or(1, |at| at.line);
+    let line = error.at.map_or(1, |at| at.line);
     let mut near = text.lines().take(line).skip(line.saturating_sub(2));
     if let Some(hint) = near.find_map(hint) {
-        fault.cause = format!("{}; {hint}", fault.cause);
+        error.cause = format!("{}; {hint}", error.cause);
     }
-    fault
+    error
 }

@@ -158,7 +158,7 @@ fn text(operator: &str, sample: &str, rest: &str) -> String {
 #[case("# nothing\n".into(), "1:1: the configuration is empty")]
 #[case("apiVersion: v1\nkind: Secret".into(), "1:1: this is a Kubernetes manifest")]
 #[case("#".repeat(2 << 20), "1:1: the file is larger than the limit of 1 MiB")]
-fn a_fault_has_its_place_and_cause(#[case] text: String, #[case] expected: &str) {
+fn an_error_has_its_place_and_cause(#[case] text: String, #[case] expected: &str) {
     let project = Project::new();
     project.write("empty.yaml", "# nothing\n---\n");
     project.objects("sub/two.yaml", [widget("a"), widget("b")]);

@@ -83,7 +83,7 @@ fn a_kind_that_ends_in_list_is_an_object() {
 #[case("a: hunter2\na: b", "2:1: duplicate key `a`")]
 #[case("a: {{ .Values.hunter2 }}", "1:5: a key must be text; if this is a template")]
 #[case(b"a: b\nc: hunter2\xe9", "2:11: this is neither UTF-8 nor UTF-16")]
-fn a_fault_has_its_place_and_quotes_no_value(#[case] text: impl AsRef<[u8]>, #[case] cause: &str) {
+fn an_error_has_its_place_and_quotes_no_value(#[case] text: impl AsRef<[u8]>, #[case] cause: &str) {
     let project = Project::new();
     let refusal = project.refusal(read_manifests(&project.write("m.yaml", text)));
     assert!(refusal.starts_with(&format!("m.yaml:{cause}")), "{refusal}");
