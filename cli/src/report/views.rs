@@ -329,6 +329,9 @@ fn pretence(what: Simulated) -> String {
         Simulated::LoadBalancer => "given an address that leads nowhere",
         Simulated::WebhookBypassed => "webhook not called",
         Simulated::CertificateIssued => "certificate issued by the harness",
+        Simulated::PreStopSkipped => "deleted without running its preStop hook",
+        Simulated::ReplicaNotRun => "a controller's replica or container shown running with no process",
+        Simulated::ExecFailed => "exec failed because no container runs",
         other => return other.name(),
     };
     text.to_owned()

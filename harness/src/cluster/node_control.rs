@@ -47,6 +47,12 @@ pub enum Simulated {
     WebhookBypassed,
     /// The harness stood in for whatever issues this Secret's certificate.
     CertificateIssued,
+    /// The Pod was deleted, and the `preStop` hook of one of its containers did not run.
+    PreStopSkipped,
+    /// A controller's Pod, or one of its containers, was shown as running while no process ran for it.
+    ReplicaNotRun,
+    /// The operator tried to run a command in the Pod, which has no container to run it in.
+    ExecFailed,
 }
 
 /// Steers the simulated node.

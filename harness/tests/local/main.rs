@@ -2,6 +2,7 @@
 
 mod control_plane;
 mod lifetime;
+mod not_run;
 mod processes;
 mod proxy;
 mod recorder;

@@ -73,6 +73,15 @@ impl Node {
         self.shared.simulations.lock().push(Simulation { what, object });
     }
 
+    /// For what several containers of one Pod may each report.
+    fn record_once(&self, what: Simulated, object: ObjectRef) {
+        let simulation = Simulation { what, object };
+        let mut simulations = self.shared.simulations.lock();
+        if !simulations.contains(&simulation) {
+            simulations.push(simulation);
+        }
+    }
+
     /// An address of 239.192.0.0/14. Endpoints refuse loopback addresses, and a TCP dial to a
     /// multicast address fails at once, with no packet sent.
     fn next_address(&self) -> Ipv4Addr {

@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use super::mirror::insist;
 use super::pod_status::{Container, Exit, State, Status};
+use super::sandbox::main_container;
 use super::workload::{Seat, Workload};
 use super::{NODE_NAME, Node, supervisor, webhooks};
 use crate::api::{ApiResult, absent_as_none};
@@ -86,9 +87,10 @@ impl Pod {
             match seats {
                 Some(seats) if seats.is_empty() => self.simulate(&status).await,
                 Some(seats) => {
+                    self.record_containers_without_process(&seats);
                     let supervisors =
                         seats.into_iter().enumerate().map(|(index, seat)| supervisor::run(&self, seat, &status, index));
-                    futures::future::join_all(supervisors).await;
+                    futures::future::join(futures::future::join_all(supervisors), self.skip_pre_stop_hooks()).await;
                 }
                 None => {}
             }
@@ -154,12 +156,29 @@ impl Pod {
             self.while_present(async { drop(webhooks::review(&self.node).await) }).await;
             self.node.record(Simulated::PodReady, pod.reference());
             status.send_replace(vec![Container::new(State::running())]);
-            self.deleted().await;
+            self.skip_pre_stop_hooks().await;
         } else {
             let job = controller_of(pod).filter(|o| o.group() == "batch" && o.kind == "Job");
             self.node.record(Simulated::JobCompleted, job.unwrap_or_else(|| pod.reference()));
         }
         status.send_replace(vec![Container::new(State::Ended(Exit::success()))]);
+    }
+
+    /// Waits until the Pod is deleted, which is when a kubelet would run its `preStop` hooks.
+    async fn skip_pre_stop_hooks(&self) {
+        self.deleted().await;
+        if long_running_containers(&self.first).any(|container| container["lifecycle"]["preStop"].is_object()) {
+            self.node.record(Simulated::PreStopSkipped, self.first.reference());
+        }
+    }
+
+    /// The status shows every container of a controller's Pod as running, even one that has no `run:` command.
+    fn record_containers_without_process(&self, seats: &[Seat]) {
+        let with_process: Vec<_> =
+            seats.iter().filter_map(|seat| main_container(&self.first, &seat.process).ok()).collect();
+        if long_running_containers(&self.first).any(|container| !with_process.contains(&container)) {
+            self.node.record_once(Simulated::ReplicaNotRun, self.first.reference());
+        }
     }
 
     /// Writes each status, up to and including the last.
@@ -186,6 +205,12 @@ impl Pod {
         let path = api.path_of(&self.first.reference()).await? + subresource;
         absent_as_none(api.send(method, &path, media, body).await).map(drop)
     }
+}
+
+/// The Pod's containers and its sidecars, which are init containers that keep running.
+fn long_running_containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    let sidecars = pod.items("/spec/initContainers").iter().filter(|spec| spec["restartPolicy"] == "Always");
+    pod.items("/spec/containers").iter().chain(sidecars)
 }
 
 fn controller_of(object: &Value) -> Option<ObjectRef> {

@@ -35,7 +35,7 @@ pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Contai
         let role = supervisor.seat.role();
         match role {
             Role::Run => exit = supervisor.take_turn(&mut sandbox).await,
-            Role::StandBy => supervisor.show(State::running()),
+            Role::StandBy => supervisor.stand_by(),
             Role::Halted => supervisor
                 .show(State::Waiting { reason: "Killed", message: "orphanproof killed the process".to_owned() }),
         }
@@ -59,6 +59,12 @@ struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
+    /// Shows the container as running, while another replica has the workload's one process.
+    fn stand_by(&self) {
+        self.pod.node.record_once(Simulated::ReplicaNotRun, self.pod.first.reference());
+        self.show(State::running());
+    }
+
     /// Keeps the process running until the Pod is dismissed. Returns how it was ended then.
     async fn take_turn(&self, sandbox: &mut Option<Sandbox<'a>>) -> Option<Exit> {
         let _turn = self.unless_dismissed(self.seat.turn()).await?;
