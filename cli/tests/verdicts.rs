@@ -4,16 +4,17 @@
 //! and `suites/tests/corpus` judges their stored journals in every test run.
 
 mod desk;
+#[path = "../../suites/tests/corpus/requirements.rs"]
+mod requirements;
 #[path = "../../fixtures/examples/setups/runs.rs"]
 mod runs;
 
-use desk::Desk;
+use desk::{Desk, Ran};
 use libtest_mimic::{Arguments, Trial};
-use orphanproof_fixtures::{CORRECT_STYLES, Caught, Setup, Severity};
+use orphanproof_fixtures::{CORRECT_STYLES, Setup};
+use orphanproof_suites::outcome::{Outcome, Verdict};
 use orphanproof_suites::scenarios;
-use runs::{Defect, place, style_flags};
-use serde_json::Value;
-use wildmatch::WildMatch;
+use runs::{Defect, style_flags};
 
 /// For each profile, a correct style to which all its scenarios apply. The longest run comes first.
 const PROFILES: [(&str, &str); 3] =
@@ -72,66 +73,40 @@ fn trial(name: String, body: impl FnOnce() + Send + 'static) -> Trial {
     })
 }
 
+/// Runs a project, and returns its exit status with the outcome that its journals give.
+fn run(desk: &Desk, flags: &str) -> (Ran, Outcome) {
+    let ran = desk.run(&format!("run {flags}"));
+    let outcome = orphanproof_suites::judge(&desk.path("orphanproof-out"));
+    let outcome = outcome.unwrap_or_else(|error| panic!("{error}\n{}", ran.err));
+    (ran, outcome)
+}
+
 fn every_scenario_passes(profile: &str, style: &str) {
     let setup = CORRECT_STYLES.iter().find(|setup| setup.name == style).unwrap();
     let desk = Desk::with(setup.project(Vec::new()));
     desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 1}\n");
-    let ran = desk.run(&format!("run --profile {profile}")).exits(0);
-    let report = desk.json("orphanproof-out/report.json");
+    let (ran, outcome) = run(&desk, &format!("--profile {profile}"));
+    requirements::passes(style, &outcome);
     for id in scenarios::ALL.iter().filter(|scenario| scenario.profile.id() == profile).map(|scenario| scenario.id) {
-        let scenario = items(&report["scenarios"]).iter().find(|scenario| scenario["id"] == id);
-        assert!(scenario.is_some_and(|scenario| scenario["verdict"] == "pass"), "{id} did not pass:\n{}", ran.out);
+        let has_passed = outcome.cases.iter().any(|case| case.scenario == id && case.verdict == Verdict::Pass);
+        assert!(has_passed, "{id} did not pass:\n{}", ran.out);
     }
+    ran.exits(0);
 }
 
-fn passes(setup: &Setup, profiles: &str) {
-    let desk = Desk::with(setup.project(Vec::new()));
-    let ran = desk.run(&format!("run {profiles}"));
+fn passes(setup: &Setup, flags: &str) {
+    let (ran, outcome) = run(&Desk::with(setup.project(Vec::new())), flags);
     assert!(ran.code != Some(3), "inconclusive:\n{}\n{}", ran.out, ran.err);
-    let ran = ran.exits(0);
-    let report = desk.json("orphanproof-out/report.json");
-    assert_eq!(report["verdict"], "pass", "{}", ran.out);
-    for scenario in items(&report["scenarios"]) {
-        let needs_previous = ["upgrade", "downgrade"].iter().any(|id| scenario["id"] == *id);
-        let always_applies =
-            ["delete", "controller-down", "foreground", "siblings", "uninstall", "crash", "api-errors"];
-        if always_applies.iter().any(|id| scenario["id"] == *id) || (needs_previous && !setup.previous.is_empty()) {
-            assert_eq!(scenario["verdict"], "pass", "{}\n{}", scenario["id"], ran.out);
-        }
-    }
+    requirements::passes(setup.name, &outcome);
+    ran.exits(0);
 }
 
 fn is_caught(defect: &Defect) {
-    let desk = Desk::with(defect.project(Vec::new()));
-    let ran = desk.run(&format!("run {}", defect.flags()));
-    assert_ne!(ran.code, Some(2), "{}", ran.err);
-    let report = desk.json("orphanproof-out/report.json");
-    let status = defect.expected.iter().map(|caught| {
-        let id = place(caught).split('/').next();
-        let scenario = items(&report["scenarios"]).iter().find(|scenario| scenario["id"].as_str() == id).unwrap();
-        let (shown, status) = match *caught {
-            Caught::Finding { rule, severity, kind, name, .. } => {
-                let (severity, status) = if severity == Severity::Error { ("error", 1) } else { ("warning", 0) };
-                let is_it = |finding: &Value| {
-                    let matches =
-                        |glob, field| WildMatch::new(glob).matches(finding["object"][field].as_str().unwrap());
-                    finding["rule"] == rule
-                        && finding["severity"] == severity
-                        && matches(kind, "kind")
-                        && matches(name, "name")
-                };
-                (items(&scenario["findings"]).iter().any(is_it), status)
-            }
-            Caught::Inconclusive { .. } => (scenario["verdict"] == "inconclusive", 3),
-            Caught::CannotStart => (ran.out.contains("The end of its log"), 3),
-        };
-        assert!(shown, "not shown: {caught:?}\n{}\n{}", ran.out, ran.err);
-        status
+    let (ran, outcome) = run(&Desk::with(defect.project(Vec::new())), &defect.flags());
+    requirements::is_caught(defect.setup.name, &outcome);
+    ran.exits(match outcome.verdict() {
+        Verdict::Pass => 0,
+        Verdict::Fail => 1,
+        _ => 3,
     });
-    let status = status.max().unwrap();
-    ran.exits(status);
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().unwrap()
 }

@@ -197,7 +197,7 @@ impl Controllers {
     pub async fn await_departure(&self) {
         let is_leaving =
             |workload: &ObjectRef| self.recorder.named(workload).is_none() && !self.pods_of(workload).is_empty();
-        if self.recorder.census().await.is_ok() {
+        if self.recorder.sync_watches().await.is_ok() {
             self.recorder.until(self.timeouts.startup, || !self.workloads().any(is_leaving)).await;
         }
     }

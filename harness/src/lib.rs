@@ -5,6 +5,7 @@
 pub mod api;
 pub mod clean;
 pub mod cluster;
+mod cluster_options;
 pub mod collector;
 pub mod config;
 mod connection;

@@ -4,18 +4,19 @@
 //! case's journal. [`judge`] does the last step again on a stored run. A test can add scenarios of
 //! its own, written with the verbs of [`Case`].
 
-mod case;
-mod evidence;
+#![warn(missing_docs)]
+
+mod driver;
 mod journal;
-mod judge;
+mod model;
 pub mod outcome;
-mod points;
+mod plan;
 pub mod rules;
 mod run;
 pub mod scenarios;
-mod session;
+mod verdict;
 
-pub use case::{Case, Flow, Owner, Stop};
+pub use driver::{Case, Flow, Owner, Stop};
 pub use orphanproof_harness::Error;
 pub use orphanproof_harness::api::Propagation;
 pub use orphanproof_harness::config::Config;

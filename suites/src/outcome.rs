@@ -15,12 +15,14 @@ use serde::{Deserialize, Serialize};
 pub enum Verdict {
     /// It does not apply.
     Skipped,
+    /// It was judged in full, and has no error.
     Pass,
     /// It failed, and every error has a waiver.
     Waived,
-    /// The evidence is short.
+    /// There is too little evidence for a pass, and no error.
     #[default]
     Inconclusive,
+    /// It has an error.
     Fail,
 }
 
@@ -28,8 +30,10 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Severity {
+    /// Worth reading, and fails nothing.
     Warning,
     #[default]
+    /// Something that the maintainer would fix.
     Error,
 }
 
@@ -40,18 +44,26 @@ pub enum Severity {
 pub struct Finding {
     /// The id of the rule.
     pub rule: String,
+    /// Whether it fails the case.
     pub severity: Severity,
+    /// What happened.
     pub message: String,
+    /// The object that it happened to.
     pub object: ObjectRef,
     /// Objects that share the cause, such as the rest of a surviving tree.
     pub related: Vec<ObjectRef>,
+    /// What to change.
     pub remedy: String,
     /// Lines for `retain`, should the object stay on purpose.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retain: Option<String>,
+    /// The writes that led to it.
     pub timeline: Vec<Moment>,
     /// The same for this finding in every run, whatever the random parts of names.
     pub fingerprint: String,
+    /// The fingerprint that a run which did not compare names gives, if that is another. Older baselines hold it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_fingerprint: Option<String>,
 }
 
 /// One line of a finding's timeline.
@@ -60,6 +72,7 @@ pub struct Finding {
 pub struct Moment {
     /// Since the case began.
     pub at_ms: u64,
+    /// What happened.
     pub kind: MomentKind,
     /// Absent for what happened to the controllers or to the case as a whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,15 +86,25 @@ pub struct Moment {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum MomentKind {
+    /// An object was created.
     Created,
+    /// An object was written to.
     Changed,
+    /// An object got a finalizer.
     FinalizerAdded,
+    /// An object began to terminate.
     DeletionTimestamp,
+    /// An object lost a finalizer.
     FinalizerRemoved,
+    /// An object ceased to exist.
     Gone,
+    /// The controllers were stopped or killed.
     ControllerDown,
+    /// The controllers were started.
     ControllerUp,
+    /// A request of the operator failed.
     Refused,
+    /// The harness injected a fault.
     Fault,
     /// The harness stopped waiting and looked.
     Judged,
@@ -91,6 +114,7 @@ pub enum MomentKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FootprintItem {
+    /// Its kind, namespace and name.
     pub object: ObjectRef,
     /// The item that it came from. Owners have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -98,6 +122,7 @@ pub struct FootprintItem {
     /// For a shared object, the paths of the entries that were added to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub entries: Vec<String>,
+    /// What became of it.
     pub fate: Fate,
 }
 
@@ -105,9 +130,11 @@ pub struct FootprintItem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fate {
+    /// It is gone.
     Removed,
     /// It stays on purpose.
     Retained,
+    /// It should be gone, and is not.
     Left,
 }
 
@@ -118,14 +145,18 @@ pub enum Fate {
 pub struct CaseResult {
     /// `scenario/sample` or `scenario/sample/variant`. `--case` takes it.
     pub id: String,
+    /// The id of its scenario.
     pub scenario: String,
+    /// The verdict before any waiver.
     pub verdict: Verdict,
     /// Why it is inconclusive or skipped, and what to try.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Errors come first.
     pub findings: Vec<Finding>,
     /// What a reader should know, and that fails nothing.
     pub notes: Vec<String>,
+    /// The owners, and what the operator made or changed for them.
     pub footprint: Vec<FootprintItem>,
     /// The versions of the operator in a case of `upgrade` or `downgrade`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -133,6 +164,7 @@ pub struct CaseResult {
     /// For a case that injects a fault at a point of the operator's trace: whether it fired.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault_fired: Option<bool>,
+    /// How long the case took.
     pub duration_ms: u64,
     /// The journal's path, relative to the output folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -142,14 +174,18 @@ pub struct CaseResult {
 /// A switch from one version of the operator to another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct VersionPair {
+    /// The version that ran first.
     pub from: String,
+    /// The version that replaced it.
     pub to: String,
 }
 
 /// One of `count` parts of a run, counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Shard {
+    /// Which part this is.
     pub index: u32,
+    /// How many parts there are.
     pub count: u32,
 }
 
@@ -158,8 +194,11 @@ pub struct Shard {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RunInfo {
+    /// The version of orphanproof.
     pub suite_version: String,
+    /// The operator's name in the configuration.
     pub operator: String,
+    /// The operator's version in the configuration.
     pub operator_version: Option<String>,
     /// The value of `--cluster`.
     pub cluster: String,
@@ -167,9 +206,11 @@ pub struct RunInfo {
     pub kubernetes_version: Option<String>,
     /// The digest of each image that was loaded or that a controller ran.
     pub images: BTreeMap<String, String>,
+    /// Tells whether two runs had the same configuration.
     pub config_hash: String,
     /// In RFC 3339.
     pub started: String,
+    /// How long the run took.
     pub duration_ms: u64,
     /// The command line, quoted for a shell, less all that selects cases or names the output.
     pub command: String,
@@ -179,6 +220,7 @@ pub struct RunInfo {
     pub planned: Vec<String>,
     /// Whether `--case` left some of their cases out.
     pub filtered: bool,
+    /// The value of `--shard`.
     pub shard: Option<Shard>,
     /// By scenario, the fault points that `maxPoints` left out.
     pub points_over_cap: BTreeMap<String, usize>,
@@ -186,10 +228,18 @@ pub struct RunInfo {
     pub kinds_installed: Vec<String>,
     /// Those of them that a sample or its footprint had.
     pub kinds_exercised: Vec<String>,
+    /// What the local cluster only pretended to do.
     pub simulated: Vec<Simulation>,
     /// Limits of the evidence: RBAC not tested, no audit log, no probe.
     pub notes: Vec<String>,
+    /// The waivers of the configuration.
     pub waivers: Vec<Waiver>,
+    /// For how long the operator was watched for delayed work. Absent from the runs of releases that did not watch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub late_work_ms: Option<u64>,
+    /// Whether the random parts of names were learned by comparing lifecycles, and not told by their looks alone.
+    #[serde(default)]
+    pub compared_names: bool,
     /// Why the run ended early. The cases that it did not reach are inconclusive.
     pub broke: Option<String>,
 }
@@ -198,7 +248,9 @@ pub struct RunInfo {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Outcome {
+    /// What was run, and where.
     pub info: RunInfo,
+    /// In the order of their scenarios.
     pub cases: Vec<CaseResult>,
 }
 
@@ -222,9 +274,12 @@ impl Outcome {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
+    /// A step or a download that is no case.
     Progress(Update),
-    /// The number of cases that this run will go through. It grows as fault points are found.
+    /// The number of results that this run will give. It grows as fault points are found, and as results are replaced.
     Planned(usize),
+    /// The case with this id has begun. A case may begin again before it has a result.
     CaseStarted(String),
+    /// A case has a result. If the same case gets another, that replaces this one.
     CaseFinished(Box<CaseResult>),
 }

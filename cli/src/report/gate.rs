@@ -127,7 +127,8 @@ pub(super) fn conclusive(verdict: Verdict) -> bool {
 
 impl Baseline {
     pub fn of(report: &Report) -> Self {
-        let mut baseline = Self { operator: report.operator().to_owned(), ..Self::default() };
+        let compared_names = report.runs.iter().all(|run| run.info.compared_names);
+        let mut baseline = Self { operator: report.operator().to_owned(), compared_names, ..Self::default() };
         for scenario in &report.scenarios {
             if scenario.cases.iter().any(|case| conclusive(case.judged)) {
                 baseline.judged.insert(scenario.id.clone());
@@ -145,7 +146,8 @@ impl Baseline {
     /// An old error is new in a scenario that was judged without it: a leak that took a crash
     /// and now takes only a deletion is a regression.
     pub(super) fn knows(&self, scenario: &str, finding: &Finding) -> bool {
-        let scenarios = self.errors.get(&finding.fingerprint);
+        let former = finding.former_fingerprint.as_ref().filter(|_| !self.compared_names);
+        let scenarios = self.errors.get(&finding.fingerprint).or_else(|| self.errors.get(former?));
         finding.severity == Severity::Error
             && scenarios.is_some_and(|ids| ids.contains(scenario) || !self.judged.contains(scenario))
     }

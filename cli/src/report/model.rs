@@ -158,6 +158,9 @@ pub struct Baseline {
     pub errors: BTreeMap<String, BTreeSet<String>>,
     /// The scenarios that the earlier report judged.
     pub judged: BTreeSet<String>,
+    /// Whether its fingerprints come from runs that compared names. If not, a finding's former fingerprint matches too.
+    #[serde(default, rename = "comparedNames")]
+    pub compared_names: bool,
 }
 
 /// How much of the operator was tried.

@@ -29,7 +29,6 @@ fn every_released_report_field_exists_and_none_has_become_optional() {
 #[track_caller]
 fn assert_has_released(file: &str, current: &BTreeSet<String>) {
     let path = in_repository("cli/tests/stored/interface").join(file);
-    fs::write(&path, String::from_iter(current.iter().map(|l| format!("{l}\n")))).unwrap(); //WRITE
     let released = fs::read_to_string(path).unwrap();
     assert!(!released.is_empty(), "{file} is empty");
     let gone: Vec<_> = released.lines().filter(|line| !current.contains(*line)).collect();

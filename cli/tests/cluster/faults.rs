@@ -1,19 +1,21 @@
 //! When the machine or the cluster fails, the verdict is true or the exit status is 3.
 
+use std::time::Duration;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use orphanproof_fixtures::Switch;
 use orphanproof_harness::tools::Tool;
 use rstest::rstest;
 
-use crate::running::{Running, wrap};
+use crate::running::{Running, eventually, wrap};
 use crate::{Desk, edit, of_scenarios, operator};
 
 const REPORT: &str = "orphanproof-out/report.json";
 
-fn kill_wrapped(desk: &Desk, tool: Tool) {
+fn signal_wrapped(desk: &Desk, tool: Tool, signal: Signal) {
     let pid = desk.read(&format!("bin/{}.pid", tool.program())).trim().parse().unwrap();
-    kill(Pid::from_raw(pid), Signal::SIGKILL).unwrap();
+    kill(Pid::from_raw(pid), signal).unwrap();
 }
 
 #[test]
@@ -21,7 +23,7 @@ fn kill_wrapped(desk: &Desk, tool: Tool) {
 fn an_interrupted_run_reports_what_it_has_judged() {
     let desk = operator(&[]);
     let mut run = Running::start(&desk, "run");
-    run.reaches("running controller-down");
+    run.reaches("running foreground");
     run.signal(Signal::SIGINT);
     run.finish().exits(3).says("interrupted");
     let report = desk.json(REPORT);
@@ -57,14 +59,44 @@ fn a_killed_run_leaves_no_process_and_no_verdict() {
 
 #[rstest]
 #[ignore = "live run; ci/nightly runs it"]
-fn a_dead_part_of_the_control_plane_is_named(#[values(Tool::ApiServer, Tool::ControllerManager)] tool: Tool) {
+fn a_dead_part_of_the_control_plane_is_named(
+    #[values(Tool::Etcd, Tool::ApiServer, Tool::ControllerManager)] tool: Tool,
+) {
     let desk = operator(&[]);
     wrap(&desk, tool, r#"echo $$ > "$0.pid"; exec "$real" "$@""#);
     let mut run = Running::start(&desk, "run --bin-dir bin");
     run.reaches("running delete");
-    kill_wrapped(&desk, tool);
+    signal_wrapped(&desk, tool, Signal::SIGKILL);
     run.finish().exits(3).says(&format!("{} has stopped", tool.program()));
     assert_eq!(of_scenarios(&desk.json(REPORT), "findings").len(), 0);
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn time_in_which_etcd_stands_still_is_not_the_operators() {
+    let desk = operator(&[Switch::Slow]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 8s");
+    wrap(&desk, Tool::Etcd, r#"echo $$ > "$0.pid"; exec "$real" "$@""#);
+    let mut run = Running::start(&desk, "run --bin-dir bin --scenario delete");
+    run.reaches("running delete");
+    let audit_log = run.private("audit.log");
+    let is_deletion = |line: &str| line.contains(r#""verb":"delete""#) && line.contains(r#""resource":"widgets""#);
+    eventually("the owner's deletion", || std::fs::read_to_string(&audit_log).unwrap().lines().any(is_deletion));
+    signal_wrapped(&desk, Tool::Etcd, Signal::SIGSTOP);
+    std::thread::sleep(Duration::from_secs(12));
+    signal_wrapped(&desk, Tool::Etcd, Signal::SIGCONT);
+    let ran = run.finish();
+    assert!(matches!(ran.code, Some(0 | 3)), "{}", ran.out);
+    assert!(desk.read("orphanproof-out/journals/delete_widget.jsonl").contains(r#""type":"stalled""#));
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_fault_injector_that_is_never_called_is_no_skip() {
+    let desk = operator(&[]);
+    let flag = "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook";
+    wrap(&desk, Tool::ApiServer, &format!(r#"exec "$real" "$@" {flag}"#));
+    desk.run("run --bin-dir bin --scenario delete --scenario crash").exits(3).says("did not call the fault injector");
 }
 
 /// A restart also expires every watch, since the new server has no history.
@@ -77,7 +109,7 @@ fn a_restarted_api_server_causes_no_wrong_verdict(#[case] switches: &[Switch], #
     wrap(&desk, Tool::ApiServer, r#"while :; do "$real" "$@" & echo $! > "$0.pid"; wait; done"#);
     let mut run = Running::start(&desk, "run --bin-dir bin --scenario delete");
     run.reaches("running delete");
-    kill_wrapped(&desk, Tool::ApiServer);
+    signal_wrapped(&desk, Tool::ApiServer, Signal::SIGKILL);
     let ran = run.finish();
     let verdict = desk.json(REPORT)["verdict"].clone();
     assert!(verdict == truth || (verdict == "inconclusive" && ran.code == Some(3)), "{}", ran.out);

@@ -4,6 +4,7 @@ mod artifacts;
 #[path = "../desk/mod.rs"]
 mod desk;
 mod faults;
+mod late_work;
 mod outside;
 mod running;
 mod ways;

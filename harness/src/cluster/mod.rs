@@ -13,7 +13,7 @@ pub mod local;
 mod node_control;
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -22,52 +22,12 @@ use futures::future::BoxFuture;
 pub use node_control::{ControllerProcess, NodeControl, Simulated, Simulation};
 
 use crate::Result;
+pub use crate::cluster_options::{ClusterOptions, Provider};
 use crate::progress::Progress;
 use crate::tools::Tools;
 
 /// What every provider gives its API server, so that one recorder reads them all.
 pub const AUDIT_POLICY: &str = include_str!("audit-policy.yaml");
-
-/// Where the cluster comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Provider {
-    #[default]
-    Local,
-    Kind,
-    K3s,
-    Existing,
-}
-
-impl Provider {
-    /// The value of `--cluster`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Local => "local",
-            Self::Kind => "kind",
-            Self::K3s => "k3s",
-            Self::Existing => "existing",
-        }
-    }
-}
-
-/// How to get the cluster.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ClusterOptions {
-    pub provider: Provider,
-    /// `1.34` or `1.34.3`; by default the newest that is pinned.
-    pub kubernetes_version: Option<String>,
-    /// A folder in which programs are looked for first.
-    pub bin_dir: Option<PathBuf>,
-    pub node_image: Option<String>,
-    pub kind_config: Option<PathBuf>,
-    /// The kubeconfig of an existing cluster; by default the user's.
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-    /// The user's word that an existing cluster may be damaged.
-    pub disposable: bool,
-}
 
 impl ClusterOptions {
     /// Refuses what can be refused without touching a cluster.

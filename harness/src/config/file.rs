@@ -268,7 +268,7 @@ pub(super) struct Waiver {
 
 /// Durations such as `500ms`, `30s` or `1m30s`.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Timeouts {
     /// For each step of an install, and for a controller to begin its work. By default, `2m`.
     pub startup: Option<String>,
@@ -278,6 +278,8 @@ pub(super) struct Timeouts {
     pub cleanup: Option<String>,
     /// The silence that counts as settled. By default it is learned from the operator's pace.
     pub quiet: Option<String>,
+    /// How long the operator is watched for delayed work, after a creation and after a deletion. By default, `10s`.
+    pub late_work: Option<String>,
 }
 
 /// Settings of the `lifecycle` profile.

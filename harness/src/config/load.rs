@@ -129,6 +129,7 @@ impl Source<'_> {
             ready: read(written.ready, "ready")?.unwrap_or(default.ready),
             cleanup: read(written.cleanup, "cleanup")?.unwrap_or(default.cleanup),
             quiet: read(written.quiet, "quiet")?,
+            late_work: read(written.late_work, "lateWork")?.unwrap_or(default.late_work),
         })
     }
 }

@@ -144,7 +144,7 @@ pub struct Sample {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Readiness {
-    /// Its `Ready` condition is true, if it shows one.
+    /// Nothing in the cluster shows that the operator is still at work on it.
     #[default]
     Auto,
     /// As soon as the operator has acted and gone quiet.
@@ -243,6 +243,8 @@ pub struct Timeouts {
     pub cleanup: Duration,
     /// The silence that counts as settled. Unset, it is learned from the operator's own pace.
     pub quiet: Option<Duration>,
+    /// How long the operator is watched for delayed work, after a creation and after a deletion.
+    pub late_work: Duration,
 }
 
 impl Default for Timeouts {
@@ -252,6 +254,7 @@ impl Default for Timeouts {
             ready: Duration::from_secs(60),
             cleanup: Duration::from_secs(30),
             quiet: None,
+            late_work: Duration::from_secs(10),
         }
     }
 }

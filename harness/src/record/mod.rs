@@ -2,15 +2,16 @@
 
 mod attribution;
 mod audit;
-mod census;
 mod heartbeat;
 pub(crate) mod kinds;
 mod managers;
 mod queries;
 mod secrets;
+mod stalls;
 mod state;
 mod store;
 mod supervisor;
+mod sync;
 mod types;
 pub(crate) mod watch;
 
@@ -22,6 +23,7 @@ use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use secrets::Redactor;
+pub use stalls::Stall;
 pub use types::{Actor, Change, Evidence, Op, Party, Record, Request};
 
 use crate::api::{Api, HARNESS_AGENT};
@@ -56,6 +58,7 @@ pub struct Recorder {
     audit: Option<tokio::sync::Mutex<Audit>>,
     began: Mutex<Instant>,
     _refresher: AbortOnDropHandle<()>,
+    _stall_meter: AbortOnDropHandle<()>,
 }
 
 impl Recorder {
@@ -71,6 +74,7 @@ impl Recorder {
             attribution: attribution::Attribution::default(),
             exclusive: cluster.is_exclusive(),
             last_work: Instant::now(),
+            stalls: Default::default(),
             kinds_changed: false,
             written: Default::default(),
             clock: 0,
@@ -84,6 +88,7 @@ impl Recorder {
                 Arc::clone(&shared),
                 Arc::clone(&supervisor),
             ))),
+            _stall_meter: AbortOnDropHandle::new(tokio::spawn(stalls::measure(Arc::clone(&shared)))),
             shared,
             supervisor,
             audit: audit.map(tokio::sync::Mutex::new),
@@ -130,7 +135,7 @@ impl Recorder {
     }
 
     /// Waits until the audit log has named the maker of each new object. What it lacks is a gap.
-    pub async fn await_makers(&self) -> Result<()> {
+    pub async fn wait_for_audit(&self) -> Result<()> {
         let deadline = Instant::now() + AUDIT_LAG;
         while self.audit.is_some() {
             self.read_audit().await?;
@@ -152,36 +157,37 @@ impl Recorder {
         Ok(())
     }
 
-    /// Waits until `condition` holds, looking again after each change. Returns whether it did.
+    /// Waits until `condition` holds, looking again after each change. Returns whether it did within
+    /// `limit`, which does not count the time in which the control plane stalls.
     pub async fn until(&self, limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
-        let mut news = self.shared.news.subscribe();
-        let wait = async {
-            while !condition() {
-                // The sender lives as long as `self`.
-                let _ = news.changed().await;
-            }
-        };
-        tokio::time::timeout(limit, wait).await.is_ok()
-    }
-
-    /// Waits until nothing but heartbeats has been written for `quiet`, counted from `since` at
-    /// the earliest. Returns whether that was before `deadline`.
-    pub async fn silence(&self, quiet: Duration, since: Instant, deadline: Instant) -> bool {
-        loop {
-            let end = self.last_work().max(since) + quiet;
-            if end <= Instant::now() {
-                return true;
-            }
-            if deadline <= Instant::now() {
+        let (began, mut news) = (Instant::now(), self.shared.news.subscribe());
+        while !condition() {
+            let left = limit.saturating_sub(self.working_time(began));
+            if left.is_zero() {
                 return false;
             }
-            tokio::time::sleep_until(end.min(deadline).into()).await;
+            // The sender lives as long as `self`.
+            let _ = tokio::time::timeout(left, news.changed()).await;
+        }
+        true
+    }
+
+    /// Waits until no work has been written for `quiet`, counted from `since` at the earliest. Returns
+    /// whether that was within `limit` of `since`. Neither counts the time in which the control plane stalls.
+    pub async fn silence(&self, quiet: Duration, since: Instant, limit: Duration) -> bool {
+        loop {
+            let lacking = quiet.saturating_sub(self.working_time(self.last_work().max(since)));
+            let left = limit.saturating_sub(self.working_time(since));
+            if lacking.is_zero() || left.is_zero() {
+                return lacking.is_zero();
+            }
+            tokio::time::sleep(lacking.min(left)).await;
         }
     }
 
     /// Like [`Recorder::silence`], for the operator's writes that were refused or changed nothing.
     /// Only the audit log shows those, so with none this returns at once.
-    pub async fn lull(&self, quiet: Duration, deadline: Instant) -> Result<bool> {
+    pub async fn wait_for_no_requests(&self, quiet: Duration, deadline: Instant) -> Result<bool> {
         loop {
             let now = Instant::now();
             self.read_audit().await?;
@@ -252,7 +258,7 @@ async fn follow_kinds(shared: Arc<Shared>, supervisor: Arc<tokio::sync::Mutex<Su
     let mut news = shared.news.subscribe();
     while news.changed().await.is_ok() {
         if shared.state.lock().kinds_changed {
-            // A census refreshes too, and reports the failure.
+            // Syncing the watches refreshes too, and reports the failure.
             if let Err(error) = supervisor.lock().await.refresh(&shared).await {
                 tracing::debug!(%error, "cannot refresh the kinds");
             }

@@ -17,7 +17,7 @@ impl Recorder {
         self.audit.is_some()
     }
 
-    /// When something other than a heartbeat was last written.
+    /// When something other than a heartbeat, a gauge or a counter was last written.
     pub fn last_work(&self) -> Instant {
         self.shared.state.lock().last_work
     }

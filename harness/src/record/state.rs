@@ -7,10 +7,11 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::attribution::Attribution;
-use super::heartbeat::{Pulse, Rhythm};
+use super::heartbeat::{FieldChanges, Modification};
 use super::kinds::{CANARY_GROUP, KindKey};
 use super::managers::last_manager;
 use super::secrets::Secrets;
+use super::stalls::Stalls;
 use super::store::{Store, Stored};
 use super::types::{Change, Op, Record, Request};
 use crate::object::Object;
@@ -40,7 +41,7 @@ pub(super) struct Tape {
     /// By UID, each object that the tape touches, as it was before; `None` if it is new.
     pub before: HashMap<String, Option<Stored>>,
     pub existing: Vec<Arc<Value>>,
-    rhythms: HashMap<String, Rhythm>,
+    field_changes: HashMap<String, FieldChanges>,
     bytes: usize,
 }
 
@@ -51,11 +52,12 @@ pub(super) struct State {
     pub secrets: Secrets,
     pub attribution: Attribution,
     pub exclusive: bool,
-    /// When something other than a heartbeat or a stranger's write was last seen.
+    /// When something other than churn or a stranger's write was last seen.
     pub last_work: Instant,
+    pub stalls: Stalls,
     /// Whether CRDs or APIServices changed since the watches were last matched to them.
     pub kinds_changed: bool,
-    /// As `plural.group`, the kinds that the audit log shows writes to since the last census.
+    /// As `plural.group`, the kinds that the audit log shows writes to since the watches were last synced.
     pub written: BTreeSet<String>,
     /// The highest resource version seen on the API server's own storage.
     pub clock: u64,
@@ -117,16 +119,16 @@ impl State {
     fn record(&mut self, seen: Seen, old: Option<Stored>, previous: Option<Value>) {
         let Some(tape) = &mut self.tape else { return };
         let object = Arc::clone(&seen.change.object);
-        let pulse = match (&previous, seen.change.op) {
+        let modification = match (&previous, seen.change.op) {
             (Some(previous), Op::Modified) => {
-                tape.rhythms.entry(object.uid().to_owned()).or_default().classify(previous, &object)
+                tape.field_changes.entry(object.uid().to_owned()).or_default().classify(previous, &object)
             }
-            _ => Pulse::Work,
+            _ => Modification::Work,
         };
-        if pulse == Pulse::Heartbeat {
+        if modification == Modification::Heartbeat {
             return;
         }
-        if pulse == Pulse::Work && (self.exclusive || self.attribution.managers.concerns_us(&seen)) {
+        if modification == Modification::Work && (self.exclusive || self.attribution.managers.concerns_us(&seen)) {
             self.last_work = seen.at;
         }
         if !tape.before.contains_key(object.uid()) {

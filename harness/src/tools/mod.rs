@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use pins::{PINS, Pin};
 
-use crate::cluster::ClusterOptions;
+use crate::cluster_options::ClusterOptions;
 use crate::progress::Progress;
 use crate::{Context, Error, Result};
 

@@ -73,9 +73,9 @@ impl Journal {
     pub fn check_version(json: &str) -> Result<(), String> {
         let Versioned { format_version } =
             serde_json::from_str(json).map_err(|error| format!("it is damaged: {error}"))?;
-        if format_version == FORMAT_VERSION {
+        if (1..=FORMAT_VERSION).contains(&format_version) {
             return Ok(());
         }
-        Err(format!("it has format version {format_version}, and this orphanproof reads {FORMAT_VERSION}"))
+        Err(format!("it has format version {format_version}, and this orphanproof reads 1 to {FORMAT_VERSION}"))
     }
 }

@@ -5,14 +5,24 @@ use std::sync::Arc;
 
 use orphanproof_harness::record::{Change, Redactor};
 
-use super::{Journal, Step, What};
+use super::{ClearedEntry, Journal, Step, What};
 
 impl Journal {
     pub fn redact(&mut self, redactor: &Redactor) {
         let text = |text: &mut String| *text = redactor.text(text);
         let texts = |texts: &mut BTreeSet<String>| *texts = texts.iter().map(|text| redactor.text(text)).collect();
-        let entries = &mut self.header.startup.entries;
+        let header = &mut self.header;
+        let entries = &mut header.startup.entries;
         *entries = entries.iter().map(|(object, path)| (object.clone(), redactor.text(path))).collect();
+        let entries = &mut header.of_earlier_owners;
+        *entries = entries.iter().map(|(uid, path)| (uid.clone(), path.as_deref().map(|p| redactor.text(p)))).collect();
+        if let Some(control) = &mut header.control {
+            control.made = control.made.iter().map(|(made, repeats)| (redactor.text(made), *repeats)).collect();
+            texts(&mut control.removed);
+        }
+        if let Some(plain) = &mut header.plain_lifecycle {
+            plain.leaves = plain.leaves.iter().map(|(left, count)| (redactor.text(left), *count)).collect();
+        }
         for entry in &mut self.entries {
             match &mut entry.what {
                 What::Existing(object) | What::Change(Change { object, .. }) => redactor.value(Arc::make_mut(object)),
@@ -24,13 +34,24 @@ impl Journal {
                 // No catch-all: a new step must say whether it carries text from the cluster.
                 What::Step(step) => match step {
                     Step::Created { supplied: items, .. } | Step::Probed { items } => texts(items),
+                    Step::Clearing { entries, outside, .. } => {
+                        let redact =
+                            |entry: &ClearedEntry| ClearedEntry { path: redactor.text(&entry.path), ..entry.clone() };
+                        *entries = entries.iter().map(redact).collect();
+                        texts(outside);
+                    }
+                    Step::CameBack { entry, .. } => entry.iter_mut().for_each(text),
                     Step::Unhealthy { cause: said, .. }
-                    | Step::Doubt { cause: said, .. }
+                    | Step::Unfinished { cause: said, .. }
+                    | Step::Limitation { cause: said, .. }
                     | Step::Fault { what: said }
                     | Step::Skipped { reason: said }
-                    | Step::Said { text: said }
+                    | Step::DeadlineExceeded { logs: said }
                     | Step::Note { text: said } => text(said),
                     Step::Ready { .. }
+                    | Step::Settled { .. }
+                    | Step::Stalled { .. }
+                    | Step::EndedEarly
                     | Step::Ignored { .. }
                     | Step::Deleting { .. }
                     | Step::ControllersDown { .. }
@@ -40,7 +61,7 @@ impl Journal {
                     | Step::Kept { .. }
                     | Step::Expecting { .. }
                     | Step::Lenient { .. }
-                    | Step::Look { .. } => {}
+                    | Step::Checkpoint { .. } => {}
                 },
             }
         }

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use rstest::rstest;
 
 use super::{FORMAT_VERSION, Journal};
-use crate::judge::tests::plots::{any_plot, seeded};
+use crate::verdict::tests::plots::{any_plot, seeded};
 
 fn bytes(journal: &Journal) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -12,7 +12,7 @@ fn bytes(journal: &Journal) -> Vec<u8> {
 
 const HEADER: &str = r#"{"formatVersion":1,"case":"delete/widget","scenario":"delete","versions":null,"atFaultPoint":false,"exclusive":true,"simulatedNode":true,"cleanupDeadlineMs":30000,"retain":[],"finalizers":[],"terminating":null,"controllers":[],"startup":{"objects":[],"entries":[]}}"#;
 
-/// Stored runs are judged again by later builds, so this text changes only with the format version.
+/// Format 1, which every later release reads.
 const ENTRIES: &str = r#"{"atMs":1,"change":{"op":"added","object":{"metadata":{"uid":"u"}},"by":{"party":"harness","name":"é","evidence":"audit"}}}
 {"atMs":2,"step":{"type":"created","uid":"u","role":"owner","supplied":[]}}
 {"atMs":3,"gap":"a watch expired"}
@@ -53,7 +53,7 @@ fn damage_is_named(#[case] from: &str, #[case] to: &str, #[case] cause: &str) {
 fn a_later_format_is_refused_for_its_version_whatever_its_shape() {
     let later = FORMAT_VERSION + 1;
     let refusal = Journal::read(format!("{{\"formatVersion\":{later}}}\nanything").as_bytes()).unwrap_err();
-    assert_eq!(refusal, format!("it has format version {later}, and this orphanproof reads {FORMAT_VERSION}"));
+    assert_eq!(refusal, format!("it has format version {later}, and this orphanproof reads 1 to {FORMAT_VERSION}"));
 }
 
 proptest! {
@@ -62,7 +62,7 @@ proptest! {
     #[test]
     fn a_journal_reads_back_as_itself(plot in any_plot(), text in "(\\PC|[\\n\\r\"\\\\]){0,20}") {
         let mut story = plot.story();
-        story.step(super::Step::Said { text });
+        story.step(super::Step::DeadlineExceeded { logs: text });
         prop_assert_eq!(Journal::read(&bytes(&story.journal)[..]), Ok(story.journal));
     }
 

@@ -1,10 +1,15 @@
+use std::time::Duration;
+
 use orphanproof_harness::object::{Object, workload_of};
 use serde_json::Value;
 
-use super::{Hit, Rule};
-use crate::evidence::Evidence;
-use crate::evidence::history::Life;
+use super::{Cause, Rule, Violation};
 use crate::journal::Step;
+use crate::model::Model;
+use crate::model::history::ObjectHistory;
+
+/// How long client-go tries to renew a Lease by default.
+const LEASE_RENEWAL: Duration = Duration::from_secs(10);
 
 pub(super) const RULE: Rule = Rule {
     id: "crashed",
@@ -13,8 +18,8 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    evidence.lives.iter().filter(|life| life.is("", "Pod")).filter_map(|pod| crash(evidence, pod)).collect()
+fn check(model: &Model) -> Vec<Violation> {
+    model.judged().filter(|history| history.is("", "Pod")).filter_map(|pod| crash(model, pod)).collect()
 }
 
 /// A kubelet shows an exit first as a terminated state, and counts it only at the restart.
@@ -27,14 +32,17 @@ fn exits(pod: &Value) -> u64 {
     pod.items("/status/containerStatuses").iter().map(count).sum()
 }
 
-fn crash(evidence: &Evidence, pod: &Life) -> Option<Hit> {
-    let workload =
-        workload_of(pod.first().object).filter(|workload| evidence.header().controllers.contains(workload))?;
+fn crash(model: &Model, pod: &ObjectHistory) -> Option<Violation> {
+    let workload = workload_of(pod.first().object).filter(|workload| model.header().controllers.contains(workload))?;
     let (_, after) = pod
         .writes()
         .find(|(before, after)| !after.object.is_terminating() && exits(after.object) > exits(before.object))?;
     let stops_it = |step: &Step| matches!(step, Step::Uninstalling | Step::ControllersDown { .. });
-    if evidence.has_step(pod.first().at..after.at, stops_it) {
+    // A leader that cannot renew its Lease is right to exit.
+    let follows_a_stall = model
+        .long_stalls()
+        .any(|(at, length)| at < after.at && model.time_between(at, after.at) < length + LEASE_RENEWAL);
+    if follows_a_stall || model.has_step(pod.first().at..after.at, stops_it) {
         return None;
     }
     let code = after.object.items("/status/containerStatuses").iter().find_map(|container| {
@@ -43,8 +51,10 @@ fn crash(evidence: &Evidence, pod: &Life) -> Option<Hit> {
             .or(container["lastState"]["terminated"]["exitCode"].as_i64())
     });
     let status = code.map(|code| format!(" with status {code}")).unwrap_or_default();
-    Some(
-        Hit::about(workload.clone(), after.at, format!("The controller of {workload} exited by itself{status}."))
-            .circumstantial(),
-    )
+    Some(Violation::about(
+        Cause::ControllerExited,
+        workload.clone(),
+        after.at,
+        format!("The controller of {workload} exited by itself{status}."),
+    ))
 }

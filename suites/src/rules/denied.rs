@@ -1,13 +1,13 @@
 use std::collections::HashSet;
 
-use orphanproof_harness::fault::INJECTED;
 use orphanproof_harness::object::ObjectRef;
 use orphanproof_harness::record::Request;
 
-use super::{Hit, Rule};
-use crate::evidence::Evidence;
-use crate::evidence::history::{Position, place_of};
+use super::{Cause, Rule, Violation};
 use crate::journal::Step;
+use crate::model::Model;
+use crate::model::history::{Position, key_of};
+use crate::model::requests::{is_denial, is_read};
 
 pub(super) const RULE: Rule = Rule {
     id: "denied",
@@ -16,26 +16,18 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-/// Whether RBAC or admission refused a request, of their own accord.
-pub(crate) fn is_denial(request: &Request) -> bool {
-    let by_admission = request.message.contains("denied the request") || request.message.contains("denied request");
-    (request.code == 403 || by_admission)
-        && !request.message.contains(INJECTED)
-        && !request.message.contains("being terminated")
-}
-
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let denials = evidence.requests().filter(|(_, request)| is_denial(request));
-    let (in_cleanup, outside): (Vec<_>, Vec<_>) = denials.partition(|(at, _)| evidence.in_cleanup(*at));
+fn check(model: &Model) -> Vec<Violation> {
+    let denials = model.requests().filter(|(_, request)| is_denial(request));
+    let (in_cleanup, outside): (Vec<_>, Vec<_>) = denials.partition(|(at, _)| model.in_cleanup(*at));
     // Frameworks probe for rights that they can do without, whatever they are working on.
-    let habits = outside.iter().filter(|(_, request)| matches!(request.verb.as_str(), "get" | "list" | "watch"));
+    let habits = outside.iter().filter(|(_, request)| is_read(request));
     let mut known: HashSet<_> = habits.map(|(_, request)| (&request.verb, &request.resource)).collect();
-    let mut hits: Vec<Hit> = Vec::new();
+    let mut violations: Vec<Violation> = Vec::new();
     for (at, request) in &in_cleanup {
         // An uninstall takes the role away from under a controller that is still shutting down.
-        let uninstalling = evidence.has_step(0..*at, |step| matches!(step, Step::Uninstalling))
-            && evidence.current_owner(*at).is_none_or(|owner| !owner.is_doomed(*at));
-        if uninstalling || !known.insert((&request.verb, &request.resource)) {
+        let uninstalling = model.has_step(0..*at, |step| matches!(step, Step::Uninstalling))
+            && model.current_owner(*at).is_none_or(|owner| !owner.is_delete_requested(*at));
+        if uninstalling || !is_for_cleanup(model, *at, request) || !known.insert((&request.verb, &request.resource)) {
             continue;
         }
         let kind = if request.kind.is_empty() { &request.resource } else { &request.kind };
@@ -46,16 +38,26 @@ fn check(evidence: &Evidence) -> Vec<Hit> {
             request.name.as_deref().unwrap_or("*"),
         );
         let message = format!("The operator was not allowed to {} {object}: {}", request.verb, request.message);
-        let mut hit = Hit::about(object, *at, message).circumstantial();
-        hit.lives.extend(evidence.in_place(place_of(&hit.object)).next_back().map(|life| life.id));
-        hits.push(hit);
+        let mut violation = Violation::about(Cause::RequestDenied, object, *at, message);
+        violation.objects.extend(model.with_key(key_of(&violation.object)).next_back().map(|history| history.id));
+        violations.push(violation);
     }
-    hits
+    violations
+}
+
+/// A reconcile that races with the garbage collector is refused when it creates something whose owner, ServiceAccount
+/// or Role has just gone. A create belongs to the cleanup only if it is of a new kind and the owner then stays.
+fn is_for_cleanup(model: &Model, at: Position, request: &Request) -> bool {
+    let was_made =
+        || model.footprint().any(|(history, _)| history.name.kind == request.kind && history.first().at < at);
+    let judged = model.checkpoints().find(|(when, checkpoint)| *when > at && checkpoint.ends_deletion());
+    let stays = |(when, _)| model.current_owner(at).is_some_and(|owner| owner.at(when).is_some());
+    request.verb != "create" || (!was_made() && judged.is_some_and(stays))
 }
 
 /// A sentence on the last request of cleanup that failed, for another rule's message.
-pub(super) fn last_refusal(evidence: &Evidence, before: Position, kind: Option<&str>) -> Option<String> {
-    let (_, request) = evidence.refusals.last(kind, before)?;
+pub(super) fn last_refusal(model: &Model, before: Position, kind: Option<&str>) -> Option<String> {
+    let (_, request) = model.refusals.last(kind, before)?;
     Some(format!(
         " The last refused request was {} {} ({}): {}",
         request.verb, request.resource, request.code, request.message

@@ -1,5 +1,5 @@
-use super::{Hit, Rule, list};
-use crate::evidence::Evidence;
+use super::{Cause, Rule, Violation};
+use crate::model::{Model, list};
 
 pub(super) const RULE: Rule = Rule {
     id: "external-leak",
@@ -8,12 +8,12 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let looks = evidence.looks().filter(|(at, look)| look.ends_deletion() && evidence.all_gone(*at));
+fn check(model: &Model) -> Vec<Violation> {
+    let checkpoints = model.checkpoints().filter(|(at, checkpoint)| checkpoint.ends_deletion() && model.all_gone(*at));
     let judge = |at| {
-        let items = Some(evidence.external(at)).filter(|items| !items.is_empty())?;
-        let owner = evidence.owners().next()?;
-        Some(Hit::on(owner, at, format_args!("is gone, and the probe still lists {}.", list(items))))
+        let items = Some(model.external(at)).filter(|items| !items.is_empty())?;
+        let owner = model.owners().next()?;
+        Some(Violation::on(Cause::Leak, owner, at, format_args!("is gone, and the probe still lists {}.", list(items))))
     };
-    looks.filter_map(|(at, _)| judge(at)).collect()
+    checkpoints.filter_map(|(at, _)| judge(at)).collect()
 }

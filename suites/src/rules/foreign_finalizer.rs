@@ -1,10 +1,10 @@
 use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
-use super::{Hit, Rule, Weight, list};
-use crate::evidence::Evidence;
-use crate::evidence::history::{Life, is_foreign};
-use crate::outcome::Severity;
+use super::{Cause, Rule, Violation};
+use crate::model::classify::is_foreign;
+use crate::model::history::ObjectHistory;
+use crate::model::{Model, list};
 
 pub(super) const RULE: Rule = Rule {
     id: "foreign-finalizer",
@@ -13,37 +13,39 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let removals = evidence.lives.iter().filter_map(removal);
-    let (warnings, mut hits): (Vec<_>, Vec<_>) =
-        removals.partition(|hit| hit.weight == Weight::Always(Severity::Warning));
+fn check(model: &Model) -> Vec<Violation> {
+    let removals = model.judged().filter_map(removal);
+    let (overwritten, mut violations): (Vec<_>, Vec<_>) =
+        removals.partition(|violation| violation.cause == Cause::FinalizerOverwritten);
     // An operator that replaces its objects does so with all of them, which is one cause.
-    let mut warnings = warnings.into_iter();
-    if let Some(mut first) = warnings.next() {
-        first.related.extend(warnings.map(|hit| hit.object));
+    let mut overwritten = overwritten.into_iter();
+    if let Some(mut first) = overwritten.next() {
+        first.related.extend(overwritten.map(|violation| violation.object));
         if !first.related.is_empty() {
             first.message.push_str(&format!(" So did {}.", list(&first.related)));
         }
-        hits.push(first);
+        violations.push(first);
     }
-    hits
+    violations
 }
 
-fn removal(life: &Life) -> Option<Hit> {
+fn removal(history: &ObjectHistory) -> Option<Violation> {
     let is_others = |finalizer: &str| {
-        let by_operator = life.finalized_by(finalizer).is_some_and(|by| by.party == Party::Operator);
-        (is_foreign(finalizer) && !by_operator) || life.has_from_third_party(finalizer)
+        let by_operator = history.finalized_by(finalizer).is_some_and(|by| by.party == Party::Operator);
+        (is_foreign(finalizer) && !by_operator) || history.has_from_third_party(finalizer)
     };
-    life.writes().filter(|(_, after)| after.by_operator()).find_map(|(before, after)| {
+    history.writes().filter(|(_, after)| after.by_operator()).find_map(|(before, after)| {
         // Deleting again with another propagation policy drops the collector's finalizers.
-        let is_policy = |finalizer: &str| matches!(finalizer, "orphan" | "foregroundDeletion") && !life.is_owner();
+        let is_policy = |finalizer: &str| matches!(finalizer, "orphan" | "foregroundDeletion") && !history.is_owner();
         let mut removed = before.finalizers();
         removed.retain(|f| !after.finalizers().contains(f) && !is_policy(f) && is_others(f));
-        let hit = Hit::on(
-            life,
+        let is_overwritten = !history.is_owner() && !before.object.is_terminating();
+        let violation = Violation::on(
+            if is_overwritten { Cause::FinalizerOverwritten } else { Cause::FinalizerStripped },
+            history,
             after.at,
             format_args!("lost {} in a write of the operator, which had not added it.", list(&removed)),
         );
-        (!removed.is_empty()).then(|| hit.warning_if(!life.is_owner() && !before.object.is_terminating()))
+        (!removed.is_empty()).then_some(violation)
     })
 }

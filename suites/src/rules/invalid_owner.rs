@@ -1,8 +1,8 @@
 use orphanproof_harness::object::Object;
 
-use super::{Hit, Rule};
-use crate::evidence::Evidence;
-use crate::evidence::history::Life;
+use super::{Cause, Rule, Violation};
+use crate::model::Model;
+use crate::model::history::ObjectHistory;
 
 pub(super) const RULE: Rule = Rule {
     id: "invalid-owner",
@@ -11,26 +11,32 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    evidence.lives.iter().filter_map(|life| first_invalid(evidence, life)).collect()
+fn check(model: &Model) -> Vec<Violation> {
+    model.judged().filter_map(|history| first_invalid(model, history)).collect()
 }
 
-fn first_invalid(evidence: &Evidence, life: &Life) -> Option<Hit> {
-    let is_part = evidence.footprint.parts.contains_key(&life.id);
+fn first_invalid(model: &Model, history: &ObjectHistory) -> Option<Violation> {
+    let is_part = model.attribution.parts.contains_key(&history.id);
     // A reference that was there before the case is not this case's doing.
-    let found =
-        Some(life.first()).filter(|first| first.op.is_none()).map_or(&[][..], |first| first.object.owner_references());
-    life.versions.iter().filter(|version| version.by_operator() || is_part).find_map(|version| {
+    let found = Some(history.first())
+        .filter(|first| first.op.is_none())
+        .map_or(&[][..], |first| first.object.owner_references());
+    history.versions.iter().filter(|version| version.by_operator() || is_part).find_map(|version| {
         let references = version.object.owner_references().iter().filter(|reference| !found.contains(reference));
-        let mut owners = references.filter_map(|reference| evidence.life(reference.text("/uid")));
+        let mut owners = references
+            .filter_map(|reference| model.by_uid(reference.text("/uid")))
+            .filter(|owner| model.attribution.is_judged(owner.id));
         let owner =
-            owners.find(|owner| owner.name.namespace.is_some() && owner.name.namespace != life.name.namespace)?;
-        let effect = match life.name.namespace {
+            owners.find(|owner| owner.name.namespace.is_some() && owner.name.namespace != history.name.namespace)?;
+        let effect = match history.name.namespace {
             None => "is cluster-scoped, so the garbage collector never removes it for its namespaced owner",
             Some(_) => {
                 "is in another namespace, so the garbage collector may remove it at any time, though it has the owner"
             }
         };
-        Some(Hit::on(life, version.at, format_args!("{effect} {}.", owner.name)).with([owner]))
+        Some(
+            Violation::on(Cause::InvalidOwnerReference, history, version.at, format_args!("{effect} {}.", owner.name))
+                .with([owner]),
+        )
     })
 }

@@ -1,11 +1,13 @@
 use orphanproof_harness::object::Object;
 
 use super::denied::last_refusal;
-use super::{Hit, Rule, retain_lines};
-use crate::evidence::Evidence;
-use crate::evidence::history::{Life, Position};
-use crate::evidence::leftovers::Tree;
-use crate::journal::Look;
+use super::retain::retain_lines;
+use super::{Cause, Rule, Violation};
+use crate::journal::{Checkpoint, Step};
+use crate::model::Model;
+use crate::model::attribution::Basis;
+use crate::model::history::{ObjectHistory, Position, key_of};
+use crate::model::leftovers::Tree;
 
 pub(super) const RULE: Rule = Rule {
     id: "orphaned",
@@ -15,68 +17,92 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let mut hits = Vec::new();
-    for (at, look) in evidence.looks().filter(|(_, look)| look.ends_deletion()) {
-        let trees = evidence.leftovers(at, look);
-        let whole = trees.iter().filter(|tree| evidence.lives[tree.root].is_whole(at));
-        hits.extend(whole.map(|tree| survivor(evidence, tree, at, look)));
-        hits.extend(kept_by_policy(evidence, at));
-        if evidence.header().exclusive && evidence.all_gone(at) {
-            hits.extend(evidence.strays(at).map(|life| stray(evidence, life, at)));
+fn check(model: &Model) -> Vec<Violation> {
+    let mut violations = Vec::new();
+    for (at, checkpoint) in model.checkpoints().filter(|(_, checkpoint)| checkpoint.ends_deletion()) {
+        let trees = model.leftovers(at, checkpoint);
+        let live = trees.iter().filter(|tree| model.objects[tree.root].is_live(at));
+        violations.extend(live.map(|tree| survivor(model, tree, at, checkpoint)));
+        violations.extend(kept_by_policy(model, at));
+        if model.header().exclusive && model.all_gone(at) {
+            violations.extend(model.strays(at).map(|history| stray(model, history, at)));
         }
     }
-    hits
+    violations.extend(came_back(model, false));
+    violations
 }
 
-fn survivor(evidence: &Evidence, tree: &Tree, at: Position, look: Look) -> Hit {
-    let life = &evidence.lives[tree.root];
-    let part = evidence.footprint.parts.get(&life.id);
-    let outlived = part.map_or("the uninstall".to_owned(), |part| evidence.lives[part.owner].name.to_string());
-    let mut story = format!("outlived {outlived}. It was created by {}", life.first().author());
-    story.extend(evidence.version_at(life.first().at).map(|version| format!(" in version {version}")));
-    if life.at(at).is_some_and(|object| object.owner_references().is_empty()) {
-        story.push_str(" and has no owner reference");
-    }
-    story.push('.');
-    story.extend(last_refusal(evidence, at, Some(&life.name.kind)));
-    let mut hit = Hit::on(life, at, story).with(tree.rest.iter().map(|id| &evidence.lives[*id]));
-    hit.retain = Some(retain_lines(evidence, life, &[]));
-    let mut references = life.at(at).into_iter().flat_map(Object::owner_references);
-    let is_a_needs = references.any(|owner| evidence.all_needs().any(|need| need.uid() == owner["uid"]));
-    match (part, look) {
-        (Some(_), _) if is_a_needs => hit.remedy(
-            "It belongs to a need. Delete it with the last owner that uses it, or declare that it stays with the need.",
-        ),
-        (None, Look::Uninstall) => hit.remedy(
-            "Ship it with the install, give it an owner reference to a cluster-scoped object of the install, \
-             or remove it in an uninstall hook that runs after the controller has stopped.",
-        ),
-        _ => hit,
+fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) -> Violation {
+    let history = &model.objects[tree.root];
+    let (created, part) = (history.first(), model.attribution.parts.get(&history.id));
+    let owner = part.map(|part| &model.objects[part.owner]);
+    let outlived = owner.map_or("the uninstall".to_owned(), |owner| owner.name.to_string());
+    let mut story = format!("outlived {outlived}. It was created by {}", created.author());
+    story.extend(model.version_at(created.at).map(|version| format!(" in version {version}")));
+    let references = history.at(at).map_or(&[][..], Object::owner_references);
+    story.push_str(if references.is_empty() { " and has no owner reference." } else { "." });
+    let departure = owner.filter(|owner| owner.at(created.at).is_none()).and_then(|owner| owner.versions.last());
+    story.extend(departure.map(|gone| {
+        let again =
+            if model.with_key(key_of(&history.name)).any(|other| other.id < history.id) { " again" } else { "" };
+        format!(
+            " It was created{again} {:.1} s after its owner had gone.",
+            model.time_between(gone.at, created.at).as_secs_f64()
+        )
+    }));
+    story.extend(last_refusal(model, at, Some(&history.name.kind)));
+    let is_a_needs = references.iter().any(|owner| model.created_needs().any(|need| need.uid() == owner["uid"]));
+    let cause = match (part, checkpoint) {
+        (Some(part), Checkpoint::Cleanup) if model.may_be_made_for_a_need(history, part) => Cause::LeakOrWorkForANeed,
+        (Some(_), _) if is_a_needs => Cause::LeakBelowANeed,
+        (Some(_), _) if departure.is_some() => Cause::CameBack,
+        (None, Checkpoint::Uninstall) => Cause::LeakAfterUninstall,
+        _ => Cause::Leak,
+    };
+    Violation {
+        retain: Some(retain_lines(model, &history.name, &[])),
+        by_timing: part.filter(|part| part.basis == Basis::Timing).map(|_| created.at),
+        ..Violation::on(cause, history, at, story).with(tree.rest.iter().map(|id| &model.objects[*id]))
     }
 }
 
-fn kept_by_policy(evidence: &Evidence, at: Position) -> Vec<Hit> {
-    let kept = evidence.footprint.parts.iter().filter(|(_, part)| part.kept_by_policy);
-    let lives = kept.map(|(id, part)| (&evidence.lives[*id], &evidence.lives[part.parent]));
-    lives
-        .filter(|(life, source)| {
-            life.is_whole(at) && source.at(at).is_none() && evidence.is_due(life.id, at) && !evidence.is_retained(life)
+/// The objects, or else the entries, that the operator made for an owner after its case had ended.
+pub(super) fn came_back(model: &Model, entries: bool) -> Vec<Violation> {
+    let violation = |(at, step): &(Position, &Step)| {
+        let Step::CameBack { owner, object, entry, after_ms } = step else { return None };
+        let owner = model.by_uid(owner).filter(|_| entry.is_some() == entries)?;
+        let what = entry.as_ref().map_or(format!("created {object}"), |path| format!("added {path} to {object}"));
+        let message = format!("The operator {what} {:.1} s after {} had gone.", *after_ms as f64 / 1000.0, owner.name);
+        let paths = Vec::from_iter(entry.as_deref());
+        Some(Violation {
+            objects: model.with_key(key_of(object)).map(|history| history.id).chain([owner.id]).collect(),
+            retain: Some(retain_lines(model, object, &paths)),
+            ..Violation::about(Cause::CameBack, object.clone(), *at, message).at_entries(model, &paths)
         })
-        .map(|(life, source)| Hit {
-            retain: Some(retain_lines(evidence, life, &[])),
-            ..Hit::on(life, at, format_args!("outlived {}, as its retention policy asks.", source.name))
-                .warning_if(true)
-                .remedy("Set the policy to Delete, or declare that the data stays.")
+    };
+    model.steps.iter().filter_map(violation).collect()
+}
+
+fn kept_by_policy(model: &Model, at: Position) -> Vec<Violation> {
+    let kept = model.footprint().filter(|(_, part)| part.kept_by_policy);
+    kept.map(|(history, part)| (history, &model.objects[part.parent]))
+        .filter(|(history, source)| {
+            history.is_live(at)
+                && source.at(at).is_none()
+                && model.is_due(history.id, at)
+                && !model.is_retained(history)
+        })
+        .map(|(history, source)| {
+            let story = format!("outlived {}, as its retention policy asks.", source.name);
+            let retain = Some(retain_lines(model, &history.name, &[]));
+            Violation { retain, ..Violation::on(Cause::KeptByRetentionPolicy, history, at, story) }
         })
         .collect()
 }
 
-fn stray(evidence: &Evidence, life: &Life, at: Position) -> Hit {
-    let story = format!(
-        "is new and outlived every owner. It was created by {}, perhaps for the operator.",
-        life.first().author()
-    );
-    Hit { retain: Some(retain_lines(evidence, life, &[])), ..Hit::on(life, at, story).warning_if(true) }
-        .remedy("If it follows from an object that the operator made, have the operator delete it too.")
+fn stray(model: &Model, history: &ObjectHistory, at: Position) -> Violation {
+    let author = history.first().author();
+    let story = format!("is new and outlived every owner. It was created by {author}, perhaps for the operator.");
+    let retain = Some(retain_lines(model, &history.name, &[]));
+    Violation { retain, ..Violation::on(Cause::UnattributedSurvivor, history, at, story) }
 }

@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use orphanproof_harness::object::Object;
 
-use super::{Hit, Rule};
-use crate::evidence::Evidence;
-use crate::evidence::history::Life;
+use super::{Cause, Rule, Violation};
+use crate::model::Model;
+use crate::model::history::ObjectHistory;
 
 pub(super) const RULE: Rule = Rule {
     id: "recreated",
@@ -13,36 +13,41 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let mut places: BTreeMap<_, Vec<&Life>> = BTreeMap::new();
-    for (id, part) in evidence.footprint.parts.iter().filter(|(_, part)| part.direct) {
-        let life = &evidence.lives[*id];
-        let stem = Some(life.first().object.text("/metadata/generateName")).filter(|stem| !stem.is_empty());
-        let place = (part.owner, &life.name.kind, &life.name.namespace, stem.unwrap_or(&life.name.name));
-        places.entry(place).or_default().push(life);
+fn check(model: &Model) -> Vec<Violation> {
+    let mut keys: BTreeMap<_, Vec<&ObjectHistory>> = BTreeMap::new();
+    for (id, part) in model.attribution.parts.iter().filter(|(_, part)| part.direct) {
+        let history = &model.objects[*id];
+        let stem = Some(history.first().object.text("/metadata/generateName")).filter(|stem| !stem.is_empty());
+        let key = (part.owner, &history.name.kind, &history.name.namespace, stem.unwrap_or(&history.name.name));
+        keys.entry(key).or_default().push(history);
     }
-    let judge = |owner: &Life, lives: &[&Life]| {
-        let doomed = owner.deletion()?.at;
+    let judge = |owner: &ObjectHistory, objects: &[&ObjectHistory]| {
+        let delete_requested = owner.deletion()?.at;
         // A cleanup may run its own Job twice; only what was there before counts.
-        let originals = lives.iter().filter(|life| life.first().at < doomed);
-        let deleted =
-            originals.filter_map(|life| life.deletion()).map(|deletion| deletion.at).filter(|at| *at > doomed).min()?;
-        let is_remake =
-            |life: &&&Life| life.first().at > deleted && evidence.live_owners(life.first().at).next().is_none();
-        let remakes: Vec<_> = lives.iter().filter(is_remake).collect();
+        let originals = objects.iter().filter(|history| history.first().at < delete_requested);
+        let deleted = originals
+            .filter(|history| history.cleared.is_none())
+            .filter_map(|history| history.deletion())
+            .map(|deletion| deletion.at)
+            .filter(|at| *at > delete_requested)
+            .min()?;
+        let is_remake = |history: &&&ObjectHistory| {
+            history.first().at > deleted && model.live_owners(history.first().at).next().is_none()
+        };
+        let remakes: Vec<_> = objects.iter().filter(is_remake).collect();
         let last = remakes.last()?;
         // One reconcile makes all the replicas of a `generateName`.
-        let replicas = lives.iter().filter(|life| life.at(doomed).is_some()).count().max(1);
+        let replicas = objects.iter().filter(|history| history.at(delete_requested).is_some()).count().max(1);
         let rounds = remakes.len().div_ceil(replicas);
         let times = if rounds == 1 { "once".to_owned() } else { format!("{rounds} times") };
-        let mut hit = Hit::on(
+        let mut violation = Violation::on(
+            if rounds == 1 { Cause::RecreatedOnce } else { Cause::RecreatedRepeatedly },
             last,
             last.first().at,
             format_args!("was made again {times} while {} was being deleted.", owner.name),
         );
-        hit.lives.extend(lives.iter().take(2).map(|life| life.id).filter(|id| *id != last.id));
-        // One reconcile may have been in flight.
-        Some(if rounds == 1 { hit.circumstantial() } else { hit })
+        violation.objects.extend(objects.iter().take(2).map(|history| history.id).filter(|id| *id != last.id));
+        Some(violation)
     };
-    places.iter().filter_map(|((owner, ..), lives)| judge(&evidence.lives[*owner], lives)).collect()
+    keys.iter().filter_map(|((owner, ..), objects)| judge(&model.objects[*owner], objects)).collect()
 }

@@ -1,8 +1,11 @@
-use super::{Hit, Rule, list, retain_lines};
-use crate::evidence::Evidence;
-use crate::evidence::entries::{Addition, Form};
-use crate::evidence::leaves::outermost;
-use crate::journal::Look;
+use super::orphaned::came_back;
+use super::retain::retain_lines;
+use super::{Cause, Rule, Violation};
+use crate::journal::Checkpoint;
+use crate::model::attribution::{Addition, Basis, Form};
+use crate::model::history::{ObjectHistory, Position};
+use crate::model::leaves::outermost;
+use crate::model::{Model, list};
 
 pub(super) const RULE: Rule = Rule {
     id: "residue",
@@ -11,38 +14,47 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let mut hits = Vec::new();
-    for (at, look) in evidence.looks().filter(|(_, look)| look.ends_deletion()) {
-        // After an uninstall, what was added for a need must be gone too.
-        let may_be_for_a_need = |addition: &Addition| look == Look::Cleanup && evidence.may_be_for_a_need(addition, at);
-        for (id, additions) in evidence.residues(at, look == Look::Uninstall) {
-            let life = &evidence.lives[id];
-            let (doubtful, sure): (Vec<_>, Vec<_>) = additions
-                .into_iter()
-                .partition(|addition| evidence.is_doubtful(addition, at) || may_be_for_a_need(addition));
-            let is_warning = sure.is_empty();
-            let additions = if is_warning { doubtful } else { sure };
-            let paths = outermost(additions.iter().map(|addition| addition.path.as_str()));
-            let changed = additions.iter().all(|addition| matches!(addition.form, Form::Changed(_)));
-            let owner = additions.iter().find_map(|addition| addition.owner);
-            let purpose = match owner.map(|owner| &evidence.lives[owner].name) {
-                Some(owner) if additions.iter().all(|addition| may_be_for_a_need(addition)) => {
-                    format!("for a need or for {owner}")
-                }
-                Some(owner) => format!("for {owner}"),
-                None => "at start-up or for a need".to_owned(),
-            };
-            let story = if changed {
-                format!("has not got back its value at {}, which the operator changed {purpose}.", list(&paths))
-            } else {
-                format!("still has {}, which the operator added {purpose}.", list(&paths))
-            };
-            let mut hit = Hit::on(life, at, story).warning_if(is_warning).at_entries(evidence, &paths);
-            hit.lives.extend(owner);
-            hit.retain = Some(retain_lines(evidence, life, &paths));
-            hits.push(hit);
+fn check(model: &Model) -> Vec<Violation> {
+    let mut violations = came_back(model, true);
+    for (at, checkpoint) in model.checkpoints().filter(|(_, checkpoint)| checkpoint.ends_deletion()) {
+        let cause = |addition: &Addition| match checkpoint {
+            _ if model.may_be_bookkeeping(addition, at) => Cause::Bookkeeping,
+            // After an uninstall, what was added for a need must be gone too.
+            Checkpoint::Cleanup if model.may_be_added_for_a_need(addition) => Cause::LeakOrWorkForANeed,
+            _ => Cause::Leak,
+        };
+        for (id, additions) in model.residues(at, checkpoint == Checkpoint::Uninstall) {
+            // An object is reported for the most certain of its entries.
+            let causes: Vec<_> = additions.iter().map(|addition| cause(addition)).collect();
+            let mut surest = [Cause::Leak, Cause::LeakOrWorkForANeed, Cause::Bookkeeping].into_iter();
+            let Some(surest) = surest.find(|cause| causes.contains(cause)) else { continue };
+            let left = additions.into_iter().zip(causes).filter(|(_, cause)| *cause == surest);
+            let left: Vec<_> = left.map(|(addition, _)| addition).collect();
+            violations.push(residue(model, &model.objects[id], &left, surest, at));
         }
     }
-    hits
+    violations
+}
+
+fn residue(model: &Model, history: &ObjectHistory, additions: &[&Addition], cause: Cause, at: Position) -> Violation {
+    let paths = outermost(additions.iter().map(|addition| addition.path.as_str()));
+    let owner = additions.iter().find_map(|addition| addition.owner);
+    let purpose = match owner.map(|owner| &model.objects[owner].name) {
+        Some(owner) if cause == Cause::LeakOrWorkForANeed => format!("for a need or for {owner}"),
+        Some(owner) => format!("for {owner}"),
+        None => "at start-up or for a need".to_owned(),
+    };
+    let story = if additions.iter().all(|addition| matches!(addition.form, Form::Changed(_))) {
+        format!("has not got back its value at {}, which the operator changed {purpose}.", list(&paths))
+    } else {
+        format!("still has {}, which the operator added {purpose}.", list(&paths))
+    };
+    let is_weakly_tied = |addition: &&&Addition| {
+        addition.owner.is_some() && addition.basis == Basis::Timing && !matches!(addition.form, Form::Mention(_))
+    };
+    let mut violation = Violation::on(cause, history, at, story).at_entries(model, &paths);
+    violation.objects.extend(owner);
+    violation.by_timing = additions.iter().filter(is_weakly_tied).map(|addition| addition.at).max();
+    violation.retain = Some(retain_lines(model, &history.name, &paths));
+    violation
 }

@@ -1,11 +1,11 @@
 use orphanproof_harness::object::Object;
 
 use super::denied::last_refusal;
-use super::{Hit, Rule, list};
-use crate::evidence::Evidence;
-use crate::evidence::history::{Life, Position, own_finalizers};
-use crate::evidence::leftovers::Tree;
-use crate::journal::Step;
+use super::{Cause, Rule, Violation};
+use crate::model::classify::own_finalizers;
+use crate::model::history::{ObjectHistory, Position};
+use crate::model::leftovers::Tree;
+use crate::model::{Model, list};
 
 pub(super) const RULE: Rule = Rule {
     id: "stuck",
@@ -15,88 +15,83 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let mut hits = Vec::new();
-    for (at, look) in evidence.looks().filter(|(_, look)| look.ends_deletion()) {
-        let mut trees = evidence.leftovers(at, look);
-        trees.retain(|tree| !evidence.lives[tree.root].is_whole(at));
-        let root = |tree: &Tree| &evidence.lives[tree.root];
-        let crds: Vec<_> = trees.iter().map(root).filter(|life| life.first().object.is_crd()).collect();
+fn check(model: &Model) -> Vec<Violation> {
+    let mut violations = Vec::new();
+    for (at, checkpoint) in model.checkpoints().filter(|(_, checkpoint)| checkpoint.ends_deletion()) {
+        let mut trees = model.leftovers(at, checkpoint);
+        trees.retain(|tree| !model.objects[tree.root].is_live(at));
+        let root = |tree: &Tree| &model.objects[tree.root];
+        let crds: Vec<_> = trees.iter().map(root).filter(|history| history.first().object.is_crd()).collect();
         for tree in &trees {
-            let life = root(tree);
+            let history = root(tree);
             // The instance is the cause, so its finding speaks for the CRD.
-            if life.first().object.is_crd() && trees.iter().any(|other| waits_for(life, root(other), at)) {
+            if history.first().object.is_crd() && trees.iter().any(|other| waits_for(history, root(other), at)) {
                 continue;
             }
-            let mut hit = hang(evidence, tree, at);
-            if let Some(crd) = crds.iter().find(|crd| waits_for(crd, life, at)) {
-                hit.message.push_str(&format!(" It keeps {} terminating.", crd.name));
-                hit = hit.with([*crd]).remedy(
-                    "Keep the controller of a kind running until its instances are gone, and delete its CRD only then.",
-                );
+            let mut violation = hang(model, tree, at);
+            if let Some(crd) = crds.iter().find(|crd| waits_for(crd, history, at)) {
+                violation.message.push_str(&format!(" It keeps {} terminating.", crd.name));
+                violation = violation.with([*crd]).because(Cause::HangBelowCrd);
             }
-            hits.push(hit);
+            violations.push(violation);
         }
     }
-    hits
+    violations
 }
 
 /// Whether nothing but its instances holds a CRD, and this is one of them.
-fn waits_for(crd: &Life, instance: &Life, at: Position) -> bool {
+fn waits_for(crd: &ObjectHistory, instance: &ObjectHistory, at: Position) -> bool {
     crd.at(at).is_some_and(|crd| {
         crd.finalizers() == ["customresourcecleanup.apiextensions.k8s.io"]
             && instance.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
     })
 }
 
-fn hang(evidence: &Evidence, tree: &Tree, at: Position) -> Hit {
-    let life = &evidence.lives[tree.root];
-    let rest = || tree.rest.iter().map(|id| &evidence.lives[*id]);
-    let held = |life: &Life| match life.at(at).map(Object::finalizers).unwrap_or_default() {
+fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
+    let history = &model.objects[tree.root];
+    let rest = || tree.rest.iter().map(|id| &model.objects[*id]);
+    let held = |history: &ObjectHistory| match history.at(at).map(Object::finalizers).unwrap_or_default() {
         finalizers if finalizers.is_empty() => "what is in it".to_owned(),
         finalizers => list(finalizers),
     };
-    let seconds = evidence.header().cleanup_deadline_ms as f64 / 1000.0;
-    let mut story = format!("is still terminating after {seconds} s, held by {}.", held(life));
-    let waiting: Vec<_> =
-        rest().filter(|life| !life.is_whole(at)).map(|life| format!("{} ({})", life.name, held(life))).collect();
+    let seconds = model.header().cleanup_deadline_ms as f64 / 1000.0;
+    let mut story = format!("is still terminating after {seconds} s, held by {}.", held(history));
+    let waiting: Vec<_> = rest()
+        .filter(|history| !history.is_live(at))
+        .map(|history| format!("{} ({})", history.name, held(history)))
+        .collect();
     if !waiting.is_empty() {
         story.push_str(&format!(" Terminating below it: {}.", list(waiting)));
     }
-    story.extend(last_refusal(evidence, at, None));
-    let versions = across_versions(evidence, tree, at);
+    story.extend(last_refusal(model, at, None));
+    let versions = across_versions(model, tree, at);
     story.extend(versions.clone());
-    let hit = Hit::on(life, at, story)
-        .with(rest().filter(|life| !life.is_whole(at)))
-        .with(rest().filter(|life| life.is_whole(at)));
-    match versions {
-        Some(_) => hit.remedy(
-            "Stage the change: first release a version that removes both the old and the new finalizer, \
-             and only in a later one start to add the new.",
-        ),
-        None if evidence.has_step(life.first().at..at, |step| matches!(step, Step::Uninstalling)) => hit.remedy(
-            "No controller is left to remove finalizers. Delete the owners, and wait until they are gone, \
-             before the controller goes: in a pre-delete hook, or as the first step of the documented uninstall.",
-        ),
-        None => hit,
-    }
+    let cause = match versions {
+        Some(_) => Cause::HangAcrossVersions,
+        None if model.is_uninstalled(at) => Cause::HangWithNoController,
+        None => Cause::Hang,
+    };
+    Violation::on(cause, history, at, story)
+        .with(rest().filter(|history| !history.is_live(at)))
+        .with(rest().filter(|history| history.is_live(at)))
 }
 
 /// Which version added the finalizer, which ignores it, and what stripping it would leave.
-fn across_versions(evidence: &Evidence, tree: &Tree, at: Position) -> Option<String> {
-    let life = &evidence.lives[tree.root];
-    let running = evidence.version_at(at)?;
-    let (finalizer, adder) = own_finalizers(life.at(at)?).into_iter().find_map(|finalizer| {
-        let added = life.versions.iter().find(|version| version.finalizers().contains(&finalizer))?;
-        Some((finalizer, evidence.version_at(added.at).filter(|adder| *adder != running)?))
+fn across_versions(model: &Model, tree: &Tree, at: Position) -> Option<String> {
+    let history = &model.objects[tree.root];
+    let running = model.version_at(at)?;
+    let (finalizer, adder) = own_finalizers(history.at(at)?).into_iter().find_map(|finalizer| {
+        let added = history.versions.iter().find(|version| version.finalizers().contains(&finalizer))?;
+        Some((finalizer, model.version_at(added.at).filter(|adder| *adder != running)?))
     })?;
-    let is_collected = |life: &&Life| life.at(at).is_some_and(|object| !object.owner_references().is_empty());
-    let objects = tree.rest.iter().map(|id| &evidence.lives[*id]).filter(|life| !is_collected(life));
-    let entries = life.is_owner().then(|| evidence.entries_at(at, |addition| addition.owner == Some(life.id)));
+    let is_collected =
+        |history: &&ObjectHistory| history.at(at).is_some_and(|object| !object.owner_references().is_empty());
+    let objects = tree.rest.iter().map(|id| &model.objects[*id]).filter(|history| !is_collected(history));
+    let entries = history.is_owner().then(|| model.entries_at(at, |addition| addition.owner == Some(history.id)));
     let entries = entries.iter().flatten().filter(|(_, entries)| entries.iter().any(|(_, value)| value.is_some()));
     let leaks: Vec<_> = objects
-        .map(|life| life.name.to_string())
-        .chain(entries.map(|(id, _)| format!("its entry in {}", evidence.lives[*id].name)))
+        .map(|history| history.name.to_string())
+        .chain(entries.map(|(id, _)| format!("its entry in {}", model.objects[*id].name)))
         .collect();
     let leaks = if leaks.is_empty() { "nothing in the cluster".to_owned() } else { list(leaks) };
     Some(format!(

@@ -1,6 +1,6 @@
-use super::{Hit, Rule};
-use crate::evidence::Evidence;
+use super::{Cause, Rule, Violation};
 use crate::journal::Step;
+use crate::model::Model;
 
 pub(super) const RULE: Rule = Rule {
     id: "unhealthy",
@@ -9,11 +9,14 @@ pub(super) const RULE: Rule = Rule {
     check,
 };
 
-fn check(evidence: &Evidence) -> Vec<Hit> {
-    let failures = evidence.steps.iter().filter_map(|(at, step)| match step {
-        Step::Unhealthy { object, cause } => {
-            Some(Hit::about(object.clone(), *at, format!("After the uninstall, {cause}")))
-        }
+fn check(model: &Model) -> Vec<Violation> {
+    let failures = model.steps.iter().filter_map(|(at, step)| match step {
+        Step::Unhealthy { object, cause } => Some(Violation::about(
+            Cause::ClusterUnhealthy,
+            object.clone(),
+            *at,
+            format!("After the uninstall, {cause}"),
+        )),
         _ => None,
     });
     failures.collect()

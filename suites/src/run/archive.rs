@@ -119,7 +119,7 @@ pub(super) fn judge(dir: &Path) -> Result<Outcome> {
         let is_inside = Path::new(&file).components().all(|part| matches!(part, Component::Normal(_)));
         match is_inside.then(|| Journal::load(&dir.join(&file))) {
             Some(Ok(journal)) if journal.header.case == id => {
-                CaseResult { journal: Some(file), ..crate::judge::judge(&journal) }
+                CaseResult { journal: Some(file), ..crate::verdict::judge(&journal) }
             }
             Some(Err(error)) => inconclusive(&id, at_fault_point, error.to_string()),
             _ => inconclusive(&id, at_fault_point, format!("{file} is not the journal of this case")),

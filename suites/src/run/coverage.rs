@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use orphanproof_harness::config::{Retain, Sample};
 use orphanproof_harness::object::Object;
 
-use crate::evidence::Evidence;
-use crate::evidence::history::own_finalizers;
+use crate::model::Model;
+use crate::model::classify::own_finalizers;
 
 #[derive(Default)]
 pub(super) struct Coverage {
@@ -19,16 +19,18 @@ pub(super) struct Coverage {
 }
 
 impl Coverage {
-    pub fn add(&mut self, evidence: &Evidence, sample: &Sample) {
-        let ours =
-            evidence.lives.iter().filter(|life| life.is_owner() || evidence.footprint.parts.contains_key(&life.id));
-        self.kinds.extend(ours.map(|life| format!("{}.{}", life.name.kind, life.first().object.group())));
-        let mut versions = evidence.owners().flat_map(|owner| &owner.versions);
+    pub fn add(&mut self, model: &Model, sample: &Sample) {
+        let ours = model
+            .objects
+            .iter()
+            .filter(|history| history.is_owner() || model.attribution.parts.contains_key(&history.id));
+        self.kinds.extend(ours.map(|history| format!("{}.{}", history.name.kind, history.first().object.group())));
+        let mut versions = model.owners().flat_map(|owner| &owner.versions);
         if sample.probe.is_none() && versions.any(|version| !own_finalizers(version.object).is_empty()) {
             self.unprobed.insert(sample.name.clone());
         }
-        let is_met = |retain: &Retain| evidence.lives.iter().any(|life| retain.objects.matches(&life.name));
-        let lines = evidence.header().retain.iter().enumerate();
+        let is_met = |retain: &Retain| model.objects.iter().any(|history| retain.objects.matches(&history.name));
+        let lines = model.header().retain.iter().enumerate();
         self.retained.extend(lines.filter(|(_, retain)| is_met(retain)).map(|(position, _)| position));
     }
 

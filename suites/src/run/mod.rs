@@ -2,9 +2,11 @@
 
 mod archive;
 mod coverage;
+mod dispatch;
+mod experiments;
+mod ledger;
 mod planning;
 mod runner;
-mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,14 +20,15 @@ use orphanproof_harness::tools::Tools;
 use orphanproof_harness::{Context, Error, Result, install};
 use tokio_util::sync::CancellationToken;
 
+use crate::driver::{Setup, Worker};
 use crate::outcome::{Event, Outcome, Shard};
 use crate::scenarios::Scenario;
-use crate::session::{Session, Setup};
 
 /// How to run. The default is the `core` profile on a local cluster, with nothing written to disk.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
+    /// Which cluster to run on.
     pub cluster: ClusterOptions,
     /// The ids of the scenarios to run. With none, and nothing in `custom`, those of `core`.
     pub scenarios: Vec<String>,
@@ -33,6 +36,7 @@ pub struct Options {
     pub custom: Vec<Scenario>,
     /// If not empty, only the cases with these ids run.
     pub cases: Vec<String>,
+    /// Run only this part of the cases.
     pub shard: Option<Shard>,
     /// Where journals and logs go.
     pub out: Option<PathBuf>,
@@ -44,6 +48,7 @@ pub struct Options {
     pub command: String,
     /// Ends the run early. What was judged so far is returned, and a shared cluster is restored.
     pub cancel: CancellationToken,
+    /// Is told of progress and of each result.
     pub listener: Option<Arc<dyn Fn(Event) + Send + Sync>>,
 }
 
@@ -56,16 +61,19 @@ impl Options {
 /// What a run leaves its caller.
 #[non_exhaustive]
 pub struct Finished {
+    /// What was found.
     pub outcome: Outcome,
+    /// Set if [`Options::keep`] stopped the run.
     pub kept: Option<Kept>,
 }
 
 /// A cluster that [`Options::keep`] has left up.
 pub struct Kept {
+    /// An administrator's kubeconfig.
     pub kubeconfig: PathBuf,
     /// The command that removes it. With none, it is up only for as long as this value lives.
     pub removal: Option<String>,
-    _session: Box<Session>,
+    _worker: Box<Worker>,
 }
 
 /// Runs scenarios against the operator of `config`.
@@ -110,7 +118,7 @@ async fn prepare(config: &Config, options: &Options) -> Result<Setup> {
     for release in [&config.operator].into_iter().chain(&config.previous) {
         releases.push(install::prepare(release, config, &tools, options.cluster.provider).await?);
     }
-    let setup = Setup { config: config.clone(), cluster: options.cluster.clone(), tools, progress, releases };
+    let setup = Setup::new(config.clone(), options.cluster.clone(), tools, progress, releases, options.keep);
     planning::check_cases(&setup, options)?;
     Ok(setup)
 }

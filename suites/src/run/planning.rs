@@ -5,33 +5,39 @@ use orphanproof_harness::object::Object;
 use orphanproof_harness::{Error, Result};
 
 use super::Options;
-use crate::evidence::names::slug;
+use crate::driver::{Planned, Setup};
 use crate::outcome::VersionPair;
-use crate::points::Trace;
-use crate::scenarios::{ALL, Cases, Profile, Scenario, Start, Variant, Variants};
-use crate::session::{CURRENT, Setup};
+use crate::plan::{CURRENT, NotRun, Start, Trace, Variant, Variants, Way, slug};
+use crate::scenarios::{ALL, CONTROLLER_DOWN, Cases, PLAIN, Profile, Scenario};
 
-/// A case, before it runs.
-#[derive(Clone)]
-pub(super) struct Planned {
-    pub id: String,
-    pub scenario: Scenario,
-    pub sample: Sample,
-    /// Or the reason for which the case is skipped.
-    pub variant: Result<Variant, String>,
-    pub versions: Option<VersionPair>,
+pub(super) fn case(scenario: &Scenario, sample: &Sample, variant: Result<Variant, NotRun>) -> Planned {
+    let name = variant.as_ref().map_or("", |variant| &variant.name);
+    Planned {
+        id: format!("{}/{}/{name}", scenario.id, sample.name).trim_end_matches('/').to_owned(),
+        scenario: scenario.id,
+        script: scenario.script,
+        sample: sample.clone(),
+        variant,
+        versions: None,
+        is_plain: scenario.id == PLAIN.id,
+        may_overlap: scenario.profile == Profile::Core,
+        needs_injector: scenario.profile == Profile::Resilience,
+    }
 }
 
-impl Planned {
-    pub fn new(scenario: &Scenario, sample: &Sample, variant: Result<Variant, String>) -> Self {
-        let name = variant.as_ref().map_or("", |variant| &variant.name);
-        let id = format!("{}/{}/{name}", scenario.id, sample.name).trim_end_matches('/').to_owned();
-        Self { id, scenario: *scenario, sample: sample.clone(), variant, versions: None }
+/// Creates a sample on a release and deletes it, as an experiment.
+pub(super) fn plain_lifecycle(sample: &Sample, release: usize) -> Planned {
+    let start = if release == CURRENT { Start::Installed } else { Start::Previous(release) };
+    Planned {
+        id: String::new(),
+        may_overlap: false,
+        ..case(&PLAIN, sample, Ok(Variant { start, ..Variant::default() }))
     }
+}
 
-    pub fn is_at_fault_point(&self) -> bool {
-        self.variant.as_ref().is_ok_and(|variant| variant.point.is_some())
-    }
+/// Orders the cases. An outage must wait until the first deletion has been watched, so the rest of `core` fills that time.
+pub(super) fn turn(planned: &Planned) -> (bool, bool) {
+    (!planned.may_overlap, planned.scenario == CONTROLLER_DOWN.id)
 }
 
 pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {
@@ -58,10 +64,10 @@ pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {
 fn expand(scenario: &Scenario, sample: &Sample, variants: Variants) -> Vec<Planned> {
     match variants {
         Ok(variants) if variants.is_empty() => {
-            expand(scenario, sample, Err("the operator made no such request".to_owned()))
+            expand(scenario, sample, Err(NotRun::skipped("the operator made no such request")))
         }
-        Ok(variants) => variants.into_iter().map(|variant| Planned::new(scenario, sample, Ok(variant))).collect(),
-        Err(reason) => vec![Planned::new(scenario, sample, Err(reason))],
+        Ok(variants) => variants.into_iter().map(|variant| case(scenario, sample, Ok(variant))).collect(),
+        Err(reason) => vec![case(scenario, sample, Err(reason))],
     }
 }
 
@@ -70,12 +76,12 @@ pub(super) fn declared(setup: &Setup, scenario: &Scenario) -> Vec<Planned> {
     let samples = setup.config.samples.iter();
     match scenario.cases {
         Cases::Declared(variants) => {
-            samples.flat_map(|sample| expand(scenario, sample, variants(setup, sample))).collect()
+            samples.flat_map(|sample| expand(scenario, sample, variants(&setup.config, sample))).collect()
         }
         Cases::Traced(_) => Vec::new(),
         Cases::Releases(_) if setup.releases.len() == 1 => samples
             .flat_map(|sample| {
-                expand(scenario, sample, Err("the configuration lists no `previous` release".to_owned()))
+                expand(scenario, sample, Err(NotRun::skipped("the configuration lists no `previous` release")))
             })
             .collect(),
         Cases::Releases(paths) => {
@@ -94,13 +100,10 @@ fn across_releases(setup: &Setup, scenario: &Scenario, previous: usize, paths: V
     };
     let mut cases = Vec::new();
     for path in paths {
-        let created_on = if is_upgrade || path.key == "round-trip" { previous } else { CURRENT };
+        let created_on = if is_upgrade || path.way == Way::RoundTrip { previous } else { CURRENT };
         let variant =
             Variant { name: format!("{}-{}", slug(&old), path.name), start: Start::Previous(previous), ..path };
-        let plan = |sample| Planned {
-            versions: Some(versions.clone()),
-            ..Planned::new(scenario, sample, Ok(variant.clone()))
-        };
+        let plan = |sample| Planned { versions: Some(versions.clone()), ..case(scenario, sample, Ok(variant.clone())) };
         cases.extend(setup.samples(created_on).iter().map(plan));
     }
     cases
@@ -112,7 +115,7 @@ pub(super) fn traced(cap: Option<usize>, scenario: &Scenario, sample: &Sample, t
     let mut variants = variants(trace, sample);
     let mut over_cap = 0;
     if let (Ok(variants), Some(cap)) = (&mut variants, cap) {
-        let keys: Vec<_> = variants.iter().filter(|variant| variant.point.is_some()).map(|point| point.key).collect();
+        let keys: Vec<_> = variants.iter().filter(|variant| variant.point.is_some()).map(|point| point.way).collect();
         let (kept, mut indices) = (spread(&keys, cap), 0..);
         variants.retain(|variant| variant.point.is_none() || indices.next().is_some_and(|at| kept.contains(&at)));
         over_cap = keys.len() - kept.len();
@@ -122,7 +125,7 @@ pub(super) fn traced(cap: Option<usize>, scenario: &Scenario, sample: &Sample, t
 
 /// The indices of at most `cap` cases: one from each equal stretch, with the key least used so far.
 /// So a cap drops neither the whole of cleanup nor a whole kind of fault.
-fn spread(keys: &[&str], cap: usize) -> Vec<usize> {
+fn spread(keys: &[impl PartialEq], cap: usize) -> Vec<usize> {
     let cap = cap.min(keys.len());
     let mut kept: Vec<usize> = Vec::new();
     for stretch in 0..cap {
@@ -159,7 +162,7 @@ pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> 
             .filter(|case| options.cases.is_empty() || options.cases.contains(&case.id));
         lines.extend(asked.map(|case| match case.variant {
             Ok(_) => format!("run: {}", case.id),
-            Err(reason) => format!("skip: {}: {reason}", case.id),
+            Err(NotRun::Skipped(reason) | NotRun::Inconclusive(reason)) => format!("skip: {}: {reason}", case.id),
         }));
     }
     Ok(lines)

@@ -6,18 +6,23 @@ mod resilience;
 #[cfg(test)]
 mod tests;
 
-use futures::future::BoxFuture;
-use orphanproof_harness::config::Sample;
+use orphanproof_harness::config::{Config, Sample};
 
-use crate::case::{Case, Flow};
-use crate::points::{Point, Trace};
-use crate::session::Setup;
+pub use crate::driver::Script;
+use crate::plan::{Trace, Variant, Variants};
+
+/// The plain lifecycle, with which experiments compare other cases.
+pub(crate) const PLAIN: Scenario = core::delete::SCENARIO;
+pub(crate) const CONTROLLER_DOWN: Scenario = core::controller_down::SCENARIO;
 
 /// A group of scenarios that is reported as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Profile {
+    /// The ways of deleting that every operator meets.
     Core,
+    /// Deleting across versions, and removing the operator itself.
     Lifecycle,
+    /// Deleting under faults, and in awkward orders.
     Resilience,
 }
 
@@ -32,15 +37,15 @@ impl Profile {
     }
 }
 
-/// The steps of a scenario: `|case| Box::pin(my_async_fn(case))`.
-pub type Script = for<'a, 's> fn(&'a mut Case<'s>) -> BoxFuture<'a, Flow>;
-
 /// One way of deleting an owner.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Scenario {
+    /// Its name in `--scenario` and in reports.
     pub id: &'static str,
+    /// The group that it is reported in.
     pub profile: Profile,
+    /// What it does, in a sentence.
     pub description: &'static str,
     pub(crate) cases: Cases,
     pub(crate) script: Script,
@@ -59,59 +64,16 @@ impl Scenario {
     }
 }
 
-/// A scenario's variants for one sample, or the reason for which it has none.
-pub(crate) type Variants = Result<Vec<Variant>, String>;
-
 /// Where a scenario's variants come from.
 #[derive(Clone, Copy)]
 pub(crate) enum Cases {
-    Declared(fn(&Setup, &Sample) -> Variants),
+    Declared(fn(&Config, &Sample) -> Variants),
     Traced(fn(&Trace, &Sample) -> Variants),
     /// These paths, for each previous release and each of its samples.
     Releases(fn() -> Vec<Variant>),
 }
 
-/// What a case expects to find on the cluster.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Start {
-    /// The release under test.
-    #[default]
-    Installed,
-    /// This previous release, freshly installed.
-    Previous(usize),
-    /// No trace of the operator.
-    Bare,
-}
-
-/// One case of a scenario.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Variant {
-    /// The end of the case's id; empty for a scenario's only case.
-    pub name: String,
-    /// Tells the script which way to go.
-    pub key: &'static str,
-    /// Which change, need or target the case is about.
-    pub subject: String,
-    pub point: Option<Point>,
-    pub start: Start,
-}
-
-impl Variant {
-    pub fn keyed(key: &'static str) -> Self {
-        Self { name: key.to_owned(), key, ..Self::default() }
-    }
-
-    pub fn about(key: &'static str, subject: &str) -> Self {
-        Self { name: subject.to_owned(), key, subject: subject.to_owned(), ..Self::default() }
-    }
-
-    pub fn at(point: &Point, key: &'static str) -> Self {
-        let name = if key.is_empty() { point.id() } else { format!("{}-{key}", point.id()) };
-        Self { name, key, point: Some(point.clone()), ..Self::default() }
-    }
-}
-
-/// Every scenario, in the order in which they run.
+/// Every scenario, in the order in which reports list them.
 pub static ALL: &[Scenario] = &[
     core::delete::SCENARIO,
     core::controller_down::SCENARIO,

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use libtest_mimic::{Arguments, Trial};
+use orphanproof_fixtures::{CORRECT_STYLES, EXPECTATIONS};
 use orphanproof_suites::outcome::{Outcome, Verdict};
 use orphanproof_suites::scenarios;
 use serde::Serialize;
@@ -20,10 +21,11 @@ fn main() {
     let mut trials = vec![
         trial("format-1::holds_every_released_setup".into(), format_1_holds_every_released_setup),
         trial("format-1::has_a_pass_in_every_released_scenario".into(), format_1_passes_every_released_scenario),
+        trial("holds_every_setup".into(), holds_every_setup),
     ];
     for run in RUNS.iter() {
         let name = format!("{}::{}", run.format, run.name);
-        trials.push(trial(format!("{name}::meets_its_requirement"), move || requirements::check(run)));
+        trials.push(trial(format!("{name}::meets_its_requirement"), move || meets_its_requirement(run)));
         trials.push(trial(format!("{name}::has_the_listed_findings"), move || has_the_listed_findings(run)));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
@@ -46,6 +48,12 @@ fn format_1_holds_every_released_setup() {
     assert_eq!(counts, [57, 17, 3]);
 }
 
+fn holds_every_setup() {
+    for setup in CORRECT_STYLES.iter().chain(EXPECTATIONS.iter().map(|expectation| &expectation.setup)) {
+        assert!(RUNS.iter().any(|run| run.setup == setup.name), "record {} with ci/record-corpus", setup.name);
+    }
+}
+
 fn format_1_passes_every_released_scenario() {
     let mut passed = BTreeSet::new();
     for run in format_1(Kind::AllScenarios).chain(format_1(Kind::Correct)) {
@@ -54,6 +62,13 @@ fn format_1_passes_every_released_scenario() {
     }
     let without: Vec<_> = scenarios::ALL.iter().map(|one| one.id).filter(|id| !passed.contains(*id)).collect();
     assert_eq!(passed.len(), 20, "no stored case passes in {without:?}");
+}
+
+fn meets_its_requirement(run: &StoredRun) {
+    match run.kind {
+        Kind::Defect => requirements::is_caught(&run.setup, run.outcome()),
+        Kind::Correct | Kind::AllScenarios => requirements::passes(&run.setup, run.outcome()),
+    }
 }
 
 fn has_the_listed_findings(run: &StoredRun) {

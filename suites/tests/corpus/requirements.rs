@@ -1,37 +1,42 @@
-//! What must hold of a stored run whatever its list says: a defect is caught, and a correct style passes.
+//! What must hold of a run, stored or live: a defect is caught, a correct style passes, and neither draws anything else.
 
 use std::fmt::Write;
 
-use orphanproof_fixtures::{self as fixtures, CORRECT_STYLES, Caught, EXPECTATIONS};
+use orphanproof_fixtures::{self as fixtures, CORRECT_STYLES, Caught, EXPECTATIONS, Expectation, Switch};
 use orphanproof_suites::outcome::{CaseResult, Finding, Outcome, Severity, Verdict};
 use wildmatch::WildMatch;
-
-use crate::stored::{Kind, StoredRun};
 
 /// No correct style gives these a reason to be skipped.
 const ALWAYS_APPLY: [&str; 7] =
     ["delete", "controller-down", "foreground", "siblings", "uninstall", "crash", "api-errors"];
 
-pub fn check(run: &StoredRun) {
-    match run.kind {
-        Kind::Defect => is_caught(&run.setup, run.outcome()),
-        Kind::Correct | Kind::AllScenarios => passes(&run.setup, run.outcome()),
-    }
-}
-
-fn passes(style: &str, outcome: &Outcome) {
+pub fn passes(style: &str, outcome: &Outcome) {
     let setup = CORRECT_STYLES.iter().find(|setup| setup.name == style).expect("no correct style has this name");
     assert!(outcome.findings().all(|found| found.severity != Severity::Error), "{}", explain(outcome));
     assert_eq!(outcome.verdict(), Verdict::Pass, "{}", explain(outcome));
+    let cases = outcome.cases.iter().filter(|case| !case.id.ends_with("/live-owners"));
+    let unexpected = cases.flat_map(|case| &case.findings).find(|found| !setup.also.contains(&found.rule.as_str()));
+    assert!(unexpected.is_none(), "an unexpected warning:\n{}", explain(outcome));
+    // Such a style serves no second owner, so its siblings can only be judged for the harm that they do.
+    let has_no_siblings = setup.switches.contains(&Switch::OnlyOne);
     for id in outcome.info.scenarios.iter().map(String::as_str) {
-        if ALWAYS_APPLY.contains(&id) || (["upgrade", "downgrade"].contains(&id) && !setup.previous.is_empty()) {
+        if id == "siblings" && has_no_siblings {
+            assert_eq!(verdict_of(outcome, id), Some(Verdict::Skipped), "{}", explain(outcome));
+        } else if ALWAYS_APPLY.contains(&id) || (["upgrade", "downgrade"].contains(&id) && !setup.previous.is_empty()) {
             assert_eq!(verdict_of(outcome, id), Some(Verdict::Pass), "{id}\n{}", explain(outcome));
         }
     }
 }
 
-fn is_caught(defect: &str, outcome: &Outcome) {
+pub fn is_caught(defect: &str, outcome: &Outcome) {
     let expected = EXPECTATIONS.iter().filter(|expectation| expectation.setup.name == defect);
+    for error in outcome.findings().filter(|found| found.severity == Severity::Error) {
+        let allows = |expectation: &Expectation| {
+            matches!(expectation.caught, Caught::Finding { rule, .. } if rule == error.rule)
+                || expectation.setup.also.contains(&error.rule.as_str())
+        };
+        assert!(expected.clone().any(allows), "an unexpected error:\n{}", explain(outcome));
+    }
     let verdicts = expected.map(|expectation| {
         let (shown, verdict) = shows(outcome, expectation.caught);
         assert!(shown, "not shown: {:?}\n{}", expectation.caught, explain(outcome));

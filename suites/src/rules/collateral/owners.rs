@@ -5,174 +5,173 @@ use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
 use super::destroyed;
-use crate::evidence::Evidence;
-use crate::evidence::entries::{Addition, Form};
-use crate::evidence::footprint::Part;
-use crate::evidence::history::{Life, Position, own_finalizers, place_of};
-use crate::evidence::leaves::outermost;
-use crate::evidence::names::steady;
-use crate::journal::{Look, Step};
-use crate::rules::{Hit, list};
+use crate::journal::{Checkpoint, Step};
+use crate::model::attribution::{Addition, Form, Part};
+use crate::model::classify::{Class, own_finalizers};
+use crate::model::history::{ObjectHistory, Position, key_of};
+use crate::model::leaves::outermost;
+use crate::model::names::normalize_name;
+use crate::model::{Model, list};
+use crate::rules::{Cause, Violation};
 
-pub(super) fn check(evidence: &Evidence, at: Position, look: Look) -> Vec<Hit> {
-    let mut hits = Vec::new();
-    for owner in evidence.live_owners(at).filter(|owner| !owner.ignored) {
-        match destroyed(evidence, owner, 0, at, "was not deleted by its user") {
-            Some(hit) => hits.push(taken_with_its_kind(evidence, owner, at, hit)),
-            None => hits.extend(of_live_owner(evidence, owner, at)),
+pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<Violation> {
+    let mut violations = Vec::new();
+    for owner in model.live_owners(at) {
+        // An operator may remove a copy that it refuses.
+        match destroyed(model, owner, 0, at, "was not deleted by its user").filter(|_| !owner.ignored) {
+            Some(violation) => violations.push(taken_with_its_kind(model, owner, at, violation)),
+            None => violations.extend(of_live_owner(model, owner, at)),
         }
     }
-    for owner in evidence.owners() {
-        match owner.doomed.filter(|(when, _)| *when < at) {
-            Some((when, Propagation::Orphan)) => hits.extend(not_orphaned(evidence, owner, when, at)),
-            Some((when, _)) if look == Look::Outage => hits.extend(lost_in_outage(evidence, owner, when, at)),
+    for owner in model.owners() {
+        match owner.delete_requested.filter(|(when, _)| *when < at) {
+            Some((when, Propagation::Orphan)) => violations.extend(not_orphaned(model, owner, when, at)),
+            Some((when, _)) if checkpoint == Checkpoint::Outage => {
+                violations.extend(lost_in_outage(model, owner, when, at))
+            }
             _ => {}
         }
     }
-    hits
+    violations
 }
 
-fn taken_with_its_kind(evidence: &Evidence, owner: &Life, at: Position, hit: Hit) -> Hit {
-    let Some(deletion) = owner.deletion() else { return hit };
-    let is_its_crd = |life: &&Life| {
-        let crd = life.first().object;
+fn taken_with_its_kind(model: &Model, owner: &ObjectHistory, at: Position, violation: Violation) -> Violation {
+    let Some(deletion) = owner.deletion() else { return violation };
+    let is_its_crd = |history: &&ObjectHistory| {
+        let crd = history.first().object;
         crd.is_crd() && crd.text("/spec/names/kind") == owner.name.kind && crd.text("/spec/group") == owner.name.group()
     };
     let verb = if owner.at(at).is_some() { "is being deleted" } else { "was destroyed" };
-    match evidence.lives.iter().filter(is_its_crd).find(|crd| crd.deletion().is_some_and(|crd| crd.at < deletion.at)) {
-        Some(crd) => Hit { message: format!("{} {verb} with its CRD, {}.", owner.name, crd.name.name), ..hit }
-            .with([crd])
-            .remedy("Keep CRDs out of the uninstall: in Helm, in crds/ or with helm.sh/resource-policy: keep."),
+    match model.judged().filter(is_its_crd).find(|crd| crd.deletion().is_some_and(|crd| crd.at < deletion.at)) {
+        Some(crd) => {
+            Violation { message: format!("{} {verb} with its CRD, {}.", owner.name, crd.name.name), ..violation }
+                .with([crd])
+                .because(Cause::RemovedWithCrd)
+        }
         // An uninstall that deletes owners one by one does so on purpose.
-        None => hit.warning_if(evidence.has_step(0..deletion.at, |step| matches!(step, Step::Uninstalling))),
+        None if model.has_step(0..deletion.at, |step| matches!(step, Step::Uninstalling)) => {
+            violation.because(Cause::RemovedByUninstall)
+        }
+        None => violation,
     }
 }
 
 /// The parts that a live owner needs, and the entries that were added for it.
-fn of_live_owner(evidence: &Evidence, owner: &Life, at: Position) -> Vec<Hit> {
-    let deletions = evidence.owners().filter_map(|other| other.doomed).map(|(when, _)| when);
-    let switches =
-        evidence.steps.iter().filter(|(_, step)| matches!(step, Step::Switching { .. } | Step::Uninstalling));
+fn of_live_owner(model: &Model, owner: &ObjectHistory, at: Position) -> Vec<Violation> {
+    let deletions = model.owners().filter_map(|other| other.delete_requested).map(|(when, _)| when);
+    let switches = model.steps.iter().filter(|(_, step)| matches!(step, Step::Switching { .. } | Step::Uninstalling));
     let other_deleted = deletions.filter(|when| *when < at).min();
     let switched = switches.map(|(when, _)| *when).find(|when| (owner.first().at..at).contains(when));
-    let mut hits = Vec::new();
-    for (id, part) in evidence.footprint.parts.iter() {
-        let life = &evidence.lives[*id];
-        let holds_data = life.is("", "PersistentVolumeClaim") || life.is("", "Secret");
+    let mut violations = Vec::new();
+    for (id, part) in model.attribution.parts.iter() {
+        let history = &model.objects[*id];
+        let holds_data = history.is("", "PersistentVolumeClaim") || history.is("", "Secret");
         if let Some(since) = switched.filter(|_| holds_data && part.owner == owner.id) {
-            let hit = destroyed(evidence, life, since, at, &format!("holds data of the live {}", owner.name));
-            hits.extend(
-                hit.map(|hit| hit.remedy("Adopt the data under its old name, or copy it before the old object goes.")),
-            );
+            let violation = destroyed(model, history, since, at, &format!("holds data of the live {}", owner.name));
+            violations.extend(violation.map(|violation| violation.because(Cause::DataLostInSwitch)));
         } else if let Some(since) = other_deleted {
-            hits.extend(taken_with_sibling(evidence, owner, life, part, since, at));
+            violations.extend(taken_with_sibling(model, owner, history, part, since, at));
         }
     }
-    hits.extend(other_deleted.into_iter().flat_map(|since| lost_entries(evidence, owner, since, at)));
-    hits
+    violations.extend(other_deleted.into_iter().flat_map(|since| lost_entries(model, owner, since, at)));
+    violations
 }
 
 fn taken_with_sibling(
-    evidence: &Evidence,
-    owner: &Life,
-    life: &Life,
+    model: &Model,
+    owner: &ObjectHistory,
+    history: &ObjectHistory,
     part: &Part,
     since: Position,
     at: Position,
-) -> Option<Hit> {
+) -> Option<Violation> {
     // Jobs and Pods come and go while an owner lives.
-    if !part.direct || life.is("batch", "Job") || life.is("", "Pod") || is_superseded(evidence, owner, life, since, at)
-    {
+    if !part.direct || history.class.is_transient() || is_superseded(model, owner, history, since, at) {
         return None;
     }
     let in_its_place =
-        || evidence.in_place(place_of(&life.name)).filter(|other| evidence.footprint.parts.contains_key(&other.id));
+        || model.with_key(key_of(&history.name)).filter(|other| model.attribution.parts.contains_key(&other.id));
     if part.owner == owner.id {
         // What a predecessor had when it was ready, its successor is not meant to lose either.
         let lasting = in_its_place()
-            .any(|other| evidence.owners().filter_map(|owner| owner.ready).any(|ready| other.at(ready).is_some()));
-        return destroyed(evidence, life, since, at, &format!("belongs to the live {}", owner.name))
+            .any(|other| model.owners().filter_map(|owner| owner.settled).any(|ready| other.at(ready).is_some()));
+        return destroyed(model, history, since, at, &format!("belongs to the live {}", owner.name))
             .filter(|_| lasting);
     }
     let sharer = part.sharers.iter().find(|sharer| sharer.owner == owner.id)?;
     // A successor under the same name starts afresh.
-    if evidence.collides(life, owner) || evidence.lives[part.owner].is_doomed(owner.first().at) {
+    if model.objects[part.owner].is_delete_requested(owner.first().at) {
         return None;
     }
-    let needed = sharer.seen || in_its_place().any(|other| other.id > life.id);
-    let verb = if needed { "is" } else { "may be" };
-    Some(
-        destroyed(evidence, life, since, at, &format!("{verb} shared with the live {}", owner.name))?
-            .warning_if(!needed),
-    )
+    let needed = sharer.seen || in_its_place().any(|other| other.id > history.id);
+    let (cause, verb) = match needed {
+        true => (Cause::Damage, "is"),
+        // Nothing shows that the operator works for this copy at all.
+        false if owner.ignored => return None,
+        false => (Cause::PossibleDamage, "may be"),
+    };
+    Some(destroyed(model, history, since, at, &format!("{verb} shared with the live {}", owner.name))?.because(cause))
 }
 
 /// Whether settings that are named by a hash of their content went only once their next edition was there.
-fn is_superseded(evidence: &Evidence, owner: &Life, life: &Life, since: Position, at: Position) -> bool {
-    let holds_settings = life.is("", "ConfigMap") || life.is("", "Secret") || life.is("apps", "ControllerRevision");
-    let Some(deletion) = life.deletion().filter(|_| holds_settings) else { return false };
+fn is_superseded(model: &Model, owner: &ObjectHistory, history: &ObjectHistory, since: Position, at: Position) -> bool {
+    let holds_settings =
+        history.is("", "ConfigMap") || history.is("", "Secret") || history.is("apps", "ControllerRevision");
+    let Some(deletion) = history.deletion().filter(|_| holds_settings) else { return false };
     // Another owner's object may have a name of the same form, and replaces nothing.
-    let mention = |of: &Life, when| of.at(when).map_or(0, |object| evidence.mention(&object.to_string(), owner));
-    let is_next_edition = |other: &Life| {
+    let mention = |of: &ObjectHistory, when| of.at(when).map_or(0, |object| model.mention(&object.to_string(), owner));
+    let is_next_edition = |other: &ObjectHistory| {
         (since..deletion.at).contains(&other.first().at)
-            && other.name.same_kind(&life.name)
-            && other.name.namespace == life.name.namespace
+            && other.name.same_kind(&history.name)
+            && other.name.namespace == history.name.namespace
             && other.first().by_operator()
-            && other.is_whole(at)
-            && steady(&other.name.name, []) == steady(&life.name.name, [])
-            && mention(life, deletion.at - 1) & !mention(other, at) == 0
+            && other.is_live(at)
+            && normalize_name(&other.name.name, []) == normalize_name(&history.name.name, [])
+            && mention(history, deletion.at - 1) & !mention(other, at) == 0
     };
-    evidence.lives[life.id + 1..].iter().any(is_next_edition)
+    model.objects[history.id + 1..].iter().any(is_next_edition)
 }
 
-fn lost_entries(evidence: &Evidence, owner: &Life, since: Position, at: Position) -> Vec<Hit> {
-    let Some(ready) = owner.ready.map(|ready| ready.max(since)) else { return Vec::new() };
+fn lost_entries(model: &Model, owner: &ObjectHistory, since: Position, at: Position) -> Vec<Violation> {
+    let Some(ready) = owner.settled.map(|settled| settled.max(since)) else { return Vec::new() };
     let is_owners = |addition: &Addition| addition.owner == Some(owner.id) && addition.at < ready;
-    let had = evidence.entries_at(ready, is_owners);
-    let mut hits = Vec::new();
-    for (id, has) in
-        evidence.entries_at(at, is_owners).into_iter().filter(|(id, _)| evidence.lives[*id].at(at).is_some())
-    {
+    let had = model.entries_at(ready, is_owners);
+    let mut violations = Vec::new();
+    for (id, has) in model.entries_at(at, is_owners).into_iter().filter(|(id, _)| model.objects[*id].at(at).is_some()) {
         let lost = has.iter().zip(&had[&id]).filter(|((addition, now), (_, before))| {
             // Outside a Secret, an entry that was added to a value would show.
-            let may_be_entry = !matches!(addition.form, Form::Changed(_)) || evidence.lives[id].is("", "Secret");
+            let may_be_entry = !matches!(addition.form, Form::Changed(_)) || model.objects[id].is("", "Secret");
             before.is_some() && now.is_none() && may_be_entry
         });
         let lost = outermost(lost.map(|((addition, _), _)| addition.path.as_str()));
         if !lost.is_empty() {
             let story = format!("has lost {}, which was added for the live {}.", list(lost), owner.name);
-            hits.push(Hit::on(&evidence.lives[id], at, story).with([owner]));
+            violations.push(Violation::on(Cause::Damage, &model.objects[id], at, story).with([owner]));
         }
     }
-    hits
+    violations
 }
 
 /// With orphan propagation, what the owner owned must stay.
-fn not_orphaned(evidence: &Evidence, owner: &Life, when: Position, at: Position) -> Vec<Hit> {
-    let is_owned = |life: &&Life| {
-        life.is_whole(when)
-            && life.at(when).is_some_and(|object| object.owner_references().iter().any(|r| r["uid"] == owner.uid()))
+fn not_orphaned(model: &Model, owner: &ObjectHistory, when: Position, at: Position) -> Vec<Violation> {
+    let is_owned = |history: &&ObjectHistory| {
+        history.is_live(when)
+            && history.at(when).is_some_and(|object| object.owner_references().iter().any(|r| r["uid"] == owner.uid()))
     };
-    let judge = |life: &Life| {
-        let deletion = life.deletion()?;
-        let hit = destroyed(evidence, life, when, at, "was to be orphaned")?;
+    let judge = |history: &ObjectHistory| {
+        let deletion = history.deletion()?;
+        let violation = destroyed(model, history, when, at, "was to be orphaned")?;
         let references = deletion.object.owner_references();
         let collected = deletion
             .party()
             .map_or(!references.is_empty() && owner.at(deletion.at).is_none(), |party| party == Party::Collector);
-        Some(if collected {
-            hit.remedy("Do not reconcile an owner that has a deletion timestamp: writing the owner reference back undoes the orphaning.")
-        } else {
-            hit.warning_if(true).remedy(
-                "Leave owned dependents alone while the owner carries the `orphan` finalizer, or say that you do not.",
-            )
-        })
+        Some(violation.because(if collected { Cause::OrphanOwnedAgain } else { Cause::OrphanDeletedOnPurpose }))
     };
-    evidence.lives.iter().filter(is_owned).filter_map(judge).collect()
+    model.judged().filter(is_owned).filter_map(judge).collect()
 }
 
 /// An owner with a finalizer keeps its footprint until its controller is back.
-fn lost_in_outage(evidence: &Evidence, owner: &Life, when: Position, at: Position) -> Vec<Hit> {
+fn lost_in_outage(model: &Model, owner: &ObjectHistory, when: Position, at: Position) -> Vec<Violation> {
     let mut finalizers = owner.at(when).map(own_finalizers).unwrap_or_default();
     finalizers.retain(|finalizer| !owner.has_from_third_party(finalizer));
     if finalizers.is_empty() {
@@ -180,14 +179,10 @@ fn lost_in_outage(evidence: &Evidence, owner: &Life, when: Position, at: Positio
     }
     let kept = owner.at(at).map(Object::finalizers).unwrap_or_default();
     if !finalizers.iter().any(|finalizer| kept.contains(finalizer)) {
-        let hit = Hit::on(owner, at, format_args!("lost {} while the controller was down.", list(finalizers)));
-        return vec![
-            hit.remedy(
-                "Find what removed the finalizer. If that is part of the operator, list it under `controllers`.",
-            ),
-        ];
+        let story = format!("lost {} while the controller was down.", list(finalizers));
+        return vec![Violation::on(Cause::FinalizerLostInOutage, owner, at, story)];
     }
-    let parts = evidence.footprint.parts.iter().filter(|(_, part)| part.owner == owner.id && part.direct);
-    let lasting = parts.map(|(id, _)| &evidence.lives[*id]).filter(|life| !life.is("batch", "Job"));
-    lasting.filter_map(|life| destroyed(evidence, life, when, at, "had to wait for the controller")).collect()
+    let parts = model.attribution.parts.iter().filter(|(_, part)| part.owner == owner.id && part.direct);
+    let lasting = parts.map(|(id, _)| &model.objects[*id]).filter(|history| history.class != Class::RunsOnce);
+    lasting.filter_map(|history| destroyed(model, history, when, at, "had to wait for the controller")).collect()
 }

@@ -1,6 +1,5 @@
-use crate::journal::Look;
+use crate::driver::{Case, Checkpoint, Flow, Propagation, Quiet};
 use crate::scenarios::Scenario;
-use crate::{Case, Flow, Propagation};
 
 pub const SCENARIO: Scenario =
     Scenario::new("controller-down", "Scale the controllers to zero, delete the owner, and scale them up.", |case| {
@@ -11,9 +10,9 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
     case.stop_controllers().await?;
     let deleted = case.delete_in_outage(&owner).await?;
-    case.rest(case.session.pace.short()).await;
+    case.rest(Quiet::Brief).await;
     case.check_outage().await?;
-    case.look(Look::Outage).await?;
+    case.checkpoint(Checkpoint::Outage).await?;
     case.start_controllers().await?;
     if !deleted {
         case.delete(&owner, Propagation::Background).await?;

@@ -1,5 +1,5 @@
+use crate::driver::{Case, Flow, Propagation};
 use crate::scenarios::Scenario;
-use crate::{Case, Flow, Propagation};
 
 pub const SCENARIO: Scenario =
     Scenario::new("delete", "Create the owner, let it settle, and delete it.", |case| Box::pin(run(case)));

@@ -2,10 +2,8 @@ use orphanproof_harness::force::HOLD;
 use orphanproof_harness::object::Object;
 use serde_json::json;
 
-use crate::evidence::history::own_finalizers;
-use crate::journal::Role;
+use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
 use crate::scenarios::Scenario;
-use crate::{Case, Flow, Owner, Propagation, Stop};
 
 pub const SCENARIO: Scenario = Scenario::new(
     "foreground",
@@ -20,10 +18,8 @@ async fn run(case: &mut Case<'_>) -> Flow {
     case.delete(&owner, Propagation::Foreground).await?;
     case.until(&blocker.uid, |blocker| blocker.is_none_or(Object::is_terminating)).await;
     // The moment to watch is the one after the operator has let go, while the owner is still there.
-    let pace = &case.session.pace;
-    let let_go = || case.current(&owner.uid).is_none_or(|owner| own_finalizers(&owner).is_empty());
-    case.session.recorder.until(pace.learning(), let_go).await;
-    case.rest(pace.short()).await;
+    case.within(case.length_of(Quiet::OpenEnded), || case.is_released(&owner.uid)).await;
+    case.rest(Quiet::Brief).await;
     let blocked = case.current(&blocker.uid).is_some_and(|blocker| blocker.is_terminating())
         && case.current(&owner.uid).is_some();
     case.await_cleanup().await?;

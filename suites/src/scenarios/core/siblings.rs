@@ -1,13 +1,13 @@
 use orphanproof_harness::object::Object;
 use serde_json::Value;
 
-use crate::journal::{Role, Step};
-use crate::scenarios::{Cases, Scenario, Variant};
-use crate::{Case, Flow, Owner, Propagation, Stop};
+use crate::driver::{Case, Copy, Flow, Owner, Propagation, Stop};
+use crate::plan::{Variant, unless_empty};
+use crate::scenarios::{Cases, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     cases: Cases::Declared(|_, sample| {
-        if sample.singleton { Err("the sample is a singleton".to_owned()) } else { Ok(vec![Variant::default()]) }
+        unless_empty((!sample.singleton).then(Variant::default), "the sample is a singleton")
     }),
     ..Scenario::new(
         "siblings",
@@ -26,37 +26,53 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let first = case.create(manifest.clone()).await?;
     case.await_ready(&first).await?;
 
-    let beside = match case.sample.sibling.clone() {
+    let named = |mut copy: Value, name: String| {
+        copy["metadata"]["name"] = name.into();
+        copy
+    };
+    let mut copies = Vec::from_iter(elsewhere.map(|copy| named(copy, first.name.name.clone())));
+    let mut siblings = Vec::new();
+    match case.sample.sibling.clone() {
         Some(own) => {
             let manifest = case.place(own.object, &home).await?;
             let sibling = case.create(manifest).await?;
             case.await_ready(&sibling).await?;
-            Some(sibling)
+            siblings.push(sibling);
         }
-        None => {
-            let mut copy = manifest;
-            copy["metadata"]["name"] = format!("{}{SUFFIX}", first.name.name).into();
-            create_copy(case, copy).await?
+        None => copies.insert(0, named(manifest, format!("{}{SUFFIX}", first.name.name))),
+    }
+    let mut unanswered = Vec::new();
+    for manifest in copies {
+        match case.create_copy(manifest.clone()).await? {
+            Copy::Served(copy) => siblings.push(copy),
+            Copy::Rejected => {}
+            // Deleting a copy that the operator does not serve must harm nobody, and must finish.
+            Copy::Declined(copy) => delete(case, &copy).await?,
+            Copy::Unanswered(copy) => {
+                delete(case, &copy).await?;
+                unanswered.push(manifest);
+            }
         }
-    };
-    let elsewhere = match elsewhere {
-        Some(mut copy) => {
-            copy["metadata"]["name"] = first.name.name.as_str().into();
-            create_copy(case, copy).await?
-        }
-        None => None,
-    };
-    if beside.is_none() && elsewhere.is_none() {
-        return Err(Stop::Skip(
-            "no copy of the sample came to life; give the sample a `sibling`, or mark it `singleton`".to_owned(),
-        ));
+    }
+    let has_sibling = !siblings.is_empty();
+    // Such a copy may be content with the first owner's objects, which must then outlive that owner.
+    for manifest in unanswered {
+        siblings.push(case.create_unanswered_copy(manifest).await?);
     }
     // The first goes first: it is the one for which shared objects were made.
-    for owner in [Some(first), beside, elsewhere].iter().flatten() {
-        case.delete(owner, Propagation::Background).await?;
-        case.await_cleanup().await?;
+    for owner in [first].iter().chain(&siblings) {
+        delete(case, owner).await?;
     }
-    Ok(())
+    has_sibling.then_some(()).ok_or_else(|| {
+        Stop::Skip(
+            "the operator serves no copy of the sample; give the sample a `sibling`, or mark it `singleton`".to_owned(),
+        )
+    })
+}
+
+async fn delete(case: &mut Case<'_>, owner: &Owner) -> Flow {
+    case.delete(owner, Propagation::Background).await?;
+    case.await_cleanup().await
 }
 
 /// Makes a second namespace with the sample's needs, before any owner could be blamed for it.
@@ -76,25 +92,4 @@ async fn stage_elsewhere(case: &mut Case<'_>, manifest: &Value, home: &str) -> F
     let mut copy = manifest.clone();
     copy["metadata"]["namespace"] = namespace.into();
     Ok(Some(copy))
-}
-
-/// A copy that is refused or ignored does not apply.
-async fn create_copy(case: &mut Case<'_>, manifest: Value) -> Flow<Option<Owner>> {
-    let name = manifest.reference();
-    let lack = match case.make(manifest, Role::Copy).await {
-        Err(error) if error.code.is_none() => return Err(error.into()),
-        Err(refusal) => format!("was refused: {refusal}"),
-        Ok(copy) => {
-            let patience = case.first_readiness().await? * 3 + case.session.pace.learning() * 2;
-            let Some(lack) = case.try_ready(&copy, patience.min(case.timeouts().ready)).await? else {
-                case.probe().await?;
-                return Ok(Some(copy));
-            };
-            case.step(Step::Ignored { owner: copy.uid.clone() });
-            case.discard(&copy).await?;
-            lack
-        }
-    };
-    case.note(format!("Skipped the copy {name}, which {lack}."));
-    Ok(None)
 }

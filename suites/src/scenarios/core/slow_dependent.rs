@@ -1,6 +1,5 @@
-use crate::case::Turn;
+use crate::driver::{Case, Flow, Owner, Propagation, Turn};
 use crate::scenarios::Scenario;
-use crate::{Case, Flow, Owner, Propagation};
 
 pub const SCENARIO: Scenario = Scenario::new(
     "slow-dependent",

@@ -1,84 +1,76 @@
-use orphanproof_harness::config::InstallStep;
+use orphanproof_harness::config::{Config, InstallStep};
 use orphanproof_harness::object::Object;
 
 use super::health;
-use crate::journal::{Look, Step};
+use crate::driver::{Case, Checkpoint, Flow, Propagation};
+use crate::plan::{NotRun, Start, Variant, Variants, Way};
 use crate::scenarios::core::delete;
-use crate::scenarios::{Cases, Profile, Scenario, Start, Variant, Variants};
-use crate::session::Setup;
-use crate::{Case, Flow, Propagation, Stop};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "uninstall",
     profile: Profile::Lifecycle,
     description: "Uninstall as shipped, compare with the cluster before the install, and install again.",
-    cases: Cases::Declared(|setup, _| variants(setup)),
+    cases: Cases::Declared(|config, _| variants(config)),
     script: |case| Box::pin(run(case)),
 };
 
-fn variants(setup: &Setup) -> Variants {
-    let install = &setup.config.operator.install;
+fn variants(config: &Config) -> Variants {
+    let install = &config.operator.install;
     if install.is_empty() {
-        return Err("the operator was already installed, so there is no uninstall to run".to_owned());
+        return Err(NotRun::skipped("the operator was already installed, so there is no uninstall to run"));
     }
     if install.iter().any(|step| matches!(step, InstallStep::Command { uninstall: None, .. })) {
-        return Err("an install command has no `uninstall`".to_owned());
+        return Err(NotRun::skipped("an install command has no `uninstall`"));
     }
-    Ok(["clean", "live-owners"].map(|key| Variant { start: Start::Bare, ..Variant::keyed(key) }).into())
+    Ok([Way::Clean, Way::LiveOwners].map(|way| Variant { start: Start::Bare, ..Variant::of(way) }).into())
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
     case.install().await?;
-    if case.variant.key == "live-owners" {
+    if case.variant.way == Way::LiveOwners {
         return with_live_owners(case).await;
     }
+    case.await_startup_work().await;
     delete::run(case).await?;
     remove_custom_needs(case).await?;
     case.uninstall().await?;
-    let outcome = case.await_look(Look::Uninstall).await;
-    if matches!(outcome, Ok(()) | Err(Stop::Overdue)) {
-        health::check(case).await?;
-    }
-    outcome?;
+    case.await_checkpoint(Checkpoint::Uninstall).await?;
+    health::check(case).await?;
     case.install().await?;
     delete::run(case).await
 }
 
 /// A need of one of the operator's own kinds is a live owner too.
 async fn remove_custom_needs(case: &mut Case<'_>) -> Flow {
-    let mut removed = false;
-    for (uid, need) in std::mem::take(&mut case.needs).into_iter().rev() {
-        if case.session.kinds_installed.contains(&format!("{}.{}", need.kind(), need.group())) {
-            let refusal = case.remove(&need.reference(), &uid, Propagation::Background, Vec::new()).await?;
-            refusal.map_or(Ok(()), Err)?;
-            removed = true;
-            case.await_cleanup().await?;
-        }
+    let mut needs = std::mem::take(&mut case.needs);
+    needs.retain(|(_, need)| case.is_of_the_operators_kinds(need));
+    for (uid, need) in needs.iter().rev() {
+        let refusal = case.remove(&need.reference(), uid, Propagation::Background, Vec::new()).await?;
+        refusal.map_or(Ok(()), Err)?;
+        case.await_cleanup().await?;
     }
-    if !removed {
-        return Ok(());
+    if !needs.is_empty() {
+        // What the operator made for these needs is no owner's footprint, so nothing has waited for it.
+        let made = case.made_for_needs().await?;
+        case.within(case.timeouts().cleanup, || made.iter().all(|uid| case.current(uid).is_none())).await;
     }
-    // What the operator made for these needs is no owner's footprint, so nothing has waited for it.
-    let made =
-        case.ask(|evidence| evidence.made_for_needs().map(|life| life.uid().to_owned()).collect::<Vec<_>>()).await?;
-    let recorder = &case.session.recorder;
-    recorder.until(case.timeouts().cleanup, || !made.iter().any(|uid| recorder.exists(uid))).await;
     Ok(())
 }
 
 async fn with_live_owners(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
-    if !case.session.setup.config.lifecycle.uninstall_with_live_owners {
+    if !case.config().lifecycle.uninstall_with_live_owners {
         let reason = "the configuration does not promise an uninstall with live owners. \
                       Tell users to delete theirs first, or do that in a pre-delete hook.";
-        case.step(Step::Lenient { reason: reason.to_owned(), everything: true });
+        case.tolerate_everything(reason);
     }
     case.uninstall().await?;
     case.settle().await;
-    case.look(Look::Survival).await?;
+    case.checkpoint(Checkpoint::Survival).await?;
     // An owner that the uninstall spared is deleted by its user sooner or later.
     if let Some(refusal) = case.try_delete(&owner, Propagation::Background).await? {
-        case.step(Step::Unhealthy { object: owner.name, cause: format!("the owner cannot be deleted: {refusal}") });
+        case.record_failure(owner.name, format!("the owner cannot be deleted: {refusal}"));
     }
-    case.await_look(Look::Uninstall).await
+    case.await_checkpoint(Checkpoint::Uninstall).await
 }

@@ -1,31 +1,31 @@
-use crate::scenarios::{Cases, Profile, Scenario, Variant};
-use crate::session::CURRENT;
-use crate::{Case, Flow, Propagation};
+use crate::driver::{Case, Flow, Owner, Propagation};
+use crate::plan::{CURRENT, Variant, Way};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "upgrade",
     profile: Profile::Lifecycle,
     description: "Create the owner on a previous release, and delete it on this one.",
-    cases: Cases::Releases(|| vec![Variant::keyed("live"), Variant::keyed("down")]),
+    cases: Cases::Releases(|| vec![Variant::of(Way::Live), Variant::of(Way::Down)]),
     script: |case| Box::pin(run(case)),
 };
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    case.announce(case.session.release);
+    case.announce_release();
     let owner = case.create_owner().await?;
     delete_on(case, &owner, CURRENT).await
 }
 
 /// Switches to `release` and deletes an owner: after the switch or, in the `down` variant, while no
 /// controller runs before it.
-pub(super) async fn delete_on(case: &mut Case<'_>, owner: &crate::Owner, release: usize) -> Flow {
+pub(super) async fn delete_on(case: &mut Case<'_>, owner: &Owner, release: usize) -> Flow {
     let mut deleted = false;
-    if case.variant.key == "down" {
+    if case.variant.way == Way::Down {
         case.stop_controllers().await?;
         deleted = case.delete_in_outage(owner).await?;
         case.check_outage().await?;
     }
-    case.carry_over_to(release).await?;
+    case.carry_over_to(release, owner).await?;
     if !deleted {
         case.delete(owner, Propagation::Background).await?;
     }

@@ -1,7 +1,7 @@
 use super::missing;
-use crate::points::Trace;
-use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
-use crate::{Case, Flow, Propagation, Stop};
+use crate::driver::{Case, Flow, Propagation, Stop};
+use crate::plan::{Trace, Variant, Variants, unless_empty};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "already-gone",
@@ -12,10 +12,8 @@ pub const SCENARIO: Scenario = Scenario {
 };
 
 fn variants(trace: &Trace) -> Variants {
-    let variants: Vec<_> = trace.targets.iter().map(|target| Variant::about("", &target.label)).collect();
-    Some(variants)
-        .filter(|variants| !variants.is_empty())
-        .ok_or_else(|| "the operator makes no object that could be removed".to_owned())
+    let variants = trace.targets.iter().map(|target| Variant::about(&target.label));
+    unless_empty(variants, "the operator makes no object that could be removed")
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
@@ -23,11 +21,11 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let target = missing::target(case).await?;
     let object =
         case.current(&target.uid).ok_or_else(|| Stop::Doubt(format!("{} went away by itself", target.name)))?;
-    if target.shared && !case.session.cluster.is_exclusive() {
+    if target.shared && !case.is_exclusive() {
         return Err(Stop::Skip("a shared object is not removed from a cluster that others use".to_owned()));
     }
     // The operator must be kept from both cleaning up and making the object again.
-    if let Some(injector) = case.session.armed() {
+    if let Ok(injector) = case.injector() {
         injector.hold();
         case.delete(&owner, Propagation::Background).await?;
         missing::remove(case, &object).await?;

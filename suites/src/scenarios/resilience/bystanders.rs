@@ -1,9 +1,9 @@
 use orphanproof_harness::object::Object;
 use serde_json::{Value, json};
 
-use crate::journal::Role;
-use crate::scenarios::{Cases, Profile, Scenario, Variant};
-use crate::{Case, Flow, Propagation, Stop};
+use crate::driver::{Case, Flow, Propagation, Quiet, Role, Stop};
+use crate::plan::Variant;
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "bystanders",
@@ -36,7 +36,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         let by_label = labels
             .filter(|label| !selects(&spec, label, false))
             .enumerate()
-            .map(|(index, labels)| (format!("bystander-{}-{planted}-{index}", case.session.id), labels));
+            .map(|(index, labels)| (format!("bystander-{}-{planted}-{index}", case.run_id()), labels));
         for (name, labels) in by_label.chain([(format!("{}-bystander", model.name()), json!({}))]).collect::<Vec<_>>() {
             let mut bystander = inert.clone();
             bystander["metadata"] = json!({"name": name, "namespace": model.namespace(), "labels": labels});
@@ -52,7 +52,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
     if planted == 0 {
         return Err(Stop::Skip("the footprint has no object beside which a bystander can be planted".to_owned()));
     }
-    case.rest(case.session.pace.short()).await;
+    case.rest(Quiet::Brief).await;
     case.delete(&owner, Propagation::Background).await?;
     case.await_cleanup().await
 }

@@ -1,7 +1,8 @@
 use orphanproof_harness::config::Sample;
 
-use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
-use crate::{Case, Flow, Propagation, Stop};
+use crate::driver::{Case, Flow, Propagation, Stop};
+use crate::plan::{Variant, Variants, unless_empty};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "change-then-delete",
@@ -12,22 +13,19 @@ pub const SCENARIO: Scenario = Scenario {
 };
 
 fn variants(sample: &Sample) -> Variants {
-    if sample.changes.is_empty() {
-        return Err("the sample declares no `changes`".to_owned());
-    }
-    Ok(sample.changes.iter().map(|change| Variant::about("", &change.name)).collect())
+    unless_empty(sample.changes.iter().map(|change| Variant::about(&change.name)), "the sample declares no `changes`")
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
     let change = case.sample.changes.iter().find(|change| change.name == case.variant.subject).cloned();
     let change = change.ok_or_else(|| Stop::Skip("the sample has no such change".to_owned()))?;
     let owner = case.create_owner().await?;
-    let before = case.api().get(&owner.name).await?;
+    let before = case.get(&owner.name).await?;
     case.change(&owner, &change.patch).await?;
-    if case.api().get(&owner.name).await? == before {
+    if case.get(&owner.name).await? == before {
         return Err(Stop::Doubt(format!("the change {} altered nothing; does the CRD know its fields?", change.name)));
     }
-    case.rest(case.session.pace.learning()).await;
+    case.await_change(&owner).await?;
     let Some(lift) = change.lift else {
         case.delete(&owner, Propagation::Background).await?;
         return case.await_cleanup().await;

@@ -2,10 +2,9 @@ use orphanproof_harness::config::Sample;
 use orphanproof_harness::fault::Answer;
 use orphanproof_harness::object::Object;
 
-use crate::case::Injection;
-use crate::points::{Phase, Trace};
-use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
-use crate::{Case, Flow, Owner, Propagation};
+use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Trap};
+use crate::plan::{Phase, Trace, Variant, Variants, Way};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "crash",
@@ -17,30 +16,30 @@ pub const SCENARIO: Scenario = Scenario {
 
 fn variants(trace: &Trace, sample: &Sample) -> Variants {
     // A late crash leaves the same cluster as an early one, so only a probe can tell them apart.
-    let keys = |phase| match (phase, sample.probe.is_some()) {
-        (Phase::Creation, false) => &["down", "back"][..],
-        (Phase::Creation, true) => &["down", "back", "late-down", "late-back"],
-        (Phase::Cleanup, false) => &[""],
-        (Phase::Cleanup, true) => &["", "late"],
+    let ways = |phase| match (phase, sample.probe.is_some()) {
+        (Phase::Creation, false) => &[Way::Down, Way::Back][..],
+        (Phase::Creation, true) => &[Way::Down, Way::Back, Way::LateDown, Way::LateBack],
+        (Phase::Cleanup, false) => &[Way::Only],
+        (Phase::Cleanup, true) => &[Way::Only, Way::Late],
     };
-    Ok(trace.writes()?.flat_map(|point| keys(point.phase).iter().map(|key| Variant::at(point, key))).collect())
+    Ok(trace.writes()?.flat_map(|point| ways(point.phase).iter().map(|way| Variant::at(point, *way))).collect())
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    if case.variant.point.as_ref().is_some_and(|point| point.phase == Phase::Cleanup) {
+    if case.variant.is_in(Phase::Cleanup) {
         let owner = case.create_owner().await?;
-        let injection = case.arm(&owner.name, Answer::AdmitLast)?;
+        let trap = case.arm(&owner.name, Answer::AdmitLast)?;
         case.delete(&owner, Propagation::Background).await?;
-        crash(case, &injection).await?;
+        crash(case, &trap).await?;
         case.start_controllers().await?;
         lift_halt(case, &owner).await?;
         return case.await_cleanup().await;
     }
     let manifest = case.stage().await?;
-    let injection = case.arm(&manifest.reference(), Answer::AdmitLast)?;
+    let trap = case.arm(&manifest.reference(), Answer::AdmitLast)?;
     let owner = case.create(manifest).await?;
-    crash(case, &injection).await?;
-    if case.variant.key.ends_with("down") {
+    crash(case, &trap).await?;
+    if matches!(case.variant.way, Way::Down | Way::LateDown) {
         case.delete_and_restart(&owner).await?;
     } else {
         case.start_controllers().await?;
@@ -52,17 +51,13 @@ async fn run(case: &mut Case<'_>) -> Flow {
 }
 
 /// The write at the point is stored, and no later one is: it is held, and then refused.
-async fn crash(case: &mut Case<'_>, injection: &Injection) -> Flow {
-    case.await_fault(injection, "the controller dies after this write").await?;
-    if case.variant.key.starts_with("late") {
+async fn crash(case: &mut Case<'_>, trap: &Trap) -> Flow {
+    case.await_fault(trap, "the controller dies after this write").await?;
+    if matches!(case.variant.way, Way::Late | Way::LateDown | Way::LateBack) {
         // What the operator does outside the cluster is then done, and not yet written down.
-        case.injector()?.await_held(case.session.pace.watching()).await;
+        case.injector()?.await_held(case.length_of(Quiet::Reaction)).await;
     }
-    // The audit log has no result for a write whose client died before the reply.
-    case.session.recorder.await_makers().await?;
-    case.kill_controllers().await?;
-    case.injector()?.drop_held().await;
-    Ok(())
+    case.kill_controllers_at_gate().await
 }
 
 async fn lift_halt(case: &mut Case<'_>, owner: &Owner) -> Flow {

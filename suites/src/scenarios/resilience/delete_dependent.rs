@@ -1,7 +1,7 @@
 use super::missing;
-use crate::points::Trace;
-use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
-use crate::{Case, Flow, Propagation, Stop};
+use crate::driver::{Case, Flow, Propagation, Stop};
+use crate::plan::{Trace, Variant, Variants, unless_empty};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "delete-dependent",
@@ -13,8 +13,7 @@ pub const SCENARIO: Scenario = Scenario {
 
 fn variants(trace: &Trace) -> Variants {
     let finalized = trace.targets.iter().filter(|target| target.has_finalizer && !target.shared);
-    let variants: Vec<_> = finalized.map(|target| Variant::about("", &target.label)).collect();
-    Some(variants).filter(|variants| !variants.is_empty()).ok_or_else(|| "no dependent carries a finalizer".to_owned())
+    unless_empty(finalized.map(|target| Variant::about(&target.label)), "no dependent carries a finalizer")
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {

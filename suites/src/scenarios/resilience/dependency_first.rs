@@ -3,11 +3,9 @@ use orphanproof_harness::object::Object;
 use serde_json::{Value, json};
 
 use super::missing;
-use crate::evidence::names::slug;
-use crate::journal::Role;
-use crate::points::Trace;
-use crate::scenarios::{Cases, Profile, Scenario, Variant, Variants};
-use crate::{Case, Flow, Owner, Propagation, Stop};
+use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
+use crate::plan::{Trace, Variant, Variants, Way, slug, unless_empty};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "dependency-first",
@@ -26,17 +24,15 @@ fn variants(trace: &Trace, sample: &Sample) -> Variants {
         .needs
         .iter()
         .filter(|need| !need.object.is("", "Namespace"))
-        .map(|need| Variant::about("need", &label(&need.object)));
+        .map(|need| Variant::about(&label(&need.object)));
     let generates = trace.targets.iter().any(|target| target.name.kind == "CustomResourceDefinition");
-    let variants: Vec<_> = needs.chain(generates.then(|| Variant::keyed("instances"))).collect();
-    Some(variants)
-        .filter(|variants| !variants.is_empty())
-        .ok_or_else(|| "the sample has no `needs`, and generates no kind".to_owned())
+    let variants = needs.chain(generates.then(|| Variant::of(Way::Instances)));
+    unless_empty(variants, "the sample has no `needs`, and generates no kind")
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
-    if case.variant.key == "instances" {
+    if case.variant.way == Way::Instances {
         return with_instances(case, &owner).await;
     }
     let need =
@@ -64,11 +60,11 @@ async fn with_instances(case: &mut Case<'_>, owner: &Owner) -> Flow {
             }
             other => instances.push(other?),
         }
-        case.rest(case.session.pace.learning()).await;
+        case.rest(Quiet::OpenEnded).await;
     }
     case.prime_collector().await?;
-    let doomed = instances.iter().chain([owner]).map(|owner| owner.uid.clone()).collect();
-    let refused = case.remove(&owner.name, &owner.uid, Propagation::Background, doomed).await?.is_some();
+    let owners = instances.iter().chain([owner]).map(|owner| owner.uid.clone()).collect();
+    let refused = case.remove(&owner.name, &owner.uid, Propagation::Background, owners).await?.is_some();
     case.settle().await;
     // An operator may rightly refuse, or wait, until the user has deleted the instances.
     for instance in &instances {

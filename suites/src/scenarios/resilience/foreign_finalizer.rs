@@ -1,26 +1,26 @@
 use orphanproof_harness::force::HOLD;
 use orphanproof_harness::object::Object;
 
-use crate::evidence::history::own_finalizers;
-use crate::scenarios::{Cases, Profile, Scenario, Variant};
-use crate::{Case, Flow, Propagation, Stop};
+use crate::driver::{Case, Flow, Propagation, Quiet, Stop};
+use crate::plan::{Variant, Way};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "foreign-finalizer",
     profile: Profile::Resilience,
     description: "Put another controller's finalizer on the owner, before and after the operator's, and on dependents.",
-    cases: Cases::Declared(|_, _| Ok(["before", "after", "dependents"].map(Variant::keyed).into())),
+    cases: Cases::Declared(|_, _| Ok([Way::Before, Way::After, Way::Dependents].map(Variant::of).into())),
     script: |case| Box::pin(run(case)),
 };
 
 async fn run(case: &mut Case<'_>) -> Flow {
     let mut manifest = case.stage().await?;
-    if case.variant.key == "before" {
+    if case.variant.way == Way::Before {
         manifest["metadata"]["finalizers"] = [HOLD].into_iter().chain(manifest.finalizers()).collect();
     }
     let owner = case.create(manifest).await?;
     case.await_ready(&owner).await?;
-    if case.variant.key == "dependents" {
+    if case.variant.way == Way::Dependents {
         case.hold_dependents(&owner).await?;
         // A reconcile that replaces its objects erases the finalizer even before any deletion.
         case.nudge(&owner).await?;
@@ -36,11 +36,9 @@ async fn run(case: &mut Case<'_>) -> Flow {
     }
     case.delete(&owner, Propagation::Background).await?;
     // Behind a foreign finalizer the operator may rightly wait its turn.
-    let patience = if case.variant.key == "before" { case.session.pace.learning() } else { case.timeouts().cleanup };
-    case.session
-        .recorder
-        .until(patience, || case.current(&owner.uid).is_none_or(|owner| own_finalizers(&owner).is_empty()))
-        .await;
+    let patience =
+        if case.variant.way == Way::Before { case.length_of(Quiet::OpenEnded) } else { case.timeouts().cleanup };
+    case.within(patience, || case.is_released(&owner.uid)).await;
     case.settle().await;
     case.await_cleanup().await
 }

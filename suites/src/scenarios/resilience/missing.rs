@@ -1,18 +1,16 @@
 //! What the scenarios that remove something ahead of the operator have in common.
 
 use orphanproof_harness::config::Promise;
-use orphanproof_harness::force::put_back;
 use orphanproof_harness::object::Object;
 use serde_json::Value;
 
-use crate::journal::Step;
-use crate::points::{Target, targets};
-use crate::{Case, Flow, Owner, Propagation, Stop};
+use crate::driver::{Case, Flow, Owner, Propagation, Stop};
+use crate::plan::Target;
 
-/// This life cycle's object for the target that the case is about.
+/// This lifecycle's object for the target that the case is about.
 pub(super) async fn target(case: &Case<'_>) -> Flow<Target> {
     let label = &case.variant.subject;
-    let found = case.ask(targets).await?.into_iter().find(|target| target.label == *label);
+    let found = case.targets().await?.into_iter().find(|target| target.label == *label);
     found.ok_or_else(|| Stop::Doubt(format!("the operator did not make {label} this time")))
 }
 
@@ -36,8 +34,7 @@ pub(super) async fn await_cleanup_without(
         Some(Promise::Waits) => {
             case.settle().await;
             if case.current(&owner.uid).is_some() && case.current(missing.uid()).is_none() {
-                put_back(case.api(), missing).await?;
-                case.adopt_as_need(&missing.reference()).await?;
+                case.put_back(missing).await?;
                 case.nudge(owner).await?;
             }
         }
@@ -46,7 +43,7 @@ pub(super) async fn await_cleanup_without(
                 "{} was removed first, and the sample does not say what `{key}` promises.",
                 missing.reference()
             );
-            case.step(Step::Lenient { reason, everything: false });
+            case.tolerate_hangs(reason);
         }
     }
     case.await_cleanup().await

@@ -2,16 +2,17 @@ use std::time::Duration;
 
 use orphanproof_harness::config::Promise;
 use orphanproof_harness::object::{Object, ObjectRef};
+use serde_json::Value;
 
-use crate::journal::Look;
-use crate::scenarios::{Cases, Profile, Scenario, Variant};
-use crate::{Case, Flow, Propagation, Stop};
+use crate::driver::{Case, Flow, Propagation, Stop};
+use crate::plan::{Variant, Way};
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "namespace",
     profile: Profile::Resilience,
     description: "Delete the owner's namespace instead of the owner, with the controller up and down.",
-    cases: Cases::Declared(|_, _| Ok(vec![Variant::keyed("up"), Variant::keyed("down")])),
+    cases: Cases::Declared(|_, _| Ok(vec![Variant::of(Way::Up), Variant::of(Way::Down)])),
     script: |case| Box::pin(run(case)),
 };
 
@@ -26,12 +27,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         None,
         manifest.namespace().ok_or_else(|| Stop::Skip("the owner is cluster-scoped".to_owned()))?,
     );
-    let uid = case
-        .session
-        .recorder
-        .named(&name)
-        .map(|namespace| namespace.uid().to_owned())
-        .filter(|uid| case.session.own_namespaces.contains(uid));
+    let uid = case.named(&name).map(|namespace| namespace.uid().to_owned()).filter(|uid| case.has_made_namespace(uid));
     let uid = uid.ok_or_else(|| {
         Stop::Skip(format!("{name} is not the harness's to delete; leave the namespace out of the sample"))
     })?;
@@ -43,29 +39,27 @@ async fn run(case: &mut Case<'_>) -> Flow {
             case.hold(&uid, &need.reference()).await?;
         }
     }
-    let down = case.variant.key == "down";
+    let down = case.variant.way == Way::Down;
     if down {
         case.stop_controllers().await?;
     }
     if let Some(refusal) = case.remove(&name, &uid, Propagation::Background, vec![owner.uid.clone()]).await? {
         return Err(Stop::Skip(format!("the deletion of {name} was refused, which is safe: {refusal}")));
     }
-    let recorder = case.session.recorder.clone();
-    let reached = || recorder.object(&owner.uid).is_none_or(|owner| owner.is_terminating());
-    let blocked = || {
-        recorder
-            .object(&uid)
-            .is_some_and(|ns| ns.condition("NamespaceDeletionContentFailure").is_some_and(|c| c["status"] == "True"))
+    let is_reached = |case: &Case| case.current(&owner.uid).is_none_or(|owner| owner.is_terminating());
+    let is_blocked = || {
+        let has_failed = |namespace: Value| {
+            namespace.condition("NamespaceDeletionContentFailure").is_some_and(|it| it["status"] == "True")
+        };
+        case.current(&uid).is_some_and(has_failed)
     };
-    recorder.until(NAMESPACE_CONTROLLER, || reached() || (down && blocked())).await;
+    case.within(NAMESPACE_CONTROLLER, || is_reached(case) || (down && is_blocked())).await;
     if down {
         case.start_controllers().await?;
     }
-    if !recorder.until(NAMESPACE_CONTROLLER, reached).await {
+    if !case.within(NAMESPACE_CONTROLLER, || is_reached(case)).await {
         return Err(Stop::Doubt("the namespace controller did not get to the owner".to_owned()));
     }
-    if case.has_holds() {
-        case.await_clean(Look::Cleanup).await?;
-    }
+    case.await_cleanup_behind_holds().await?;
     case.await_cleanup().await
 }

@@ -1,7 +1,6 @@
-use std::time::Instant;
-
-use crate::scenarios::{Cases, Profile, Scenario, Variant};
-use crate::{Case, Flow, Propagation};
+use crate::driver::{Case, Flow, Propagation};
+use crate::plan::Variant;
+use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "orphan",
@@ -15,12 +14,11 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
     case.prime_collector().await?;
     // A reconcile that began before the deletion writes its owner references back, and is not to blame.
-    let deadline = Instant::now() + case.timeouts().cleanup;
-    if !case.session.recorder.lull(case.session.pace.watching(), deadline).await? {
+    if !case.await_no_requests().await? {
         case.note("The operator never stopped sending writes, so a reconcile may have been under way at the deletion.");
     }
     case.delete(&owner, Propagation::Orphan).await?;
-    // Nothing is awaited to go, so the collector gets its turn before the look.
+    // Nothing is awaited to go, so the collector gets its turn before the checkpoint.
     if case.until(&owner.uid, |owner| owner.is_none()).await {
         case.settle().await;
         case.prime_collector().await?;

@@ -1,0 +1,105 @@
+//! Whole runs on operators that work late, never finish, or leak already.
+
+use std::collections::BTreeSet;
+
+use orphanproof_fixtures::Switch;
+use serde_json::Value;
+
+use crate::{Desk, of_scenarios, operator};
+
+const REPORT: &str = "orphanproof-out/report.json";
+
+fn append(desk: &Desk, lines: &str) {
+    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + lines);
+}
+
+fn verdicts(report: &Value) -> Vec<(&str, &str)> {
+    let cases = of_scenarios(report, "cases").into_iter();
+    cases.map(|case| (case["id"].as_str().unwrap(), case["verdict"].as_str().unwrap())).collect()
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn what_comes_back_during_a_later_case_fails_the_case_that_deleted_its_owner() {
+    let desk = operator(&[Switch::TimerOutlives]);
+    desk.run("run --scenario delete --scenario foreground").exits(1).says("timeouts.lateWork");
+    let report = desk.json(REPORT);
+    let findings = of_scenarios(&report, "findings");
+    assert!(findings.iter().any(|finding| finding["case"] == "delete/widget"), "{findings:#?}");
+    for finding in findings {
+        // Each case has a namespace of its own, whose number the ClusterRole's name holds.
+        let number = if finding["case"] == "delete/widget" { "-1-" } else { "-2-" };
+        assert!(finding["object"]["name"].as_str().unwrap().contains(number), "{finding:#}");
+    }
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_case_that_deleted_before_another_job_saw_late_work_runs_again() {
+    let desk = operator(&[Switch::LateRole, Switch::LeaksLateRole]);
+    desk.run("run --jobs 2 --scenario delete --scenario foreground").exits(1);
+    assert_eq!(verdicts(&desk.json(REPORT)), [("delete/widget", "fail"), ("foreground/widget", "fail")]);
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_waived_leak_hides_nothing_that_comes_after_it() {
+    let desk = operator(&[Switch::LeaksNamedRoles, Switch::LeavesStartupObject]);
+    append(
+        &desk,
+        "waivers: [{rule: orphaned, kind: ClusterRole, name: '*-sample-*', reason: Known., expires: '2999-01-01'}]\n",
+    );
+    desk.run("run --case uninstall/widget/clean").exits(1).says("widget-bootstrap");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_known_leak_does_not_block_the_fault_points() {
+    let desk = operator(&[Switch::LeaksNamedRoles]);
+    append(&desk, "resilience: {maxPoints: 2}\n");
+    desk.run("run --scenario crash").exits(1);
+    let report = desk.json(REPORT);
+    assert_eq!(verdicts(&report).len(), 2);
+    assert_eq!(report["coverage"]["faultPoints"][0]["exercised"], 2, "{:#}", report["coverage"]);
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn leaks_whose_names_only_look_random_have_fingerprints_of_their_own() {
+    let desk = operator(&[Switch::LeaksNamedRoles]);
+    desk.run("run --scenario delete").exits(1);
+    let report = desk.json(REPORT);
+    let endings =
+        of_scenarios(&report, "findings").into_iter().map(|it| it["fingerprint"].as_str().unwrap().rsplit('-').next());
+    assert_eq!(endings.flatten().collect::<BTreeSet<_>>(), ["*", "https", "oauth2", "route53"].into());
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn an_operator_that_writes_to_every_namespace_has_the_same_footprint_in_every_case() {
+    let desk = operator(&[Switch::ClusterOwner, Switch::EveryNamespace]);
+    desk.run("run --scenario delete --scenario foreground --scenario controller-down").exits(0);
+    let report = desk.json(REPORT);
+    let is_copy = |item: &&Value| {
+        item["object"]["kind"] == "ConfigMap"
+            && item["entries"].is_null()
+            && item["object"]["name"] != "orphanproof-blocker"
+    };
+    let copies = |case: &&Value| case["footprint"].as_array().unwrap().iter().filter(is_copy).count();
+    let counts: Vec<_> = of_scenarios(&report, "cases").iter().map(copies).collect();
+    assert!(counts[0] > 4 && counts == [counts[0]; 3], "{counts:?}");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn an_owner_that_never_finishes_is_named_with_its_condition_and_its_request() {
+    let desk = operator(&[Switch::NeedsExec]);
+    crate::edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 4s, ready: 20s");
+    let ran = desk.run("run --scenario delete --scenario foreground").exits(3);
+    ran.says("ReconcileSuccess=False").says("pods/exec").says("ready: {condition: ReconcileSuccess");
+    let report = desk.json(REPORT);
+    assert!(report["runs"][0]["simulated"].as_array().unwrap().iter().any(|it| it["what"] == "exec-failed"));
+    let journal = desk.read("orphanproof-out/journals/foreground_widget.jsonl");
+    let waits = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["step"]["waitedMs"].as_u64());
+    assert!(waits.flatten().max().is_some_and(|longest| longest < 20_000), "a later case waited out the timeout");
+}

@@ -1,0 +1,107 @@
+//! Proves that the watches have missed nothing, by listing afresh each kind that may have changed.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+
+use super::kinds::{CANARY_GROUP, key_of};
+use super::store::Shelf;
+use super::{Recorder, watch};
+use crate::api::{ApiResult, Resource};
+use crate::object::Object;
+use crate::{Error, Result};
+
+/// How long a watch may lag behind a list.
+const CATCH_UP: Duration = Duration::from_secs(20);
+
+/// One kind, as a list showed it.
+struct Count {
+    version: u64,
+    objects: HashMap<String, u64>,
+}
+
+impl Count {
+    /// Whether the watch has seen all that the list did. It may have seen more.
+    fn is_covered_by(&self, shelf: &Shelf) -> bool {
+        let number = |uid: &String| shelf.objects.get(uid).map(|o| o.version.parse().unwrap_or_default());
+        let all_seen =
+            || self.objects.iter().all(|(uid, version)| number(uid).is_some_and(|seen: u64| seen >= *version));
+        let none_stale = || shelf.objects.keys().all(|uid| self.objects.contains_key(uid));
+        shelf.listed && ((self.version > 0 && shelf.seen >= self.version) || (all_seen() && none_stale()))
+    }
+}
+
+impl Recorder {
+    /// Waits until the recorder has seen every change made before this call.
+    ///
+    /// A kind that cannot be listed, or whose watch does not catch up, is a gap on the tape.
+    pub async fn sync_watches(&self) -> Result<()> {
+        self.catch_up().await.map(drop)
+    }
+
+    /// Syncs the watches, and returns the gaps of the watches that are still behind.
+    pub(super) async fn catch_up(&self) -> Result<Vec<String>> {
+        self.read_audit().await?;
+        let written = std::mem::take(&mut self.shared.state.lock().written);
+        let is_unsure = |shelf: &Shelf| {
+            // An aggregated API has storage of its own, which changes with no request.
+            let is_followed = self.is_audited() && shelf.shares_clock && shelf.listed && shelf.trouble.is_none();
+            !is_followed || written.contains(&format!("{}.{}", shelf.resource.plural, shelf.resource.group()))
+        };
+        // CRDs and APIServices come first, since they say which other kinds there are.
+        let defines_kinds = |r: &Resource| matches!(r.group(), "apiextensions.k8s.io" | "apiregistration.k8s.io");
+        let mut behind = self.count(|shelf| is_unsure(shelf) && defines_kinds(&shelf.resource)).await?;
+        let blind = self.refresh_kinds().await?;
+        blind.into_iter().for_each(|cause| self.shared.state.lock().gap(cause));
+        behind.extend(self.count(|shelf| is_unsure(shelf) && !defines_kinds(&shelf.resource)).await?);
+        Ok(behind)
+    }
+
+    async fn count(&self, wanted: impl Fn(&Shelf) -> bool) -> Result<Vec<String>> {
+        let resources: Vec<_> = {
+            let state = self.shared.state.lock();
+            state.store.shelves.values().filter(|shelf| wanted(shelf)).map(|shelf| shelf.resource.clone()).collect()
+        };
+        let checks = futures::stream::iter(resources).map(|resource| self.check(resource));
+        let results: Vec<_> = checks.buffer_unordered(8).collect().await;
+        results.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    async fn check(&self, resource: Resource) -> Result<Option<String>> {
+        let key = key_of(&resource);
+        let listed = self.list_versions(&resource).await;
+        let is_listed = listed.is_ok();
+        let cause = match listed {
+            Ok(count) => {
+                let covered = || {
+                    let state = self.shared.state.lock();
+                    state.store.shelves.get(&key).is_none_or(|shelf| count.is_covered_by(shelf))
+                };
+                if self.until(CATCH_UP, covered).await {
+                    return Ok(None);
+                }
+                format!("the watch on {} fell behind", resource.kind)
+            }
+            // Its CRD has just gone, and its objects went first.
+            Err(error) if error.code == Some(404) => return Ok(None),
+            Err(error) if error.code.is_none() => return Err(Error::from(error)),
+            Err(error) => format!("{} in {} cannot be listed: {error}", resource.kind, resource.api_version),
+        };
+        let mut state = self.shared.state.lock();
+        state.written.insert(format!("{}.{}", resource.plural, resource.group()));
+        state.gap(cause.clone());
+        Ok(is_listed.then_some(cause))
+    }
+
+    async fn list_versions(&self, resource: &Resource) -> ApiResult<Count> {
+        let mut objects = HashMap::new();
+        let version = watch::list(&self.shared.api, resource, true, |object| {
+            if !object.uid().is_empty() && !object.name().ends_with(CANARY_GROUP) {
+                objects.insert(object.uid().to_owned(), object.resource_version().parse().unwrap_or_default());
+            }
+        })
+        .await?;
+        Ok(Count { version: version.parse().unwrap_or_default(), objects })
+    }
+}

@@ -1,0 +1,265 @@
+use orphanproof_fixtures::Project;
+use orphanproof_harness::config::{Config, Readiness, Sample};
+use orphanproof_harness::fault::INJECTED;
+use orphanproof_harness::record::Party::Operator;
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::cleanup::Delays;
+use super::*;
+use crate::driver::knowledge::UsualWork;
+use crate::driver::pace::Silences;
+use crate::journal::Checkpoint;
+use crate::verdict::tests::{Handle, Story, object, object_with};
+
+const SILENCES: Silences = Silences { brief: Duration::from_millis(200), reaction: seconds(1), open_ended: seconds(2) };
+const READY: Duration = seconds(60);
+const LATE_WORK: Duration = seconds(10);
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// Looks once a second, after `operator` has had its turn, and returns the second in which the wait ended.
+///
+/// As in the recorder, a write of a status ends no silence.
+fn wait<E: Expectation>(
+    story: &mut Story,
+    mut expectation: E,
+    mut operator: impl FnMut(&mut Story, u64),
+) -> (u64, E::Outcome) {
+    let mut last_work = 0;
+    for second in 0..200 {
+        let (entries, objects) = (story.journal.entries.len(), Model::of(&story.journal).objects.len());
+        operator(story, second);
+        story.journal.entries[entries..].iter_mut().for_each(|entry| entry.at_ms = 1000 * (second + 1));
+        let model = Model::of(&story.journal);
+        last_work = if model.objects.len() > objects { second } else { last_work };
+        let moment =
+            Moment { waited: seconds(second), silence: seconds(second - last_work), now_ms: 1000 * (second + 1) };
+        if let Some(outcome) = expectation.look(&model, moment) {
+            return (second, outcome);
+        }
+    }
+    panic!("the wait did not end");
+}
+
+fn sample(ready: Readiness) -> Sample {
+    let dir = tempfile::tempdir().unwrap();
+    let project = Project { command: vec!["true".to_owned()], ..Project::default() };
+    let mut sample = Config::load(&project.write(dir.path()).unwrap()).unwrap().samples.remove(0);
+    (sample.ready, sample.produces) = (ready, Vec::new());
+    sample
+}
+
+/// Waits for an owner that has a finalizer and a ClusterRole, and whose status `operator` writes.
+fn create(
+    ready: Readiness,
+    usual: Option<&UsualWork>,
+    mut operator: impl FnMut(&mut Story, Handle, u64),
+) -> (u64, Created) {
+    let mut story = Story::on_simulated_node();
+    let web = story.finalized_owner("ns/web");
+    story.create(Operator, object("ClusterRole", "web"));
+    let (sample, uid) = (sample(ready), story.uid(web));
+    let creation = Creation::new(&sample, &uid, SILENCES, READY);
+    let creation = match usual {
+        Some(usual) => creation.expecting(usual, LATE_WORK),
+        None => creation.watching_for(LATE_WORK),
+    };
+    wait(&mut story, creation, |story, second| operator(story, web, second))
+}
+
+fn watch_status(mut status: impl FnMut(u64) -> Value) -> (u64, Created) {
+    create(Readiness::Auto, None, |story, web, second| story.edit(Operator, web, json!({"status": status(second)})))
+}
+
+fn condition(name: &str, holds: bool) -> Value {
+    json!({"conditions": [{"type": name, "status": if holds { "True" } else { "False" }, "reason": "Because"}]})
+}
+
+fn usual(created: &Created) -> UsualWork {
+    UsualWork {
+        work: created.work.clone(),
+        finished_after: created.finished_after,
+        counters: created.progress.counting.clone(),
+        unfinished: created.progress.signs.first().cloned(),
+    }
+}
+
+#[rstest]
+#[case("Ready", false, true)]
+#[case("Available", false, true)]
+#[case("ReconcileSuccess", false, true)]
+#[case("DatabaseReady", false, true)]
+#[case("Degraded", true, true)]
+#[case("Progressing", true, true)]
+#[case("Available", true, false)]
+#[case("Degraded", false, false)]
+#[case("Progressing", false, false)]
+#[case("BackupEnabled", false, false)]
+fn a_condition_counts_by_its_usual_meaning(#[case] name: &str, #[case] holds: bool, #[case] is_unfinished: bool) {
+    let (second, Created { progress, .. }) = watch_status(|_| condition(name, holds));
+    let status = if holds { "True" } else { "False" };
+    if is_unfinished {
+        assert_eq!((second, progress.signs), (61, vec![format!("shows {name}={status} (Because)")]));
+        assert_eq!(progress.accepted_by, Some(format!("ready: {{condition: {name}, status: \"{status}\"}}")));
+    } else {
+        assert_eq!((second, progress.signs), (10, Vec::new()));
+    }
+}
+
+#[rstest]
+#[case::a_condition(|second| condition("Available", second >= 20), 30)]
+#[case::a_phase(|second| json!({"phase": if second >= 20 { "Running" } else { "Provisioning" }}), 30)]
+#[case::a_percentage(|second: u64| json!({"progress": format!("{}%", 5 * second.min(20))}), 33)]
+#[case::a_count(|second: u64| json!({"migrated": second.min(20)}), 33)]
+fn the_window_begins_once_the_status_shows_no_more_work(#[case] status: fn(u64) -> Value, #[case] end: u64) {
+    let (second, created) = watch_status(status);
+    assert_eq!((second, created.progress.signs), (end, Vec::new()));
+}
+
+#[test]
+fn a_generation_that_is_not_observed_is_unfinished() {
+    let (second, _) = create(Readiness::Auto, None, |story, web, second| {
+        let patch = json!({"metadata": {"generation": 2}, "spec": {"a": 1}, "status": {"observedGeneration": 1 + u64::from(second >= 20)}});
+        story.edit(Operator, web, patch);
+    });
+    assert_eq!(second, 30);
+}
+
+#[test]
+fn a_workload_that_is_not_available_is_unfinished() {
+    let (_, created) = create(Readiness::Auto, None, |story, web, second| {
+        if second == 0 {
+            story.create_under(Operator, web, object_with("Deployment", "ns/web", json!({"spec": {"replicas": 2}})));
+        }
+    });
+    assert_eq!(created.progress.signs, ["waits for Deployment ns/web, which has 0 of 2 Pods available"]);
+}
+
+#[rstest]
+#[case::a_gauge(|second| json!({"latency": second * 7919 % 1000}))]
+#[case::a_counter_beside_a_summary(|second| json!({"syncs": second, "conditions": condition("Ready", true)["conditions"]}))]
+#[case::a_condition_that_comes_and_goes(|second| condition("Progressing", second % 2 == 1))]
+fn a_status_that_never_rests_does_not_prevent_settling(#[case] status: fn(u64) -> Value) {
+    let (second, created) = watch_status(status);
+    assert!(second < 15 && created.progress.signs.is_empty(), "{second}: {created:?}");
+}
+
+#[test]
+fn a_counter_is_told_from_progress_once() {
+    let count = |story: &mut Story, web, second: u64| story.edit(Operator, web, json!({"status": {"syncs": second}}));
+    let (second, first) = create(Readiness::Auto, None, count);
+    assert!(second > 60 && first.progress.signs.is_empty(), "{second}: {first:?}");
+    assert_eq!(usual(&first).counters, ["status.syncs".to_owned()].into());
+}
+
+#[rstest]
+#[case(404, "no such resource", true)]
+#[case(422, "is invalid", true)]
+#[case(409, "already exists", false)]
+#[case(500, INJECTED, false)]
+fn a_create_that_keeps_failing_is_unfinished_work(
+    #[case] code: u16,
+    #[case] message: &str,
+    #[case] is_unfinished: bool,
+) {
+    let refuse = |until: u64| {
+        create(Readiness::Auto, None, |story, _, second| {
+            if second < until {
+                let wanted = story.existing(object("ConfigMap", "ns/wanted"));
+                story.journal.entries.pop();
+                story.refuse("create", wanted, code, message);
+            } else if second == until {
+                story.create(Operator, object("ConfigMap", "ns/wanted"));
+            }
+        })
+    };
+    let sign = format!("has a request that keeps failing: create configmaps wanted ({code}: {message})");
+    assert_eq!(refuse(u64::MAX).1.progress.signs, Vec::from_iter(is_unfinished.then_some(sign)));
+    assert!(refuse(5).1.progress.signs.is_empty());
+}
+
+#[test]
+fn the_samples_own_ready_accepts_a_state() {
+    let (second, created) = create(Readiness::Quiet, None, |story, web, _| {
+        story.edit(Operator, web, json!({"status": condition("Available", false)}))
+    });
+    assert_eq!((second, created.progress.signs), (10, Vec::new()));
+}
+
+#[test]
+fn a_later_owner_that_never_finishes_is_not_waited_for_again() {
+    let fail = |story: &mut Story, web, _| story.edit(Operator, web, json!({"status": condition("Ready", false)}));
+    let (_, first) = create(Readiness::Auto, None, fail);
+    let (second, later) = create(Readiness::Auto, Some(&usual(&first)), fail);
+    assert_eq!((second, later.progress.signs), (2, first.progress.signs));
+}
+
+#[test]
+fn work_that_came_late_once_is_waited_for_in_later_cases() {
+    let role_at = |due: u64| {
+        move |story: &mut Story, _, second| {
+            if second == due {
+                story.create(Operator, object("ClusterRole", "web-late"));
+            }
+        }
+    };
+    let (second, first) = create(Readiness::Auto, None, role_at(8));
+    assert_eq!((second, first.work.counts["ClusterRole"]), (18, 2));
+    assert!(first.pause < seconds(2), "late work must not slow every wait: {first:?}");
+    let usual = usual(&first);
+    assert_eq!(create(Readiness::Auto, Some(&usual), role_at(13)).0, 14);
+    assert_eq!(create(Readiness::Auto, Some(&usual), role_at(u64::MAX)).0, 19);
+}
+
+/// Waits for the cleanup of an owner that had the ClusterRole `web`, which the operator removes unless it `leaks`.
+fn delete(leaks: bool, set_up: impl FnOnce(&mut Cleanup), operator: impl FnMut(&mut Story, u64)) -> (u64, CleanupEnd) {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "web"));
+    story.ready(web);
+    story.request_delete(web);
+    if !leaks {
+        story.delete(Operator, role);
+    }
+    let mut cleanup = Cleanup::new(Checkpoint::Cleanup, seconds(30), SILENCES);
+    set_up(&mut cleanup);
+    wait(&mut story, cleanup, operator)
+}
+
+fn makes(name: &'static str, due: u64) -> impl FnMut(&mut Story, u64) {
+    move |story, second| {
+        if second == due {
+            story.create(Operator, object("ClusterRole", name));
+        }
+    }
+}
+
+#[test]
+fn what_comes_back_within_the_window_gets_a_deadline_of_its_own() {
+    let watch = |cleanup: &mut Cleanup| cleanup.window = LATE_WORK;
+    assert_eq!(delete(false, |_| {}, makes("web", 8)), (1, CleanupEnd::Clean));
+    assert_eq!(delete(false, watch, |_, _| {}), (10, CleanupEnd::Clean));
+    assert_eq!(delete(false, watch, makes("web", 8)), (39, CleanupEnd::Overdue));
+}
+
+#[test]
+fn only_a_leak_that_has_had_its_deadline_ends_a_wait_early() {
+    let know = |cleanup: &mut Cleanup| cleanup.known_leaks = [("ClusterRole {owner}".to_owned(), 1)].into();
+    assert_eq!(delete(true, |_| {}, |_, _| {}), (31, CleanupEnd::Overdue));
+    assert_eq!(delete(true, know, |_, _| {}), (2, CleanupEnd::OnlyKnownLeaks));
+    assert_eq!(delete(true, know, makes("web-other", 0)), (31, CleanupEnd::Overdue));
+}
+
+#[rstest]
+#[case::owned("ConfigMap", "ns/child", true)]
+#[case::with_an_illegal_owner("ClusterRole", "child", false)]
+fn the_collector_gets_time_only_for_what_it_can_collect(#[case] kind: &str, #[case] name: &str, #[case] lags: bool) {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    story.create_under(Operator, web, object(kind, name));
+    story.request_delete(web);
+    assert_eq!(Delays::of(&Model::of(&story.journal), Checkpoint::Cleanup).has_garbage, lags);
+}

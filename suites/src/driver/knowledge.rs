@@ -1,0 +1,265 @@
+//! What a run has learned about the operator. Every worker shares it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use orphanproof_harness::config::Timeouts;
+use orphanproof_harness::object::Object;
+
+use super::pace::{Pace, Staging};
+use crate::journal::{Checkpoint, ControlRun, Header, Journal, LearnedNames, PlainLifecycle, Step};
+use crate::model::Model;
+use crate::model::classify::Class;
+use crate::model::leftovers::Tree;
+use crate::model::work::Work;
+
+/// The index of a release, and the name of a sample.
+pub(crate) type SampleKey = (usize, String);
+
+/// The kind and name of each object of a footprint, and the path of each entry, with the owner masked.
+type FootprintNames = BTreeSet<(String, String)>;
+
+pub(crate) struct Knowledge {
+    pub(super) pace: Pace,
+    samples: BTreeMap<SampleKey, Learned>,
+    /// The names of the first lifecycle, until a second has been compared with it.
+    footprints: BTreeMap<SampleKey, Option<FootprintNames>>,
+    lifecycles_asked: BTreeMap<SampleKey, usize>,
+    names: LearnedNames,
+    /// By the releases that it went through, and the sample whose needs it had.
+    controls: BTreeMap<(Vec<usize>, String), Control>,
+    /// Whether an owner's footprint depends on which namespaces there are.
+    pub(super) writes_to_every_namespace: bool,
+    /// Whether a cleanup has been given its whole deadline to try a failed write again.
+    pub(super) has_awaited_retry: bool,
+}
+
+/// What is known of one sample on one release.
+#[derive(Default)]
+pub(super) struct Learned {
+    pub creation: CreationWatch,
+    pub deletion: DeletionWatch,
+    pub staging: Option<Staging>,
+    /// Why the operator does nothing for it.
+    pub lifeless: Option<String>,
+    /// By the release that ran before, how long this one worked on a live owner after it took over.
+    pub takeovers: BTreeMap<usize, Duration>,
+    plain: Option<Plain>,
+}
+
+#[derive(Clone, Default)]
+pub(super) enum CreationWatch {
+    #[default]
+    Due,
+    /// A worker is watching an owner now.
+    UnderWay,
+    Done(UsualWork),
+}
+
+/// What the operator did for the owner that was watched for delayed work.
+#[derive(Clone, Debug, Default)]
+pub(super) struct UsualWork {
+    pub work: Work,
+    pub finished_after: Duration,
+    /// The status fields that never stopped counting.
+    pub counters: BTreeSet<String>,
+    /// Why the owner never finished.
+    pub unfinished: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct DeletionWatch {
+    /// Whether a cleanup has been seen, and the operator's pauses in it.
+    pub has_begun: bool,
+    watched_any: bool,
+    /// Whether one was watched that the controllers had seen from the owner's creation on. A restart drops timers.
+    watched_undisturbed: bool,
+    /// Whether the operator has worked after a deletion, so that every one is watched.
+    pub has_late_work: bool,
+    /// Whether a watch that overlapped with other cases could not tell whose an object was.
+    pub must_not_overlap: bool,
+}
+
+impl DeletionWatch {
+    /// Returns whether this deletion is to be watched.
+    pub fn claim(&mut self, undisturbed: bool) -> bool {
+        let is_due = self.has_late_work || !self.watched_any || (undisturbed && !self.watched_undisturbed);
+        self.watched_any = true;
+        self.watched_undisturbed |= undisturbed;
+        is_due
+    }
+
+    pub fn repeat_alone(&mut self) {
+        (self.watched_any, self.watched_undisturbed, self.must_not_overlap) = (false, false, true);
+    }
+}
+
+#[derive(Default)]
+struct Control {
+    run: ControlRun,
+    /// The signatures that it was run to explain, and did not.
+    asked: BTreeSet<String>,
+}
+
+/// A plain lifecycle. The rest is read from its journal again whenever more is known about names.
+struct Plain {
+    journal: Journal,
+    result: PlainLifecycle,
+    /// The signatures of what came with the owner and went with it.
+    removed: BTreeSet<String>,
+    jobs: BTreeSet<String>,
+}
+
+impl Plain {
+    /// `None` unless the cleanup had a fair wait.
+    fn of(mut journal: Journal, names: &LearnedNames) -> Option<Self> {
+        journal.header.names = names.clone();
+        let model = Model::of(&journal);
+        let is_unfair = |step: &Step| matches!(step, Step::Limitation { undermines: true, .. });
+        let (at, checkpoint) = model.checkpoints().find(|(_, checkpoint)| *checkpoint == Checkpoint::Cleanup)?;
+        if model.has_step(0..at, is_unfair) || model.long_stalls().next().is_some() {
+            return None;
+        }
+        let trees = model.leftovers(at, checkpoint);
+        let finishes = trees.iter().flat_map(Tree::all).all(|id| model.objects[id].is_live(at));
+        let result = PlainLifecycle { finishes, leaves: model.pending(at, checkpoint) };
+        let removed = model.forms_made().into_iter().filter(|form| !result.leaves.contains_key(form)).collect();
+        let jobs =
+            model.footprint().filter(|(job, _)| job.class == Class::RunsOnce && !model.in_cleanup(job.first().at));
+        let jobs = jobs.map(|(job, _)| model.signature(&job.name)).collect();
+        drop(model);
+        Some(Self { journal, result, removed, jobs })
+    }
+}
+
+impl Learned {
+    pub fn usual_work(&self) -> Option<&UsualWork> {
+        match &self.creation {
+            CreationWatch::Done(usual) => Some(usual),
+            _ => None,
+        }
+    }
+}
+
+impl Knowledge {
+    pub fn new(timeouts: Timeouts) -> Self {
+        Self {
+            pace: Pace::new(timeouts),
+            samples: BTreeMap::new(),
+            footprints: BTreeMap::new(),
+            lifecycles_asked: BTreeMap::new(),
+            names: LearnedNames::default(),
+            controls: BTreeMap::new(),
+            writes_to_every_namespace: false,
+            has_awaited_retry: false,
+        }
+    }
+
+    pub(super) fn of(&mut self, key: &SampleKey) -> &mut Learned {
+        self.samples.entry(key.clone()).or_default()
+    }
+
+    /// Drops what was learned while work for no owner passed for the sample's own.
+    pub fn forget(&mut self, key: &SampleKey) {
+        let must_not_overlap = self.of(key).deletion.must_not_overlap;
+        *self.of(key) =
+            Learned { deletion: DeletionWatch { must_not_overlap, ..Default::default() }, ..Default::default() };
+    }
+
+    /// Writes into a header what bears on a case that has gone through `releases`.
+    pub fn annotate(&self, header: &mut Header, releases: &[usize], sample: &str) {
+        let mut stages = (1..=releases.len()).rev().map(|count| (releases[..count].to_vec(), sample.to_owned()));
+        header.control = stages.find_map(|key| self.controls.get(&key)).map(|control| control.run.clone());
+        self.annotate_names(header, releases, sample);
+    }
+
+    /// The same, for only what depends on the comparison of names.
+    pub fn annotate_names(&self, header: &mut Header, releases: &[usize], sample: &str) {
+        let plain = |release: &usize| self.samples.get(&(*release, sample.to_owned()))?.plain.as_ref();
+        header.names = self.names.clone();
+        header.plain_lifecycle = releases.last().and_then(plain).map(|plain| plain.result.clone());
+        header.ordinary_jobs = releases.iter().filter_map(plain).flat_map(|plain| plain.jobs.clone()).collect();
+    }
+
+    /// Whether an owner that was deleted while another was being watched had all that the watched one got.
+    /// `None` while that watch lasts.
+    pub fn had_usual_work(&mut self, key: &SampleKey, work: &Work) -> Option<bool> {
+        match &self.of(key).creation {
+            CreationWatch::Due => Some(false),
+            CreationWatch::UnderWay => None,
+            CreationWatch::Done(usual) => Some(work.covers(&usual.work)),
+        }
+    }
+
+    /// Whether fewer than two lifecycles of the sample have been seen.
+    fn lacks_comparison(&self, key: &SampleKey) -> bool {
+        self.footprints.get(key).is_none_or(Option::is_some)
+    }
+
+    /// Whether another lifecycle should be run for that comparison. Two must do, since some samples never give one.
+    pub fn ask_for_lifecycle(&mut self, key: &SampleKey) -> bool {
+        let asked = self.lifecycles_asked.entry(key.clone()).or_default();
+        *asked += 1;
+        *asked <= 2 && self.lacks_comparison(key)
+    }
+
+    /// Whether a control run or a plain lifecycle has shown whose such an object or entry is.
+    pub fn has_settled(&self, releases: &[usize], sample: &str, signature: &str) -> bool {
+        let control = self.controls.get(&(releases.to_vec(), sample.to_owned()));
+        let plain = match releases {
+            [only] => self.samples.get(&(*only, sample.to_owned())).and_then(|learned| learned.plain.as_ref()),
+            _ => None,
+        };
+        control.is_some_and(|control| control.asked.contains(signature))
+            || plain.is_some_and(|plain| plain.removed.contains(signature))
+    }
+
+    /// What an earlier control run made may still be there, and is then not made again. So the runs add up.
+    pub(super) fn add_control(&mut self, releases: &[usize], sample: &str, run: ControlRun) {
+        let control = self.controls.entry((releases.to_vec(), sample.to_owned())).or_default();
+        control.run.window_ms = control.run.window_ms.max(run.window_ms);
+        control.run.made.extend(run.made);
+        control.run.removed.extend(run.removed);
+    }
+
+    /// Notes that a control run has not made these, so that no later case asks for another.
+    pub fn settle(&mut self, releases: &[usize], sample: &str, signatures: impl Iterator<Item = String>) {
+        if let Some(control) = self.controls.get_mut(&(releases.to_vec(), sample.to_owned())) {
+            control.asked.extend(signatures);
+        }
+    }
+
+    /// Learns from a case that has ended. `run` is the id that the names of its namespaces hold.
+    pub(super) fn learn(&mut self, journal: &Journal, key: &SampleKey, is_plain: bool, run: &str) {
+        let model = Model::of(journal);
+        self.writes_to_every_namespace |= model.writes_to_every_namespace();
+        if let Some(names) = footprint_names(&model).filter(|_| self.lacks_comparison(key)) {
+            match self.footprints.entry(key.clone()).or_default().take() {
+                Some(first) => self.add_names(LearnedNames::of(&first, &names), run),
+                None => _ = self.footprints.insert(key.clone(), Some(names)),
+            }
+        }
+        if is_plain && self.of(key).plain.is_none() {
+            self.of(key).plain = Plain::of(journal.clone(), &self.names);
+        }
+    }
+
+    fn add_names(&mut self, learned: LearnedNames, run: &str) {
+        self.names.stable.extend(learned.stable.into_iter().filter(|word| word != run));
+        self.names.random.extend(learned.random);
+        for learned in self.samples.values_mut() {
+            learned.plain = learned.plain.take().and_then(|plain| Plain::of(plain.journal, &self.names));
+        }
+    }
+}
+
+/// `None` unless the first owner got its work undisturbed.
+fn footprint_names(model: &Model) -> Option<FootprintNames> {
+    let owner = model.owners().next().filter(|owner| owner.role == Some(crate::journal::Role::Owner))?;
+    let settled = owner.settled.filter(|at| !model.has_step(0..*at, |step| matches!(step, Step::Fault { .. })))?;
+    let objects = model.footprint().filter(|(history, part)| part.owner == owner.id && history.first().at < settled);
+    let objects = objects.map(|(history, _)| (history.name.kind.clone(), history.first().object.name()));
+    let entries = model.attribution.additions.iter().filter(|addition| addition.owner == Some(owner.id));
+    let entries = entries.map(|addition| (model.objects[addition.object].name.kind.clone(), addition.path.as_str()));
+    Some(objects.chain(entries).map(|(kind, name)| (kind, model.mask_owners(name))).collect())
+}

@@ -1,0 +1,67 @@
+//! Switching versions and uninstalling, as steps of a case.
+
+use super::{Case, Flow, Owner};
+use crate::journal::{Checkpoint, Step};
+use crate::plan::CURRENT;
+
+impl Case<'_> {
+    /// Writes down which release the case starts on, and returns it.
+    pub(crate) fn announce_release(&self) -> usize {
+        self.announce(self.session.release);
+        self.session.release
+    }
+
+    fn announce(&self, release: usize) {
+        self.step(Step::Switching { version: self.session.setup.version(release) });
+    }
+
+    /// Installs another release in place of the running one.
+    pub(crate) async fn switch_to(&mut self, release: usize) -> Flow {
+        self.clear_findings().await?;
+        self.announce(release);
+        Ok(self.session.switch(release).await?)
+    }
+
+    /// Like [`Case::switch_to`], and then checks that a live owner has come through.
+    pub(crate) async fn carry_over_to(&mut self, release: usize, owner: &Owner) -> Flow {
+        let from = self.session.release;
+        self.switch_to(release).await?;
+        if self.current(&owner.uid).is_some_and(|owner| owner["metadata"]["deletionTimestamp"].is_null()) {
+            // The first takeover is watched for delayed work, and later ones for as long as that took.
+            let known = self.session.learned(|learned| learned.takeovers.get(&from).copied());
+            let took = self.await_more_work(owner, known.unwrap_or(self.timeouts().late_work)).await?;
+            self.session.learned(|learned| _ = learned.takeovers.entry(from).or_insert(took));
+        }
+        self.checkpoint(Checkpoint::Survival).await
+    }
+
+    pub(crate) async fn install(&mut self) -> Flow {
+        self.clear_findings().await?;
+        self.announce(CURRENT);
+        self.session.switched = true;
+        self.namespace = None;
+        Ok(self.session.install(CURRENT).await?)
+    }
+
+    /// Watches a new install for delayed work, which an uninstall must remove too.
+    pub(crate) async fn await_startup_work(&self) {
+        let age = self.session.controllers_started.elapsed();
+        self.within(self.timeouts().late_work.saturating_sub(age), || false).await;
+    }
+
+    /// Runs the shipped uninstall, and waits until the controllers' Pods are gone.
+    pub(crate) async fn uninstall(&mut self) -> Flow {
+        self.clear_findings().await?;
+        self.session.controllers.collect_logs().await;
+        self.step(Step::Uninstalling);
+        if let Err(error) = self.session.installer.uninstall().await {
+            let object = self.session.controllers.workloads().next().cloned().unwrap_or_default();
+            self.record_failure(object, format!("the installer reported a failure: {error}"));
+        }
+        for (object, reason) in self.session.installer.kept_by_design() {
+            self.step(Step::Kept { object, reason });
+        }
+        self.session.controllers.await_departure().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,238 @@
+//! Restores the cluster after a case, so that one case's leak is never blamed on the next.
+
+use std::time::{Duration, Instant};
+
+use orphanproof_harness::api::Propagation;
+use orphanproof_harness::clean::clean;
+use orphanproof_harness::force;
+use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Party;
+use orphanproof_harness::{Context, Error, Result};
+
+use super::Session;
+use crate::driver::Quiet;
+use crate::journal::{Role, Step};
+use crate::model::Model;
+use crate::model::classify::Class;
+use crate::model::history::ObjectHistory;
+use crate::model::leaves::{EMPTY, is_below, leaves};
+
+/// Namespaces take several seconds to go, however short the operator's deadline is.
+const CLEAN_PATIENCE: Duration = Duration::from_secs(90);
+
+/// Removing a workload can make its controller create one last Pod. Something that outlasts this many rounds never ends.
+const REMOVAL_ROUNDS: usize = 10;
+
+/// What a reset does with the controllers.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::driver) enum Restart {
+    /// They restart if the case has left something, so that nothing of it stays in their memory either.
+    IfNeeded,
+    /// They are stopped, and left down.
+    Later,
+}
+
+/// What a case has left, by UID.
+#[derive(Default)]
+struct ResetPlan {
+    /// What the harness made, apart from owners and namespaces.
+    props: Vec<String>,
+    /// Owners, their footprint, and other new objects.
+    leftovers: Vec<String>,
+    /// Objects from before the case that are changed or gone.
+    damaged: Vec<String>,
+}
+
+impl ResetPlan {
+    fn of(model: &Model) -> Self {
+        let at = model.end();
+        let mut plan = Self::default();
+        for history in model.judged() {
+            let is_left = history.at(at).is_some();
+            let is_own_namespace = history.role == Some(Role::Scaffold) && history.is("", "Namespace");
+            let pile = match history.role {
+                _ if history.creation().is_none() || is_own_namespace => {
+                    is_damaged(model, history).then_some(&mut plan.damaged)
+                }
+                _ if history.is_owner() || model.attribution.parts.contains_key(&history.id) => {
+                    is_left.then_some(&mut plan.leftovers)
+                }
+                Some(_) => is_left.then_some(&mut plan.props),
+                None => None,
+            };
+            pile.into_iter().for_each(|pile| pile.push(history.uid().to_owned()));
+        }
+        let strays = model.strays(at).filter(|_| model.header().exclusive);
+        plan.leftovers.extend(strays.map(|history| history.uid().to_owned()));
+        plan
+    }
+
+    fn needs_force(&self) -> bool {
+        !self.leftovers.is_empty() || !self.damaged.is_empty()
+    }
+}
+
+fn is_damaged(model: &Model, history: &ObjectHistory) -> bool {
+    if model.header().made_for_no_owner.contains(history.uid()) {
+        return false;
+    }
+    let at = model.end();
+    let is_controller =
+        model.header().controllers.contains(&history.name) || history.is("", "Pod") || history.class == Class::Lease;
+    let Some(now) = history.at(at) else {
+        let lost = history.is_delete_requested(at)
+            || history
+                .deletion()
+                .is_some_and(|deletion| matches!(deletion.party(), Some(Party::Operator | Party::Collector)));
+        return lost
+            && history.creation().is_none()
+            && !is_controller
+            && (history.is_delete_requested(at) || !model.is_startup(history));
+    };
+    // Counters and the like may stay changed; only entries can mislead a later case.
+    let paths = |object| {
+        leaves(object)
+            .into_iter()
+            .filter(|(path, value)| !is_below(path, "status") && value != EMPTY)
+            .map(|(path, _)| path)
+            .collect::<Vec<_>>()
+    };
+    let entries = || model.entries_at(at, |addition| addition.object == history.id && addition.owner.is_some());
+    let for_an_owner =
+        history.versions.iter().any(|version| version.by_operator() && model.current_owner(version.at).is_some());
+    !is_controller
+        && for_an_owner
+        && (entries().values().flatten().any(|(_, value)| value.is_some())
+            || (model.header().exclusive
+                && history.creation().is_none()
+                && paths(history.first().object) != paths(now)))
+}
+
+impl Session {
+    /// Undoes what the journal shows, and checks that it is undone.
+    pub async fn reset(&mut self, restart: Restart) -> Result<()> {
+        self.injector().inspect(|injector| injector.disarm());
+        self.reset_at = Some(Instant::now());
+        let journal = self.journal().await?;
+        let model = Model::of(&journal);
+        self.remember(&model);
+        self.await_comebacks().await;
+        let mut plan = ResetPlan::of(&model);
+        if self.finalize_owners(&model).await {
+            plan = ResetPlan::of(&Model::of(&self.complete_journal().await?));
+        }
+        let needs_restart = restart == Restart::Later
+            || plan.needs_force()
+            || self.controllers.is_stopped()
+            || !self.memory.get_mut().to_remove.is_empty()
+            || model.has_step(0..model.end(), |step| matches!(step, Step::Clearing { .. }));
+        if !needs_restart && self.remove_gently(&plan.props).await? {
+            return self.remove_namespaces().await;
+        }
+        self.conclude_watches().await?;
+        self.finalize_needs(&model).await;
+        self.controllers.stop().await?;
+        self.force_back().await?;
+        if self.switched || restart == Restart::Later {
+            return Ok(());
+        }
+        self.start_controllers().await?;
+        self.rest(Quiet::Brief).await;
+        Ok(())
+    }
+
+    /// A namespace takes seconds to go, so those of earlier cases stay unless they would add to the next footprint.
+    async fn remove_namespaces(&mut self) -> Result<()> {
+        if !self.setup.knowledge.lock().writes_to_every_namespace {
+            return Ok(());
+        }
+        let uids = std::mem::take(&mut self.own_namespaces);
+        for namespace in uids.iter().filter_map(|uid| self.recorder.object(uid)) {
+            self.api.delete(&namespace.reference(), Propagation::Background).await?;
+        }
+        let are_gone = self.recorder.until(CLEAN_PATIENCE, || !uids.iter().any(|uid| self.recorder.exists(uid))).await;
+        are_gone.then_some(()).context("the namespaces of earlier cases did not go")
+    }
+
+    /// A need may have a controller of its own, which gets its chance to clean up.
+    async fn remove_gently(&self, uids: &[String]) -> Result<bool> {
+        for object in uids.iter().rev().filter_map(|uid| self.recorder.object(uid)) {
+            if object.finalizers().contains(&force::HOLD)
+                || self.api.delete(&object.reference(), Propagation::Background).await.is_err()
+            {
+                return Ok(false);
+            }
+        }
+        let gone = || !uids.iter().any(|uid| self.recorder.exists(uid));
+        Ok(self.recorder.until(self.setup.config.timeouts.cleanup, gone).await)
+    }
+
+    /// With the controllers down: removes and reverts until a fresh look finds nothing new.
+    async fn force_back(&mut self) -> Result<()> {
+        let namespaces: Vec<_> =
+            self.header.controllers.iter().filter_map(|workload| workload.namespace.as_deref()).collect();
+        let webhooks = force::open_webhooks(&self.api, &namespaces).await?;
+        let mut restored = self.remove_and_revert().await;
+        if restored.is_ok() {
+            restored = self.remove_namespaces().await;
+        }
+        for webhook in webhooks.iter().filter(|webhook| self.recorder.exists(webhook.uid())) {
+            force::put_back(&self.api, webhook).await?;
+        }
+        restored.context("cannot restore the cluster after a case")
+    }
+
+    async fn remove_and_revert(&self) -> Result<()> {
+        let journal = self.complete_journal().await?;
+        let model = Model::of(&journal);
+        let ResetPlan { props, mut leftovers, damaged } = ResetPlan::of(&model);
+        leftovers.extend(props);
+        leftovers.extend(std::mem::take(&mut self.memory.lock().to_remove));
+        for uid in &damaged {
+            let first = model.by_uid(uid).map(|history| history.first().object.clone());
+            // A lifecycle case's install is about to be wiped, and its namespaces may be gone.
+            if let Some(initial) =
+                self.recorder.initial(uid).or(first).filter(|_| !self.switched || self.recorder.exists(uid))
+            {
+                force::put_back(&self.api, &initial).await?;
+            }
+        }
+        for _ in 0..REMOVAL_ROUNDS {
+            if leftovers.is_empty() {
+                return Ok(());
+            }
+            self.force_remove(leftovers).await?;
+            leftovers = ResetPlan::of(&Model::of(&self.complete_journal().await?)).leftovers;
+        }
+        let Some(object) = leftovers.iter().find_map(|uid| self.recorder.object(uid)) else { return Ok(()) };
+        Err(Error::Environment(format!(
+            "something keeps creating objects such as {} while the controllers are down; \
+             if that is part of the operator, list it under `controllers`",
+            object.reference()
+        )))
+    }
+
+    /// Leaves a cluster that is not ours as it was found. `unfinished` is a case that was cut off.
+    pub async fn close(&mut self, unfinished: bool) -> Result<()> {
+        if self.cluster.is_exclusive() {
+            return Ok(());
+        }
+        self.setup.progress.step("restoring the cluster");
+        let mut outcome = Ok(());
+        if unfinished {
+            // Nobody is left to hear of what a watch would find.
+            self.forget_departed();
+            outcome = async {
+                self.complete_journal().await?;
+                self.reset(Restart::IfNeeded).await
+            }
+            .await;
+        }
+        let patience = CLEAN_PATIENCE.max(self.setup.config.timeouts.cleanup);
+        outcome = outcome.and(clean(&self.api, Some(&self.id), patience).await.map(drop));
+        outcome = outcome.and(self.wipe().await);
+        outcome = outcome.and(self.installer.remove_prerequisites().await);
+        outcome?;
+        self.installer.await_removal().await
+    }
+}

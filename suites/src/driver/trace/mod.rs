@@ -1,0 +1,122 @@
+//! Takes fault points and targets from the operator's own plain lifecycles.
+
+mod naming;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use naming::Action;
+pub(super) use naming::{Namer, describe};
+use orphanproof_harness::api::Propagation;
+use orphanproof_harness::fault::Answer;
+use orphanproof_harness::object::Object;
+use parking_lot::Mutex;
+
+use super::{Case, Flow};
+use crate::model::Model;
+use crate::model::classify::own_finalizers;
+use crate::model::history::ObjectHistory;
+use crate::plan::{Injection, Phase, Point, Target, Trace, slug};
+
+/// The objects that the operator has made for the owner, and the shared ones that it has changed.
+pub(super) fn targets(model: &Model) -> Vec<Target> {
+    let at = model.end();
+    let is_part = |history: &ObjectHistory| {
+        model.attribution.parts.get(&history.id).is_some_and(|part| part.direct) && !model.stays(history.id)
+    };
+    let is_shared = |history: &ObjectHistory| {
+        history.creation().is_none()
+            && !history.is("", "Node")
+            && !history.is("", "Namespace")
+            && !history.first().object.is_crd()
+            && !model.header().controllers.contains(&history.name)
+            && model.attribution.additions_to(history.id).iter().any(|addition| addition.owner.is_some())
+    };
+    let objects: Vec<_> = model
+        .objects
+        .iter()
+        .filter(|history| history.is_live(at) && (is_part(history) || is_shared(history)))
+        .collect();
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+    let target = |history: &&ObjectHistory| {
+        let shared = history.creation().is_none();
+        let stem = if shared {
+            format!("shared {} {}", history.name.kind, history.name.name)
+        } else {
+            history.name.kind.clone()
+        };
+        let count = counts.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
+        Target {
+            label: slug(&if *count > 1 { format!("{stem} {count}") } else { stem }),
+            name: history.name.clone(),
+            uid: history.uid().to_owned(),
+            shared,
+            has_finalizer: history.at(at).is_some_and(|object| !own_finalizers(object).is_empty()),
+        }
+    };
+    // Sorted, so that the numbers in labels do not depend on the order of creation.
+    let mut objects = objects;
+    objects.sort_by_cached_key(|history| model.normalize_name(&history.name.name));
+    objects.iter().map(target).collect()
+}
+
+/// One plain lifecycle.
+#[derive(Clone, Default)]
+pub(super) struct Cycle {
+    creation: Vec<Action>,
+    cleanup: Vec<Action>,
+    targets: Vec<Target>,
+}
+
+impl Case<'_> {
+    /// Takes the sample through its life, and lists the operator's requests where they can be seen.
+    ///
+    /// A leak leaves the requests as they are. A hang cuts them short, and gives `None`.
+    pub(super) async fn record_cycle(&mut self) -> Flow<Option<Cycle>> {
+        let manifest = self.stage().await?;
+        let actions = Arc::new(Mutex::new(Vec::new()));
+        if let Some(injector) = self.session.injector() {
+            let (actions, owner, recorder) =
+                (Arc::clone(&actions), manifest.reference(), self.session.recorder.clone());
+            injector.set_trap(move |attempt| {
+                actions.lock().extend(describe(attempt, &owner, &recorder));
+                Answer::Admit
+            });
+        }
+        let owner = self.create(manifest).await?;
+        self.await_ready(&owner).await?;
+        let targets = self.targets().await?;
+        let creation = std::mem::take(&mut *actions.lock());
+        self.delete(&owner, Propagation::Background).await?;
+        self.await_cleanup().await?;
+        let cleanup = std::mem::take(&mut *actions.lock());
+        Ok(self.current(&owner.uid).is_none().then_some(Cycle { creation, cleanup, targets }))
+    }
+}
+
+/// Two cycles tell the requests that the operator always makes from those that timing decides.
+pub(super) fn compare([one, other]: &[Cycle; 2], injection: Injection) -> Trace {
+    let creation = points(Phase::Creation, &one.creation, &other.creation).filter(|point| !point.is_read);
+    let points = creation.chain(points(Phase::Cleanup, &one.cleanup, &other.cleanup)).collect();
+    Trace { points, targets: other.targets.clone(), injection }
+}
+
+fn points(phase: Phase, one: &[Action], other: &[Action]) -> impl Iterator<Item = Point> {
+    let by_name = naming::kinds_with_stable_names(one, other);
+    let names = |actions: &[Action]| -> Vec<_> {
+        let mut namer = Namer::new(by_name.clone());
+        actions.iter().filter_map(|action| Some((namer.name(action)?, action.is_read(), action.is_status()))).collect()
+    };
+    let (one, other) = (BTreeSet::from_iter(names(one)), names(other));
+    // A point that only one cycle has is left out, so that every shard plans the same cases.
+    let common: Vec<_> = other.into_iter().filter(|point| one.contains(point)).collect();
+    common.into_iter().map(move |(name, is_read, is_status)| Point {
+        phase,
+        name,
+        is_read,
+        optional: is_read || is_status,
+        by_name: by_name.clone(),
+    })
+}

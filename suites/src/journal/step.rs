@@ -1,0 +1,184 @@
+//! What the harness did or concluded. The aliases are the names that format 1 used.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orphanproof_harness::api::Propagation;
+use orphanproof_harness::object::ObjectRef;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub(crate) enum Step {
+    /// `supplied` holds the paths of the fields that came from the user's file.
+    Created {
+        uid: String,
+        role: Role,
+        supplied: BTreeSet<String>,
+    },
+    /// The operator has finished its work for this owner.
+    Ready {
+        owner: String,
+    },
+    /// The operator has not finished its work for this owner, and the case goes on.
+    Unfinished {
+        owner: String,
+        cause: String,
+    },
+    /// The operator refused this copy of the sample, or made nothing for it.
+    Ignored {
+        owner: String,
+    },
+    /// A wait has ended. It lasted `waited_ms`, and asked for a silence of `quiet_ms` at its end.
+    Settled {
+        expectation: String,
+        met: bool,
+        waited_ms: u64,
+        quiet_ms: u64,
+    },
+    /// The harness is about to delete an object, and with it `owners`.
+    Deleting {
+        uid: String,
+        propagation: Propagation,
+        owners: Vec<String>,
+    },
+    ControllersDown {
+        killed: bool,
+    },
+    /// The controllers are about to be started.
+    ControllersUp,
+    /// This version is about to be installed.
+    Switching {
+        version: String,
+    },
+    Uninstalling,
+    /// The installer keeps this object by design.
+    Kept {
+        object: ObjectRef,
+        reason: String,
+    },
+    Unhealthy {
+        object: ObjectRef,
+        cause: String,
+    },
+    Fault {
+        what: String,
+    },
+    /// By kind, how many objects and other traces the successor of an owner must have.
+    Expecting {
+        owner: String,
+        kinds: BTreeMap<String, usize>,
+    },
+    /// From here on, a hang is only a warning; with `everything`, so is every other finding.
+    Lenient {
+        reason: String,
+        everything: bool,
+    },
+    /// What the user's probe listed.
+    Probed {
+        items: BTreeSet<String>,
+    },
+    /// The control plane did not answer for this long. No deadline counted that time.
+    Stalled {
+        length_ms: u64,
+    },
+    /// A cleanup ran out of time. `logs` holds what the operator logged, or said in Events, meanwhile.
+    #[serde(alias = "said")]
+    DeadlineExceeded {
+        #[serde(alias = "text")]
+        logs: String,
+    },
+    /// The harness has seen every change so far, and the rules judge the state at this point.
+    #[serde(alias = "look")]
+    Checkpoint {
+        at: Checkpoint,
+    },
+    /// The harness sets aside what the last checkpoint found, so that the script can go on. It removes the objects
+    /// by force. The entries, and what the probe lists, stay and are not waited for again.
+    Clearing {
+        objects: BTreeSet<String>,
+        entries: BTreeSet<ClearedEntry>,
+        outside: BTreeSet<String>,
+    },
+    /// After this case had ended, the operator made an object or an entry for one of its deleted owners.
+    CameBack {
+        owner: String,
+        object: ObjectRef,
+        entry: Option<String>,
+        /// Since the owner went.
+        after_ms: u64,
+    },
+    /// The case cannot pass. If this `undermines` them, leaks and hangs are not held against the operator either.
+    #[serde(alias = "doubt")]
+    Limitation {
+        cause: String,
+        undermines: bool,
+    },
+    /// The script stopped at a missed deadline, so its later steps were not run.
+    EndedEarly,
+    Skipped {
+        reason: String,
+    },
+    Note {
+        text: String,
+    },
+}
+
+impl Step {
+    /// A reason for which the case cannot pass, and that excuses nothing.
+    pub fn limitation(cause: impl Into<String>) -> Self {
+        Self::Limitation { cause: cause.into(), undermines: false }
+    }
+}
+
+/// An entry that was reported at a checkpoint. The object and the owner are UIDs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct ClearedEntry {
+    pub object: String,
+    pub path: String,
+    pub owner: Option<String>,
+}
+
+/// Why the harness made an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Role {
+    /// The sample, or its own sibling.
+    Owner,
+    /// The sample under another name or in another namespace.
+    Copy,
+    /// An object of a kind that an owner generated.
+    Instance,
+    Need,
+    Bystander,
+    /// A namespace or a blocking dependent.
+    Scaffold,
+}
+
+impl Role {
+    pub fn is_owner(self) -> bool {
+        matches!(self, Self::Owner | Self::Copy | Self::Instance)
+    }
+}
+
+/// What must hold at a [`Step::Checkpoint`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Checkpoint {
+    /// Deleted owners are gone, with their footprint.
+    Cleanup,
+    /// An owner with a finalizer waits for its controller.
+    Outage,
+    /// An owner that waits for a dependent says so.
+    Hold,
+    /// Live owners have all that they need.
+    Survival,
+    /// The cluster is as it was before the install.
+    Uninstall,
+}
+
+impl Checkpoint {
+    /// Whether a deadline has run by then.
+    pub fn ends_deletion(self) -> bool {
+        matches!(self, Self::Cleanup | Self::Uninstall)
+    }
+}

@@ -1,0 +1,170 @@
+//! Gives each new object its subject.
+
+use std::collections::BTreeSet;
+
+use orphanproof_harness::object::{Object, workload_of};
+use orphanproof_harness::record::Party;
+
+use super::strangers::Strangers;
+use super::{Attribution, Basis, Clues, Part, Subject, is_named_for};
+use crate::journal::Step;
+use crate::model::classify::Class;
+use crate::model::control::{Candidate, accounted_for};
+use crate::model::history::{Histories, Id, ObjectHistory, ObjectKey, key_of};
+use crate::model::names::BY_NAMESPACE;
+
+pub(super) fn attribute(histories: &Histories, strangers: &Strangers, attribution: &mut Attribution) {
+    let mut pass = Pass { histories, attribution, in_control_run: in_control_run(histories) };
+    let earlier = &histories.header().of_earlier_owners;
+    for history in histories.objects.iter().filter(|history| history.role.is_none()) {
+        let is_earlier = !earlier.is_empty() && earlier.contains(&(history.uid().to_owned(), None));
+        let outsider = is_earlier.then_some(Subject::EarlierOwner).or_else(|| strangers.claim_object(history));
+        if let Some(subject) = outsider.or_else(|| pass.follows_an_earlier_owner(history)) {
+            pass.attribution.others.insert(history.id, subject);
+        } else if history.creation().is_some() {
+            pass.attribute(history);
+        }
+    }
+}
+
+/// The operator's objects that a control run accounts for.
+fn in_control_run(histories: &Histories) -> BTreeSet<Id> {
+    let is_weakly_tied = |history: &&ObjectHistory| {
+        let text = history.first().object.to_string();
+        !histories.owners().any(|owner| text.contains(owner.uid()) || is_named_for(histories, &text, owner))
+    };
+    let created = histories.objects.iter().filter(|history| history.creation().is_some_and(|c| c.by_operator()));
+    let candidates = created.filter(is_weakly_tied).map(|history| Candidate {
+        description: history.name.to_string(),
+        at: history.first().at,
+        survives: history.at(histories.end()).is_some(),
+        value: history.id,
+    });
+    accounted_for(histories, candidates)
+}
+
+struct Pass<'p, 'a> {
+    histories: &'p Histories<'a>,
+    attribution: &'p mut Attribution,
+    in_control_run: BTreeSet<Id>,
+}
+
+impl Pass<'_, '_> {
+    fn attribute(&mut self, history: &ObjectHistory) {
+        let created = history.first();
+        if let Some(part) = self.part(history) {
+            self.attribution.parts.insert(history.id, part);
+        } else if matches!(created.party(), Some(Party::Installer | Party::Operator)) {
+            let follows_a_need = self.histories.created_needs().any(|need| need.id < history.id);
+            let for_needs = created.by_operator() && follows_a_need && !self.histories.is_startup(history);
+            self.attribution.others.insert(history.id, if for_needs { Subject::Needs } else { Subject::Install });
+        }
+    }
+
+    fn part(&self, history: &ObjectHistory) -> Option<Part> {
+        let (histories, parts, created) = (self.histories, &self.attribution.parts, history.first());
+        let direct = created.by_operator() || created.by.is_some_and(|actor| self.has_account(&actor.name));
+        let is_ours =
+            |other: &&ObjectHistory| other.id < history.id && (other.is_owner() || parts.contains_key(&other.id));
+        // A reference may be added after creation, or taken away again.
+        let references = history.versions.iter().flat_map(|version| version.object.owner_references());
+        let referenced = references.filter_map(|reference| histories.by_uid(reference.text("/uid"))).find(is_ours);
+        let (parent, basis, kept_by_policy) = match (referenced, self.source(history)) {
+            (Some(parent), _) => (parent.id, Basis::OwnerReference, false),
+            (None, _) if matches!(created.party(), Some(Party::Harness | Party::Installer | Party::Background)) => {
+                return None;
+            }
+            (None, _) if histories.stands_in_for(history).is_some() => return None,
+            (None, Some((source, kept_by_policy))) => (source, Basis::Name, kept_by_policy),
+            (None, None) if !direct || histories.is_startup(history) => return None,
+            (None, None) => {
+                let (owner, basis) = self.owner(history)?;
+                let is_overruled = basis < Basis::ControlRun && self.in_control_run.contains(&history.id);
+                (!is_overruled).then_some((owner, basis, false))?
+            }
+        };
+        let owner = parts.get(&parent).map_or(parent, |part| part.owner);
+        Some(Part { owner, basis, parent, direct, kept_by_policy, sharers: Vec::new() })
+    }
+
+    fn owner(&self, history: &ObjectHistory) -> Option<(Id, Basis)> {
+        let (histories, created) = (self.histories, history.first());
+        let current = histories.current_owner(created.at)?;
+        let (content, metadata) = (created.object.to_string(), &created.object["metadata"]);
+        let closeness = |owner: &ObjectHistory| histories.mention(&content, owner);
+        // What is made during a deletion, while other owners live, is made for them, unless it is new
+        // and speaks most of the deleted one.
+        let is_new = self.find(key_of(&history.name)).is_none();
+        let survivor = histories.live_owners(created.at).max_by_key(|owner| closeness(owner)).filter(|survivor| {
+            current.is_delete_requested(created.at) && !(is_new && closeness(current) > closeness(*survivor))
+        });
+        let identity = if is_new { format!("{} {}", history.name, metadata["labels"]) } else { String::new() };
+        let clues = Clues { at: created.at, identity: &identity, before: "", content: &content };
+        Some(clues.owner(histories, survivor.unwrap_or(current)))
+    }
+
+    fn follows_an_earlier_owner(&self, history: &ObjectHistory) -> Option<Subject> {
+        let references = history.creation()?.object.owner_references();
+        let mut parents = references.iter().filter_map(|reference| self.histories.by_uid(reference.text("/uid")));
+        parents.find_map(|parent| self.attribution.subject(parent.id).filter(|of| *of == Subject::EarlierOwner))
+    }
+
+    /// The latest part with a key.
+    fn find(&self, key: ObjectKey) -> Option<Id> {
+        self.histories.with_key(key).map(|history| history.id).rfind(|id| self.attribution.parts.contains_key(id))
+    }
+
+    /// Whether a user is a ServiceAccount of the footprint, whose Pods act for the operator.
+    fn has_account(&self, user: &str) -> bool {
+        let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        account.is_some_and(|(namespace, name)| self.find(("", "ServiceAccount", Some(namespace), name)).is_some())
+    }
+
+    /// The part that an object with no owner reference follows from, and whether it outlives it.
+    fn source(&self, history: &ObjectHistory) -> Option<(Id, bool)> {
+        let (object, namespace) = (history.first().object, history.name.namespace.as_deref());
+        let made_from = match (history.name.group(), history.name.kind.as_str()) {
+            _ if history.first().by_operator() => None,
+            ("", "Endpoints") => self.find(("", "Service", namespace, object.name())).map(|id| (id, false)),
+            ("", "PersistentVolume") => (self.histories.by_uid(object.text("/spec/claimRef/uid")))
+                .filter(|claim| self.attribution.parts.contains_key(&claim.id))
+                .map(|claim| (claim.id, object["spec"]["persistentVolumeReclaimPolicy"] == "Retain")),
+            ("", "PersistentVolumeClaim") => {
+                // A StatefulSet names its claims template-set-ordinal.
+                let stem = object.name().rsplit_once('-').map_or("", |(stem, _)| stem);
+                let mut sets = stem.match_indices('-').map(|(at, _)| &stem[at + 1..]);
+                sets.find_map(|set| self.find(("apps", "StatefulSet", namespace, set))).map(|id| (id, true))
+            }
+            _ => None,
+        };
+        made_from.or_else(|| Some((self.enclosing(history)?, false)))
+    }
+
+    /// The namespace of the footprint that an object follows from. One that is not named after its
+    /// owner may serve all owners, so it does not say for whom the operator made something in it.
+    fn enclosing(&self, history: &ObjectHistory) -> Option<Id> {
+        let name = history.name.namespace.as_deref()?;
+        let id = self.find(("", "Namespace", None, name))?;
+        let owner = &self.histories.objects[self.attribution.parts[&id].owner];
+        (self.histories.mention(name, owner) > BY_NAMESPACE || !history.first().by_operator()).then_some(id)
+    }
+}
+
+impl Histories<'_> {
+    /// Whether the operator made this object when it was installed, or makes it each time that it starts.
+    pub fn is_startup(&self, history: &ObjectHistory) -> bool {
+        let controllers = &self.header().controllers;
+        let restarted =
+            self.has_step(0..history.first().at, |step| matches!(step, Step::ControllersUp | Step::Switching { .. }));
+        let is_controller = |other: &ObjectHistory| {
+            (controllers.contains(&other.name) && history.class == Class::Lease)
+                || workload_of(other.first().object).is_some_and(|workload| controllers.contains(&workload))
+        };
+        let references = history.first().object.owner_references();
+        let mut owners = references.iter().filter_map(|owner| self.by_uid(owner.text("/uid")));
+        self.startup.has(&history.name)
+            || (restarted && self.startup.has_alike(&history.name))
+            // A leader-election lock that the controller's Pod owns belongs to the install, whatever its name.
+            || (restarted && owners.any(is_controller))
+    }
+}

@@ -1,0 +1,268 @@
+//! Whether the cluster shows that the operator is still at work on a live owner.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orphanproof_harness::config::{Condition, Pattern, Readiness, Sample};
+use orphanproof_harness::object::{Object, is_timestamp};
+use serde_json::Value;
+
+use super::Model;
+use super::classify::own_finalizers;
+use super::history::ObjectHistory;
+use super::leaves::{is_below, leaves};
+
+/// Conditions that speak for the whole object, and are true once it works.
+const SUMMARIES: [&str; 2] = ["Ready", "Available"];
+/// Conditions that are true once the last reconcile has succeeded.
+const RECONCILED: [&str; 5] = ["ReconcileSuccess", "Reconciled", "Synced", "Successful", "Succeeded"];
+/// The endings of conditions that are true once one part works. A summary overrules them, since a part may be off.
+const PARTS: [&str; 8] =
+    ["Ready", "Available", "Established", "Accepted", "Programmed", "Provisioned", "Initialized", "Healthy"];
+/// Conditions that are true while the operator works, or has given up.
+const TROUBLES: [&str; 8] =
+    ["Progressing", "Reconciling", "Stalled", "Degraded", "Failed", "Failure", "Error", "ReconcileError"];
+/// The fields of a status that hold a phase.
+const PHASE_FIELDS: [&str; 3] = ["phase", "state", "status"];
+const FINAL_PHASES: [&str; 12] = [
+    "running",
+    "ready",
+    "active",
+    "available",
+    "healthy",
+    "succeeded",
+    "completed",
+    "complete",
+    "deployed",
+    "bound",
+    "provisioned",
+    "synced",
+];
+const PASSING_PHASES: [&str; 19] = [
+    "pending",
+    "new",
+    "creating",
+    "initializing",
+    "provisioning",
+    "progressing",
+    "inprogress",
+    "reconciling",
+    "installing",
+    "deploying",
+    "configuring",
+    "starting",
+    "validating",
+    "verifying",
+    "updating",
+    "waiting",
+    "notready",
+    "failed",
+    "error",
+];
+/// A status field has stopped once it has been still for this many of its own longest pauses.
+const PAUSES_UNTIL_STILL: u64 = 2;
+
+/// What the cluster shows of the operator's work for one owner.
+#[derive(Debug, Default)]
+pub(crate) struct Progress {
+    /// Whether the operator has given it no object, entry or finalizer.
+    pub untouched: bool,
+    /// Each sign that the work is not finished. It reads after the owner's name.
+    pub signs: Vec<String>,
+    /// The status fields that keep moving one way. Only waiting shows whether they are progress or counters.
+    pub counting: BTreeSet<String>,
+    /// The line of a sample that accepts the state that the owner is in.
+    pub accepted_by: Option<String>,
+}
+
+impl Progress {
+    /// `counters` are the status fields that are known never to stop.
+    pub fn of(model: &Model, sample: &Sample, owner: &ObjectHistory, now_ms: u64, counters: &BTreeSet<String>) -> Self {
+        let Some(object) = owner.at(model.end()) else {
+            return Self { signs: vec!["was deleted before it became ready".to_owned()], ..Self::default() };
+        };
+        let mut progress = Self { untouched: is_untouched(model, sample, owner, object), ..Self::default() };
+        if progress.untouched {
+            progress.signs.push("got no object, entry or finalizer from the operator".to_owned());
+        }
+        let exists = |pattern: &&Pattern| {
+            model.footprint().any(|(it, _)| it.at(model.end()).is_some() && pattern.matches(&it.name))
+        };
+        if let Some(missing) = sample.produces.iter().find(|pattern| !exists(pattern)) {
+            let name = missing.name.as_deref().unwrap_or("*");
+            progress.signs.push(format!("did not produce {} {name}", missing.kind));
+        }
+        let is_automatic = sample.ready == Readiness::Auto;
+        if is_automatic {
+            progress.read_status(model, owner, object, now_ms, counters);
+        } else if says_ready(&sample.ready, object) == Some(false) {
+            progress.signs.push("did not become ready as the sample's `ready` asks".to_owned());
+            progress.signs.extend(unfinished_conditions(object).map(describe));
+        }
+        // The sample's own `ready` overrules failing requests, but they help to explain any other sign.
+        let is_vouched_for = says_ready(&sample.ready, object) == Some(true);
+        let failing = model.failing_request(owner, now_ms, !is_vouched_for);
+        if let Some(request) = failing.filter(|_| is_automatic || !progress.signs.is_empty()) {
+            progress.signs.push(format!("has a request that keeps failing: {request}"));
+        }
+        progress
+    }
+
+    fn read_status(
+        &mut self,
+        model: &Model,
+        owner: &ObjectHistory,
+        object: &Value,
+        now_ms: u64,
+        counters: &BTreeSet<String>,
+    ) {
+        let before = self.signs.len();
+        self.signs.extend(unfinished_conditions(object).map(describe));
+        self.signs.extend(unobserved_generation(owner, object));
+        let mut own = model.footprint().filter(|(_, part)| part.owner == owner.id);
+        self.signs.extend(own.find_map(|(history, _)| unavailable(history.at(model.end())?)));
+        if !has_summary(object) && !phase(object).is_some_and(|phase| is_among(phase, &FINAL_PHASES)) {
+            let passing = phase(object).filter(|phase| is_among(phase, &PASSING_PHASES));
+            self.signs.extend(passing.map(|phase| format!("is in the phase {phase}")));
+            for (path, value) in
+                moving_fields(model, owner, now_ms).into_iter().filter(|(path, _)| !counters.contains(path))
+            {
+                if is_incomplete_fraction(&value) {
+                    self.signs.push(format!("shows {value} at {path}"));
+                } else {
+                    self.counting.insert(path);
+                }
+            }
+        }
+        let by_condition = unfinished_conditions(object).next().map(|condition| {
+            format!("ready: {{condition: {}, status: {}}}", condition.text("/type"), condition["status"])
+        });
+        self.accepted_by = by_condition.or_else(|| (self.signs.len() > before).then(|| "ready: quiet".to_owned()));
+    }
+}
+
+fn is_untouched(model: &Model, sample: &Sample, owner: &ObjectHistory, object: &Value) -> bool {
+    let has_part = model.footprint().any(|(_, part)| {
+        part.owner == owner.id || part.sharers.iter().any(|sharer| sharer.owner == owner.id && sharer.seen)
+    });
+    let has_finalizer = own_finalizers(object).iter().any(|own| !sample.owner.object.finalizers().contains(own));
+    let has_entry = model.attribution.additions.iter().any(|addition| addition.owner == Some(owner.id));
+    // A probe may show work that left no trace in the cluster. It is asked once the owner settles.
+    let may_work_outside = sample.probe.is_some() && owner.versions.iter().any(|version| version.by_operator());
+    !(has_part || has_finalizer || has_entry || may_work_outside)
+}
+
+/// Whether an object shows a condition.
+pub(crate) fn shows(object: &Value, wanted: &Condition) -> bool {
+    object.condition(&wanted.condition_type).is_some_and(|shown| {
+        shown["status"] == wanted.status && wanted.reason.as_ref().is_none_or(|reason| shown["reason"] == *reason)
+    })
+}
+
+/// Whether an owner says that it is ready. `None` if it has no way to say.
+pub(crate) fn says_ready(readiness: &Readiness, owner: &Value) -> Option<bool> {
+    match readiness {
+        Readiness::Auto if unfinished_conditions(owner).next().is_some() => Some(false),
+        Readiness::Auto => has_summary(owner).then_some(true),
+        Readiness::Condition(condition) => Some(shows(owner, condition)),
+        Readiness::Field { pointer, equals } => {
+            let value = owner.pointer(pointer).filter(|value| !value.is_null());
+            Some(value.is_some_and(|value| equals.as_ref().is_none_or(|wanted| wanted == value)))
+        }
+        _ => None,
+    }
+}
+
+fn has_summary(object: &Value) -> bool {
+    SUMMARIES.iter().any(|summary| object.condition(summary).is_some())
+}
+
+fn unfinished_conditions(object: &Value) -> impl Iterator<Item = &Value> {
+    let has_summary = has_summary(object);
+    object.items("/status/conditions").iter().filter(move |condition| {
+        let (name, holds) = (condition.text("/type"), condition["status"] == "True");
+        // As on a Deployment, `Progressing` may stay true, with a reason that says that the rollout is complete.
+        let has_ended =
+            ["Available", "Complete", "Completed"].iter().any(|end| condition.text("/reason").ends_with(end));
+        let is_part = PARTS.iter().any(|end| name.ends_with(end)) && !name.contains("Not");
+        if TROUBLES.contains(&name) {
+            holds && !has_ended
+        } else {
+            !holds && (SUMMARIES.contains(&name) || RECONCILED.contains(&name) || (is_part && !has_summary))
+        }
+    })
+}
+
+fn describe(condition: &Value) -> String {
+    let details: Vec<_> =
+        ["/reason", "/message"].map(|key| condition.text(key)).into_iter().filter(|text| !text.is_empty()).collect();
+    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(": ")) };
+    format!("shows {}={}{details}", condition.text("/type"), condition.text("/status"))
+}
+
+/// With no status subresource, each status write raises the generation too. So only changes of the spec count.
+pub(crate) fn unobserved_generation(owner: &ObjectHistory, object: &Value) -> Option<String> {
+    let changed = owner.writes().filter(|(old, new)| old.object["spec"] != new.object["spec"]).last();
+    let generation = changed.map_or(owner.first(), |(_, new)| new).object["metadata"]["generation"].as_u64()?;
+    let observed = object["status"]["observedGeneration"].as_u64().filter(|observed| *observed < generation)?;
+    Some(format!("has observedGeneration {observed} at generation {generation}"))
+}
+
+fn unavailable(workload: &Value) -> Option<String> {
+    let count = |pointer: &str| workload.pointer(pointer).and_then(Value::as_u64).unwrap_or_default();
+    let (ready, wanted) = match (workload.group(), workload.kind()) {
+        _ if workload.is_terminating() => return None,
+        ("apps", "Deployment") => (count("/status/availableReplicas"), count("/spec/replicas")),
+        ("apps", "StatefulSet") => (count("/status/readyReplicas"), count("/spec/replicas")),
+        ("apps", "DaemonSet") => (count("/status/numberAvailable"), count("/status/desiredNumberScheduled")),
+        ("batch", "Job") => {
+            let has_ended = ["Complete", "Failed"].iter().any(|end| workload.condition(end).is_some());
+            let is_running = !has_ended && workload["spec"]["suspend"] != true;
+            return is_running.then(|| format!("waits for {}, which has not ended", workload.reference()));
+        }
+        _ => return None,
+    };
+    (ready < wanted)
+        .then(|| format!("waits for {}, which has {ready} of {wanted} Pods available", workload.reference()))
+}
+
+fn phase(object: &Value) -> Option<&str> {
+    PHASE_FIELDS.iter().find_map(|field| object["status"][field].as_str())
+}
+
+fn is_among(phase: &str, phases: &[&str]) -> bool {
+    phases.contains(&phase.replace(|c: char| !c.is_ascii_alphabetic(), "").to_ascii_lowercase().as_str())
+}
+
+/// The status fields that have changed more than once, never gone back, and not yet been still. A gauge goes back.
+fn moving_fields(model: &Model, owner: &ObjectHistory, now_ms: u64) -> BTreeMap<String, String> {
+    let mut fields: BTreeMap<String, Vec<(u64, String)>> = BTreeMap::new();
+    for version in &owner.versions {
+        let status =
+            leaves(version.object).into_iter().filter(|(path, value)| is_below(path, "status") && !is_timestamp(value));
+        for (path, value) in status {
+            let values = fields.entry(path).or_default();
+            if values.last().is_none_or(|(_, last)| *last != value) {
+                values.push((model.millis_at(version.at), value));
+            }
+        }
+    }
+    let moving = fields.into_iter().filter_map(|(path, values)| {
+        let (at, value) = values.last().filter(|_| values.len() > 2)?;
+        let longest_pause = values.windows(2).map(|pair| pair[1].0.saturating_sub(pair[0].0)).max()?;
+        let numbers: Option<Vec<f64>> =
+            values.iter().map(|(_, value)| value.trim_end_matches('%').parse().ok()).collect();
+        let goes_one_way = match numbers {
+            Some(numbers) => numbers.is_sorted() || numbers.iter().rev().is_sorted(),
+            None => values.iter().map(|(_, value)| value).collect::<BTreeSet<_>>().len() == values.len(),
+        };
+        (goes_one_way && now_ms <= at + PAUSES_UNTIL_STILL * longest_pause).then(|| (path, value.clone()))
+    });
+    moving.collect()
+}
+
+/// Whether a value is such as `40%` or `2/5`, which no counter is.
+fn is_incomplete_fraction(value: &str) -> bool {
+    let parts = value.split_once('/').or_else(|| Some((value.strip_suffix('%')?, "100")));
+    let number = |text: &str| text.trim().parse::<f64>().ok();
+    parts.and_then(|(done, all)| Some(number(done)? < number(all)?)).unwrap_or_default()
+}

@@ -1,0 +1,133 @@
+//! How much the operator has done for an owner, and at what pace. Later cases wait for the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use orphanproof_harness::record::Party;
+
+use super::Model;
+use super::classify::{Class, own_finalizers};
+use super::history::{ObjectHistory, Position};
+use crate::journal::{Step, What};
+
+/// The operator's work for one owner.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Work {
+    /// How many objects of each kind it wrote, and how many entries, finalizers and resources outside it added.
+    pub counts: BTreeMap<String, usize>,
+    /// From the owner's creation to the last of them.
+    pub took: Duration,
+}
+
+impl Work {
+    pub fn covers(&self, other: &Self) -> bool {
+        other.counts.iter().all(|(kind, count)| self.counts.get(kind).unwrap_or(&0) >= count)
+    }
+
+    /// Expects no more of any kind than `other` has.
+    pub fn lower_to(&mut self, other: &Self) {
+        self.counts
+            .iter_mut()
+            .for_each(|(kind, count)| *count = other.counts.get(kind).map_or(0, |other| *other.min(count)));
+    }
+}
+
+impl Model<'_> {
+    pub fn work_for(&self, owner: &ObjectHistory) -> Work {
+        let created = owner.first().at;
+        let mut items: Vec<(String, Position)> = Vec::new();
+        for (history, _) in self.footprint().filter(|(history, _)| history.class != Class::Lease) {
+            let written = history.versions.iter().find(|version| version.at > created && version.by_operator());
+            items.extend(written.map(|version| (history.name.kind.clone(), version.at)));
+        }
+        let mut seen = BTreeSet::new();
+        for addition in self.attribution.additions.iter().filter(|addition| addition.owner == Some(owner.id)) {
+            // What a part holds counts as an entry only once it is shared, which depends on the case.
+            if !self.attribution.parts.contains_key(&addition.object) && seen.insert((addition.object, &addition.path))
+            {
+                items.push((format!("entry in {}", self.objects[addition.object].name.kind), addition.at));
+            }
+        }
+        let finalized = owner.versions.iter().find(|version| !own_finalizers(version.object).is_empty());
+        items.extend(finalized.map(|version| ("finalizer".to_owned(), version.at)));
+        let probed = self.steps.iter().rfind(|(_, step)| matches!(step, Step::Probed { .. })).map_or(0, |(at, _)| *at);
+        items.extend(self.listed_since(created).iter().map(|_| ("outside".to_owned(), probed)));
+        let last = items.iter().map(|(_, at)| *at).max().unwrap_or(created);
+        let mut work = Work { took: self.time_between(created, last), ..Work::default() };
+        items.into_iter().for_each(|(kind, _)| *work.counts.entry(kind).or_default() += 1);
+        work
+    }
+
+    /// The signatures of the objects that the operator has made, and of the entries that it has added.
+    pub fn forms_made(&self) -> BTreeSet<String> {
+        let objects =
+            self.footprint().filter(|(_, part)| part.direct).map(|(history, _)| self.signature(&history.name));
+        objects.chain(self.attribution.additions.iter().map(|addition| self.entry_signature(addition))).collect()
+    }
+
+    pub fn time_between(&self, from: Position, to: Position) -> Duration {
+        Duration::from_millis(self.millis_at(to).saturating_sub(self.millis_at(from)))
+    }
+
+    /// The time from a position to the operator's next write.
+    pub fn reaction_to(&self, from: Position) -> Duration {
+        let writes =
+            self.objects.iter().filter(|history| history.class != Class::Lease).flat_map(|history| &history.versions);
+        let first = writes.filter(|version| version.at > from && version.by_operator()).map(|version| version.at).min();
+        self.time_between(from, first.unwrap_or(from))
+    }
+
+    /// The longest time since `from` that passed with no write before one of the operator's.
+    pub fn longest_pause(&self, from: Position) -> Duration {
+        let counts = |what: &What| match what {
+            What::Step(step) => !matches!(step, Step::Settled { .. }),
+            other => matches!(other, What::Change(_)),
+        };
+        let entries = self.journal.entries[from..].iter().filter(|entry| counts(&entry.what));
+        let by_operator = |what: &What| matches!(what, What::Change(change) if change.by.as_ref().is_some_and(|by| by.party == Party::Operator));
+        let pauses = entries.clone().zip(entries.skip(1)).filter(|(_, next)| by_operator(&next.what));
+        Duration::from_millis(pauses.map(|(last, next)| next.at_ms - last.at_ms).max().unwrap_or_default())
+    }
+
+    /// Whether the operator copies an object, or adds an entry, to namespaces that have nothing to do with the owner.
+    pub fn writes_to_every_namespace(&self) -> bool {
+        let objects = self.footprint().filter(|(_, part)| part.direct).filter_map(|(history, part)| {
+            Some(((part.owner, &history.name.kind, &history.name.name), history.name.namespace.as_ref()?))
+        });
+        let entries = self.attribution.additions.iter().filter_map(|addition| {
+            let name = &self.objects[addition.object].name;
+            let namespace = name.namespace.as_ref().or((name.kind == "Namespace").then_some(&name.name))?;
+            Some(((addition.owner?, &name.kind, &addition.path), namespace))
+        });
+        let mut namespaces: BTreeMap<_, BTreeSet<&String>> = BTreeMap::new();
+        objects.chain(entries).for_each(|(what, namespace)| _ = namespaces.entry(what).or_default().insert(namespace));
+        namespaces.values().any(|all| all.len() > 2 || (all.len() == 2 && all.iter().any(|name| *name == "default")))
+    }
+
+    /// By kind, how many objects that the operator made are live at `at`. Each other kind of trace counts once.
+    pub fn kinds_at(&self, at: Position) -> BTreeMap<String, usize> {
+        let parts = self.footprint().filter(|(_, part)| part.direct).map(|(history, _)| history);
+        let mut kinds = BTreeMap::new();
+        for history in parts.filter(|history| history.is_live(at) && history.class != Class::RunsOnce) {
+            *kinds.entry(history.name.kind.clone()).or_default() += 1;
+        }
+        let entries = self.entries_at(at, |addition| {
+            !self.attribution.parts.contains_key(&addition.object)
+                && self.names_an_owner(&format!("{} {}", addition.path, addition.value))
+        });
+        let entries = entries.into_iter().filter(|(_, entries)| entries.iter().any(|(_, value)| value.is_some()));
+        let entries = entries.map(|(id, _)| format!("entry in {}", self.objects[id].name));
+        let owners = self.live_owners(at).filter_map(|owner| owner.at(at));
+        let finalizers = owners.flat_map(own_finalizers).map(|finalizer| format!("finalizer {finalizer}"));
+        let outside = (!self.external(at).is_empty()).then(|| "resources outside the cluster".to_owned());
+        kinds.extend(entries.chain(finalizers).chain(outside).map(|trace| (trace, 1)));
+        kinds
+    }
+
+    /// The kinds of which there are fewer objects at `at` than `wanted`.
+    pub fn missing_kinds<'k>(&self, wanted: &'k BTreeMap<String, usize>, at: Position) -> Vec<&'k String> {
+        let have = self.kinds_at(at);
+        let missing = wanted.iter().filter(|(kind, count)| have.get(*kind).is_none_or(|have| have < count));
+        missing.map(|(kind, _)| kind).collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! The variants of a scenario, and the fault points that they come from, as plain values.
+
+mod trace;
+
+pub(crate) use trace::{Injection, Phase, Point, Target, Trace};
+
+/// The index of the release under test. Previous releases follow it.
+pub(crate) const CURRENT: usize = 0;
+
+/// A scenario's variants for one sample, or the reason for which it has none.
+pub(crate) type Variants = Result<Vec<Variant>, NotRun>;
+
+/// Why a case does not run.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum NotRun {
+    /// The scenario cannot apply.
+    Skipped(String),
+    /// The scenario applies, and the harness could not run it.
+    Inconclusive(String),
+}
+
+impl NotRun {
+    pub fn skipped(reason: &str) -> Self {
+        Self::Skipped(reason.to_owned())
+    }
+}
+
+/// What a case expects to find on the cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Start {
+    /// The release under test.
+    #[default]
+    Installed,
+    /// This previous release, freshly installed.
+    Previous(usize),
+    /// No trace of the operator.
+    Bare,
+}
+
+/// Which way a script goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Way {
+    #[default]
+    Only,
+    /// The controllers run when the owner is deleted.
+    Up,
+    /// They are down at that moment.
+    Down,
+    /// They have come back from a crash by then.
+    Back,
+    /// The crash comes just before the next write, and not just after the last.
+    Late,
+    LateDown,
+    LateBack,
+    /// The owner lives through a change of version.
+    Live,
+    RoundTrip,
+    /// The owners are deleted before the uninstall.
+    Clean,
+    LiveOwners,
+    Conflict,
+    Error,
+    LostReply,
+    AtOnce,
+    NeverReady,
+    /// The foreign finalizer comes before the operator's.
+    Before,
+    After,
+    Dependents,
+    Instances,
+}
+
+impl Way {
+    /// What a case's id calls it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Only => "",
+            Self::Up => "up",
+            Self::Down => "down",
+            Self::Back => "back",
+            Self::Late => "late",
+            Self::LateDown => "late-down",
+            Self::LateBack => "late-back",
+            Self::Live => "live",
+            Self::RoundTrip => "round-trip",
+            Self::Clean => "clean",
+            Self::LiveOwners => "live-owners",
+            Self::Conflict => "conflict",
+            Self::Error => "error",
+            Self::LostReply => "lost-reply",
+            Self::AtOnce => "at-once",
+            Self::NeverReady => "never-ready",
+            Self::Before => "before",
+            Self::After => "after",
+            Self::Dependents => "dependents",
+            Self::Instances => "instances",
+        }
+    }
+}
+
+/// One case of a scenario.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Variant {
+    /// The end of the case's id; empty for a scenario's only case.
+    pub name: String,
+    pub way: Way,
+    /// Which change, need or target the case is about.
+    pub subject: String,
+    pub point: Option<Point>,
+    pub start: Start,
+}
+
+impl Variant {
+    pub fn of(way: Way) -> Self {
+        Self { name: way.name().to_owned(), way, ..Self::default() }
+    }
+
+    pub fn about(subject: &str) -> Self {
+        Self { name: subject.to_owned(), subject: subject.to_owned(), ..Self::default() }
+    }
+
+    pub fn at(point: &Point, way: Way) -> Self {
+        let name = if way == Way::Only { point.id() } else { format!("{}-{}", point.id(), way.name()) };
+        Self { name, way, point: Some(point.clone()), ..Self::default() }
+    }
+
+    /// Whether the case injects its fault in this phase.
+    pub fn is_in(&self, phase: Phase) -> bool {
+        self.point.as_ref().is_some_and(|point| point.phase == phase)
+    }
+}
+
+/// `variants`, or a skip with this reason if there is none.
+pub(crate) fn unless_empty(variants: impl IntoIterator<Item = Variant>, reason: &str) -> Variants {
+    Some(Vec::from_iter(variants)).filter(|variants| !variants.is_empty()).ok_or_else(|| NotRun::skipped(reason))
+}
+
+/// `text` as part of a case's id: lower-case words joined by `-`.
+pub(crate) fn slug(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
+}

@@ -1,0 +1,89 @@
+//! What two plain lifecycles have shown of the operator's requests and objects.
+
+use std::collections::BTreeSet;
+
+use orphanproof_harness::object::ObjectRef;
+
+use super::NotRun;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Creation,
+    Cleanup,
+}
+
+/// A request of the operator at which a fault can be injected.
+#[derive(Clone, Debug)]
+pub(crate) struct Point {
+    pub phase: Phase,
+    /// What the request does: `delete-clusterrole`.
+    pub name: String,
+    pub is_read: bool,
+    /// Whether a plain lifecycle may do without it.
+    pub optional: bool,
+    /// The kinds whose objects are told apart by name.
+    pub by_name: BTreeSet<String>,
+}
+
+impl Point {
+    /// The start of a case's variant name.
+    pub fn id(&self) -> String {
+        format!("{}-{}", if self.phase == Phase::Creation { "creation" } else { "cleanup" }, self.name)
+    }
+}
+
+/// An object that a scenario can remove ahead of the operator.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Target {
+    /// The same in every lifecycle.
+    pub label: String,
+    pub name: ObjectRef,
+    pub uid: String,
+    /// Whether it was there before the owner, and only has an entry for it.
+    pub shared: bool,
+    pub has_finalizer: bool,
+}
+
+/// Which faults the harness can inject on a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Injection {
+    /// The cluster has no route to this machine.
+    NoRoute,
+    /// It should have one, but the API server did not call the webhook in time.
+    Unanswered,
+    Writes,
+    /// The operator also talks through the proxy, so reads can be failed and replies lost.
+    WritesAndReads,
+}
+
+impl Injection {
+    /// Why no fault can be injected, if none can.
+    pub fn obstacle(self) -> Option<NotRun> {
+        match self {
+            Self::NoRoute => {
+                Some(NotRun::skipped("the API server cannot reach this machine, so no fault can be injected"))
+            }
+            Self::Unanswered => Some(NotRun::Inconclusive(
+                "the API server did not call the fault injector in time, so no fault was injected; \
+                 check that no firewall stands between the cluster and this machine, and run again with less load"
+                    .to_owned(),
+            )),
+            Self::Writes | Self::WritesAndReads => None,
+        }
+    }
+}
+
+/// What the resilience scenarios make their cases from.
+#[derive(Clone)]
+pub(crate) struct Trace {
+    pub points: Vec<Point>,
+    pub targets: Vec<Target>,
+    pub injection: Injection,
+}
+
+impl Trace {
+    /// The points that are writes, or the reason for which none can be used.
+    pub fn writes(&self) -> Result<impl Iterator<Item = &Point>, NotRun> {
+        self.injection.obstacle().map_or(Ok(self.points.iter().filter(|point| !point.is_read)), Err)
+    }
+}

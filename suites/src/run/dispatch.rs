@@ -1,0 +1,233 @@
+//! Hands cases to workers, and runs again those whose first result cannot stand.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use futures::future::{join_all, try_join_all};
+use orphanproof_harness::{Error, Result};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::ledger::Ledger;
+use super::{Options, experiments, planning};
+use crate::driver::{Aftermath, Planned, Played, Setup, Worker};
+use crate::journal::Step;
+use crate::outcome::{Event, Verdict};
+use crate::plan::Variant;
+use crate::scenarios::{Cases, Scenario};
+use crate::verdict::open_questions;
+
+/// Each experiment settles its question for the whole run, so a case needs more attempts only if its names are
+/// new each time. Its last attempt then stands.
+const MOST_ATTEMPTS: usize = 4;
+
+pub(super) struct Dispatcher<'r> {
+    setup: &'r Setup,
+    options: &'r Options,
+    scenarios: &'r [Scenario],
+    state: Mutex<State<'r>>,
+    /// Set once the cases that come from traces are in the queue.
+    traced: OnceCell<()>,
+}
+
+struct State<'r> {
+    ledger: Ledger<'r>,
+    queue: VecDeque<Planned>,
+    attempts: BTreeMap<String, usize>,
+    /// The cases that have run, and wait for an experiment or for another worker's watch.
+    unreported: BTreeMap<String, (Planned, Played)>,
+    /// What has come to light about cases that are not recorded yet.
+    aftermath: Vec<Aftermath>,
+    /// The worker whose cluster is kept.
+    kept: Option<usize>,
+}
+
+impl<'r> Dispatcher<'r> {
+    pub fn new(setup: &'r Setup, options: &'r Options, scenarios: &'r [Scenario], ledger: Ledger<'r>) -> Self {
+        let (queue, attempts, unreported, aftermath) = Default::default();
+        let state = Mutex::new(State { ledger, queue, attempts, unreported, aftermath, kept: None });
+        let dispatcher = Self { setup, options, scenarios, state, traced: OnceCell::new() };
+        scenarios.iter().for_each(|scenario| dispatcher.enqueue(planning::declared(setup, scenario), false));
+        dispatcher.state.lock().queue.make_contiguous().sort_by_key(planning::turn);
+        dispatcher
+    }
+
+    pub fn note(&self, note: String) {
+        self.state.lock().ledger.notes.insert(note);
+    }
+
+    pub fn kept(&self) -> Option<usize> {
+        self.state.lock().kept
+    }
+
+    fn enqueue(&self, cases: Vec<Planned>, are_traced: bool) {
+        let state = &mut *self.state.lock();
+        let asked =
+            cases.into_iter().filter(|case| self.options.cases.is_empty() || self.options.cases.contains(&case.id));
+        state.queue.extend(asked.filter(|case| state.ledger.claim(case, are_traced)));
+        state.ledger.announce();
+    }
+
+    pub async fn run(&self, workers: &mut [Worker]) -> Result<()> {
+        try_join_all(workers.iter_mut().enumerate().map(|(index, worker)| self.serve(index, worker))).await?;
+        let kept = self.kept();
+        if let Some(worker) = workers.first_mut().filter(|_| kept.is_none()) {
+            let sources: Vec<_> = self.state.lock().ledger.sources().cloned().collect();
+            for (source, release) in sources.iter().filter_map(|source| Some((source, source.needs_names_of?))) {
+                experiments::compare_names(self.setup, worker, &source.planned.sample, release).await?;
+            }
+        }
+        let leaving = workers.iter_mut().enumerate().filter(|(index, _)| kept != Some(*index));
+        join_all(leaving.map(|(_, worker)| worker.finalize_last_case())).await;
+        Ok(())
+    }
+
+    async fn serve(&self, index: usize, worker: &mut Worker) -> Result<()> {
+        let mut is_concluded = true;
+        while self.kept().is_none() {
+            let next = self.state.lock().queue.pop_front();
+            let was_concluded = std::mem::replace(&mut is_concluded, false);
+            if let Some(planned) = next {
+                self.attempt(index, worker, planned).await?;
+            } else if !was_concluded {
+                worker.conclude_watches().await?;
+                is_concluded = true;
+            } else if self.traced.initialized() {
+                break;
+            } else {
+                // The first worker with nothing to do traces, and the others wait for its cases.
+                self.traced.get_or_try_init(|| self.plan_from_traces(worker)).await?;
+                is_concluded = !self.state.lock().queue.is_empty();
+            }
+            self.catch_up(index, worker)?;
+        }
+        Ok(())
+    }
+
+    async fn attempt(&self, index: usize, worker: &mut Worker, planned: Planned) -> Result<()> {
+        let (is_last_attempt, has_successor) = {
+            let state = &mut *self.state.lock();
+            let attempts = state.attempts.entry(planned.id.clone()).and_modify(|count| *count += 1).or_insert(1);
+            let has_successor = state.queue.front().is_some_and(|next| next.may_overlap && next.variant.is_ok());
+            (*attempts >= MOST_ATTEMPTS, has_successor && !self.options.keep)
+        };
+        worker.reset().await?;
+        self.catch_up(index, worker)?;
+        self.options.tell(Event::CaseStarted(planned.id.clone()));
+        let mut played = worker.play(&planned, has_successor).await?;
+        self.state
+            .lock()
+            .unreported
+            .insert(planned.id.clone(), (planned.clone(), Played { provisional_work: None, ..played.clone() }));
+        let stands = is_last_attempt || experiments::follow_up(self.setup, worker, &planned, &mut played).await?;
+        let state = &mut *self.state.lock();
+        state.unreported.remove(&planned.id);
+        if !stands {
+            state.queue.push_front(planned);
+        } else if played.provisional_work.is_some() {
+            state.unreported.insert(planned.id.clone(), (planned, played));
+        } else {
+            self.record(state, index, &planned, &played)?;
+        }
+        Ok(())
+    }
+
+    fn record(&self, state: &mut State, index: usize, planned: &Planned, played: &Played) -> Result<()> {
+        let verdict = state.ledger.record(planned, played)?;
+        self.keep_if_asked(state, index, verdict);
+        Ok(())
+    }
+
+    fn keep_if_asked(&self, state: &mut State, index: usize, verdict: Verdict) {
+        if self.options.keep && verdict >= Verdict::Inconclusive {
+            state.kept.get_or_insert(index);
+        }
+    }
+
+    /// Acts on what watches for delayed work have found since the last call.
+    fn catch_up(&self, index: usize, worker: &Worker) -> Result<()> {
+        let state = &mut *self.state.lock();
+        for (id, (planned, played)) in std::mem::take(&mut state.unreported) {
+            let work = played.provisional_work.as_ref();
+            match work.and_then(|work| self.setup.knowledge.lock().had_usual_work(&played.key, work)) {
+                Some(true) => self.record(state, index, &planned, &played)?,
+                Some(false) => state.queue.push_front(planned),
+                None => _ = state.unreported.insert(id, (planned, played)),
+            }
+        }
+        let mut news = std::mem::take(&mut state.aftermath);
+        news.extend(worker.take_aftermath());
+        for aftermath in news {
+            let (Aftermath::CameBack { case, .. } | Aftermath::Unwatched { case }) = &aftermath;
+            match &aftermath {
+                _ if state.unreported.contains_key(case) => state.aftermath.push(aftermath),
+                Aftermath::CameBack { step, .. } => match state.ledger.add_comeback(case, step)? {
+                    Some(verdict) => self.keep_if_asked(state, index, verdict),
+                    None => state.aftermath.push(aftermath),
+                },
+                Aftermath::Unwatched { .. } => {
+                    let is_queued = state.queue.iter().any(|queued| queued.id == *case);
+                    let source = state.ledger.source_of(case).filter(|_| !is_queued);
+                    source.into_iter().for_each(|source| state.queue.push_front(source.planned.clone()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn plan_from_traces(&self, worker: &mut Worker) -> Result<()> {
+        let traced: Vec<_> =
+            self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))).collect();
+        let Some(first) = traced.first() else { return Ok(()) };
+        // Which points a cap keeps may differ between runs, and a report's command must replay its case.
+        let cap = self.setup.config.resilience.max_points.filter(|_| self.options.cases.is_empty());
+        for sample in &self.setup.config.samples {
+            self.setup.progress.step(format!("tracing the life of {}", sample.name));
+            let whole = |scenario| planning::case(scenario, sample, Ok(Variant::default()));
+            match worker.trace(&Planned { id: String::new(), ..whole(first) }).await? {
+                Ok(trace) => {
+                    for scenario in &traced {
+                        let (cases, over_cap) = planning::traced(cap, scenario, sample, &trace);
+                        if over_cap > 0 {
+                            let info = &mut self.state.lock().ledger.info;
+                            *info.points_over_cap.entry(scenario.id.to_owned()).or_default() += over_cap;
+                        }
+                        self.enqueue(cases, true);
+                    }
+                }
+                Err(played) => {
+                    traced.iter().try_for_each(|scenario| self.untraceable(played.clone(), &whole(scenario)))?
+                }
+            }
+        }
+        let planned = self.state.lock().ledger.info.planned.clone();
+        let stands_for = |id: &String, case: &String| case == id || case.starts_with(&format!("{id}/"));
+        match self.options.cases.iter().find(|case| !planned.iter().any(|id| stands_for(id, case))) {
+            Some(unknown) => Err(Error::Input(format!(
+                "the operator's trace has no case {unknown:?}; run its scenario to see those that it has"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Reports the lifecycle that did not finish in place of the cases that would come from it.
+    fn untraceable(&self, mut played: Played, planned: &Planned) -> Result<()> {
+        let journal = &mut played.journal;
+        (journal.header.case, journal.header.scenario) = (planned.id.clone(), planned.scenario.to_owned());
+        journal.append(Step::limitation("no case was run, since a plain lifecycle must finish first"));
+        let ledger = &mut self.state.lock().ledger;
+        if ledger.claim(planned, true) { ledger.record(planned, &played).map(drop) } else { Ok(()) }
+    }
+
+    /// Records the cases that were still waiting for a watch or an experiment, and gives up the ledger.
+    pub fn close(self, error: Option<&Error>) -> (Ledger<'r>, Result<()>) {
+        let State { mut ledger, unreported, .. } = self.state.into_inner();
+        let cause = error.map_or("--keep stopped the run".to_owned(), |error| error.to_string());
+        let recorded = unreported.into_values().try_for_each(|(planned, mut played)| {
+            let undermines = !open_questions(&played.journal).by_timing.is_empty();
+            let cause = format!("{} before this case's result was confirmed", cause.lines().next().unwrap_or_default());
+            played.journal.append(Step::Limitation { cause, undermines });
+            ledger.record(&planned, &played).map(drop)
+        });
+        (ledger, recorded)
+    }
+}

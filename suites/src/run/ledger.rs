@@ -1,0 +1,219 @@
+//! The cases of a run and their results. A journal is kept, since later cases can still add to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orphanproof_harness::cluster::{Simulated, Simulation};
+use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::{Context, Error, Result};
+
+use super::Options;
+use super::archive::{Archive, unreached};
+use super::coverage::Coverage;
+use crate::driver::{Planned, Played, Setup};
+use crate::journal::{Journal, Step};
+use crate::model::Model;
+use crate::outcome::{CaseResult, Event, Outcome, RunInfo, Verdict};
+use crate::scenarios::Scenario;
+use crate::verdict::{judge, open_questions};
+
+pub(super) struct Ledger<'o> {
+    options: &'o Options,
+    pub archive: Archive,
+    pub info: RunInfo,
+    pub notes: BTreeSet<String>,
+    /// The ids of this shard's cases.
+    own: Vec<String>,
+    at_fault_points: BTreeSet<String>,
+    recorded: BTreeMap<String, Recorded>,
+    /// The id of the case that was recorded last.
+    last: Option<String>,
+    /// How often a case has been reported again.
+    repeats: usize,
+    coverage: Coverage,
+}
+
+struct Recorded {
+    result: CaseResult,
+    /// As it is written to a file, which takes a fraction of the memory.
+    journal: Vec<u8>,
+    /// Absent for a case that was cut off.
+    source: Option<Source>,
+}
+
+/// How a journal came about.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub planned: Planned,
+    pub releases: Vec<usize>,
+    /// The release that its owner was made on, if it has findings whose names may be random in part.
+    pub needs_names_of: Option<usize>,
+}
+
+impl<'o> Ledger<'o> {
+    pub fn new(options: &'o Options, info: RunInfo) -> Result<Self> {
+        Ok(Self {
+            options,
+            archive: Archive::create(options.out.as_deref())?,
+            info,
+            notes: BTreeSet::new(),
+            own: Vec::new(),
+            at_fault_points: BTreeSet::new(),
+            recorded: BTreeMap::new(),
+            last: None,
+            repeats: 0,
+            coverage: Coverage::default(),
+        })
+    }
+
+    /// Plans a case, and returns whether it is this shard's.
+    pub fn claim(&mut self, planned: &Planned, is_traced: bool) -> bool {
+        let id = &planned.id;
+        let number = if is_traced {
+            // By a hash of the id, so that a point that one shard lacks moves no other case.
+            id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)) >> 8
+        } else {
+            // These are planned first, and the same in every shard.
+            u32::try_from(self.info.planned.len()).unwrap_or_default()
+        };
+        self.info.planned.push(id.clone());
+        let is_own = self.options.shard.is_none_or(|shard| number % shard.count + 1 == shard.index);
+        self.own.extend(is_own.then(|| id.clone()));
+        self.at_fault_points.extend(planned.is_at_fault_point().then(|| id.clone()));
+        is_own
+    }
+
+    /// Tells the listener how many results it will get.
+    pub fn announce(&self) {
+        self.options.tell(Event::Planned(self.own.len() + self.repeats));
+    }
+
+    /// Whether a case is this shard's, and has no result yet.
+    pub fn is_open(&self, id: &str) -> bool {
+        self.own.iter().any(|own| own == id) && !self.recorded.contains_key(id)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.recorded.is_empty()
+    }
+
+    pub fn source_of(&self, id: &str) -> Option<&Source> {
+        self.recorded.get(id)?.source.as_ref()
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.recorded.values().filter_map(|recorded| recorded.source.as_ref())
+    }
+
+    /// Judges and reports a case that has run.
+    pub fn record(&mut self, planned: &Planned, played: &Played) -> Result<Verdict> {
+        let model = Model::of(&played.journal);
+        self.coverage.add(&model, &planned.sample);
+        self.info.simulated.extend(failed_execs(&model));
+        let needs_names_of = open_questions(&played.journal).names.then_some(played.key.0);
+        let source = Source { planned: planned.clone(), releases: played.releases.clone(), needs_names_of };
+        self.store(&played.journal, Some(source), true)
+    }
+
+    /// The same for a case that did not run to its end.
+    pub fn record_cut_off(&mut self, journal: &Journal) -> Result<()> {
+        self.store(journal, None, true).map(drop)
+    }
+
+    fn store(&mut self, journal: &Journal, source: Option<Source>, is_news: bool) -> Result<Verdict> {
+        let mut result = judge(journal);
+        let stored = self.archive.store(journal);
+        result.journal = stored.clone().ok().flatten();
+        let (id, verdict) = (result.id.clone(), result.verdict);
+        let earlier = self.recorded.get(&id).map(|earlier| earlier.result.verdict);
+        if is_news || earlier != Some(verdict) {
+            if earlier.is_some() {
+                self.repeats += 1;
+                self.announce();
+            }
+            self.options.tell(Event::CaseFinished(Box::new(result.clone())));
+        }
+        let mut bytes = Vec::new();
+        journal.write(&mut bytes).context("cannot keep a journal")?;
+        self.last = Some(id.clone());
+        self.recorded.insert(id, Recorded { result, journal: bytes, source });
+        stored.map(|_| verdict)
+    }
+
+    /// Changes a recorded journal, and judges it again.
+    fn amend(&mut self, id: &str, is_news: bool, change: impl FnOnce(&mut Journal)) -> Result<Option<Verdict>> {
+        let Some(Recorded { journal, source, .. }) = self.recorded.get(id) else { return Ok(None) };
+        let (mut journal, source) = (Journal::read(&journal[..]).map_err(Error::Environment)?, source.clone());
+        change(&mut journal);
+        self.store(&journal, source, is_news).map(Some)
+    }
+
+    /// Adds a [`Step::CameBack`] to the case that deleted its owner. `None` if no case has been recorded yet.
+    pub fn add_comeback(&mut self, case: &str, step: &Step) -> Result<Option<Verdict>> {
+        let Step::CameBack { owner, object, .. } = step else { return Ok(None) };
+        let id = Some(case.to_owned()).filter(|case| self.recorded.contains_key(case)).or(self.last.clone());
+        self.amend(&id.unwrap_or_default(), true, |journal| {
+            // The owner of a trace or of an experiment is in no stored journal.
+            let has_owner = Model::of(journal).by_uid(owner).is_some();
+            journal.append(if has_owner {
+                step.clone()
+            } else {
+                Step::limitation(format!(
+                    "the operator wrote {object} long after the deletion of an owner that served an experiment; \
+                     raise timeouts.lateWork, so that a case sees it"
+                ))
+            });
+        })
+    }
+
+    /// Judges every case with findings again with all that the run has learned about names, so that a finding has
+    /// the same fingerprint in the first case as in the last.
+    pub fn apply_names(&mut self, setup: &Setup) -> Result<()> {
+        let with_findings = self.recorded.values().filter(|recorded| !recorded.result.findings.is_empty());
+        for Source { planned, releases, .. } in with_findings.filter_map(|it| it.source.clone()).collect::<Vec<_>>() {
+            let annotate = |journal: &mut Journal| {
+                setup.knowledge.lock().annotate_names(&mut journal.header, &releases, &planned.sample.name);
+            };
+            self.amend(&planned.id, false, annotate)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, setup: &Setup, scenarios: &[Scenario]) -> Result<Outcome> {
+        let Self { options, archive, mut info, mut notes, own, at_fault_points, mut recorded, coverage, .. } = self;
+        info.simulated.sort();
+        info.simulated.dedup();
+        info.kinds_exercised =
+            info.kinds_installed.iter().filter(|kind| coverage.kinds.contains(*kind)).cloned().collect();
+        notes.extend(coverage.unprobed());
+        // Another shard may have met the object.
+        notes.extend(coverage.unmatched(&setup.config.retain).filter(|_| options.shard.is_none()));
+        notes.extend((!coverage.kinds.is_empty()).then(|| {
+            format!(
+                "Delayed work was watched for {:?} (timeouts.lateWork) after a creation and after a deletion of each sample.",
+                setup.config.timeouts.late_work
+            )
+        }));
+        info.notes = notes.into_iter().collect();
+        let is_planned = |scenario: &&Scenario| info.planned.iter().any(|id| id.split('/').next() == Some(scenario.id));
+        let untraced = scenarios.iter().filter(|scenario| !is_planned(scenario)).map(|scenario| scenario.id.to_owned());
+        let result = |id: String| match recorded.remove(&id) {
+            Some(recorded) => recorded.result,
+            None => unreached(&id, at_fault_points.contains(&id), &info),
+        };
+        let mut cases: Vec<_> = own.into_iter().chain(untraced).map(result).collect();
+        cases.sort_by_key(|case| scenarios.iter().position(|scenario| scenario.id == case.scenario));
+        let outcome = Outcome { info, cases };
+        archive.finish(&outcome)?;
+        Ok(outcome)
+    }
+}
+
+/// The simulated Pods in which the operator tried to run a command.
+fn failed_execs<'m>(model: &'m Model) -> impl Iterator<Item = Simulation> + 'm {
+    let execs =
+        model.requests().filter(|(_, request)| model.header().simulated_node && request.resource == "pods/exec");
+    execs.filter_map(|(_, request)| {
+        let object = ObjectRef::new("v1", "Pod", request.namespace.as_deref(), request.name.as_deref()?);
+        Some(Simulation { what: Simulated::ExecFailed, object })
+    })
+}

@@ -1,0 +1,100 @@
+//! Turns a journal into a verdict. Nothing else sets a severity.
+
+mod experiments;
+mod inventory;
+mod limitations;
+mod severity;
+#[cfg(test)]
+pub(crate) mod tests;
+mod timeline;
+
+use std::collections::BTreeSet;
+
+pub(crate) use experiments::open_questions;
+use timeline::Narrator;
+
+use crate::journal::{Journal, LearnedNames, Step};
+use crate::model::Model;
+use crate::outcome::{CaseResult, Finding, Severity, Verdict};
+use crate::rules::{self, Rule, Violation};
+
+pub(crate) fn judge(journal: &Journal) -> CaseResult {
+    let model = Model::of(journal);
+    let violations = rules::check(&model);
+    let limitations = limitations::find(&model, &violations);
+    let mut narrator = Narrator::new(&model);
+    let mut weighed = severity::weigh(&model, violations, &limitations);
+    weighed.sort_by_key(|(.., severity)| std::cmp::Reverse(*severity));
+    // Later checkpoints see the same survivors again.
+    let mut seen = BTreeSet::new();
+    weighed.retain(|(rule, violation, _)| {
+        let entries =
+            if violation.entries.is_empty() { vec![None] } else { violation.entries.iter().map(Some).collect() };
+        let keys = entries.into_iter().map(|entry| (rule.id, violation.object.clone(), entry.cloned()));
+        keys.filter(|key| seen.insert(key.clone())).count() > 0
+    });
+    let findings: Vec<_> = (weighed.into_iter())
+        .map(|(rule, violation, severity)| finding(&model, &mut narrator, rule, violation, severity))
+        .collect();
+
+    let skipped = model.steps.iter().find_map(|(_, step)| match step {
+        Step::Skipped { reason } => Some(reason.clone()),
+        _ => None,
+    });
+    let mut causes = BTreeSet::new();
+    let causes: Vec<_> = limitations.iter().map(|it| it.cause.as_str()).filter(|cause| causes.insert(*cause)).collect();
+    let limited = Some(causes.join("; ")).filter(|causes| !causes.is_empty());
+    let (verdict, reason) = match (limited, skipped) {
+        (limited, _) if findings.iter().any(|finding| finding.severity == Severity::Error) => (Verdict::Fail, limited),
+        (Some(causes), _) => (Verdict::Inconclusive, Some(causes)),
+        (None, Some(reason)) => (Verdict::Skipped, Some(reason)),
+        (None, None) => match limitations::emptiness(&model) {
+            Some(cause) => (Verdict::Inconclusive, Some(cause.to_owned())),
+            None => (Verdict::Pass, None),
+        },
+    };
+    let (footprint, notes) = inventory::of(&model, verdict);
+    let header = &journal.header;
+    CaseResult {
+        id: header.case.clone(),
+        scenario: header.scenario.clone(),
+        verdict,
+        reason,
+        findings,
+        notes,
+        footprint,
+        versions: header.versions.clone(),
+        fault_fired: header
+            .at_fault_point
+            .then(|| model.has_step(0..model.end(), |step| matches!(step, Step::Fault { .. }))),
+        duration_ms: model.millis_at(model.end()),
+        journal: None,
+    }
+}
+
+fn finding(model: &Model, narrator: &mut Narrator, rule: &Rule, violation: Violation, severity: Severity) -> Finding {
+    let learned = fingerprint(model, rule, &violation, &model.header().names);
+    let former = fingerprint(model, rule, &violation, &LearnedNames::default());
+    Finding {
+        rule: rule.id.to_owned(),
+        severity,
+        former_fingerprint: Some(former).filter(|former| *former != learned),
+        fingerprint: learned,
+        timeline: narrator.timeline(&violation),
+        remedy: violation.cause.remedy().unwrap_or(rule.remedy).to_owned(),
+        message: violation.message,
+        object: violation.object,
+        related: violation.related,
+        retain: violation.retain,
+    }
+}
+
+fn fingerprint(model: &Model, rule: &Rule, violation: &Violation, names: &LearnedNames) -> String {
+    let (object, normalize) = (&violation.object, |text: &str| names.mask(&model.mask_owners(text)));
+    let namespace = object.namespace.as_ref().map(|namespace| normalize(namespace) + "/").unwrap_or_default();
+    let is_sample =
+        model.owners().next().is_some_and(|owner| owner.name.same_kind(object) && owner.name.name == object.name);
+    let name = if is_sample { object.name.clone() } else { normalize(&object.name) };
+    let entries: BTreeSet<_> = violation.entries.iter().map(|path| names.mask(path)).collect();
+    entries.iter().fold(format!("{}:{}:{namespace}{name}", rule.id, object.kind), |start, entry| start + " " + entry)
+}

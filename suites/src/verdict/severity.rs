@@ -1,0 +1,100 @@
+//! Decides which violations are errors.
+
+use super::limitations::Limitation;
+use crate::journal::Step;
+use crate::model::Model;
+use crate::outcome::Severity;
+use crate::rules::{Cause, Rule, Violation};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Weight {
+    Warning,
+    /// An error beside another error of the case, which it may explain, and otherwise a warning.
+    Contributing,
+    Error,
+}
+
+fn weight(cause: Cause) -> Weight {
+    use Cause::*;
+    match cause {
+        Leak | LeakBelowANeed | LeakAfterUninstall | CameBack => Weight::Error,
+        Hang | HangBelowCrd | HangAcrossVersions | HangWithNoController => Weight::Error,
+        Damage | DamageOutside | RemovedWithCrd | DataLostInSwitch | OrphanOwnedAgain | FinalizerLostInOutage => {
+            Weight::Error
+        }
+        ReleasedBeforeCrd | InvalidOwnerReference | RecreatedRepeatedly | FinalizerStripped => Weight::Error,
+        ClusterUnhealthy | PromiseUnmet | SuccessorIncomplete => Weight::Error,
+        RecreatedOnce | RequestDenied | ControllerExited => Weight::Contributing,
+        LeakOrWorkForANeed | KeptByRetentionPolicy | UnattributedSurvivor | Bookkeeping => Weight::Warning,
+        PossibleDamage | PossibleDamageOutside | RemovedByUninstall | OrphanDeletedOnPurpose => Weight::Warning,
+        ReleasedBeforeDependent | FinalizerOverwritten => Weight::Warning,
+    }
+}
+
+/// Whether a rule is about something that did not happen in time, and so needs a fair wait on a working cluster.
+pub(super) fn needs_a_fair_wait(rule: &Rule) -> bool {
+    ["orphaned", "residue", "stuck", "external-leak", "unmet"].contains(&rule.id)
+}
+
+/// Gives each violation its severity, and says in its message why an error is only a warning.
+pub(super) fn weigh(
+    model: &Model,
+    violations: Vec<(&'static Rule, Violation)>,
+    limitations: &[Limitation],
+) -> Vec<(&'static Rule, Violation, Severity)> {
+    let unfair = limitations.iter().find(|limitation| limitation.undermines);
+    let weigh = |(rule, mut violation): (&'static Rule, Violation)| {
+        let mut weight = weight(violation.cause);
+        let unfair = unfair.filter(|_| needs_a_fair_wait(rule)).map(|limitation| {
+            let (cause, _advice) = limitation.cause.split_once("; ").unwrap_or((&limitation.cause, ""));
+            format!("Reported as a warning, because {cause}.")
+        });
+        let excuse = leniency(model, rule, &violation).map(|reason| format!("Only a warning: {reason}")).or(unfair);
+        let mut remark = excuse.filter(|_| weight > Weight::Warning).inspect(|_| weight = Weight::Warning);
+        if let Some((version, at_most)) = previous_releases_own(model, rule, &violation).filter(|_| remark.is_none()) {
+            weight = weight.min(at_most);
+            remark = Some(format!("This is a defect of the previous release, {version}."));
+        }
+        if let Some(remark) = remark {
+            violation.message = format!("{}. {remark}", violation.message.trim_end_matches('.'));
+        }
+        (rule, violation, weight)
+    };
+    let weighed: Vec<_> = violations.into_iter().map(weigh).collect();
+    let has_error = weighed.iter().any(|(.., weight)| *weight == Weight::Error);
+    let least_for_an_error = if has_error { Weight::Contributing } else { Weight::Error };
+    let severity = |weight| if weight >= least_for_an_error { Severity::Error } else { Severity::Warning };
+    weighed.into_iter().map(|(rule, violation, weight)| (rule, violation, severity(weight))).collect()
+}
+
+/// Why a scenario has asked that this violation not fail the operator.
+fn leniency<'a>(model: &Model<'a>, rule: &Rule, violation: &Violation) -> Option<&'a str> {
+    model.steps.iter().find_map(|(at, step)| match step {
+        Step::Lenient { reason, everything } if *at < violation.at && (*everything || rule.id == "stuck") => {
+            Some(reason.as_str())
+        }
+        _ => None,
+    })
+}
+
+/// The previous release, if the violation is that release's alone, and the most that it may then weigh.
+///
+/// What that release cannot clean up after this one is not its own defect: this release has made the rollback unsafe.
+fn previous_releases_own<'a>(model: &Model<'a>, rule: &Rule, violation: &Violation) -> Option<(&'a str, Weight)> {
+    let previous = model.header().previous_release();
+    let version = model.version_at(violation.happened).filter(|version| Some(*version) == previous)?;
+    let is_another = |step: &Step| matches!(step, Step::Switching { version: other } if other != version);
+    let ran_alone = !model.has_step(0..violation.happened, is_another);
+    let plain = model.header().plain_lifecycle.as_ref();
+    let is_always_left = |signature: String| plain.is_some_and(|plain| plain.leaves.contains_key(&signature));
+    let object = model.signature(&violation.object);
+    let weight = match rule.id {
+        "orphaned" | "stuck" => is_always_left(object).then_some(Weight::Warning),
+        "residue" => (violation.entries.iter())
+            .all(|path| is_always_left(format!("{object} {}", model.header().names.mask(path))))
+            .then_some(Weight::Warning),
+        "collateral" | "unmet" | "external-leak" => ran_alone.then_some(Weight::Contributing),
+        _ => Some(Weight::Contributing),
+    };
+    Some((version, weight?))
+}

@@ -1,0 +1,35 @@
+//! Each rule, firing and staying quiet, on journals that a [`Story`] writes.
+
+mod collateral;
+mod experiments;
+mod fairness;
+mod metadata;
+mod needs;
+mod objects;
+mod order;
+mod orphaned;
+mod outside;
+pub(crate) mod plots;
+mod properties;
+mod residue;
+mod scale;
+mod siblings;
+mod story;
+mod strangers;
+mod stuck;
+mod successors;
+mod troubles;
+mod uninstall;
+mod verdicts;
+
+pub(crate) use objects::{FINALIZER, held_by, object, object_with};
+use orphanproof_harness::api::Propagation;
+use orphanproof_harness::force::HOLD;
+use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Party::{self, *};
+use rstest::rstest;
+use serde_json::{Value, json};
+pub(crate) use story::{Handle, Story};
+
+use crate::journal::{Checkpoint, Role, Step, What};
+use crate::outcome::{Fate, Verdict};

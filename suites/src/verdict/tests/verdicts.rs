@@ -1,0 +1,177 @@
+//! No empty pass, and simulation is no evidence.
+
+use super::*;
+
+/// A lifecycle up to the deadline. With `leaks`, a ClusterRole is left.
+fn cycle(mut story: Story, leaks: bool) -> Story {
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "r"));
+    story.ready(web);
+    story.request_delete(web);
+    if !leaks {
+        story.delete(Operator, role);
+    }
+    story
+}
+
+fn doubt(undermines: bool) -> Step {
+    Step::Limitation { cause: "the collector slept".to_owned(), undermines }
+}
+
+#[test]
+fn a_case_that_judged_no_deletion_is_inconclusive() {
+    Story::new().is_inconclusive("before any deletion was judged", &[]);
+    cycle(Story::new(), false)
+        .checkpoint_at(Checkpoint::Survival)
+        .is_inconclusive("before any deletion was judged", &[]);
+}
+
+#[rstest]
+#[case(What::Gap("cannot list Gadgets".to_owned()), "cannot list Gadgets, so a leak may have been missed")]
+#[case(What::Step(doubt(false)), "the collector slept")]
+fn short_evidence_spoils_a_pass_but_not_a_failure(#[case] what: What, #[case] cause: &str) {
+    let (mut clean, mut leaky) = (cycle(Story::new(), false), cycle(Story::new(), true));
+    clean.checkpoint().push(what.clone());
+    clean.is_inconclusive(cause, &[]);
+    leaky.checkpoint().push(what);
+    assert_eq!(leaky.fails(&["error orphaned ClusterRole r: outlived"]).reason.unwrap(), cause);
+}
+
+#[test]
+fn an_unfair_wait_is_not_held_against_the_operator() {
+    let mut story = cycle(Story::new(), true);
+    story.step(doubt(true));
+    story.checkpoint().is_inconclusive(
+        "slept",
+        &["warning orphaned ClusterRole r: Reported as a warning, because the collector slept."],
+    );
+}
+
+#[test]
+fn an_unfair_wait_excuses_no_damage() {
+    let mut story = Story::new();
+    let secret = story.make(Role::Need, object("Secret", "ns/credentials"));
+    let mut story = cycle(story, false);
+    story.delete(Operator, secret);
+    story.step(doubt(true));
+    story.checkpoint().fails(&["error collateral Secret ns/credentials: is the user's"]);
+}
+
+#[test]
+fn a_skip_hides_neither_a_doubt_nor_a_failure() {
+    let skipped = |mut story: Story| {
+        story.step(Step::Skipped { reason: "it is a singleton".to_owned() });
+        story
+    };
+    let mut story = skipped(Story::new());
+    assert_eq!(story.gives(Verdict::Skipped, &[]).reason.unwrap(), "it is a singleton");
+    story.step(doubt(false));
+    story.is_inconclusive("slept", &[]);
+    skipped(cycle(Story::new(), true)).checkpoint().fails(&["error orphaned ClusterRole r: outlived"]);
+}
+
+#[test]
+fn a_case_at_a_fault_point_says_whether_the_fault_fired() {
+    let mut story = cycle(Story::new(), false);
+    assert_eq!(story.judge().fault_fired, None);
+    story.journal.header.at_fault_point = true;
+    assert_eq!(story.judge().fault_fired, Some(false));
+    story.step(Step::Fault { what: "refused".to_owned() });
+    assert_eq!(story.checkpoint().passes().fault_fired, Some(true));
+}
+
+fn with_cleanup_job(story: Story, leaks: bool) -> Story {
+    let mut story = cycle(story, leaks);
+    let job = story.create(Operator, object("Job", "ns/cleanup"));
+    story.delete(Operator, job);
+    story.checkpoint();
+    story
+}
+
+#[test]
+fn a_cleanup_job_that_did_not_really_run_proves_nothing_either_way() {
+    let cause = "relies on Job ns/cleanup, which the simulated node did not really run; use --cluster kind";
+    with_cleanup_job(Story::on_simulated_node(), false).is_inconclusive(cause, &[]);
+    with_cleanup_job(Story::on_simulated_node(), true)
+        .is_inconclusive(cause, &["warning orphaned ClusterRole r: because the cleanup relies on"]);
+}
+
+#[test]
+fn a_cleanup_job_on_a_real_node_is_judged() {
+    with_cleanup_job(Story::new(), false).passes();
+    with_cleanup_job(Story::new(), true).fails(&["error orphaned ClusterRole r: outlived"]);
+}
+
+fn hang_beside(mut story: Story, kind: &str, said: &str) -> Story {
+    let web = story.finalized_owner("ns/web");
+    story.create_under(Operator, web, object(kind, "ns/server"));
+    story.request_delete(web);
+    story.step(Step::DeadlineExceeded { logs: said.to_owned() });
+    story.checkpoint();
+    story
+}
+
+#[test]
+fn a_hang_on_a_pod_that_is_not_really_there_points_to_kind() {
+    hang_beside(Story::on_simulated_node(), "Service", "dial tcp 127.0.0.9:80: Connection Refused")
+        .is_inconclusive("--cluster kind", &["warning stuck Widget ns/web: because the operator failed to reach"]);
+}
+
+#[rstest]
+#[case::on_a_real_node(Story::new(), "Service", "connection refused")]
+#[case::with_no_dial(Story::on_simulated_node(), "Service", "nil pointer")]
+#[case::with_nothing_to_dial(Story::on_simulated_node(), "ConfigMap", "connection refused")]
+fn any_other_hang_is_the_operators(#[case] story: Story, #[case] kind: &str, #[case] said: &str) {
+    hang_beside(story, kind, said).fails(&["error stuck Widget ns/web: still terminating"]);
+}
+
+#[test]
+fn a_case_that_deleted_no_owner_is_inconclusive() {
+    Story::new().checkpoint().is_inconclusive("deleted no owner", &[]);
+    let mut story = Story::new();
+    story.finalized_owner("ns/web");
+    story.checkpoint().is_inconclusive("deleted no owner", &[]);
+}
+
+#[test]
+fn a_deletion_after_the_last_look_was_not_judged() {
+    let mut story = cycle(Story::new(), false);
+    story.checkpoint();
+    cycle(story, true).is_inconclusive("before its last deletion was judged", &[]);
+}
+
+#[test]
+fn a_job_that_sets_up_a_successor_is_no_cleanup_job() {
+    let mut story = cycle(Story::on_simulated_node(), false);
+    let successor = story.owner("ns/web");
+    let job = story.create_under(Operator, successor, object("Job", "ns/setup"));
+    story.request_delete(successor);
+    story.delete(Collector, job);
+    story.checkpoint().passes();
+}
+
+#[test]
+fn a_cleanup_that_ends_between_the_deadline_and_the_look_is_no_pass() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "r"));
+    story.request_delete(web);
+    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.delete(Operator, role);
+    story.checkpoint().is_inconclusive("just after its deadline", &[]);
+}
+
+#[test]
+fn a_warning_about_something_else_does_not_hide_a_late_cleanup() {
+    let mut story = Story::new();
+    let keys = story.existing(object_with("Secret", "system/keys", json!({"data": {"a": "hash1"}})));
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "r"));
+    story.edit(Operator, keys, json!({"data": {"a": "hash2"}}));
+    story.request_delete(web);
+    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.delete(Operator, role);
+    story
+        .checkpoint()
+        .is_inconclusive("just after its deadline", &["warning residue Secret system/keys: has not got back"]);
+}

@@ -1,0 +1,111 @@
+//! The few moments that tell the story of a finding.
+
+use std::collections::{BTreeSet, HashMap};
+
+use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::record::Op;
+
+use crate::journal::Step;
+use crate::model::history::{Id, ObjectHistory, Position};
+use crate::model::leaves::outermost;
+use crate::model::{Model, list};
+use crate::outcome::{Moment, MomentKind};
+use crate::rules::Violation;
+
+/// The most objects that one timeline follows.
+const LANES: usize = 4;
+
+type Line = (Position, MomentKind, Option<ObjectRef>, String);
+
+/// Tells the stories of one journal's findings, most of which share their owner's lines.
+pub(super) struct Narrator<'e, 'a> {
+    model: &'e Model<'a>,
+    told: HashMap<Id, Vec<Line>>,
+}
+
+impl<'e, 'a> Narrator<'e, 'a> {
+    pub fn new(model: &'e Model<'a>) -> Self {
+        Self { model, told: HashMap::new() }
+    }
+
+    pub fn timeline(&mut self, violation: &Violation) -> Vec<Moment> {
+        let model = self.model;
+        let owner_of_part =
+            violation.objects.first().and_then(|id| model.attribution.parts.get(id)).map(|part| part.owner);
+        let owner = owner_of_part.or_else(|| model.current_owner(violation.at).map(|owner| owner.id));
+        let mut lines = Vec::new();
+        for id in violation.objects.iter().copied().take(LANES - 1).chain(owner).collect::<BTreeSet<_>>() {
+            lines.extend_from_slice(self.told.entry(id).or_insert_with(|| object_lines(model, &model.objects[id])));
+        }
+        lines.extend(
+            model.steps.iter().filter_map(|(at, step)| {
+                step_line(step, *at == violation.at).map(|(kind, text)| (*at, kind, None, text))
+            }),
+        );
+        let refusal =
+            model.refusals.last(Some(&violation.object.kind), violation.at).filter(|(_, request)| request.code != 409);
+        lines.extend(refusal.map(|(at, request)| {
+            (
+                at,
+                MomentKind::Refused,
+                Some(violation.object.clone()),
+                format!("{} refused ({})", request.verb, request.code),
+            )
+        }));
+        lines.retain(|(at, ..)| *at <= violation.at);
+        lines.sort_by_key(|(at, ..)| *at);
+        let at_ms = |at: Position| model.journal.entries[at].at_ms;
+        lines.into_iter().map(|(at, kind, object, text)| Moment { at_ms: at_ms(at), kind, object, text }).collect()
+    }
+}
+
+fn step_line(step: &Step, is_verdict: bool) -> Option<(MomentKind, String)> {
+    Some(match step {
+        Step::ControllersDown { killed: true } => (MomentKind::ControllerDown, "controller killed".to_owned()),
+        Step::ControllersDown { .. } => (MomentKind::ControllerDown, "controller scaled to zero".to_owned()),
+        Step::ControllersUp => (MomentKind::ControllerUp, "controller scaled up".to_owned()),
+        Step::Switching { version } => (MomentKind::ControllerUp, format!("version {version} installed")),
+        Step::Uninstalling => (MomentKind::ControllerDown, "operator uninstalled".to_owned()),
+        Step::Fault { what } => (MomentKind::Fault, what.clone()),
+        Step::Stalled { length_ms } => (MomentKind::Fault, format!("control plane stalled for {length_ms} ms")),
+        Step::CameBack { object, .. } if is_verdict => {
+            (MomentKind::Created, format!("{object} written after the case had ended"))
+        }
+        Step::Checkpoint { .. } if is_verdict => (MomentKind::Judged, "judged".to_owned()),
+        _ => return None,
+    })
+}
+
+fn object_lines(model: &Model, history: &ObjectHistory) -> Vec<Line> {
+    let mut lines = Vec::new();
+    let mut add = |at, kind, text| lines.push((at, kind, Some(history.name.clone()), text));
+    if let Some(creation) = history.creation() {
+        add(creation.at, MomentKind::Created, format!("created by {}", creation.author()));
+    }
+    for (before, after) in history.writes() {
+        let by = after.by.map_or(String::new(), |_| format!(" by {}", after.author()));
+        let (had, has) = (before.finalizers(), after.finalizers());
+        let additions = model.attribution.additions_to(history.id);
+        let later = &additions[additions.partition_point(|addition| addition.at < after.at)..];
+        let added = later.iter().take_while(|addition| addition.at == after.at);
+        let entries = outermost(added.map(|addition| addition.path.as_str()));
+        if !entries.is_empty() {
+            add(after.at, MomentKind::Changed, format!("{} added{by}", list(entries)));
+        }
+        let begins_deletion = !before.object.is_terminating() && after.object.is_terminating();
+        if begins_deletion {
+            add(after.at, MomentKind::DeletionTimestamp, format!("deletion timestamp set{by}"));
+        }
+        for finalizer in has.iter().filter(|finalizer| !had.contains(finalizer)) {
+            let by = if begins_deletion { " by the API server" } else { &by };
+            add(after.at, MomentKind::FinalizerAdded, format!("finalizer {finalizer} added{by}"));
+        }
+        for finalizer in had.iter().filter(|finalizer| !has.contains(finalizer)) {
+            add(after.at, MomentKind::FinalizerRemoved, format!("finalizer {finalizer} removed{by}"));
+        }
+        if after.op == Some(Op::Deleted) {
+            add(after.at, MomentKind::Gone, if had.is_empty() { format!("deleted{by}") } else { "gone".to_owned() });
+        }
+    }
+    lines
+}
