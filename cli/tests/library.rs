@@ -1,4 +1,4 @@
-//! The example of `docs/library.md`, on the reference operator.
+//! The example of `docs/library.md`, and other scenarios of a user's own, on the reference operator.
 
 mod desk;
 
@@ -6,6 +6,9 @@ use std::path::Path;
 
 use desk::{Desk, in_repository};
 use orphanproof_fixtures::{Project, Switch};
+use orphanproof_harness::api::{Api, NODE_AGENT};
+use orphanproof_harness::object::Object;
+use serde_json::json;
 
 // Example begins.
 use orphanproof_suites::outcome::{Outcome, Verdict};
@@ -45,6 +48,41 @@ async fn the_rules_judge_a_custom_scenario() {
     let [delete, moved] = &outcome.cases[..] else { panic!("{outcome:#?}") };
     assert_eq!((delete.verdict, moved.verdict), (Verdict::Pass, Verdict::Fail), "{outcome:#?}");
     assert_eq!((&*moved.findings[0].rule, &*moved.findings[0].object.kind), ("orphaned", "ClusterRoute"));
+}
+
+/// Ends with a component of the cluster that creates ConfigMaps faster than a reset can remove them.
+async fn leaves_a_writer(case: &mut Case<'_>) -> Flow {
+    let owner = case.create_owner().await?;
+    let config_map = |metadata| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+    let own = config_map(json!({"name": "own", "namespace": owner.name.namespace}));
+    assert_eq!(case.get(&own.reference()).await?, None);
+    case.apply(&own).await?;
+    assert!(case.get(&own.reference()).await?.is_some());
+    case.delete(&owner, Propagation::Background).await?;
+    case.await_cleanup().await?;
+
+    let writer = Api::connect(case.kubeconfig(), NODE_AGENT).await?;
+    let endless = config_map(json!({"generateName": "endless-", "namespace": "default"}));
+    writer.create(&endless).await?;
+    tokio::spawn(async move { while writer.create(&endless).await.is_ok() {} });
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "live run; ci/nightly runs it"]
+async fn a_reset_that_cannot_end_names_what_keeps_coming() {
+    let desk = Desk::with_project();
+    let mut options = Options::default();
+    options.scenarios.clear();
+    options.custom = vec![
+        Scenario::new("writer", "Leave a writer behind.", |case| Box::pin(leaves_a_writer(case))),
+        Scenario::new("moved", "Move it in an outage.", |case| Box::pin(moved_in_outage(case))),
+    ];
+    let config = Config::load(&desk.path("orphanproof.yaml")).unwrap();
+    let outcome = orphanproof_suites::run(&config, &options).await.unwrap().outcome;
+    let cause = outcome.info.broke.as_deref().unwrap_or_default();
+    assert!(cause.contains("keeps creating objects such as ConfigMap default/endless-"), "{outcome:#?}");
+    assert_eq!(outcome.verdict(), Verdict::Inconclusive);
 }
 
 #[test]

@@ -9,6 +9,7 @@ operator:
 samples:
   - owner: cluster.yaml
     # Not `status.phase`: two handlers race for it, and it sometimes stays Pending.
+    ready: quiet
     produces: [{kind: Service}, {kind: Deployment, name: "*-worker-*"}]
 timeouts: {cleanup: 10s}
 resilience: {maxPoints: 8}

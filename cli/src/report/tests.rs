@@ -98,6 +98,18 @@ fn the_baseline_and_the_diff_agree_on_what_is_new(#[case] earlier: fn(&mut Outco
     assert_eq!(Diff::between(&old, &new).verdict == Fail, verdict == Fail);
 }
 
+/// Release 0.1.0 guessed the random parts of names, so its fingerprints are coarser.
+#[rstest]
+#[case::guessed(false, Waived)]
+#[case::compared(true, Fail)]
+fn only_a_baseline_that_guessed_at_names_matches_a_former_fingerprint(#[case] compared: bool, #[case] verdict: Verdict) {
+    let (mut old, mut new) = (core(Fail, Pass), core(Fail, Pass));
+    old.outcome.info.compared_names = compared;
+    let finding = &mut new.outcome.cases[0].findings[0];
+    finding.former_fingerprint = Some(std::mem::replace(&mut finding.fingerprint, "finer".into()));
+    assert_eq!(against(&old, &new).verdict, verdict);
+}
+
 #[rstest]
 #[case(core(Pass, Pass), (1, 0), Pass)]
 #[case(core(Inconclusive, Pass), (0, 1), Inconclusive)]
