@@ -35,7 +35,7 @@ impl ObjectRef {
         group_of(&self.api_version)
     }
 
-    /// Whether both name the same place, at whichever version.
+    /// Whether both have the same group, kind, namespace and name, at whichever version.
     pub fn same_place(&self, other: &Self) -> bool {
         self.name == other.name && self.namespace == other.namespace && self.same_kind(other)
     }

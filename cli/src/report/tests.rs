@@ -102,7 +102,10 @@ fn the_baseline_and_the_diff_agree_on_what_is_new(#[case] earlier: fn(&mut Outco
 #[rstest]
 #[case::guessed(false, Waived)]
 #[case::compared(true, Fail)]
-fn only_a_baseline_that_guessed_at_names_matches_a_former_fingerprint(#[case] compared: bool, #[case] verdict: Verdict) {
+fn only_a_baseline_that_guessed_at_names_matches_a_former_fingerprint(
+    #[case] compared: bool,
+    #[case] verdict: Verdict,
+) {
     let (mut old, mut new) = (core(Fail, Pass), core(Fail, Pass));
     old.outcome.info.compared_names = compared;
     let finding = &mut new.outcome.cases[0].findings[0];

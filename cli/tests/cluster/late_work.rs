@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orphanproof_fixtures::Switch;
+use orphanproof_fixtures::{Project, Switch};
 use serde_json::Value;
 
 use crate::{Desk, of_scenarios, operator};
@@ -102,4 +102,19 @@ fn an_owner_that_never_finishes_is_named_with_its_condition_and_its_request() {
     let journal = desk.read("orphanproof-out/journals/foreground_widget.jsonl");
     let waits = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["step"]["waitedMs"].as_u64());
     assert!(waits.flatten().max().is_some_and(|longest| longest < 20_000), "a later case waited out the timeout");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_release_that_never_finishes_its_takeover_cannot_pass() {
+    let timeouts = Some("{cleanup: 4s, ready: 15s, lateWork: 2s}".into());
+    let desk = Desk::with(Project { previous: vec![Vec::new()], timeouts, ..Project::default() });
+    let config = desk.read("orphanproof.yaml");
+    let (releases, rest) = config.split_once("\nsamples:\n").unwrap();
+    let sample: String =
+        rest.lines().take_while(|line| line.starts_with(' ')).map(|line| format!("{line}\n")).collect();
+    let (own, timeouts) = (sample.replace("  - ", "      - ").replace("\n    ", "\n        "), &rest[sample.len()..]);
+    let never = "    ready: {condition: Migrated}\n";
+    desk.write("orphanproof.yaml", format!("{releases}\n    samples:\n{own}samples:\n{sample}{never}{timeouts}"));
+    desk.run("run --case upgrade/widget/0-1-0-live").exits(3).says("after the change of version");
 }

@@ -144,7 +144,7 @@ pub(super) struct Sample {
     /// Files or folders with the user's own objects, which are made first and must survive.
     #[serde(default)]
     pub needs: OneOrMany,
-    /// When the owner is ready. By default, when its `Ready` condition is true, if it has one.
+    /// When the owner is ready. By default, when the cluster shows no unfinished work.
     pub ready: Option<Ready>,
     /// Objects that must exist before the sample counts as ready.
     #[serde(default)]

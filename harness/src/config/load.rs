@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::source::Source;
 use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file};
 use crate::object::Object;
-use crate::yaml::{self, Dialect, Node, Position, TextError as Fault};
+use crate::yaml::{self, Dialect, Node, Position, TextError};
 use crate::{Error, Result};
 
 const MAX_CONFIG_BYTES: usize = 1 << 20;
@@ -18,17 +18,17 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 impl Config {
     /// Reads a configuration file and the manifests that it names.
     ///
-    /// Every fault is an [`Error::Input`] of the form `file:line:column: cause`.
+    /// Every error is an [`Error::Input`] of the form `file:line:column: cause`.
     pub fn load(path: &Path) -> Result<Self> {
         let text = yaml::read_text(path, MAX_CONFIG_BYTES)
             .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?
-            .map_err(|fault| fault.in_file(path.display()))?;
+            .map_err(|error| error.in_file(path.display()))?;
         Self::from_text(&text, path)
     }
 
     /// Like [`Config::load`], as if the file at `path` held `text`.
     pub fn from_text(text: &str, path: &Path) -> Result<Self> {
-        let in_file = |fault: Fault| fault.in_file(path.display());
+        let in_file = |error: TextError| error.in_file(path.display());
         let root = only_document(text).map_err(in_file)?;
         let written = yaml::deserialize(&root).map_err(in_file)?;
         let mut config = Source { file: path }.config(written, &root)?;
@@ -37,21 +37,21 @@ impl Config {
     }
 }
 
-fn only_document(text: &str) -> Result<Node, Fault> {
+fn only_document(text: &str) -> Result<Node, TextError> {
     yaml::check_size(text.len(), MAX_CONFIG_BYTES)?;
     let mut root = None;
     yaml::each_document(text, Dialect::Config, |node| {
         let at = node.at;
         match root.replace(node) {
-            Some(_) => Err(at.fault("a second document begins here; a configuration has one")),
+            Some(_) => Err(at.error("a second document begins here; a configuration has one")),
             None => Ok(()),
         }
     })?;
     let empty = "the configuration is empty; it needs `operator` and `samples`";
-    let root = root.ok_or_else(|| Position::START.fault(empty))?;
+    let root = root.ok_or_else(|| Position::START.error(empty))?;
     if root.get("apiVersion").is_some() && root.get("operator").is_none() {
         let cause = "this is a Kubernetes manifest; a configuration has `operator` and `samples`";
-        return Err(root.at.fault(cause));
+        return Err(root.at.error(cause));
     }
     Ok(root)
 }
@@ -64,7 +64,7 @@ impl Source<'_> {
         })?;
         if written.samples.is_empty() {
             let cause = "`samples` is empty; add one, such as `- owner: samples/widget.yaml`";
-            return Err(self.fault(root.key("samples"), cause));
+            return Err(self.error(root.key("samples"), cause));
         }
         let lifecycle = written.lifecycle.unwrap_or_default();
         let resilience = written.resilience.unwrap_or_default();
@@ -100,7 +100,7 @@ impl Source<'_> {
         let date = written.expires.parse::<jiff::civil::Date>();
         if !date.is_ok_and(|date| date.to_string() == written.expires) {
             let cause = "`expires` must be a real date written as YYYY-MM-DD, such as 2027-01-31";
-            return Err(self.fault(node.key("expires"), cause));
+            return Err(self.error(node.key("expires"), cause));
         }
         Ok(Waiver {
             scenario: written.scenario,
@@ -121,7 +121,7 @@ impl Source<'_> {
                 Ok(duration) => return Ok(Some(duration)),
                 Err(_) => "a duration with its unit, such as 500ms, 30s or 1m30s",
             };
-            Err(self.fault(node.key(key), format_args!("`{key}` must be {wanted}")))
+            Err(self.error(node.key(key), format_args!("`{key}` must be {wanted}")))
         };
         let default = Timeouts::default();
         Ok(Timeouts {

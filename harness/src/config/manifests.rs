@@ -70,7 +70,7 @@ impl Reader<'_> {
             Content::Scalar(..) if node.is_null() => return Ok(()),
             Content::Scalar(..) => {
                 let cause = format!("expected a Kubernetes object, found {}", node.sort());
-                return Err(node.at.fault(cause));
+                return Err(node.at.error(cause));
             }
         }
         let (api_version, kind) = match implied {
@@ -81,7 +81,7 @@ impl Reader<'_> {
             let allowed = |c: char| c.is_ascii_alphanumeric() || "-./".contains(c);
             if !word.chars().all(allowed) || word.ends_with(['.', '/']) {
                 let cause = format!("`{key}` holds a character that cannot be part of it");
-                return Err(node.key(key).at.fault(cause));
+                return Err(node.key(key).at.error(cause));
             }
         }
         let has_items = node.entries().iter().any(|entry| *entry.key == *"items");
@@ -93,7 +93,7 @@ impl Reader<'_> {
         }
         if api_version.starts_with("kustomize.config.k8s.io/") {
             let cause = "this is a kustomization; install its folder with `kustomize:`";
-            return Err(node.at.fault(cause));
+            return Err(node.at.error(cause));
         }
         let metadata = field(node, "metadata")?;
         let name = self.name(metadata)?;
@@ -129,9 +129,9 @@ fn field<'a>(parent: &'a Node, key: &str) -> Result<&'a Node, TextError> {
         let misspelt = nearest(key, keys.filter(|other| other.len() <= key.len() + 2));
         match others().find(|entry| Some(&*entry.key) == misspelt) {
             Some(entry) => {
-                entry.at.fault(format_args!("unknown key `{}`; did you mean `{key}`?", entry.key.escape_debug()))
+                entry.at.error(format_args!("unknown key `{}`; did you mean `{key}`?", entry.key.escape_debug()))
             }
-            None => parent.at.fault(format_args!("the object has no `{key}`")),
+            None => parent.at.error(format_args!("the object has no `{key}`")),
         }
     })
 }
@@ -139,14 +139,14 @@ fn field<'a>(parent: &'a Node, key: &str) -> Result<&'a Node, TextError> {
 fn text<'a>(parent: &'a Node, key: &str) -> Result<&'a str, TextError> {
     let node = field(parent, key)?;
     match node.as_str() {
-        Some("") => Err(node.at.fault(format_args!("`{key}` is empty"))),
+        Some("") => Err(node.at.error(format_args!("`{key}` is empty"))),
         Some(text) => Ok(text),
         None => Err(not_text(node, key)),
     }
 }
 
 fn not_text(node: &Node, key: &str) -> TextError {
-    node.at.fault(format_args!("`{}` must be text, and reads as {}; put it in quotes", key.escape_debug(), node.sort()))
+    node.at.error(format_args!("`{}` must be text, and reads as {}; put it in quotes", key.escape_debug(), node.sort()))
 }
 
 /// The server would refuse these too, but only once a cluster has started, and with no line.

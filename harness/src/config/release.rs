@@ -14,17 +14,17 @@ impl Source<'_> {
     pub(super) fn operator(&self, written: file::Release, node: &Node) -> Result<Release> {
         if let Some(samples) = node.get("samples") {
             let cause = "the operator's `samples` belong at the top level, beside `operator`";
-            return Err(self.fault(samples, cause));
+            return Err(self.error(samples, cause));
         }
         if written.name.is_none() {
-            return Err(self.fault(node, "`name` is missing"));
+            return Err(self.error(node, "`name` is missing"));
         }
         self.release(written, node, "")
     }
 
     pub(super) fn previous(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
         if written.install.is_empty() {
-            return Err(self.fault(node, "a previous release needs `install`"));
+            return Err(self.error(node, "a previous release needs `install`"));
         }
         self.release(written, node, name)
     }
@@ -42,7 +42,7 @@ impl Source<'_> {
             {
                 let cause =
                     format!("{workload} is listed twice; to run several of its containers, give each a `container`");
-                return Err(self.fault(node.key("controllers").item(index), cause));
+                return Err(self.error(node.key("controllers").item(index), cause));
             }
         }
         Ok(Release {
@@ -70,7 +70,7 @@ impl Source<'_> {
                     "the Helm release {}/{} is listed twice; give each its own `release`",
                     chart.namespace, chart.release
                 );
-                return Err(self.fault(parent.key(key).item(index), cause));
+                return Err(self.error(parent.key(key).item(index), cause));
             }
         }
         Ok(steps)
@@ -78,7 +78,7 @@ impl Source<'_> {
 
     fn step(&self, written: file::Step, node: &Node) -> Result<InstallStep> {
         match (written.manifests, written.kustomize, written.helm, written.command) {
-            (Some(paths), None, None, None) if paths.0.is_empty() => Err(self.fault(node, "`manifests` is empty")),
+            (Some(paths), None, None, None) if paths.0.is_empty() => Err(self.error(node, "`manifests` is empty")),
             (Some(paths), None, None, None) => {
                 let manifests = self.all_manifests(paths.0, node, "manifests")?;
                 Ok(InstallStep::Manifests(manifests))
@@ -92,7 +92,7 @@ impl Source<'_> {
                 install: commands.install.0,
                 uninstall: commands.uninstall.map(|command| command.0),
             }),
-            _ => Err(self.fault(
+            _ => Err(self.error(
                 node,
                 "a step needs exactly one of `manifests`, `kustomize`, `helm` and `command`; \
                  begin each step with `- `",
@@ -108,7 +108,7 @@ impl Source<'_> {
         if kustomization_in(&folder).is_none() {
             let cause =
                 format!("{} has no kustomization.yaml; for plain files use `manifests:`", self.join(written).display());
-            return Err(self.fault(node, cause));
+            return Err(self.error(node, cause));
         }
         Ok(folder)
     }
@@ -121,12 +121,12 @@ impl Source<'_> {
         let release = written.release.unwrap_or_else(|| chart_name(&chart));
         if release.len() > 53 || !release.split('.').all(is_label) {
             let cause = "`release` must be at most 53 of `a-z`, `0-9`, `-` and `.`";
-            return Err(self.fault(node.key("release"), cause));
+            return Err(self.error(node.key("release"), cause));
         }
         let namespace = written.namespace.unwrap_or_else(|| "default".into());
         if !is_label(&namespace) {
             let cause = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
-            return Err(self.fault(node.key("namespace"), cause));
+            return Err(self.error(node.key("namespace"), cause));
         }
         let set = node.key("set");
         Ok(HelmChart {
@@ -161,7 +161,7 @@ impl Source<'_> {
         }
         if path.is_dir() && !path.join("Chart.yaml").exists() {
             let cause = format!("{} has no Chart.yaml", self.join(written).display());
-            return Err(self.fault(node, cause));
+            return Err(self.error(node, cause));
         }
         Ok(path.to_string_lossy().into_owned())
     }
@@ -173,23 +173,23 @@ impl Source<'_> {
             (None, None) if written.run.is_some() => None,
             (None, None) => {
                 let cause = "a controller needs `deployment`, `statefulSet` or `run`";
-                return Err(self.fault(node, cause));
+                return Err(self.error(node, cause));
             }
             (Some(_), Some(_)) => {
                 let cause = "a controller has `deployment` or `statefulSet`, not both";
-                return Err(self.fault(node.key("statefulSet"), cause));
+                return Err(self.error(node.key("statefulSet"), cause));
             }
         };
         if let Some(run) = node.entries().iter().find(|entry| *entry.key == *"run")
             && written.run.is_none()
         {
             let cause = "the command is empty; name a program to run";
-            return Err(run.at.fault(cause).in_file(self.file.display()));
+            return Err(run.at.error(cause).in_file(self.file.display()));
         }
         let variables = node.get("env").map_or(&[][..], Node::entries);
         if let Some(bad) = (variables.iter()).find(|v| v.key.is_empty() || v.key.contains('=')) {
             let cause = "write each variable as `NAME: value`";
-            return Err(bad.at.fault(cause).in_file(self.file.display()));
+            return Err(bad.at.error(cause).in_file(self.file.display()));
         }
         Ok(Controller {
             origin: self.origin(node),
@@ -206,7 +206,7 @@ impl Source<'_> {
             .filter(|(namespace, name)| is_label(namespace) && name.split('.').all(is_label))
             .ok_or_else(|| {
                 let cause = format!("`{key}` must be `namespace/name`, such as `system/manager`");
-                self.fault(node.key(key), cause)
+                self.error(node.key(key), cause)
             })?;
         Ok(ObjectRef {
             api_version: "apps/v1".into(),

@@ -28,13 +28,13 @@ impl Source<'_> {
             match list.item(index).get("name") {
                 None => defaults.push(name),
                 Some(node) if !is_label(name) => {
-                    return Err(self.fault(
+                    return Err(self.error(
                         node,
                         format_args!("a {what}'s name is made of `a-z`, `0-9` and `-`, such as `{}`", slug(name, what)),
                     ));
                 }
                 Some(node) if !taken.insert(name.clone()) => {
-                    return Err(self.fault(node, format_args!("two {what}s are named `{name}`")));
+                    return Err(self.error(node, format_args!("two {what}s are named `{name}`")));
                 }
                 Some(_) => {}
             }
@@ -53,11 +53,11 @@ impl Source<'_> {
         let singleton = written.singleton == Some(true);
         if singleton && written.sibling.is_some() {
             let cause = "a singleton cannot have a `sibling`; remove one of the two keys";
-            return Err(self.fault(node.key("sibling"), cause));
+            return Err(self.error(node.key("sibling"), cause));
         }
         if written.without_needs.is_some() && written.needs.0.is_empty() {
             let cause = "`withoutNeeds` means nothing in a sample with no `needs`";
-            return Err(self.fault(node.key("withoutNeeds"), cause));
+            return Err(self.error(node.key("withoutNeeds"), cause));
         }
         let stem = Path::new(&written.owner).file_stem().unwrap_or_default();
         let default_name = slug(&stem.to_string_lossy(), "sample");
@@ -69,12 +69,12 @@ impl Source<'_> {
         };
         if sibling.as_ref().is_some_and(is_owner) {
             let cause = "the sibling is the owner itself; give it another name or namespace";
-            return Err(self.fault(node.key("sibling"), cause));
+            return Err(self.error(node.key("sibling"), cause));
         }
         let needs = self.all_manifests(written.needs.0, node, "needs")?;
         if let Some(again) = needs.iter().find(|need| is_owner(need)) {
             let cause = format!("`needs` holds the owner itself, at {}", again.origin);
-            return Err(self.fault(node.key("needs"), cause));
+            return Err(self.error(node.key("needs"), cause));
         }
         let mut changes = self.each(written.changes, node, "changes", Self::change)?;
         for (index, change) in changes.iter_mut().enumerate() {
@@ -119,14 +119,14 @@ impl Source<'_> {
                     all.len(),
                     first.collect::<Vec<_>>().join(", ")
                 );
-                Err(self.fault(node, cause))
+                Err(self.error(node, cause))
             }
         }
     }
 
     fn change(&self, written: file::Change, node: &Node) -> Result<SampleChange> {
         if written.patch.is_empty() {
-            return Err(self.fault(node.key("patch"), "`patch` is empty"));
+            return Err(self.error(node.key("patch"), "`patch` is empty"));
         }
         Ok(SampleChange {
             name: written.name.unwrap_or_default(),
@@ -153,11 +153,11 @@ impl Source<'_> {
             (None, Some(field)) if when.status.is_none() && when.reason.is_none() => {
                 let cause = "`field` must be a plain path, such as `status.phase` or `status.a[0]`";
                 Ok(Readiness::Field {
-                    pointer: pointer(&field).ok_or_else(|| self.fault(node.key("field"), cause))?,
+                    pointer: pointer(&field).ok_or_else(|| self.error(node.key("field"), cause))?,
                     equals: when.equals,
                 })
             }
-            _ => Err(self.fault(
+            _ => Err(self.error(
                 node,
                 "`ready` has either `condition`, with `status` and `reason`, \
                  or `field`, with `equals`",
@@ -172,7 +172,7 @@ impl Source<'_> {
             Some("unknown") => "Unknown",
             Some(_) => {
                 let cause = "`status` must be True, False or Unknown";
-                return Err(self.fault(node.key("status"), cause));
+                return Err(self.error(node.key("status"), cause));
             }
         };
         Ok(Condition {

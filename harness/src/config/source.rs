@@ -1,4 +1,4 @@
-//! The configuration file as a place: errors point into it, and paths are relative to it.
+//! The configuration file's location: errors point into it, and paths are relative to it.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -14,8 +14,8 @@ pub(super) struct Source<'a> {
 }
 
 impl Source<'_> {
-    pub fn fault(&self, node: &Node, cause: impl Display) -> Error {
-        node.at.fault(cause).in_file(self.file.display())
+    pub fn error(&self, node: &Node, cause: impl Display) -> Error {
+        node.at.error(cause).in_file(self.file.display())
     }
 
     pub fn origin(&self, node: &Node) -> String {
@@ -38,7 +38,7 @@ impl Source<'_> {
     /// The text under `key`, which must say something.
     pub fn filled(&self, text: String, parent: &Node, key: &str) -> Result<String> {
         if text.trim().is_empty() || parent.get(key).is_none() {
-            return Err(self.fault(parent.key(key), format_args!("`{key}` is empty")));
+            return Err(self.error(parent.key(key), format_args!("`{key}` is empty")));
         }
         Ok(text)
     }
@@ -49,7 +49,7 @@ impl Source<'_> {
         let plain = kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         if !plain || !kind.contains(|c: char| c.is_ascii_uppercase()) {
             let cause = "write the kind as a manifest does, such as `ClusterRole`";
-            return Err(self.fault(parent.key("kind"), cause));
+            return Err(self.error(parent.key("kind"), cause));
         }
         Ok(kind)
     }
@@ -66,7 +66,7 @@ impl Source<'_> {
     /// Like [`Source::join`], for a path that must exist.
     pub fn existing(&self, path: &str, node: &Node) -> Result<PathBuf> {
         if path.trim().is_empty() {
-            return Err(self.fault(node, "the path is empty"));
+            return Err(self.error(node, "the path is empty"));
         }
         let joined = self.join(path);
         match joined.metadata() {
@@ -74,30 +74,30 @@ impl Source<'_> {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 let hint = missing_hint(path, &joined);
                 let cause = format!("{} does not exist{hint}", joined.display());
-                Err(self.fault(node, cause))
+                Err(self.error(node, cause))
             }
             Err(error) => {
                 let cause = format!("cannot read {}: {error}", joined.display());
-                Err(self.fault(node, cause))
+                Err(self.error(node, cause))
             }
         }
     }
 
     /// Like [`Source::existing`], as an absolute path.
     pub fn absolute(&self, path: &str, node: &Node) -> Result<PathBuf> {
-        std::path::absolute(self.existing(path, node)?).map_err(|error| self.fault(node, error))
+        std::path::absolute(self.existing(path, node)?).map_err(|error| self.error(node, error))
     }
 
     /// The objects of a file or a folder, of which there must be some.
     pub fn manifests(&self, path: String, node: &Node) -> Result<Vec<Manifest>> {
         let path = self.existing(&path, node)?;
         let manifests = read_manifests(&path).map_err(|error| match error {
-            // An error of the whole file or folder has no line of its own.
-            Error::Input(cause) if cause.starts_with(&format!("{}: ", path.display())) => self.fault(node, cause),
+            // An error about a whole file or folder has no line number.
+            Error::Input(cause) if cause.starts_with(&format!("{}: ", path.display())) => self.error(node, cause),
             other => other,
         })?;
         if manifests.is_empty() {
-            return Err(self.fault(node, format_args!("{} holds no object", path.display())));
+            return Err(self.error(node, format_args!("{} holds no object", path.display())));
         }
         Ok(manifests)
     }

@@ -58,7 +58,7 @@ pub(super) fn phases<'a>(manifests: &[&'a Manifest]) -> BTreeMap<Phase, Vec<&'a 
     let mut seen = BTreeSet::new();
     let mut phases = BTreeMap::<_, Vec<_>>::new();
     for &manifest in manifests.iter().rev() {
-        if seen.insert(step::place(&manifest.object.reference())) {
+        if seen.insert(step::key_of(&manifest.object.reference())) {
             let phase = phase(&manifest.object);
             phases.entry(phase).or_default().push(manifest);
         }

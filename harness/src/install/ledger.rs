@@ -13,7 +13,7 @@ pub(super) struct Ledger {
     pub steps: Vec<Step>,
     /// Objects of an uninstall that the cluster refused in part, for a purge to try again.
     pub undeleted: Vec<Manifest>,
-    /// The places that were empty before this run wrote to them.
+    /// The objects that did not exist before this run wrote them.
     pub claimed: BTreeSet<ObjectRef>,
     /// Namespaces of the install that were there before it. They are never deleted.
     pub shared_namespaces: BTreeSet<String>,

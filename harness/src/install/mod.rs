@@ -163,7 +163,7 @@ impl Site {
         let mut claimed = Vec::new();
         for manifest in steps.iter().flat_map(Step::objects).filter(|_| guarded) {
             let object = self.locate(&manifest.object).await?;
-            if object.kind != "Namespace" && !ledger.claimed.contains(&step::place(&object)) {
+            if object.kind != "Namespace" && !ledger.claimed.contains(&step::key_of(&object)) {
                 if self.api.get(&object).await?.is_some() {
                     return taken(format!("{}: {object}", manifest.origin));
                 }
@@ -171,7 +171,7 @@ impl Site {
             }
         }
         for namespace in steps.iter().flat_map(Step::namespaces) {
-            if ledger.claimed.contains(&step::place(&namespace)) {
+            if ledger.claimed.contains(&step::key_of(&namespace)) {
                 continue;
             }
             match self.api.get(&namespace).await? {
@@ -179,7 +179,7 @@ impl Site {
                 None => claimed.push(namespace),
             }
         }
-        ledger.claimed.extend(claimed.iter().map(step::place));
+        ledger.claimed.extend(claimed.iter().map(step::key_of));
         self.open_receipt(ledger, steps, claimed).await
     }
 }

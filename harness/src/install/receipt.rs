@@ -23,7 +23,7 @@ const LABEL: &str = "orphanproof.dev/receipt";
 pub(crate) struct Receipt {
     /// Its ConfigMap.
     #[serde(skip)]
-    pub place: Option<ObjectRef>,
+    pub stored_in: Option<ObjectRef>,
     /// The places that were empty before the run.
     objects: BTreeSet<ObjectRef>,
     releases: BTreeSet<ReleaseId>,
@@ -41,10 +41,10 @@ impl Receipt {
         let mut stored = list.items("/items").to_vec();
         stored.sort_by(|a, b| b.text("/metadata/creationTimestamp").cmp(a.text("/metadata/creationTimestamp")));
         let read = |stored: &Value| {
-            let place = ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), stored.name());
+            let stored_in = ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), stored.name());
             let receipt =
-                serde_json::from_str(stored.text("/data/receipt")).context(format_args!("cannot read {place}"));
-            Ok(Self { place: Some(place), ..receipt? })
+                serde_json::from_str(stored.text("/data/receipt")).context(format_args!("cannot read {stored_in}"));
+            Ok(Self { stored_in: Some(stored_in), ..receipt? })
         };
         stored.iter().map(read).collect()
     }
@@ -72,15 +72,15 @@ impl Receipt {
     async fn store(&mut self, api: &Api) -> Result<()> {
         let step = format!("cannot note the install in a ConfigMap in {NAMESPACE}");
         let data = json!({"receipt": serde_json::to_string(self).context(&step)?});
-        let is_new = self.place.is_none();
+        let is_new = self.stored_in.is_none();
         // Named before it is made, so that an interrupt cannot lose it.
-        let place = self.place.get_or_insert_with(|| {
+        let stored_in = self.stored_in.get_or_insert_with(|| {
             let name = format!("orphanproof-install-{}", jiff::Timestamp::now().as_microsecond());
             ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), &name)
         });
         let stored = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data,
-            "metadata": {"namespace": NAMESPACE, "name": place.name, "labels": {LABEL: ""}}});
-        let written = if is_new { api.create(&stored).await } else { api.merge(place, "", &stored).await };
+            "metadata": {"namespace": NAMESPACE, "name": stored_in.name, "labels": {LABEL: ""}}});
+        let written = if is_new { api.create(&stored).await } else { api.merge(stored_in, "", &stored).await };
         written.map(drop).context(step)
     }
 
@@ -95,7 +95,7 @@ impl Receipt {
         let undo =
             |program| format!("left alone what the install command `{program}` made: run its `uninstall` yourself");
         done.extend(self.commands.iter().map(undo));
-        delete(api, Vec::from_iter(self.place.clone()), patience, done).await
+        delete(api, Vec::from_iter(self.stored_in.clone()), patience, done).await
     }
 }
 
@@ -124,7 +124,7 @@ impl Site {
     /// Notes what the steps have made.
     pub(super) async fn seal_receipt(&self, ledger: &mut Ledger) -> Result<()> {
         let receipt = &mut ledger.receipt;
-        if receipt.place.is_none() {
+        if receipt.stored_in.is_none() {
             return Ok(());
         }
         let made = receipt.occupants(&self.harness).await?;

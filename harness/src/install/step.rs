@@ -95,7 +95,7 @@ pub(super) fn namespace(name: &str) -> ObjectRef {
 }
 
 /// An object's name without its version, as a key.
-pub(super) fn place(object: &ObjectRef) -> ObjectRef {
+pub(super) fn key_of(object: &ObjectRef) -> ObjectRef {
     ObjectRef { api_version: object.group().into(), ..object.clone() }
 }
 

@@ -80,7 +80,7 @@ fn has_release(steps: &[Step], release: &HelmRelease) -> bool {
 }
 
 fn places<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> BTreeSet<ObjectRef> {
-    (manifests.map(|manifest| step::place(&manifest.object.reference()))).collect()
+    (manifests.map(|manifest| step::key_of(&manifest.object.reference()))).collect()
 }
 
 impl Site {
@@ -149,7 +149,7 @@ impl Site {
         }});
         for manifest in release.templates() {
             let object = manifest.object.reference();
-            if applied.contains(&step::place(&object)) {
+            if applied.contains(&step::key_of(&object)) {
                 absent_as_none(self.api.merge(&object, "", &marks).await)?;
             }
         }
@@ -164,7 +164,7 @@ impl Site {
         let mut dropped = Vec::new();
         for manifest in change.from.iter().flat_map(Step::applied) {
             let (object, reference) = (&manifest.object, manifest.object.reference());
-            if staying.contains(&step::place(&reference)) {
+            if staying.contains(&step::key_of(&reference)) {
                 continue;
             }
             if object.is_crd() && (opaque || !change.with_crds) {

@@ -53,14 +53,14 @@ pub(super) struct Attribution {
     pub managers: Managers,
     by_uid: HashMap<String, Vec<Write>>,
     /// Writes to Secrets, whose responses are not logged, by namespace and by name if known.
-    by_place: HashMap<(Option<String>, Option<String>), Vec<Write>>,
+    by_name: HashMap<(Option<String>, Option<String>), Vec<Write>>,
     repeats: HashMap<(String, String, u16), (u32, Instant)>,
 }
 
 impl Attribution {
     pub fn forget_writes(&mut self) {
         self.by_uid.clear();
-        self.by_place.clear();
+        self.by_name.clear();
         self.repeats.clear();
     }
 
@@ -103,9 +103,9 @@ impl Attribution {
         };
         let Some(response) = event.response_object else {
             actor.evidence = Evidence::AuditTiming;
-            let place = (event.object_ref.namespace, event.object_ref.name);
+            let name = (event.object_ref.namespace, event.object_ref.name);
             let write = Write { at, effect, version: String::new(), actor };
-            return self.by_place.entry(place).or_default().push(write);
+            return self.by_name.entry(name).or_default().push(write);
         };
         let metadata = response.metadata;
         let released = metadata.deletion_timestamp.is_some() && metadata.finalizers.is_none_or(|f| f.is_empty());
@@ -130,7 +130,7 @@ impl Attribution {
             let namespace = object.namespace().map(str::to_owned);
             let wanted = if wanted == Effect::Release { Effect::Update } else { wanted };
             let latest = |name: Option<&str>, slack: Duration| {
-                let writes = self.by_place.get(&(namespace.clone(), name.map(str::to_owned)))?.iter();
+                let writes = self.by_name.get(&(namespace.clone(), name.map(str::to_owned)))?.iter();
                 writes.filter(|w| w.effect == wanted && w.at <= seen.at + slack).max_by_key(|w| w.at)
             };
             let at_slack = |slack| latest(Some(object.name()), slack).or_else(|| latest(None, slack));

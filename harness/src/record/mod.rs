@@ -95,7 +95,7 @@ impl Recorder {
             began: Mutex::new(Instant::now()),
         };
         recorder.refresh_kinds().await?;
-        let all_tried = || recorder.shared.state.lock().store.shelves.values().all(|s| s.listed || s.trouble.is_some());
+        let all_tried = || recorder.shared.state.lock().store.caches.values().all(|s| s.listed || s.trouble.is_some());
         recorder.until(Duration::from_secs(300), all_tried).await;
         recorder.read_audit().await?;
         Ok(recorder)

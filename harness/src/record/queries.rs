@@ -91,9 +91,9 @@ impl Recorder {
         let state = self.shared.state.lock();
         let mut public = String::new();
         let mut add = |name: &str| public.extend([name, "\n"]);
-        for shelf in state.store.shelves.values() {
-            [&shelf.resource.api_version, &shelf.resource.kind].into_iter().for_each(|name| add(name));
-            shelf.objects.values().for_each(|object| add(&object.name));
+        for cache in state.store.caches.values() {
+            [&cache.resource.api_version, &cache.resource.kind].into_iter().for_each(|name| add(name));
+            cache.objects.values().for_each(|object| add(&object.name));
         }
         for object in state.tape.iter().flat_map(|tape| &tape.changes).map(|seen| &seen.change.object) {
             [object.name(), object.uid()].into_iter().chain(object.finalizers()).for_each(&mut add);

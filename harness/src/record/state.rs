@@ -71,19 +71,19 @@ impl State {
         if uid.is_empty() || (defines_kinds && object.name().ends_with(CANARY_GROUP)) {
             return;
         }
-        let Some(shelf) = self.store.shelves.get_mut(key) else { return };
+        let Some(cache) = self.store.caches.get_mut(key) else { return };
         let version = object.resource_version().to_owned();
-        if !deleted && shelf.objects.get(&uid).is_some_and(|old| old.version == version) {
+        if !deleted && cache.objects.get(&uid).is_some_and(|old| old.version == version) {
             return;
         }
-        let number = version.parse().ok().filter(|_| shelf.shares_clock);
+        let number = version.parse().ok().filter(|_| cache.shares_clock);
         let new = Stored {
             namespace: object.namespace().map(str::to_owned),
             name: object.name().to_owned(),
             version,
             json: object.to_string().into(),
         };
-        let old = if deleted { shelf.objects.remove(&uid) } else { shelf.objects.insert(uid.clone(), new) };
+        let old = if deleted { cache.objects.remove(&uid) } else { cache.objects.insert(uid.clone(), new) };
         self.clock = self.clock.max(number.unwrap_or_default());
         self.kinds_changed |= defines_kinds;
         self.secrets.learn(&object);

@@ -24,7 +24,7 @@ impl Stored {
 }
 
 /// The objects of one kind, and the health of their watch.
-pub(super) struct Shelf {
+pub(super) struct KindCache {
     pub resource: Resource,
     pub objects: HashMap<String, Stored>,
     /// The resource version up to which every change has been seen.
@@ -37,21 +37,21 @@ pub(super) struct Shelf {
 
 #[derive(Default)]
 pub(super) struct Store {
-    pub shelves: BTreeMap<KindKey, Shelf>,
+    pub caches: BTreeMap<KindKey, KindCache>,
 }
 
 impl Store {
     pub fn by_uid(&self, uid: &str) -> Option<&Stored> {
-        self.shelves.values().find_map(|shelf| shelf.objects.get(uid))
+        self.caches.values().find_map(|cache| cache.objects.get(uid))
     }
 
     pub fn of_kind(&self, group: &str, kind: &str) -> impl Iterator<Item = (&String, &Stored)> {
-        let shelf = self.shelves.get(&(group.to_owned(), kind.to_owned()));
-        shelf.into_iter().flat_map(|shelf| &shelf.objects)
+        let cache = self.caches.get(&(group.to_owned(), kind.to_owned()));
+        cache.into_iter().flat_map(|cache| &cache.objects)
     }
 
     pub fn resource(&self, group: &str, plural: &str) -> Option<&Resource> {
-        let mut resources = self.shelves.values().map(|shelf| &shelf.resource);
+        let mut resources = self.caches.values().map(|cache| &cache.resource);
         resources.find(|resource| resource.plural == plural && resource.group() == group)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::kinds::{self, Discovery, KindKey, custom_kind, key_of};
-use super::store::Shelf;
+use super::store::KindCache;
 use super::{Shared, watch};
 use crate::Result;
 use crate::api::Resource;
@@ -63,12 +63,12 @@ impl Supervisor {
             None if aggregated.contains(&key.0) => true,
             _ => {
                 state.forget_missing(key, |_| false);
-                state.store.shelves.remove(key);
+                state.store.caches.remove(key);
                 false
             }
         });
         for (key, (resource, crd)) in wanted {
-            let shelf = state.store.shelves.entry(key.clone()).or_insert_with(|| Shelf {
+            let cache = state.store.caches.entry(key.clone()).or_insert_with(|| KindCache {
                 resource: resource.clone(),
                 objects: HashMap::new(),
                 seen: 0,
@@ -76,10 +76,10 @@ impl Supervisor {
                 trouble: None,
                 shares_clock: true,
             });
-            shelf.shares_clock = !aggregated.contains(&key.0);
+            cache.shares_clock = !aggregated.contains(&key.0);
             if let Entry::Vacant(place) = self.watches.entry(key) {
-                shelf.resource = resource.clone();
-                shelf.listed = false;
+                cache.resource = resource.clone();
+                cache.listed = false;
                 let task = tokio::spawn(watch::follow(Arc::clone(shared), resource.clone()));
                 place.insert((resource, crd, AbortOnDropHandle::new(task)));
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 
 use super::kinds::{CANARY_GROUP, key_of};
-use super::store::Shelf;
+use super::store::KindCache;
 use super::{Recorder, watch};
 use crate::api::{ApiResult, Resource};
 use crate::object::Object;
@@ -23,12 +23,12 @@ struct Count {
 
 impl Count {
     /// Whether the watch has seen all that the list did. It may have seen more.
-    fn is_covered_by(&self, shelf: &Shelf) -> bool {
-        let number = |uid: &String| shelf.objects.get(uid).map(|o| o.version.parse().unwrap_or_default());
+    fn is_covered_by(&self, cache: &KindCache) -> bool {
+        let number = |uid: &String| cache.objects.get(uid).map(|o| o.version.parse().unwrap_or_default());
         let all_seen =
             || self.objects.iter().all(|(uid, version)| number(uid).is_some_and(|seen: u64| seen >= *version));
-        let none_stale = || shelf.objects.keys().all(|uid| self.objects.contains_key(uid));
-        shelf.listed && ((self.version > 0 && shelf.seen >= self.version) || (all_seen() && none_stale()))
+        let none_stale = || cache.objects.keys().all(|uid| self.objects.contains_key(uid));
+        cache.listed && ((self.version > 0 && cache.seen >= self.version) || (all_seen() && none_stale()))
     }
 }
 
@@ -44,24 +44,24 @@ impl Recorder {
     pub(super) async fn catch_up(&self) -> Result<Vec<String>> {
         self.read_audit().await?;
         let written = std::mem::take(&mut self.shared.state.lock().written);
-        let is_unsure = |shelf: &Shelf| {
+        let is_unsure = |cache: &KindCache| {
             // An aggregated API has storage of its own, which changes with no request.
-            let is_followed = self.is_audited() && shelf.shares_clock && shelf.listed && shelf.trouble.is_none();
-            !is_followed || written.contains(&format!("{}.{}", shelf.resource.plural, shelf.resource.group()))
+            let is_followed = self.is_audited() && cache.shares_clock && cache.listed && cache.trouble.is_none();
+            !is_followed || written.contains(&format!("{}.{}", cache.resource.plural, cache.resource.group()))
         };
         // CRDs and APIServices come first, since they say which other kinds there are.
         let defines_kinds = |r: &Resource| matches!(r.group(), "apiextensions.k8s.io" | "apiregistration.k8s.io");
-        let mut behind = self.count(|shelf| is_unsure(shelf) && defines_kinds(&shelf.resource)).await?;
+        let mut behind = self.count(|cache| is_unsure(cache) && defines_kinds(&cache.resource)).await?;
         let blind = self.refresh_kinds().await?;
         blind.into_iter().for_each(|cause| self.shared.state.lock().gap(cause));
-        behind.extend(self.count(|shelf| is_unsure(shelf) && !defines_kinds(&shelf.resource)).await?);
+        behind.extend(self.count(|cache| is_unsure(cache) && !defines_kinds(&cache.resource)).await?);
         Ok(behind)
     }
 
-    async fn count(&self, wanted: impl Fn(&Shelf) -> bool) -> Result<Vec<String>> {
+    async fn count(&self, wanted: impl Fn(&KindCache) -> bool) -> Result<Vec<String>> {
         let resources: Vec<_> = {
             let state = self.shared.state.lock();
-            state.store.shelves.values().filter(|shelf| wanted(shelf)).map(|shelf| shelf.resource.clone()).collect()
+            state.store.caches.values().filter(|cache| wanted(cache)).map(|cache| cache.resource.clone()).collect()
         };
         let checks = futures::stream::iter(resources).map(|resource| self.check(resource));
         let results: Vec<_> = checks.buffer_unordered(8).collect().await;
@@ -76,7 +76,7 @@ impl Recorder {
             Ok(count) => {
                 let covered = || {
                     let state = self.shared.state.lock();
-                    state.store.shelves.get(&key).is_none_or(|shelf| count.is_covered_by(shelf))
+                    state.store.caches.get(&key).is_none_or(|cache| count.is_covered_by(cache))
                 };
                 if self.until(CATCH_UP, covered).await {
                     return Ok(None);

@@ -58,7 +58,7 @@ pub enum Party {
 pub enum Evidence {
     /// The audit log names the object that the request produced.
     Audit,
-    /// The audit log has a request of that verb and place at that time. Secrets have no more.
+    /// The audit log has a request of that verb, namespace and name at that time. Secrets have no more.
     AuditTiming,
     ManagedFields,
 }

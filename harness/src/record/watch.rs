@@ -87,7 +87,7 @@ impl Watch {
         {
             let mut state = self.shared.state.lock();
             missed += state.forget_missing(&self.key, |uid| alive.contains(uid));
-            let was_listed = state.store.shelves.get(&self.key).is_some_and(|shelf| shelf.listed);
+            let was_listed = state.store.caches.get(&self.key).is_some_and(|cache| cache.listed);
             // Objects of a kind that was just defined again are new, not missed.
             if missed > 0 && was_listed && state.exclusive {
                 state.gap(format!("the watch on {} expired and missed changes", self.resource.kind));
@@ -124,11 +124,11 @@ impl Watch {
     }
 
     fn report(&self, trouble: Option<String>) {
-        if let Some(shelf) = self.shared.state.lock().store.shelves.get_mut(&self.key) {
-            shelf.listed |= trouble.is_none();
-            shelf.trouble = trouble;
+        if let Some(cache) = self.shared.state.lock().store.caches.get_mut(&self.key) {
+            cache.listed |= trouble.is_none();
+            cache.trouble = trouble;
             if let Some(version) = self.version.as_ref().and_then(|version| version.parse().ok()) {
-                shelf.seen = version;
+                cache.seen = version;
             }
         }
         self.shared.news.send_replace(());

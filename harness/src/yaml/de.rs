@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
         let place = self.name.map(|n| format!(" in `{}`", n.escape_debug()));
         let (place, found) = (place.unwrap_or_default(), self.node.sort());
         let cause = format!("expected {expected}{place}, found {found}");
-        self.node.at.fault(cause)
+        self.node.at.error(cause)
     }
 
     fn list<V: Visitor<'a>>(self, items: &'a [Node], visitor: V) -> Result<V::Value, TextError> {

@@ -32,7 +32,7 @@ pub(crate) struct Position {
 impl Position {
     pub const START: Self = Self { line: 1, column: 1 };
 
-    pub fn fault(self, cause: impl fmt::Display) -> TextError {
+    pub fn error(self, cause: impl fmt::Display) -> TextError {
         TextError { at: Some(self), cause: cause.to_string() }
     }
 }

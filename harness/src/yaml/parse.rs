@@ -134,7 +134,7 @@ impl Builder {
             };
             self.values += 1;
             if self.values > MAX_VALUES {
-                return Err(at.fault(format!("the file has more than the limit of {MAX_VALUES} values")));
+                return Err(at.error(format!("the file has more than the limit of {MAX_VALUES} values")));
             }
             if anchor != 0 {
                 self.anchors.insert(anchor, (node.clone(), size));
@@ -164,7 +164,7 @@ impl Builder {
         }
         // What follows this colon is a character of the text.
         let cause = cause.split(": `").next().unwrap_or_default();
-        at.fault(format!("not valid YAML: {cause}"))
+        at.error(format!("not valid YAML: {cause}"))
     }
 
     fn check_depth(&self, at: Position, more: usize) -> Result<(), TextError> {
@@ -176,11 +176,11 @@ impl Builder {
 
     fn alias(&mut self, anchor: usize, at: Position) -> Result<(Node, Size, usize), TextError> {
         let known = self.anchors.get(&anchor).cloned();
-        let (node, size) = known.ok_or_else(|| at.fault("this alias is inside its own anchor"))?;
+        let (node, size) = known.ok_or_else(|| at.error("this alias is inside its own anchor"))?;
         self.check_depth(at, size.depth)?;
         self.aliased.add(size);
         if self.aliased.values > MAX_ALIAS_VALUES || self.aliased.bytes > MAX_ALIAS_BYTES {
-            return Err(at.fault(format!(
+            return Err(at.error(format!(
                 "aliases expand to more than the limit of {MAX_ALIAS_VALUES} values or {} MiB",
                 MAX_ALIAS_BYTES >> 20
             )));
@@ -189,7 +189,7 @@ impl Builder {
     }
 
     fn close(&mut self, is_map: bool, at: Position) -> Result<(Node, Size, usize), TextError> {
-        let mut open = self.open.pop().ok_or_else(|| at.fault("not valid YAML"))?;
+        let mut open = self.open.pop().ok_or_else(|| at.error("not valid YAML"))?;
         open.size.values += 1;
         open.size.depth += 1;
         let content = if is_map {
@@ -205,7 +205,7 @@ impl Builder {
         let mut map = MapBuilder::default();
         for [key, value] in children.as_chunks::<2>().0 {
             let Content::Scalar(name, _) = &key.content else {
-                return Err(key.at.fault("a key must be text"));
+                return Err(key.at.error("a key must be text"));
             };
             if **name == *"<<" {
                 for entry in merged(value)? {
@@ -222,7 +222,7 @@ impl Builder {
                     Dialect::Generated => true,
                 };
                 if !allowed {
-                    return Err(key.at.fault(format!(
+                    return Err(key.at.error(format!(
                         "duplicate key `{}`, first given on line {}",
                         name.escape_debug(),
                         first.at.line
@@ -237,7 +237,7 @@ impl Builder {
 }
 
 fn too_deep(at: Position) -> TextError {
-    at.fault(format!("this is nested deeper than the limit of {MAX_DEPTH} levels"))
+    at.error(format!("this is nested deeper than the limit of {MAX_DEPTH} levels"))
 }
 
 #[derive(Default)]
@@ -271,7 +271,7 @@ fn merged(value: &Node) -> Result<impl Iterator<Item = &Entry>, TextError> {
         _ => std::slice::from_ref(value),
     };
     match maps.iter().find(|m| !matches!(m.content, Content::Map(_))) {
-        Some(other) => Err(other.at.fault("`<<` merges a map or a list of maps")),
+        Some(other) => Err(other.at.error("`<<` merges a map or a list of maps")),
         None => Ok(maps.iter().rev().flat_map(Node::entries)),
     }
 }
@@ -281,7 +281,7 @@ fn scalar_content(text: &str, style: ScalarStyle, tag: Option<&Tag>, at: Positio
         Some(tag) if tag.suffix() == "binary" => {
             let bytes = BASE64_STANDARD
                 .decode(text.split_whitespace().collect::<String>())
-                .map_err(|_| at.fault("this `!!binary` value is not base64"))?;
+                .map_err(|_| at.error("this `!!binary` value is not base64"))?;
             return Ok(Content::Scalar(String::from_utf8_lossy(&bytes).into(), None));
         }
         Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Position, TextError};
 
-/// Reads a file of at most `limit` bytes. The inner error is an error of its content.
+/// Reads a file of at most `limit` bytes. The inner error means that the content is not valid text.
 pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, TextError>> {
     let mut bytes = Vec::new();
     // The size is not asked for, since a pipe has none.
@@ -17,7 +17,7 @@ pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, 
 pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), TextError> {
     if size > limit {
         let cause = format!("the file is larger than the limit of {} MiB", limit >> 20);
-        return Err(Position::START.fault(cause));
+        return Err(Position::START.error(cause));
     }
     Ok(())
 }
@@ -45,7 +45,7 @@ fn decode(bytes: Vec<u8>) -> Result<String, TextError> {
 }
 
 fn undecodable(before: &str) -> TextError {
-    after(before).fault("this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
+    after(before).error("this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
 }
 
 /// The position that follows `text`.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::expectations::{Cleanup, CleanupEnd};
 use super::{Case, Flow, Owner, Stop};
-use crate::journal::{Checkpoint, Step};
+use crate::journal::{Checkpoint, Role, Step};
 use crate::model::Model;
 
 /// A garbage collector that is awake needs milliseconds.
@@ -121,7 +121,9 @@ impl Case<'_> {
             if is_first && end == CleanupEnd::Clean && cleanup.window.is_zero() {
                 self.learn_pauses().await?;
             }
-            if std::mem::take(&mut may_watch) && self.must_watch_now(end).await? {
+            if std::mem::take(&mut may_watch)
+                && (self.must_watch_now(end).await? || self.must_watch_survivors().await?)
+            {
                 cleanup.window = self.timeouts().late_work;
                 continue;
             }
@@ -179,6 +181,18 @@ impl Case<'_> {
         });
         let may_overlap = may_overlap && end == CleanupEnd::Clean && self.sample.probe.is_none();
         Ok(is_due && !(may_overlap && self.session.watch_beside_later_cases(&model)))
+    }
+
+    /// Whether delayed cleanup could harm a live owner or a bystander. A case watches for that once after a copy that
+    /// the operator does not serve, and once after an owner that it does.
+    async fn must_watch_survivors(&mut self) -> Flow<bool> {
+        let was_served = |model: &Model| {
+            let has_survivors = model.live_owners(model.end()).next().is_some()
+                || model.objects.iter().any(|history| history.role == Some(Role::Bystander));
+            let deleted = model.owners().filter_map(|owner| Some((owner.delete_requested?.0, !owner.ignored)));
+            deleted.max().filter(|_| has_survivors).map(|(_, was_served)| was_served)
+        };
+        Ok(self.ask(was_served).await?.is_some_and(|was_served| self.survivors_watched.insert(was_served)))
     }
 
     /// Keeps what the operator has said since the deletion, which may show why it hangs.

@@ -31,15 +31,15 @@ impl Case<'_> {
     pub(crate) async fn stage(&mut self) -> Flow<Value> {
         self.clear_findings().await?;
         self.probe().await?;
-        let namespace = self.home().await?;
+        let namespace = self.sample_namespace().await?;
         self.create_needs(&namespace).await?;
         self.stage_alone().await
     }
 
     /// Like [`Case::stage`], without the needs.
     pub(crate) async fn stage_alone(&mut self) -> Flow<Value> {
-        let namespace = self.home().await?;
-        let owner = self.place(self.sample.owner.object.clone(), &namespace).await?;
+        let namespace = self.sample_namespace().await?;
+        let owner = self.assign_namespace(self.sample.owner.object.clone(), &namespace).await?;
         self.rest_after_staging().await?;
         Ok(owner)
     }
@@ -66,7 +66,7 @@ impl Case<'_> {
     }
 
     /// The namespace of the sample: its own, or else one made for this case.
-    pub(crate) async fn home(&mut self) -> Flow<String> {
+    pub(crate) async fn sample_namespace(&mut self) -> Flow<String> {
         let namespace = match (&self.namespace, self.sample.owner.object.namespace()) {
             (Some(known), _) => return Ok(known.clone()),
             (None, Some(own)) => own.to_owned(),
@@ -96,7 +96,7 @@ impl Case<'_> {
     /// Makes those needs that are not there yet; a need with no namespace goes into `namespace`.
     pub(crate) async fn create_needs(&mut self, namespace: &str) -> Flow {
         for need in self.sample.needs.clone() {
-            let object = self.place(need.object, namespace).await?;
+            let object = self.assign_namespace(need.object, namespace).await?;
             if self.session.api.get(&object.reference()).await?.is_some() {
                 continue;
             }
@@ -110,7 +110,7 @@ impl Case<'_> {
     }
 
     /// Gives an object the namespace that its kind calls for, and makes sure that this exists.
-    pub(crate) async fn place(&mut self, mut object: Value, namespace: &str) -> Flow<Value> {
+    pub(crate) async fn assign_namespace(&mut self, mut object: Value, namespace: &str) -> Flow<Value> {
         // The operator may define the kind only once it has seen a need.
         let deadline = Instant::now() + self.timeouts().ready;
         let resource = loop {

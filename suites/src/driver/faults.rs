@@ -99,6 +99,11 @@ impl Case<'_> {
                     "the operator did not reach the point {} this time, so the fault did not fire",
                     trap.point.name
                 );
+                if trap.point.phase == Phase::Cleanup {
+                    // The owner has been deleted, and what is left of it counts with or without the fault.
+                    self.injector()?.disarm();
+                    self.await_cleanup().await?;
+                }
                 return Err(if trap.point.optional { Stop::Skip(cause) } else { Stop::Doubt(cause) });
             }
             // The trap is in another task, and not every request that springs it makes a change.

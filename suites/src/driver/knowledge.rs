@@ -41,10 +41,19 @@ pub(super) struct Learned {
     pub deletion: DeletionWatch,
     pub staging: Option<Staging>,
     /// Why the operator does nothing for it.
-    pub lifeless: Option<String>,
-    /// By the release that ran before, how long this one worked on a live owner after it took over.
-    pub takeovers: BTreeMap<usize, Duration>,
+    pub no_work_reason: Option<String>,
+    /// By the release that ran before.
+    pub takeovers: BTreeMap<usize, Takeover>,
+    /// Whether an owner has stayed unfinished for all of `timeouts.ready` after a fault.
+    pub failed_to_recover: bool,
     plain: Option<Plain>,
+}
+
+/// What a release did for a live owner that another release had served.
+#[derive(Clone, Copy)]
+pub(super) struct Takeover {
+    pub took: Duration,
+    pub finished: bool,
 }
 
 #[derive(Clone, Default)]

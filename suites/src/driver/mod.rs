@@ -19,6 +19,7 @@ mod trace;
 mod waiting;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 pub(crate) use copies::Copy;
@@ -33,8 +34,8 @@ use orphanproof_harness::object::ObjectRef;
 pub(crate) use pace::Quiet;
 use serde_json::Value;
 use session::Session;
-pub(crate) use session::{Aftermath, Setup};
-pub(crate) use worker::{Planned, Played, Worker};
+pub(crate) use session::{LateResult, Setup};
+pub(crate) use worker::{CaseRun, Planned, Worker};
 
 use crate::journal::Step;
 pub(crate) use crate::journal::{Checkpoint, Role};
@@ -113,6 +114,8 @@ pub struct Case<'s> {
     uncleared: Option<Checkpoint>,
     /// Whether the last cleanup ran out of time.
     missed_deadline: bool,
+    /// Whether the deleted owner was served, for each deletion that was watched beside live objects.
+    survivors_watched: BTreeSet<bool>,
 }
 
 impl<'s> Case<'s> {
@@ -127,6 +130,7 @@ impl<'s> Case<'s> {
             log_before: String::new(),
             uncleared: None,
             missed_deadline: false,
+            survivors_watched: BTreeSet::new(),
         }
     }
 

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use orphanproof_harness::config::Timeouts;
+
 use super::expectations::{Created, Creation};
-use super::knowledge::{CreationWatch, UsualWork};
+use super::knowledge::{CreationWatch, Takeover, UsualWork};
 use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::Step;
 use crate::model::Model;
@@ -116,35 +118,65 @@ impl Case<'_> {
         )))
     }
 
-    /// After a fault in creation: gives the operator its time to finish. Whether it does is no
-    /// matter of cleanup, so the owner is deleted either way.
+    /// After a fault in creation: gives the operator its time to finish. The owner is deleted either way.
     pub(crate) async fn await_recovery(&mut self, owner: &Owner) -> Flow {
         let usually = self.usual_work().map(|usual| usual.finished_after).unwrap_or_default();
         let limit = match self.sample.after_crash {
             Some(_) => self.length_of(Quiet::OpenEnded),
-            None => self.timeouts().ready.min(usually + self.timeouts().cleanup),
+            None if self.session.learned(|learned| learned.failed_to_recover) => {
+                self.timeouts().ready.min(usually + self.timeouts().cleanup)
+            }
+            None => self.timeouts().ready,
         };
-        let signs = self.await_work(owner, limit).await?.progress.signs;
+        let (signs, uid) = (self.await_work(owner, limit).await?.progress.signs, owner.uid.clone());
+        let state = format!("{} {}", owner.name, signs.join(", and "));
         if signs.is_empty() {
-            self.step(Step::Ready { owner: owner.uid.clone() });
+            self.step(Step::Ready { owner: uid });
+        } else if self.sample.after_crash.is_some() {
+            self.note(format!("After the fault, {state}."));
         } else {
-            self.note(format!("After the fault, {} {}.", owner.name, signs.join(", and ")));
+            self.session.learned(|learned| learned.failed_to_recover = true);
+            let cause = format!(
+                "the operator did not finish its work after the fault: {state}. If it halts on purpose, give the sample \
+                 `afterCrash`."
+            );
+            self.step(Step::Unfinished { owner: uid, cause });
         }
         Ok(())
     }
 
     /// Waits for the work that follows an edit of a live owner. It may rightly leave the owner unready, as a pause does.
     pub(crate) async fn await_change(&self, owner: &Owner) -> Flow {
-        let delay = self.usual_work().map(|usual| usual.work.took).unwrap_or_default();
-        self.await_more_work(owner, delay.min(self.timeouts().late_work)).await.map(drop)
+        let usual = self.usual_work().unwrap_or_default();
+        let Timeouts { ready, late_work, .. } = self.timeouts();
+        let limit = ready.min(usual.finished_after + late_work);
+        let creation = Creation::new(&self.sample, &owner.uid, self.session.silences(), limit);
+        self.wait_for(&mut creation.watching_for(usual.work.took.min(late_work)), Instant::now()).await.map(drop)
     }
 
-    /// Watches a live owner for at least `window`. Returns when the last work came.
-    pub(super) async fn await_more_work(&self, owner: &Owner, window: Duration) -> Flow<Duration> {
-        let usual = self.usual_work().unwrap_or_default();
-        let limit = self.timeouts().ready.min(usual.finished_after + self.timeouts().late_work);
-        let creation = Creation::new(&self.sample, &owner.uid, self.session.silences(), limit);
-        Ok(self.wait_for(&mut creation.watching_for(window), Instant::now()).await?.finished_after)
+    /// Waits until the release that now runs has finished its work on an owner from the release `from`.
+    ///
+    /// The first such takeover is watched for delayed work, and later ones for as long as that took.
+    pub(super) async fn await_takeover(&self, owner: &Owner, from: usize) -> Flow {
+        let Timeouts { ready, late_work, .. } = self.timeouts();
+        let known = self.session.learned(|learned| learned.takeovers.get(&from).copied());
+        let was_unfinished =
+            self.ask(|model| model.has_step(0..model.end(), |step| matches!(step, Step::Unfinished { .. }))).await?;
+        let limit = if was_unfinished || known.is_some_and(|known| !known.finished) { late_work } else { ready };
+        // Each release has its own way to say that an owner is ready, and need not keep another's objects.
+        let own = self.session.setup.samples(self.session.release).iter().find(|own| own.name == self.sample.name);
+        let mut sample = own.unwrap_or(&self.sample).clone();
+        sample.produces.clear();
+        let creation = Creation::new(&sample, &owner.uid, self.session.silences(), limit);
+        let window = known.map_or(late_work, |known| known.took);
+        let created = self.wait_for(&mut creation.watching_for(window), Instant::now()).await?;
+        let unfinished = self.unfinished(owner, &created.progress).await?;
+        let takeover = Takeover { took: created.finished_after, finished: unfinished.is_none() };
+        self.session.learned(|learned| _ = learned.takeovers.entry(from).or_insert(takeover));
+        if let Some(cause) = unfinished {
+            self.limit(format!("after the change of version, {cause}"));
+        }
+        Ok(())
     }
 
     /// Waits until a successor of the same name is finished, and has as many objects of each kind as `kinds`.
@@ -160,6 +192,9 @@ impl Case<'_> {
         let limit = self.timeouts().ready.saturating_sub(self.session.recorder.working_time(began));
         let is_complete = |model: &Model| model.missing_kinds(&kinds, model.end()).is_empty();
         self.wait_until("the successor has what its predecessor had", limit, is_complete).await?;
+        // The predecessor's delayed cleanup may still take what is now the successor's.
+        self.within(self.timeouts().late_work.saturating_sub(self.session.recorder.working_time(began)), || false)
+            .await;
         self.settle().await;
         self.probe().await
     }

@@ -27,10 +27,7 @@ impl Case<'_> {
         let from = self.session.release;
         self.switch_to(release).await?;
         if self.current(&owner.uid).is_some_and(|owner| owner["metadata"]["deletionTimestamp"].is_null()) {
-            // The first takeover is watched for delayed work, and later ones for as long as that took.
-            let known = self.session.learned(|learned| learned.takeovers.get(&from).copied());
-            let took = self.await_more_work(owner, known.unwrap_or(self.timeouts().late_work)).await?;
-            self.session.learned(|learned| _ = learned.takeovers.entry(from).or_insert(took));
+            self.await_takeover(owner, from).await?;
         }
         self.checkpoint(Checkpoint::Survival).await
     }

@@ -10,28 +10,31 @@ use crate::journal::{Step, millis};
 use crate::model::Model;
 
 /// The journal is read this often while nothing is written, since deadlines and gauges move without a write.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// And this often while the writes do not stop.
-const LONGEST_WITHOUT_A_LOOK: Duration = Duration::from_secs(1);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Case<'_> {
     /// Waits until an expectation has an outcome, and journals that. Its clock runs from `since`.
     pub(super) async fn wait_for<E: Expectation>(&self, expectation: &mut E, since: Instant) -> Flow<E::Outcome> {
         let recorder = &self.session.recorder;
         let quiet = expectation.shortest_silence();
+        let mut waited = Duration::ZERO;
         loop {
-            recorder.silence(quiet, since, recorder.working_time(since) + quiet.max(LONGEST_WITHOUT_A_LOOK)).await;
+            recorder.silence(quiet, since, recorder.working_time(since) + quiet.max(MAX_POLL_INTERVAL)).await;
             let last_work = recorder.last_work();
+            // A slow read is taken off the clock only once it has become a stall, which must not turn the clock back.
+            waited = waited.max(recorder.working_time(since));
             let moment = Moment {
-                waited: recorder.working_time(since),
+                waited,
                 silence: recorder.working_time(last_work.max(since)),
                 now_ms: self.session.millis_now(),
             };
             self.probe().await?;
-            let mut outcome = self.ask(|model| expectation.look(model, moment)).await?;
+            let mut outcome = self.ask(|model| expectation.evaluate(model, moment)).await?;
             if outcome.is_some() && E::NEEDS_EVERY_CHANGE {
                 let journal = self.session.complete_journal().await?;
-                outcome = expectation.look(&Model::of(&journal), moment);
+                outcome = expectation.evaluate(&Model::of(&journal), moment);
             }
             // A write that came meanwhile has ended the silence.
             let is_current = |outcome: &E::Outcome| !E::is_met(outcome) || recorder.last_work() == last_work;
@@ -39,7 +42,7 @@ impl Case<'_> {
                 self.record_wait(expectation.describe(), E::is_met(&outcome), moment.waited, quiet);
                 return Ok(outcome);
             }
-            recorder.until(BETWEEN_LOOKS, || recorder.last_work() > last_work).await;
+            recorder.until(POLL_INTERVAL, || recorder.last_work() > last_work).await;
         }
     }
 

@@ -11,7 +11,7 @@ use orphanproof_harness::object::ObjectRef;
 use orphanproof_harness::record::Recorder;
 
 use super::knowledge::SampleKey;
-use super::session::{Aftermath, Mode, Restart, Session, Setup};
+use super::session::{LateResult, Mode, Restart, Session, Setup};
 use super::trace::{self, Cycle};
 use super::{Case, Flow, Script, Stop};
 use crate::journal::{Journal, Step, millis};
@@ -48,7 +48,7 @@ impl Planned {
 
 /// A case that has run.
 #[derive(Clone)]
-pub(crate) struct Played {
+pub(crate) struct CaseRun {
     /// Fit to be judged and stored.
     pub journal: Journal,
     /// The releases that it went through, in order.
@@ -61,7 +61,7 @@ pub(crate) struct Played {
     pub controller_age: Duration,
 }
 
-impl Played {
+impl CaseRun {
     /// How long the controllers had run at a position of the journal.
     fn controller_age_at(&self, at: Position) -> Duration {
         let model = Model::of(&self.journal);
@@ -107,17 +107,17 @@ impl Worker {
     /// Runs a case's script. Whatever happens, the journal tells.
     ///
     /// With `has_successor`, a case follows that may run while this one's deletion is watched.
-    pub async fn play(&mut self, planned: &Planned, has_successor: bool) -> Result<Played> {
+    pub async fn run(&mut self, planned: &Planned, has_successor: bool) -> Result<CaseRun> {
         let may_be_provisional = !self.session.setup.keep;
-        self.play_in(planned, Mode { may_be_provisional, may_defer_watch: has_successor && planned.may_overlap }).await
+        self.run_in(planned, Mode { may_be_provisional, may_defer_watch: has_successor && planned.may_overlap }).await
     }
 
     /// Runs a case that is not reported, in order to learn from it.
-    pub async fn rehearse(&mut self, planned: &Planned) -> Result<Played> {
-        self.play_in(planned, Mode::default()).await
+    pub async fn run_unreported(&mut self, planned: &Planned) -> Result<CaseRun> {
+        self.run_in(planned, Mode::default()).await
     }
 
-    async fn play_in(&mut self, planned: &Planned, mode: Mode) -> Result<Played> {
+    async fn run_in(&mut self, planned: &Planned, mode: Mode) -> Result<CaseRun> {
         if let Some(variant) = self.begin(planned, mode).await? {
             let flow = (planned.script)(&mut Case::new(&mut self.session, planned.sample.clone(), variant)).await;
             self.conclude(flow)?;
@@ -126,7 +126,7 @@ impl Worker {
     }
 
     /// A sample's trace, or else the lifecycle that gave none.
-    pub async fn trace(&mut self, planned: &Planned) -> Result<Result<Trace, Played>> {
+    pub async fn trace(&mut self, planned: &Planned) -> Result<Result<Trace, CaseRun>> {
         let mut cycles: [Cycle; 2] = Default::default();
         for slot in &mut cycles {
             let mut cycle = None;
@@ -134,8 +134,8 @@ impl Worker {
                 let flow = Case::new(&mut self.session, planned.sample.clone(), variant).record_cycle().await;
                 cycle = self.conclude(flow)?.flatten();
             }
-            let played = self.end(true)?;
-            let Some(cycle) = cycle else { return Ok(Err(played)) };
+            let case_run = self.end(true)?;
+            let Some(cycle) = cycle else { return Ok(Err(case_run)) };
             *slot = cycle;
         }
         Ok(Ok(trace::compare(&cycles, self.session.injection())))
@@ -146,12 +146,12 @@ impl Worker {
     pub async fn run_control(
         &mut self,
         sample: &Sample,
-        played: &Played,
+        case_run: &CaseRun,
         questions: &[(Position, String)],
     ) -> Result<()> {
-        let age = questions.iter().map(|(at, _)| played.controller_age_at(*at)).max().unwrap_or_default();
-        let window = (age + CONTROL_MARGIN.max(age / 2)).min(self.session.setup.config.timeouts.startup);
-        let (session, first) = (&mut self.session, played.releases[0]);
+        let age = questions.iter().map(|(at, _)| case_run.controller_age_at(*at)).max().unwrap_or_default();
+        let window = age + (age / 2).min(self.session.setup.config.timeouts.late_work).max(CONTROL_MARGIN);
+        let (session, first) = (&mut self.session, case_run.releases[0]);
         session.reset(Restart::Later).await?;
         session.enter("", &sample.name, Mode::default());
         if session.switched || first != session.release {
@@ -164,7 +164,7 @@ impl Worker {
         let mut case = Case::new(session, sample.clone(), Variant::default());
         let flow = async {
             case.stage().await?;
-            for (stage, release) in played.releases.iter().enumerate() {
+            for (stage, release) in case_run.releases.iter().enumerate() {
                 if stage > 0 {
                     case.switch_to(*release).await?;
                 }
@@ -177,7 +177,7 @@ impl Worker {
             let mut journal = self.session.complete_journal().await?;
             journal.redact(&self.session.recorder.redactor()?);
             let control = Model::of(&journal).as_control_run(millis(window));
-            self.session.setup.knowledge.lock().add_control(&played.releases, &sample.name, control);
+            self.session.setup.knowledge.lock().add_control(&case_run.releases, &sample.name, control);
         }
         Ok(())
     }
@@ -187,8 +187,8 @@ impl Worker {
         let start = planned.variant.as_ref().ok().map(|variant| variant.start);
         let release = if let Some(Start::Previous(release)) = start { release } else { CURRENT };
         let key = (release, planned.sample.name.clone());
-        let lifeless = self.session.setup.knowledge.lock().of(&key).lifeless.clone();
-        let start = start.filter(|_| lifeless.is_none());
+        let no_work_reason = self.session.setup.knowledge.lock().of(&key).no_work_reason.clone();
+        let start = start.filter(|_| no_work_reason.is_none());
         if start.is_some() && !planned.may_overlap {
             self.session.conclude_watches().await?;
         }
@@ -215,7 +215,7 @@ impl Worker {
         let promises = Some(&planned.sample).filter(|_| release == CURRENT);
         header.finalizers = promises.map(|sample| sample.finalizers.clone()).unwrap_or_default();
         header.terminating = promises.and_then(|sample| sample.terminating.clone());
-        match (&planned.variant, lifeless) {
+        match (&planned.variant, no_work_reason) {
             (Err(not_run), _) => self.conclude(Err(Stop::not_run(not_run.clone()))),
             (Ok(_), Some(cause)) => self.conclude(Err(Stop::Doubt(cause))),
             (Ok(variant), None) => Ok(Some(variant.clone())),
@@ -232,7 +232,7 @@ impl Worker {
             Err(Stop::Doubt(cause)) => Step::limitation(cause),
             Err(Stop::Lifeless(cause)) => {
                 self.session
-                    .learned(|learned| learned.lifeless = learned.usual_work().is_none().then(|| cause.clone()));
+                    .learned(|learned| learned.no_work_reason = learned.usual_work().is_none().then(|| cause.clone()));
                 Step::limitation(cause)
             }
         };
@@ -241,7 +241,7 @@ impl Worker {
     }
 
     /// Learns from the case that has just run, and remembers the owners that it deleted.
-    fn end(&mut self, is_plain: bool) -> Result<Played> {
+    fn end(&mut self, is_plain: bool) -> Result<CaseRun> {
         let session = &mut self.session;
         let recorded = session.journal_as_is();
         let model = Model::of(&recorded);
@@ -264,7 +264,7 @@ impl Worker {
         knowledge.learn(&journal, &key, is_plain, &session.id);
         knowledge.annotate_names(&mut journal.header, &session.visited, &sample);
         let (releases, provisional_work) = (session.visited.clone(), session.provisional_work.take());
-        Ok(Played { journal, releases, key, provisional_work, controller_age: self.controller_age })
+        Ok(CaseRun { journal, releases, key, provisional_work, controller_age: self.controller_age })
     }
 
     /// The journal so far, fit to be judged and stored.
@@ -306,8 +306,8 @@ impl Worker {
     }
 
     /// What has come to light about earlier cases.
-    pub fn take_aftermath(&self) -> Vec<Aftermath> {
-        self.session.take_aftermath()
+    pub fn take_late_results(&self) -> Vec<LateResult> {
+        self.session.take_late_results()
     }
 
     /// Lets the operator remove what the last case has left it.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use orphanproof_harness::object::ObjectRef;
 
 use super::Model;
-use super::attribution::{Basis, Subject};
+use super::attribution::{Addition, Basis, Subject};
 use super::classify::Class;
 use super::history::{Id, ObjectHistory, Position};
 use super::names::{has_made_up_namespace, has_word};
@@ -17,6 +17,8 @@ pub(crate) struct Departed {
     pub name: ObjectRef,
     /// Each object that the operator had made for it, with that object's signature.
     pub objects: BTreeMap<ObjectRef, String>,
+    /// The same for each entry that it had added, by its object, path and value.
+    pub entries: BTreeMap<(ObjectRef, String, String), String>,
 }
 
 impl Departed {
@@ -27,10 +29,11 @@ impl Departed {
             || namespace.is_some_and(|namespace| has_word(text, namespace, &[]) && has_word(text, &self.name.name, &[]))
     }
 
-    /// Whether another owner of the sample would be given the same objects, and so hide that they come back.
+    /// Whether another owner of the sample would be given the same objects or entries, and so hide that they come back.
     pub fn has_fixed_names(&self) -> bool {
         let is_fixed = |signature: &String| !signature.contains("{namespace}") && !signature.contains('*');
-        !self.name.namespace.as_deref().is_some_and(has_made_up_namespace) || self.objects.values().any(is_fixed)
+        !self.name.namespace.as_deref().is_some_and(has_made_up_namespace)
+            || self.objects.values().chain(self.entries.values()).any(is_fixed)
     }
 }
 
@@ -53,7 +56,14 @@ impl Model<'_> {
             let own =
                 self.footprint().filter(|(history, part)| part.direct && part.owner == owner.id && is_gone(history));
             let objects = own.map(|(history, _)| (history.name.clone(), self.signature(&history.name))).collect();
-            Departed { uid: owner.uid().to_owned(), name: owner.name.clone(), objects }
+            let entries = self.entries_at(end, |addition| addition.owner == Some(owner.id));
+            let entries = entries.into_iter().filter(|(id, _)| self.objects[*id].at(end).is_some());
+            let entries = entries.flat_map(|(_, entries)| entries).filter(|(_, value)| value.is_none());
+            let entries = entries.map(|(addition, _)| {
+                let signature = format!("{} {}", self.entry_signature(addition), self.normalize_name(&addition.value));
+                (self.entry_key(addition), signature)
+            });
+            Departed { uid: owner.uid().to_owned(), name: owner.name.clone(), objects, entries: entries.collect() }
         };
         self.owners().filter(|owner| self.must_be_clean(owner, end) && is_gone(owner)).map(departed).collect()
     }
@@ -117,6 +127,16 @@ impl Model<'_> {
     pub fn reuses_names_of(&self, earlier: &Departed) -> bool {
         let mut parts = self.footprint().filter(|(_, part)| self.objects[part.owner].uid() != earlier.uid);
         parts.any(|(history, _)| earlier.objects.contains_key(&history.name))
+    }
+
+    /// Whether the operator has added, since `from`, an entry that `earlier` had.
+    pub fn repeats_an_entry_of(&self, earlier: &Departed, from: Position) -> bool {
+        let mut additions = self.attribution.additions.iter().filter(|addition| addition.at >= from);
+        additions.any(|addition| earlier.entries.contains_key(&self.entry_key(addition)))
+    }
+
+    fn entry_key(&self, addition: &Addition) -> (ObjectRef, String, String) {
+        (self.objects[addition.object].name.clone(), addition.path.clone(), addition.value.clone())
     }
 
     /// Whether an object names one of the namespaces that the harness made in this journal.

@@ -290,8 +290,8 @@ impl<'a> Histories<'a> {
     }
 
     /// The objects that have had a key, in the order in which they appeared.
-    pub fn with_key<'h>(&'h self, place: ObjectKey<'h>) -> impl DoubleEndedIterator<Item = &'h ObjectHistory<'a>> {
-        self.by_key.get(&place).into_iter().flatten().map(|id| &self.objects[*id])
+    pub fn with_key<'h>(&'h self, key: ObjectKey<'h>) -> impl DoubleEndedIterator<Item = &'h ObjectHistory<'a>> {
+        self.by_key.get(&key).into_iter().flatten().map(|id| &self.objects[*id])
     }
 
     /// The object from before the case that the harness removed, and whose key this one has taken.

@@ -112,7 +112,7 @@ impl<'a> Model<'a> {
         let entries = residues.values().flatten().filter(|addition| !self.may_be_bookkeeping(addition, at));
         let entries = entries.map(|addition| self.entry_signature(addition));
         let outside = if self.all_gone(at) { self.external(at) } else { Vec::new() };
-        let outside = outside.into_iter().map(|line| format!("outside {}", self.normalize_name(line)));
+        let outside = outside.into_iter().map(|line| self.outside_signature(line));
         let mut pending = BTreeMap::new();
         objects.chain(entries).chain(outside).for_each(|signature| *pending.entry(signature).or_default() += 1);
         pending
@@ -121,6 +121,11 @@ impl<'a> Model<'a> {
     /// An entry's object and path as they would be in any run, for any owner.
     pub fn entry_signature(&self, addition: &Addition) -> String {
         format!("{} {}", self.signature(&self.objects[addition.object].name), self.normalize_name(&addition.path))
+    }
+
+    /// The same for a line of the probe.
+    pub fn outside_signature(&self, line: &str) -> String {
+        format!("outside {}", self.normalize_name(line))
     }
 
     /// New objects that are alive at `at`, and that nothing explains.

@@ -26,7 +26,7 @@ use requests::Refusals;
 
 use crate::journal::Journal;
 
-/// A journal, read.
+/// The histories, attribution and refusals of one journal.
 pub(crate) struct Model<'a> {
     histories: Histories<'a>,
     pub attribution: Attribution,

@@ -31,7 +31,7 @@ pub(crate) fn made_up_namespace(run: &str, number: usize) -> String {
 }
 
 /// Whether `text` holds such a name, of any run.
-pub(super) fn has_made_up_namespace(text: &str) -> bool {
+pub(crate) fn has_made_up_namespace(text: &str) -> bool {
     let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric()).collect();
     words.windows(3).any(|words| {
         words[0] == "op" && words[1].len() == 6 && looks_random(words[1]) && words[2].parse::<usize>().is_ok()

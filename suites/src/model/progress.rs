@@ -103,6 +103,9 @@ impl Progress {
         let failing = model.failing_request(owner, now_ms, !is_vouched_for);
         if let Some(request) = failing.filter(|_| is_automatic || !progress.signs.is_empty()) {
             progress.signs.push(format!("has a request that keeps failing: {request}"));
+            if is_automatic {
+                progress.accepted_by.get_or_insert("ready: quiet".to_owned());
+            }
         }
         progress
     }
@@ -233,7 +236,8 @@ fn is_among(phase: &str, phases: &[&str]) -> bool {
     phases.contains(&phase.replace(|c: char| !c.is_ascii_alphabetic(), "").to_ascii_lowercase().as_str())
 }
 
-/// The status fields that have changed more than once, never gone back, and not yet been still. A gauge goes back.
+/// The status fields that have never gone back, as a gauge does, and that have not arrived: they have changed more than
+/// once and not yet been still, or they have stopped at a fraction.
 fn moving_fields(model: &Model, owner: &ObjectHistory, now_ms: u64) -> BTreeMap<String, String> {
     let mut fields: BTreeMap<String, Vec<(u64, String)>> = BTreeMap::new();
     for version in &owner.versions {
@@ -247,7 +251,7 @@ fn moving_fields(model: &Model, owner: &ObjectHistory, now_ms: u64) -> BTreeMap<
         }
     }
     let moving = fields.into_iter().filter_map(|(path, values)| {
-        let (at, value) = values.last().filter(|_| values.len() > 2)?;
+        let (at, value) = values.last().filter(|_| values.len() > 1)?;
         let longest_pause = values.windows(2).map(|pair| pair[1].0.saturating_sub(pair[0].0)).max()?;
         let numbers: Option<Vec<f64>> =
             values.iter().map(|(_, value)| value.trim_end_matches('%').parse().ok()).collect();
@@ -255,14 +259,19 @@ fn moving_fields(model: &Model, owner: &ObjectHistory, now_ms: u64) -> BTreeMap<
             Some(numbers) => numbers.is_sorted() || numbers.iter().rev().is_sorted(),
             None => values.iter().map(|(_, value)| value).collect::<BTreeSet<_>>().len() == values.len(),
         };
-        (goes_one_way && now_ms <= at + PAUSES_UNTIL_STILL * longest_pause).then(|| (path, value.clone()))
+        let is_moving = values.len() > 2 && now_ms <= at + PAUSES_UNTIL_STILL * longest_pause;
+        let has_risen = fraction(value) > fraction(&values[0].1) && is_incomplete_fraction(value);
+        (goes_one_way && (is_moving || has_risen)).then(|| (path, value.clone()))
     });
     moving.collect()
 }
 
-/// Whether a value is such as `40%` or `2/5`, which no counter is.
+/// The share that a value such as `40%` or `2/5` stands for. No counter has this form.
+fn fraction(value: &str) -> Option<f64> {
+    let (done, all) = value.split_once('/').or_else(|| Some((value.strip_suffix('%')?, "100")))?;
+    Some(done.trim().parse::<f64>().ok()? / all.trim().parse::<f64>().ok()?)
+}
+
 fn is_incomplete_fraction(value: &str) -> bool {
-    let parts = value.split_once('/').or_else(|| Some((value.strip_suffix('%')?, "100")));
-    let number = |text: &str| text.trim().parse::<f64>().ok();
-    parts.and_then(|(done, all)| Some(number(done)? < number(all)?)).unwrap_or_default()
+    fraction(value).is_some_and(|share| share < 1.0)
 }

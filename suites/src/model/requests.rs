@@ -99,7 +99,7 @@ impl Histories<'_> {
         for (at, request) in self.requests().filter(|(_, request)| has_failed(request)) {
             failures.entry((request.verb.clone(), request.resource.clone())).or_default().push((at, request));
         }
-        // What fails with no owner too is a habit of the operator's framework.
+        // A request that also fails with no owner is not work for this owner.
         failures.retain(|what, all| {
             let is_habit =
                 self.header().startup.refused.contains(what) || (is_read(all[0].1) && all[0].0 < owner.first().at);

@@ -61,7 +61,7 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
     };
     Violation {
         retain: Some(retain_lines(model, &history.name, &[])),
-        by_timing: part.filter(|part| part.basis == Basis::Timing).map(|_| created.at),
+        by_timing: part.filter(|part| part.direct && part.basis < Basis::ControlRun).map(|_| created.at),
         ..Violation::on(cause, history, at, story).with(tree.rest.iter().map(|id| &model.objects[*id]))
     }
 }

@@ -22,14 +22,14 @@ fn check(model: &Model) -> Vec<Violation> {
         keys.entry(key).or_default().push(history);
     }
     let judge = |owner: &ObjectHistory, objects: &[&ObjectHistory]| {
-        let delete_requested = owner.deletion()?.at;
+        let deletion_began = owner.deletion()?.at;
         // A cleanup may run its own Job twice; only what was there before counts.
-        let originals = objects.iter().filter(|history| history.first().at < delete_requested);
+        let originals = objects.iter().filter(|history| history.first().at < deletion_began);
         let deleted = originals
             .filter(|history| history.cleared.is_none())
             .filter_map(|history| history.deletion())
             .map(|deletion| deletion.at)
-            .filter(|at| *at > delete_requested)
+            .filter(|at| *at > deletion_began)
             .min()?;
         let is_remake = |history: &&&ObjectHistory| {
             history.first().at > deleted && model.live_owners(history.first().at).next().is_none()
@@ -37,7 +37,7 @@ fn check(model: &Model) -> Vec<Violation> {
         let remakes: Vec<_> = objects.iter().filter(is_remake).collect();
         let last = remakes.last()?;
         // One reconcile makes all the replicas of a `generateName`.
-        let replicas = objects.iter().filter(|history| history.at(delete_requested).is_some()).count().max(1);
+        let replicas = objects.iter().filter(|history| history.at(deletion_began).is_some()).count().max(1);
         let rounds = remakes.len().div_ceil(replicas);
         let times = if rounds == 1 { "once".to_owned() } else { format!("{rounds} times") };
         let mut violation = Violation::on(

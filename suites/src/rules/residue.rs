@@ -2,7 +2,7 @@ use super::orphaned::came_back;
 use super::retain::retain_lines;
 use super::{Cause, Rule, Violation};
 use crate::journal::Checkpoint;
-use crate::model::attribution::{Addition, Basis, Form};
+use crate::model::attribution::{Addition, Form};
 use crate::model::history::{ObjectHistory, Position};
 use crate::model::leaves::outermost;
 use crate::model::{Model, list};
@@ -49,9 +49,7 @@ fn residue(model: &Model, history: &ObjectHistory, additions: &[&Addition], caus
     } else {
         format!("still has {}, which the operator added {purpose}.", list(&paths))
     };
-    let is_weakly_tied = |addition: &&&Addition| {
-        addition.owner.is_some() && addition.basis == Basis::Timing && !matches!(addition.form, Form::Mention(_))
-    };
+    let is_weakly_tied = |addition: &&&Addition| addition.owner.is_some() && addition.is_weakly_tied();
     let mut violation = Violation::on(cause, history, at, story).at_entries(model, &paths);
     violation.objects.extend(owner);
     violation.by_timing = additions.iter().filter(is_weakly_tied).map(|addition| addition.at).max();

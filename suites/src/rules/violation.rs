@@ -16,7 +16,7 @@ pub(crate) enum Cause {
     /// The same, and a need owns the object.
     LeakBelowANeed,
     LeakAfterUninstall,
-    /// The operator made it for an owner whose case had ended.
+    /// The operator made it after its owner had gone.
     CameBack,
     /// With no control run, it may have been made for a need.
     LeakOrWorkForANeed,
@@ -123,7 +123,7 @@ pub(crate) struct Violation {
     pub at: Position,
     /// The write that did the harm. For what should have happened and did not, the same as `at`.
     pub happened: Position,
-    /// The write that only its timing ties to an owner. A control run can overrule that.
+    /// The write that only a name or its timing ties to an owner. A control run can overrule that.
     pub by_timing: Option<Position>,
     pub retain: Option<String>,
     /// The paths of the entries that it is about, with owners masked. They tell two findings on one object apart.

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::ledger::Ledger;
 use super::{Options, experiments, planning};
-use crate::driver::{Aftermath, Planned, Played, Setup, Worker};
+use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
 use crate::journal::Step;
 use crate::outcome::{Event, Verdict};
 use crate::plan::Variant;
@@ -34,17 +34,17 @@ struct State<'r> {
     queue: VecDeque<Planned>,
     attempts: BTreeMap<String, usize>,
     /// The cases that have run, and wait for an experiment or for another worker's watch.
-    unreported: BTreeMap<String, (Planned, Played)>,
+    unreported: BTreeMap<String, (Planned, CaseRun)>,
     /// What has come to light about cases that are not recorded yet.
-    aftermath: Vec<Aftermath>,
+    late_results: Vec<LateResult>,
     /// The worker whose cluster is kept.
     kept: Option<usize>,
 }
 
 impl<'r> Dispatcher<'r> {
     pub fn new(setup: &'r Setup, options: &'r Options, scenarios: &'r [Scenario], ledger: Ledger<'r>) -> Self {
-        let (queue, attempts, unreported, aftermath) = Default::default();
-        let state = Mutex::new(State { ledger, queue, attempts, unreported, aftermath, kept: None });
+        let (queue, attempts, unreported, late_results) = Default::default();
+        let state = Mutex::new(State { ledger, queue, attempts, unreported, late_results, kept: None });
         let dispatcher = Self { setup, options, scenarios, state, traced: OnceCell::new() };
         scenarios.iter().for_each(|scenario| dispatcher.enqueue(planning::declared(setup, scenario), false));
         dispatcher.state.lock().queue.make_contiguous().sort_by_key(planning::turn);
@@ -113,26 +113,26 @@ impl<'r> Dispatcher<'r> {
         worker.reset().await?;
         self.catch_up(index, worker)?;
         self.options.tell(Event::CaseStarted(planned.id.clone()));
-        let mut played = worker.play(&planned, has_successor).await?;
+        let mut case_run = worker.run(&planned, has_successor).await?;
         self.state
             .lock()
             .unreported
-            .insert(planned.id.clone(), (planned.clone(), Played { provisional_work: None, ..played.clone() }));
-        let stands = is_last_attempt || experiments::follow_up(self.setup, worker, &planned, &mut played).await?;
+            .insert(planned.id.clone(), (planned.clone(), CaseRun { provisional_work: None, ..case_run.clone() }));
+        let stands = is_last_attempt || experiments::follow_up(self.setup, worker, &planned, &mut case_run).await?;
         let state = &mut *self.state.lock();
         state.unreported.remove(&planned.id);
         if !stands {
             state.queue.push_front(planned);
-        } else if played.provisional_work.is_some() {
-            state.unreported.insert(planned.id.clone(), (planned, played));
+        } else if case_run.provisional_work.is_some() {
+            state.unreported.insert(planned.id.clone(), (planned, case_run));
         } else {
-            self.record(state, index, &planned, &played)?;
+            self.record(state, index, &planned, &case_run)?;
         }
         Ok(())
     }
 
-    fn record(&self, state: &mut State, index: usize, planned: &Planned, played: &Played) -> Result<()> {
-        let verdict = state.ledger.record(planned, played)?;
+    fn record(&self, state: &mut State, index: usize, planned: &Planned, case_run: &CaseRun) -> Result<()> {
+        let verdict = state.ledger.record(planned, case_run)?;
         self.keep_if_asked(state, index, verdict);
         Ok(())
     }
@@ -146,25 +146,25 @@ impl<'r> Dispatcher<'r> {
     /// Acts on what watches for delayed work have found since the last call.
     fn catch_up(&self, index: usize, worker: &Worker) -> Result<()> {
         let state = &mut *self.state.lock();
-        for (id, (planned, played)) in std::mem::take(&mut state.unreported) {
-            let work = played.provisional_work.as_ref();
-            match work.and_then(|work| self.setup.knowledge.lock().had_usual_work(&played.key, work)) {
-                Some(true) => self.record(state, index, &planned, &played)?,
+        for (id, (planned, case_run)) in std::mem::take(&mut state.unreported) {
+            let work = case_run.provisional_work.as_ref();
+            match work.and_then(|work| self.setup.knowledge.lock().had_usual_work(&case_run.key, work)) {
+                Some(true) => self.record(state, index, &planned, &case_run)?,
                 Some(false) => state.queue.push_front(planned),
-                None => _ = state.unreported.insert(id, (planned, played)),
+                None => _ = state.unreported.insert(id, (planned, case_run)),
             }
         }
-        let mut news = std::mem::take(&mut state.aftermath);
-        news.extend(worker.take_aftermath());
-        for aftermath in news {
-            let (Aftermath::CameBack { case, .. } | Aftermath::Unwatched { case }) = &aftermath;
-            match &aftermath {
-                _ if state.unreported.contains_key(case) => state.aftermath.push(aftermath),
-                Aftermath::CameBack { step, .. } => match state.ledger.add_comeback(case, step)? {
+        let mut news = std::mem::take(&mut state.late_results);
+        news.extend(worker.take_late_results());
+        for late_result in news {
+            let (LateResult::CameBack { case, .. } | LateResult::Unwatched { case }) = &late_result;
+            match &late_result {
+                _ if state.unreported.contains_key(case) => state.late_results.push(late_result),
+                LateResult::CameBack { step, .. } => match state.ledger.add_comeback(case, step)? {
                     Some(verdict) => self.keep_if_asked(state, index, verdict),
-                    None => state.aftermath.push(aftermath),
+                    None => state.late_results.push(late_result),
                 },
-                Aftermath::Unwatched { .. } => {
+                LateResult::Unwatched { .. } => {
                     let is_queued = state.queue.iter().any(|queued| queued.id == *case);
                     let source = state.ledger.source_of(case).filter(|_| !is_queued);
                     source.into_iter().for_each(|source| state.queue.push_front(source.planned.clone()));
@@ -194,8 +194,8 @@ impl<'r> Dispatcher<'r> {
                         self.enqueue(cases, true);
                     }
                 }
-                Err(played) => {
-                    traced.iter().try_for_each(|scenario| self.untraceable(played.clone(), &whole(scenario)))?
+                Err(case_run) => {
+                    traced.iter().try_for_each(|scenario| self.untraceable(case_run.clone(), &whole(scenario)))?
                 }
             }
         }
@@ -210,23 +210,23 @@ impl<'r> Dispatcher<'r> {
     }
 
     /// Reports the lifecycle that did not finish in place of the cases that would come from it.
-    fn untraceable(&self, mut played: Played, planned: &Planned) -> Result<()> {
-        let journal = &mut played.journal;
+    fn untraceable(&self, mut case_run: CaseRun, planned: &Planned) -> Result<()> {
+        let journal = &mut case_run.journal;
         (journal.header.case, journal.header.scenario) = (planned.id.clone(), planned.scenario.to_owned());
         journal.append(Step::limitation("no case was run, since a plain lifecycle must finish first"));
         let ledger = &mut self.state.lock().ledger;
-        if ledger.claim(planned, true) { ledger.record(planned, &played).map(drop) } else { Ok(()) }
+        if ledger.claim(planned, true) { ledger.record(planned, &case_run).map(drop) } else { Ok(()) }
     }
 
     /// Records the cases that were still waiting for a watch or an experiment, and gives up the ledger.
     pub fn close(self, error: Option<&Error>) -> (Ledger<'r>, Result<()>) {
         let State { mut ledger, unreported, .. } = self.state.into_inner();
         let cause = error.map_or("--keep stopped the run".to_owned(), |error| error.to_string());
-        let recorded = unreported.into_values().try_for_each(|(planned, mut played)| {
-            let undermines = !open_questions(&played.journal).by_timing.is_empty();
+        let recorded = unreported.into_values().try_for_each(|(planned, mut case_run)| {
+            let undermines = !open_questions(&case_run.journal).by_timing.is_empty();
             let cause = format!("{} before this case's result was confirmed", cause.lines().next().unwrap_or_default());
-            played.journal.append(Step::Limitation { cause, undermines });
-            ledger.record(&planned, &played).map(drop)
+            case_run.journal.append(Step::Limitation { cause, undermines });
+            ledger.record(&planned, &case_run).map(drop)
         });
         (ledger, recorded)
     }

@@ -4,7 +4,7 @@ use orphanproof_harness::Result;
 use orphanproof_harness::config::Sample;
 
 use super::planning;
-use crate::driver::{Planned, Played, Setup, Worker};
+use crate::driver::{CaseRun, Planned, Setup, Worker};
 use crate::verdict::open_questions;
 
 /// Settles what a case has left open, and writes the answers into its journal. Returns whether its result stands.
@@ -13,20 +13,20 @@ pub(super) async fn follow_up(
     setup: &Setup,
     worker: &mut Worker,
     planned: &Planned,
-    played: &mut Played,
+    case_run: &mut CaseRun,
 ) -> Result<bool> {
     let sample = &planned.sample;
-    let annotate = |played: &mut Played| {
-        setup.knowledge.lock().annotate(&mut played.journal.header, &played.releases, &sample.name);
-        open_questions(&played.journal)
+    let annotate = |case_run: &mut CaseRun| {
+        setup.knowledge.lock().annotate(&mut case_run.journal.header, &case_run.releases, &sample.name);
+        open_questions(&case_run.journal)
     };
-    let unsettled = |played: &Played| {
-        let (mut questions, knowledge) = (open_questions(&played.journal).by_timing, setup.knowledge.lock());
-        questions.retain(|(_, signature)| !knowledge.has_settled(&played.releases, &sample.name, signature));
+    let unsettled = |case_run: &CaseRun| {
+        let (mut questions, knowledge) = (open_questions(&case_run.journal).by_timing, setup.knowledge.lock());
+        questions.retain(|(_, signature)| !knowledge.has_settled(&case_run.releases, &sample.name, signature));
         questions
     };
-    let before = open_questions(&played.journal);
-    let questions = unsettled(played);
+    let before = open_questions(&case_run.journal);
+    let questions = unsettled(case_run);
     let mut has_experimented = !questions.is_empty();
     if has_experimented {
         // The write may have been for an earlier case's owner.
@@ -35,22 +35,22 @@ pub(super) async fn follow_up(
         }
         // This comes first: in any other run the operator might make the object again, and then keep it.
         setup.progress.step(format!("running the operator with no owner, to explain {}", planned.id));
-        worker.run_control(sample, played, &questions).await?;
+        worker.run_control(sample, case_run, &questions).await?;
         // The control run's objects are matched by name.
-        if annotate(played).by_timing.len() == before.by_timing.len() {
-            compare_names(setup, worker, sample, played.key.0).await?;
+        if annotate(case_run).by_timing.len() == before.by_timing.len() {
+            compare_names(setup, worker, sample, case_run.key.0).await?;
         }
-        let settled = annotate(played).by_timing.into_iter().map(|(_, signature)| signature);
-        setup.knowledge.lock().settle(&played.releases, &sample.name, settled);
+        let settled = annotate(case_run).by_timing.into_iter().map(|(_, signature)| signature);
+        setup.knowledge.lock().settle(&case_run.releases, &sample.name, settled);
     }
     // Another worker's control run may have ended meanwhile, too.
-    if annotate(played).by_timing.len() < before.by_timing.len() {
-        setup.knowledge.lock().forget(&played.key);
+    if annotate(case_run).by_timing.len() < before.by_timing.len() {
+        setup.knowledge.lock().forget(&case_run.key);
         return Ok(false);
     }
-    if before.plain_lifecycle && played.journal.header.plain_lifecycle.is_none() && !planned.is_plain {
-        rehearse(setup, worker, sample, played.releases[played.releases.len() - 1]).await?;
-        annotate(played);
+    if before.plain_lifecycle && case_run.journal.header.plain_lifecycle.is_none() && !planned.is_plain {
+        run_unreported(setup, worker, sample, case_run.releases[case_run.releases.len() - 1]).await?;
+        annotate(case_run);
         has_experimented = true;
     }
     // The experiments have removed what the user wants to look at.
@@ -63,13 +63,13 @@ pub(super) async fn compare_names(setup: &Setup, worker: &mut Worker, sample: &S
     // The case itself may have shown none, if it ended early.
     for _ in 0..2 {
         if setup.knowledge.lock().ask_for_lifecycle(&key) {
-            rehearse(setup, worker, sample, release).await?;
+            run_unreported(setup, worker, sample, release).await?;
         }
     }
     Ok(())
 }
 
-async fn rehearse(setup: &Setup, worker: &mut Worker, sample: &Sample, release: usize) -> Result<()> {
+async fn run_unreported(setup: &Setup, worker: &mut Worker, sample: &Sample, release: usize) -> Result<()> {
     setup.progress.step(format!("creating and deleting {} once more, for comparison", sample.name));
-    worker.rehearse(&planning::plain_lifecycle(sample, release)).await.map(drop)
+    worker.run_unreported(&planning::plain_lifecycle(sample, release)).await.map(drop)
 }

@@ -9,7 +9,7 @@ use orphanproof_harness::{Context, Error, Result};
 use super::Options;
 use super::archive::{Archive, unreached};
 use super::coverage::Coverage;
-use crate::driver::{Planned, Played, Setup};
+use crate::driver::{CaseRun, Planned, Setup};
 use crate::journal::{Journal, Step};
 use crate::model::Model;
 use crate::outcome::{CaseResult, Event, Outcome, RunInfo, Verdict};
@@ -105,13 +105,13 @@ impl<'o> Ledger<'o> {
     }
 
     /// Judges and reports a case that has run.
-    pub fn record(&mut self, planned: &Planned, played: &Played) -> Result<Verdict> {
-        let model = Model::of(&played.journal);
+    pub fn record(&mut self, planned: &Planned, case_run: &CaseRun) -> Result<Verdict> {
+        let model = Model::of(&case_run.journal);
         self.coverage.add(&model, &planned.sample);
         self.info.simulated.extend(failed_execs(&model));
-        let needs_names_of = open_questions(&played.journal).names.then_some(played.key.0);
-        let source = Source { planned: planned.clone(), releases: played.releases.clone(), needs_names_of };
-        self.store(&played.journal, Some(source), true)
+        let needs_names_of = open_questions(&case_run.journal).names.then_some(case_run.key.0);
+        let source = Source { planned: planned.clone(), releases: case_run.releases.clone(), needs_names_of };
+        self.store(&case_run.journal, Some(source), true)
     }
 
     /// The same for a case that did not run to its end.

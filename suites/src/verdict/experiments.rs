@@ -8,7 +8,7 @@ use crate::rules::{self, Violation};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct OpenQuestions {
-    /// The writes that only timing ties to an owner, with their signatures. Does the operator make them anyway?
+    /// The writes that only a name or timing ties to an owner, with their signatures. Does the operator make them anyway?
     pub by_timing: Vec<(Position, String)>,
     /// Whether a finding has a name of the operator's choice, which may be random in part.
     pub names: bool,

@@ -87,12 +87,16 @@ fn previous_releases_own<'a>(model: &Model<'a>, rule: &Rule, violation: &Violati
     let ran_alone = !model.has_step(0..violation.happened, is_another);
     let plain = model.header().plain_lifecycle.as_ref();
     let is_always_left = |signature: String| plain.is_some_and(|plain| plain.leaves.contains_key(&signature));
+    let is_always_left_outside = |line| is_always_left(model.outside_signature(line));
     let object = model.signature(&violation.object);
     let weight = match rule.id {
         "orphaned" | "stuck" => is_always_left(object).then_some(Weight::Warning),
         "residue" => (violation.entries.iter())
             .all(|path| is_always_left(format!("{object} {}", model.header().names.mask(path))))
             .then_some(Weight::Warning),
+        "external-leak" if model.external(violation.at).into_iter().all(is_always_left_outside) => {
+            Some(Weight::Warning)
+        }
         "collateral" | "unmet" | "external-leak" => ran_alone.then_some(Weight::Contributing),
         _ => Some(Weight::Contributing),
     };

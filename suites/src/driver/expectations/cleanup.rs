@@ -82,7 +82,7 @@ impl Expectation for Cleanup {
         self.silences.brief
     }
 
-    fn look(&mut self, model: &Model, Moment { waited, silence, .. }: Moment) -> Option<CleanupEnd> {
+    fn evaluate(&mut self, model: &Model, Moment { waited, silence, .. }: Moment) -> Option<CleanupEnd> {
         let pending = model.pending(model.end(), self.checkpoint);
         if pending.is_empty() {
             let watched_at = *self.clean_at.get_or_insert(waited) + self.window;

@@ -105,7 +105,7 @@ impl Expectation for Creation<'_> {
         self.silences.brief
     }
 
-    fn look(&mut self, model: &Model, Moment { waited, silence, now_ms }: Moment) -> Option<Created> {
+    fn evaluate(&mut self, model: &Model, Moment { waited, silence, now_ms }: Moment) -> Option<Created> {
         let Some(owner) = model.by_uid(self.uid) else {
             let progress = Progress { signs: vec!["was not seen".to_owned()], ..Progress::default() };
             let (pause, reaction) = Default::default();

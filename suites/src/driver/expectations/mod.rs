@@ -12,7 +12,7 @@ pub(super) use creation::{Created, Creation};
 
 use crate::model::Model;
 
-/// The clock at one look. Its durations leave out the time in which the control plane stalled.
+/// The clock at one evaluation. Its durations leave out the time in which the control plane stalled.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Moment {
     pub waited: Duration,
@@ -31,11 +31,11 @@ pub(super) trait Expectation: Send {
     /// What holds once it is met, for the journal.
     fn describe(&self) -> &'static str;
 
-    /// No look comes before a silence of this length, unless the writes do not stop.
+    /// No evaluation comes before a silence of this length, unless the writes do not stop.
     fn shortest_silence(&self) -> Duration;
 
-    /// `None` asks for another look.
-    fn look(&mut self, model: &Model, moment: Moment) -> Option<Self::Outcome>;
+    /// `None` means that the wait goes on.
+    fn evaluate(&mut self, model: &Model, moment: Moment) -> Option<Self::Outcome>;
 
     fn is_met(outcome: &Self::Outcome) -> bool;
 }
@@ -59,7 +59,7 @@ impl<F: FnMut(&Model) -> bool + Send> Expectation for Until<F> {
         self.quiet
     }
 
-    fn look(&mut self, model: &Model, moment: Moment) -> Option<bool> {
+    fn evaluate(&mut self, model: &Model, moment: Moment) -> Option<bool> {
         let is_met = (self.shows)(model) && moment.silence >= self.quiet;
         (is_met || moment.waited > self.limit + self.quiet).then_some(is_met)
     }

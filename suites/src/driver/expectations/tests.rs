@@ -20,7 +20,7 @@ const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-/// Looks once a second, after `operator` has had its turn, and returns the second in which the wait ended.
+/// Evaluates once a second, after `operator` has had its turn, and returns the second in which the wait ended.
 ///
 /// As in the recorder, a write of a status ends no silence.
 fn wait<E: Expectation>(
@@ -37,7 +37,7 @@ fn wait<E: Expectation>(
         last_work = if model.objects.len() > objects { second } else { last_work };
         let moment =
             Moment { waited: seconds(second), silence: seconds(second - last_work), now_ms: 1000 * (second + 1) };
-        if let Some(outcome) = expectation.look(&model, moment) {
+        if let Some(outcome) = expectation.evaluate(&model, moment) {
             return (second, outcome);
         }
     }
@@ -120,6 +120,13 @@ fn the_window_begins_once_the_status_shows_no_more_work(#[case] status: fn(u64) 
 }
 
 #[test]
+fn progress_that_has_stopped_short_is_unfinished() {
+    let (second, created) = watch_status(|second| json!({"progress": if second < 2 { "0%" } else { "40%" }}));
+    assert_eq!((second, created.progress.signs), (61, vec!["shows 40% at status.progress".to_owned()]));
+    assert!(watch_status(|_| json!({"threshold": "40%"})).1.progress.signs.is_empty());
+}
+
+#[test]
 fn a_generation_that_is_not_observed_is_unfinished() {
     let (second, _) = create(Readiness::Auto, None, |story, web, second| {
         let patch = json!({"metadata": {"generation": 2}, "spec": {"a": 1}, "status": {"observedGeneration": 1 + u64::from(second >= 20)}});
@@ -177,7 +184,9 @@ fn a_create_that_keeps_failing_is_unfinished_work(
         })
     };
     let sign = format!("has a request that keeps failing: create configmaps wanted ({code}: {message})");
-    assert_eq!(refuse(u64::MAX).1.progress.signs, Vec::from_iter(is_unfinished.then_some(sign)));
+    let progress = refuse(u64::MAX).1.progress;
+    assert_eq!(progress.signs, Vec::from_iter(is_unfinished.then_some(sign)));
+    assert_eq!(progress.accepted_by.as_deref(), is_unfinished.then_some("ready: quiet"));
     assert!(refuse(5).1.progress.signs.is_empty());
 }
 

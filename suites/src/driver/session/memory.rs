@@ -10,12 +10,14 @@ use super::Session;
 use crate::driver::knowledge::SampleKey;
 use crate::journal::{Journal, Step, millis};
 use crate::model::Model;
+use crate::model::classify::is_custom_group;
 use crate::model::departed::Departed;
 use crate::model::history::{ObjectHistory, Position};
 use crate::model::leaves::leaves;
+use crate::model::names::has_made_up_namespace;
 
 /// What has come to light about a case after it ended.
-pub(crate) enum Aftermath {
+pub(crate) enum LateResult {
     /// A [`Step::CameBack`] for its journal.
     CameBack { case: String, step: Step },
     /// Its deletion could not be watched beside other cases, so it must run again.
@@ -31,9 +33,11 @@ pub(super) struct Memory {
     /// The objects and entries that have come back, as a journal's header lists them.
     marked: BTreeSet<(String, Option<String>)>,
     watches: Vec<Watch>,
+    /// The UIDs of the needs that stay until no watch is left, since delayed work may depend on them.
+    kept_needs: Vec<String>,
     /// The UIDs of what the next reset must remove, although the last case did not make it.
     pub to_remove: BTreeSet<String>,
-    aftermath: Vec<Aftermath>,
+    late_results: Vec<LateResult>,
 }
 
 struct Remembered {
@@ -130,22 +134,40 @@ impl Session {
             memory.to_remove.extend(entry.is_none().then_some(uid));
             let after_ms = millis(at.saturating_duration_since(*went));
             let step = Step::CameBack { owner: departed.uid, object, entry, after_ms };
-            memory.aftermath.push(Aftermath::CameBack { case: case.clone(), step });
+            memory.late_results.push(LateResult::CameBack { case: case.clone(), step });
         }
     }
 
     /// Leaves the watch after a deletion to the cases that follow, unless they could hide what comes back.
     pub fn watch_beside_later_cases(&self, model: &Model) -> bool {
         let owners = model.departed();
+        // The needs must stay meanwhile, and be in no later case's way.
+        let can_stay = |need: &ObjectHistory| {
+            need.name.namespace.as_deref().is_some_and(has_made_up_namespace) && !is_custom_group(need.name.group())
+        };
         let can_tell_apart = self.mode.may_defer_watch
+            && model.created_needs().all(can_stay)
             && !owners.is_empty()
             && !owners.iter().any(Departed::has_fixed_names)
             && !model.writes_to_every_namespace();
         if can_tell_apart {
             let watch = Watch { case: self.header.case.clone(), key: self.key(), owners, since: Instant::now() };
-            self.memory.lock().watches.push(watch);
+            let memory = &mut *self.memory.lock();
+            memory.watches.push(watch);
+            memory.kept_needs.extend(model.created_needs().map(|need| need.uid().to_owned()));
         }
         can_tell_apart
+    }
+
+    /// Which of the harness's objects a reset may remove now: `made`, less the needs of a watch, or with those whose
+    /// watch has ended.
+    pub(super) fn due_for_removal(&mut self, mut made: Vec<String>) -> Vec<String> {
+        let Memory { watches, kept_needs, .. } = self.memory.get_mut();
+        made.retain(|uid| !kept_needs.contains(uid));
+        if watches.is_empty() {
+            made.append(kept_needs);
+        }
+        made
     }
 
     /// Gives up each watch during which the operator did something that may or may not be for the deleted owner.
@@ -159,7 +181,8 @@ impl Session {
             let is_for_a_later_case = |history: &&ObjectHistory| !is_own && model.names_a_namespace(history);
             let made: Vec<_> = model.made_with_no_owner(from).filter(|history| !is_for_a_later_case(history)).collect();
             unexplained.extend(made.iter().map(|history| history.uid().to_owned()));
-            !made.is_empty() || (!is_own && watch.owners.iter().any(|owner| model.reuses_names_of(owner)))
+            let is_hidden = |owner| model.repeats_an_entry_of(owner, from) || (!is_own && model.reuses_names_of(owner));
+            !made.is_empty() || watch.owners.iter().any(is_hidden)
         };
         let spoiled: Vec<_> = memory.watches.extract_if(.., is_spoiled).collect();
         memory.to_remove.extend(unexplained);
@@ -168,7 +191,7 @@ impl Session {
 
     fn repeat_alone(&self, memory: &mut Memory, watch: Watch) {
         self.setup.knowledge.lock().of(&watch.key).deletion.repeat_alone();
-        memory.aftermath.push(Aftermath::Unwatched { case: watch.case });
+        memory.late_results.push(LateResult::Unwatched { case: watch.case });
     }
 
     /// Gives up the watches that overlapped with this journal, and returns whether there were any.
@@ -218,7 +241,7 @@ impl Session {
     }
 
     /// For a new journal.
-    pub(super) fn turn_memory(&mut self) {
+    pub(super) fn begin_remembering(&mut self) {
         let memory = self.memory.get_mut();
         memory.earlier = memory.departed.len();
         // A later owner may get an entry at the same path.
@@ -232,7 +255,7 @@ impl Session {
         memory.to_remove.extend(memory.returned.drain(..).filter(|it| it.entry.is_none()).map(|it| it.uid));
     }
 
-    pub fn take_aftermath(&self) -> Vec<Aftermath> {
-        std::mem::take(&mut self.memory.lock().aftermath)
+    pub fn take_late_results(&self) -> Vec<LateResult> {
+        std::mem::take(&mut self.memory.lock().late_results)
     }
 }

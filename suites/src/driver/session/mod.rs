@@ -25,7 +25,7 @@ use orphanproof_harness::{Error, Result};
 use serde_json::Value;
 
 use injection::Faults;
-pub(crate) use memory::Aftermath;
+pub(crate) use memory::LateResult;
 use memory::Memory;
 use parking_lot::Mutex;
 pub(super) use reset::Restart;

@@ -36,7 +36,7 @@ pub(in crate::driver) enum Restart {
 #[derive(Default)]
 struct ResetPlan {
     /// What the harness made, apart from owners and namespaces.
-    props: Vec<String>,
+    harness_objects: Vec<String>,
     /// Owners, their footprint, and other new objects.
     leftovers: Vec<String>,
     /// Objects from before the case that are changed or gone.
@@ -50,17 +50,17 @@ impl ResetPlan {
         for history in model.judged() {
             let is_left = history.at(at).is_some();
             let is_own_namespace = history.role == Some(Role::Scaffold) && history.is("", "Namespace");
-            let pile = match history.role {
+            let list = match history.role {
                 _ if history.creation().is_none() || is_own_namespace => {
                     is_damaged(model, history).then_some(&mut plan.damaged)
                 }
                 _ if history.is_owner() || model.attribution.parts.contains_key(&history.id) => {
                     is_left.then_some(&mut plan.leftovers)
                 }
-                Some(_) => is_left.then_some(&mut plan.props),
+                Some(_) => is_left.then_some(&mut plan.harness_objects),
                 None => None,
             };
-            pile.into_iter().for_each(|pile| pile.push(history.uid().to_owned()));
+            list.into_iter().for_each(|list| list.push(history.uid().to_owned()));
         }
         let strays = model.strays(at).filter(|_| model.header().exclusive);
         plan.leftovers.extend(strays.map(|history| history.uid().to_owned()));
@@ -126,10 +126,13 @@ impl Session {
             || self.controllers.is_stopped()
             || !self.memory.get_mut().to_remove.is_empty()
             || model.has_step(0..model.end(), |step| matches!(step, Step::Clearing { .. }));
-        if !needs_restart && self.remove_gently(&plan.props).await? {
+        let due = self.due_for_removal(plan.harness_objects);
+        if !needs_restart && self.remove_gently(&due).await? {
             return self.remove_namespaces().await;
         }
         self.conclude_watches().await?;
+        let due = self.due_for_removal(due);
+        self.memory.get_mut().to_remove.extend(due);
         self.finalize_needs(&model).await;
         self.controllers.stop().await?;
         self.force_back().await?;
@@ -185,8 +188,8 @@ impl Session {
     async fn remove_and_revert(&self) -> Result<()> {
         let journal = self.complete_journal().await?;
         let model = Model::of(&journal);
-        let ResetPlan { props, mut leftovers, damaged } = ResetPlan::of(&model);
-        leftovers.extend(props);
+        let ResetPlan { harness_objects, mut leftovers, damaged } = ResetPlan::of(&model);
+        leftovers.extend(harness_objects);
         leftovers.extend(std::mem::take(&mut self.memory.lock().to_remove));
         for uid in &damaged {
             let first = model.by_uid(uid).map(|history| history.first().object.clone());

@@ -24,7 +24,7 @@ impl Session {
         self.made.extend(made);
         (self.began, self.reset_at, self.visited) = (began, None, vec![self.release]);
         self.steps.lock().clear();
-        self.turn_memory();
+        self.begin_remembering();
         Ok(())
     }
 

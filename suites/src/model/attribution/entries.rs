@@ -26,6 +26,14 @@ pub(crate) struct Addition {
     pub original: Option<String>,
 }
 
+impl Addition {
+    /// Whether a control run can overrule its basis. One that writes the same path says nothing about a value that
+    /// has come to name the owner.
+    pub fn is_weakly_tied(&self) -> bool {
+        self.basis < Basis::ControlRun && !matches!(self.form, Form::Mention(_))
+    }
+}
+
 #[derive(Clone, PartialEq)]
 pub(crate) enum Form {
     /// The path is new.
@@ -98,9 +106,7 @@ fn added_to(histories: &Histories, history: &ObjectHistory, part: Option<&Part>)
 
 /// Takes from their owners the entries that the operator writes in a control run too.
 fn overrule(histories: &Histories, mut additions: Vec<Addition>) -> Vec<Addition> {
-    let is_weakly_tied = |(_, addition): &(usize, &Addition)| {
-        addition.basis == Basis::Timing && !matches!(addition.form, Form::Mention(_))
-    };
+    let is_weakly_tied = |(_, addition): &(usize, &Addition)| addition.is_weakly_tied();
     let candidates = additions.iter().enumerate().filter(is_weakly_tied).map(|(index, addition)| {
         let history = &histories.objects[addition.object];
         let survives = history.at(histories.end()).is_some_and(|object| leaves(object).contains_key(&addition.path));
@@ -168,7 +174,7 @@ impl Write<'_, '_> {
             }
             None if covers(self.before, self.path) => None,
             None if self.mentions_owner(self.path) => Some(Form::Path),
-            // A status, a clock or an empty table is nobody's, unless it says whose it is.
+            // Status fields, timestamps and empty maps count only if they name the owner.
             None if is_below(self.path, "status") || is_timestamp(self.value) || self.value == EMPTY => {
                 self.mentions_owner(self.value).then_some(Form::Mention(0))
             }

@@ -6,7 +6,7 @@ use orphanproof_harness::object::{Object, workload_of};
 use orphanproof_harness::record::Party;
 
 use super::strangers::Strangers;
-use super::{Attribution, Basis, Clues, Part, Subject, is_named_for};
+use super::{Attribution, Basis, Clues, Part, Subject};
 use crate::journal::Step;
 use crate::model::classify::Class;
 use crate::model::control::{Candidate, accounted_for};
@@ -31,7 +31,7 @@ pub(super) fn attribute(histories: &Histories, strangers: &Strangers, attributio
 fn in_control_run(histories: &Histories) -> BTreeSet<Id> {
     let is_weakly_tied = |history: &&ObjectHistory| {
         let text = history.first().object.to_string();
-        !histories.owners().any(|owner| text.contains(owner.uid()) || is_named_for(histories, &text, owner))
+        !histories.owners().any(|owner| text.contains(owner.uid()))
     };
     let created = histories.objects.iter().filter(|history| history.creation().is_some_and(|c| c.by_operator()));
     let candidates = created.filter(is_weakly_tied).map(|history| Candidate {
@@ -93,7 +93,7 @@ impl Pass<'_, '_> {
         let (content, metadata) = (created.object.to_string(), &created.object["metadata"]);
         let closeness = |owner: &ObjectHistory| histories.mention(&content, owner);
         // What is made during a deletion, while other owners live, is made for them, unless it is new
-        // and speaks most of the deleted one.
+        // and names the deleted owner more specifically than any live one.
         let is_new = self.find(key_of(&history.name)).is_none();
         let survivor = histories.live_owners(created.at).max_by_key(|owner| closeness(owner)).filter(|survivor| {
             current.is_delete_requested(created.at) && !(is_new && closeness(current) > closeness(*survivor))

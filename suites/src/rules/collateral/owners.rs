@@ -8,8 +8,8 @@ use super::destroyed;
 use crate::journal::{Checkpoint, Step};
 use crate::model::attribution::{Addition, Form, Part};
 use crate::model::classify::{Class, own_finalizers};
-use crate::model::history::{ObjectHistory, Position, key_of};
-use crate::model::leaves::outermost;
+use crate::model::history::{ObjectHistory, Position, Version, key_of};
+use crate::model::leaves::{is_below, outermost};
 use crate::model::names::normalize_name;
 use crate::model::{Model, list};
 use crate::rules::{Cause, Violation};
@@ -89,11 +89,11 @@ fn taken_with_sibling(
     if !part.direct || history.class.is_transient() || is_superseded(model, owner, history, since, at) {
         return None;
     }
-    let in_its_place =
+    let with_same_key =
         || model.with_key(key_of(&history.name)).filter(|other| model.attribution.parts.contains_key(&other.id));
     if part.owner == owner.id {
         // What a predecessor had when it was ready, its successor is not meant to lose either.
-        let lasting = in_its_place()
+        let lasting = with_same_key()
             .any(|other| model.owners().filter_map(|owner| owner.settled).any(|ready| other.at(ready).is_some()));
         return destroyed(model, history, since, at, &format!("belongs to the live {}", owner.name))
             .filter(|_| lasting);
@@ -103,7 +103,7 @@ fn taken_with_sibling(
     if model.objects[part.owner].is_delete_requested(owner.first().at) {
         return None;
     }
-    let needed = sharer.seen || in_its_place().any(|other| other.id > history.id);
+    let needed = sharer.seen || with_same_key().any(|other| other.id > history.id);
     let (cause, verb) = match needed {
         true => (Cause::Damage, "is"),
         // Nothing shows that the operator works for this copy at all.
@@ -132,21 +132,42 @@ fn is_superseded(model: &Model, owner: &ObjectHistory, history: &ObjectHistory, 
     model.objects[history.id + 1..].iter().any(is_next_edition)
 }
 
+/// The entries of a live owner that went after another owner's deletion, alone or with the object that held them.
 fn lost_entries(model: &Model, owner: &ObjectHistory, since: Position, at: Position) -> Vec<Violation> {
     let Some(ready) = owner.settled.map(|settled| settled.max(since)) else { return Vec::new() };
     let is_owners = |addition: &Addition| addition.owner == Some(owner.id) && addition.at < ready;
-    let had = model.entries_at(ready, is_owners);
     let mut violations = Vec::new();
-    for (id, has) in model.entries_at(at, is_owners).into_iter().filter(|(id, _)| model.objects[*id].at(at).is_some()) {
-        let lost = has.iter().zip(&had[&id]).filter(|((addition, now), (_, before))| {
+    for (id, had) in model.entries_at(ready, is_owners) {
+        let holder = &model.objects[id];
+        let is_there = |addition: &Addition, when| {
+            let entries = model.entries_at(when, |other| std::ptr::eq(other, addition));
+            entries.values().flatten().any(|(_, value)| value.is_some())
+        };
+        // A part that goes as a whole is reported as a whole.
+        let is_part = model.attribution.parts.contains_key(&id);
+        let may_remove = |write: &&Version| {
+            matches!(write.party(), Some(Party::Operator | Party::Collector) | None)
+                && (holder.at(write.at).is_some() || !is_part)
+                && !model.removed_by_harness(holder, write.at)
+        };
+        let removals = || holder.versions.iter().filter(|write| (ready..at).contains(&write.at)).filter(may_remove);
+        let is_lost = |addition: &Addition| {
+            let is_changed_value = matches!(addition.form, Form::Changed(_));
+            // Putting an entry back does not undo its removal, unless it has always come and gone.
+            let mut earlier = holder.versions.iter().filter(|write| (addition.at..ready).contains(&write.at));
+            let is_steady = !is_changed_value
+                && !is_below(&addition.path, "status")
+                && earlier.all(|write| is_there(addition, write.at));
             // Outside a Secret, an entry that was added to a value would show.
-            let may_be_entry = !matches!(addition.form, Form::Changed(_)) || model.objects[id].is("", "Secret");
-            before.is_some() && now.is_none() && may_be_entry
-        });
-        let lost = outermost(lost.map(|((addition, _), _)| addition.path.as_str()));
+            let is_missing = holder.at(at).is_some() && !is_there(addition, at);
+            (is_missing && (!is_changed_value || holder.is("", "Secret")))
+                || (is_steady && removals().any(|write| !is_there(addition, write.at)))
+        };
+        let lost = had.iter().filter(|(addition, value)| value.is_some() && is_lost(addition));
+        let lost = outermost(lost.map(|(addition, _)| addition.path.as_str()));
         if !lost.is_empty() {
             let story = format!("has lost {}, which was added for the live {}.", list(lost), owner.name);
-            violations.push(Violation::on(Cause::Damage, &model.objects[id], at, story).with([owner]));
+            violations.push(Violation::on(Cause::Damage, holder, at, story).with([owner]));
         }
     }
     violations

@@ -31,7 +31,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
 async fn block(case: &mut Case<'_>, owner: &Owner) -> Flow<Owner> {
     let namespace = match &owner.name.namespace {
         Some(own) => own.clone(),
-        None => case.home().await?,
+        None => case.sample_namespace().await?,
     };
     let reference = json!({"apiVersion": owner.name.api_version, "kind": owner.name.kind, "name": owner.name.name,
         "uid": owner.uid, "blockOwnerDeletion": true});

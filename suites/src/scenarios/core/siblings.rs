@@ -21,7 +21,7 @@ const SUFFIX: &str = "-b2";
 
 async fn run(case: &mut Case<'_>) -> Flow {
     let manifest = case.stage().await?;
-    let home = case.home().await?;
+    let home = case.sample_namespace().await?;
     let elsewhere = stage_elsewhere(case, &manifest, &home).await?;
     let first = case.create(manifest.clone()).await?;
     case.await_ready(&first).await?;
@@ -34,7 +34,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let mut siblings = Vec::new();
     match case.sample.sibling.clone() {
         Some(own) => {
-            let manifest = case.place(own.object, &home).await?;
+            let manifest = case.assign_namespace(own.object, &home).await?;
             let sibling = case.create(manifest).await?;
             case.await_ready(&sibling).await?;
             siblings.push(sibling);

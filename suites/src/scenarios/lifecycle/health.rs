@@ -22,7 +22,7 @@ pub(super) async fn check(case: &mut Case<'_>) -> Flow {
         case.record_failure(object, cause);
     }
 
-    let name = format!("{}-health", case.home().await?);
+    let name = format!("{}-health", case.sample_namespace().await?);
     let object = ObjectRef::new("v1", "Namespace", None, &name);
     let namespace = match case
         .make(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}), Role::Scaffold)

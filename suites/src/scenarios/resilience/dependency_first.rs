@@ -50,10 +50,10 @@ async fn run(case: &mut Case<'_>) -> Flow {
 async fn with_instances(case: &mut Case<'_>, owner: &Owner) -> Flow {
     let dependents = case.dependents(owner).await?;
     let crds: Vec<_> = dependents.iter().filter_map(|(uid, _)| case.current(uid)).filter(Object::is_crd).collect();
-    let home = case.home().await?;
+    let home = case.sample_namespace().await?;
     let mut instances = Vec::new();
     for manifest in crds.iter().flat_map(|crd| manifests(&case.sample, crd)).collect::<Vec<_>>() {
-        let manifest = case.place(manifest, &home).await?;
+        let manifest = case.assign_namespace(manifest, &home).await?;
         match case.make(manifest, Role::Instance).await {
             Err(refusal) if refusal.code.is_some() && case.sample.instances.is_empty() => {
                 return Err(Stop::Skip(format!("an empty instance is refused; list one under `instances`: {refusal}")));

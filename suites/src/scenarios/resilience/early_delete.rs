@@ -80,7 +80,7 @@ async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
                     "the owner's needs never existed, and the sample does not promise `withoutNeeds: finishes`.",
                 );
             }
-            case.home().await?;
+            case.sample_namespace().await?;
             if !case.is_served(&case.sample.owner.object).await {
                 return Err(Stop::Skip("the owner's kind does not exist without its needs".to_owned()));
             }

@@ -27,9 +27,14 @@ fn with_control_run(mut story: Story, made: &[&str]) -> Story {
 }
 
 #[test]
-fn only_an_object_that_names_no_owner_calls_for_a_control_run() {
+fn only_an_object_that_lacks_its_owners_uid_calls_for_a_control_run() {
     let questions = |name| open_questions(&leaving(&[name]).journal).by_timing.len();
-    assert_eq!((questions("system/usage"), questions("system/ns-web")), (1, 0));
+    assert_eq!(["system/usage", "system/ns-web", "system/uid-000000"].map(questions), [1, 1, 0]);
+}
+
+#[test]
+fn a_control_run_overrules_a_name_that_holds_the_owners_by_chance() {
+    with_control_run(leaving(&["ns/web-credentials-index"]), &["ns/web-credentials-index"]).passes();
 }
 
 #[test]
@@ -93,6 +98,23 @@ fn an_object_that_comes_back_is_a_finding_of_the_case_that_deleted_its_owner() {
     let owner = Model::of(&first.journal).owners().next().unwrap().uid().to_owned();
     first.journal.append(Step::CameBack { owner, object, entry: None, after_ms: 7500 });
     first.fails(&[&format!("error orphaned ClusterRole {OLD}-web: 7.5 s after Widget {OLD}/web had gone")]);
+}
+
+#[rstest]
+#[case::the_same_for_every_owner("web", true)]
+#[case::with_its_namespace(OLD, false)]
+fn an_entry_that_the_next_owner_would_get_too_cannot_be_watched_beside_it(#[case] key: &str, #[case] is_fixed: bool) {
+    let with_entry = |namespace, key: &str| {
+        clean_lifecycle(namespace, |story| {
+            let table = story.existing(object_with("ConfigMap", "system/table", json!({"data": {"a": "b"}})));
+            story.edit(Operator, table, json!({"data": {key: "on"}}));
+            story.edit(Operator, table, json!({"data": {key: null}}));
+        })
+    };
+    let departed = Model::of(&with_entry(OLD, key).journal).departed().remove(0);
+    assert_eq!(departed.has_fixed_names(), is_fixed);
+    assert!(Model::of(&with_entry(NEW, key).journal).repeats_an_entry_of(&departed, 0));
+    assert!(!Model::of(&with_entry(NEW, NEW).journal).repeats_an_entry_of(&departed, 0));
 }
 
 /// The owner hangs while its Pod runs, and the operator logs nothing.
