@@ -132,7 +132,14 @@ impl Recorder {
 
     /// With no audit log: whoever controls this object, or makes what it owns, is the operator.
     pub fn add_owner(&self, uid: &str) {
-        self.shared.state.lock().attribution.managers.owners.insert(uid.to_owned());
+        let mut state = self.shared.state.lock();
+        state.attribution.managers.owners.insert(uid.to_owned());
+        state.secrets.add_owner(uid);
+    }
+
+    /// From now on, the hash of a Secret's value says whether the value holds this name.
+    pub fn add_owner_name(&self, name: &str) {
+        self.shared.state.lock().secrets.add_owner(name);
     }
 
     /// With no audit log: writes in this namespace keep the cluster from counting as settled.

@@ -25,12 +25,37 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub(super) struct Secrets {
     key: hmac::Key,
     values: BTreeSet<String>,
+    /// The names and UIDs of the owners, which are no secret.
+    owners: BTreeSet<String>,
 }
 
 impl Secrets {
     pub fn new() -> Result<Self> {
         let key = hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new());
-        Ok(Self { key: key.context("cannot make a random key")?, values: BTreeSet::new() })
+        Ok(Self { key: key.context("cannot make a random key")?, values: BTreeSet::new(), owners: BTreeSet::new() })
+    }
+
+    pub fn add_owner(&mut self, name_or_uid: &str) {
+        self.owners.insert(name_or_uid.to_owned());
+    }
+
+    /// The owners that a Base64 value names, if it is a list or a document. Of a password, not even that is told.
+    fn owners_in(&self, encoded: &str) -> Vec<&str> {
+        let bytes = STANDARD.decode(encoded).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        if !text.trim().contains(['\n', ' ', '"', ',']) {
+            return Vec::new();
+        }
+        let is_edge = |next: Option<char>| next.is_none_or(|c| !c.is_ascii_alphanumeric());
+        let stands_at =
+            |at: usize, word: &str| text[at..].strip_prefix(word).is_some_and(|rest| is_edge(rest.chars().next()));
+        // One owner's name may be the start of another's.
+        let longest_at = |at| self.owners.iter().filter(|word| stands_at(at, word)).max_by_key(|word| word.len());
+        let is_named = |word: &&String| {
+            let mut places = text.match_indices(word.as_str()).map(|(at, _)| at);
+            places.any(|at| is_edge(text[..at].chars().next_back()) && longest_at(at) == Some(*word))
+        };
+        self.owners.iter().filter(is_named).map(String::as_str).collect()
     }
 
     /// Remembers the values of `object`, if it is a Secret.
@@ -51,12 +76,17 @@ impl Secrets {
         }
     }
 
-    /// Replaces each value of a Secret with its keyed hash, so that a change still shows.
+    /// Replaces each value of a Secret with its keyed hash, so that a change still shows. The owners that it names
+    /// follow the hash, so that an entry that is left for one of them shows too.
     pub fn hash(&self, object: &mut Value) {
         if !object.is("", "Secret") {
             return;
         }
-        let hash = |value: &mut Value| *value = token(&self.key, value.as_str().unwrap_or_default()).into();
+        let hash = |value: &mut Value| {
+            let text = value.as_str().unwrap_or_default();
+            let (hash, owners) = (token(&self.key, text), self.owners_in(text));
+            *value = if owners.is_empty() { hash } else { format!("{hash} ({})", owners.join(", ")) }.into();
+        };
         for field in ["data", "stringData"] {
             let values = object.get_mut(field).and_then(Value::as_object_mut);
             values.into_iter().flat_map(|map| map.values_mut()).for_each(hash);
@@ -161,6 +191,21 @@ mod tests {
         assert!(!hashed("hunter2!").contains("hunter2") && !hashed("hunter2!").contains("aHVudGVy"));
         assert_eq!(hashed("a"), hashed("a"));
         assert_ne!(hashed("a"), hashed("b"));
+    }
+
+    #[test]
+    fn a_hash_tells_which_owners_a_document_names_and_nothing_of_a_password() {
+        let mut secrets = Secrets::new().unwrap();
+        ["web", "web-b2"].into_iter().for_each(|name| secrets.add_owner(name));
+        let told = |value| {
+            let mut object = secret(value);
+            secrets.hash(&mut object);
+            object.text("/data/key")["redacted-0123456789abcdef".len()..].to_owned()
+        };
+        assert_eq!(told(r#"{"web": "hunter2", "web-b2": "x"}"#), " (web, web-b2)");
+        assert_eq!(told("admin:x\nweb-b2:y\n"), " (web-b2)");
+        assert_eq!(told("a webhook, a cobweb"), "");
+        assert_eq!(told("web-2030\n"), "");
     }
 
     #[test]

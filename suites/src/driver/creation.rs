@@ -155,6 +155,9 @@ impl Case<'_> {
         if !self.session.cluster.is_exclusive() {
             object["metadata"]["labels"][RUN_LABEL] = self.session.id.as_str().into();
         }
+        if role.is_owner() {
+            self.session.recorder.add_owner_name(object.name());
+        }
         let made = self.session.admitted(|| self.session.api.create(&object)).await?;
         let uid = made.uid().to_owned();
         if role.is_owner() {

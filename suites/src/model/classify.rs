@@ -34,11 +34,6 @@ impl Class {
             _ => Self::Ordinary,
         }
     }
-
-    /// Whether such objects come and go while their owner lives.
-    pub fn is_transient(self) -> bool {
-        matches!(self, Self::RunsOnce | Self::LongRunningPod)
-    }
 }
 
 /// Whether a group is that of a CRD, and not one of Kubernetes' own.

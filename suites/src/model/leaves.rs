@@ -101,6 +101,12 @@ pub(crate) fn is_below(path: &str, parent: &str) -> bool {
     path.strip_prefix(parent).is_some_and(|rest| rest.starts_with(['.', '[']))
 }
 
+/// The path of the map or list that holds `path`, and the key or item in it.
+pub(crate) fn split_last(path: &str) -> (&str, &str) {
+    let at = path.rfind(if path.ends_with(']') { '[' } else { '.' }).unwrap_or(0);
+    (&path[..at], path[at..].trim_start_matches('.'))
+}
+
 /// Whether `leaves` has `path`, or anything below it.
 pub(crate) fn covers(leaves: &Leaves, path: &str) -> bool {
     let candidates = leaves.range(path.to_owned()..).map(|(other, _)| other);

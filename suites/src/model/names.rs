@@ -5,7 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use orphanproof_harness::object::ObjectRef;
 
 use super::history::{Histories, ObjectHistory, ObjectKey, key_of};
+use super::leaves::strings;
 use crate::journal::LearnedNames;
+
+/// Shorter strings of an owner, such as `true` and `http`, occur anywhere by chance.
+pub(crate) const SHORTEST_QUOTE: usize = 6;
 
 /// The bits of a [`Histories::mention`], weakest first.
 pub(crate) const BY_NAMESPACE: u8 = 1;
@@ -23,6 +27,12 @@ pub(crate) fn has_word(text: &str, word: &str, longer: &[&str]) -> bool {
                 && stands_at(at, word)
                 && !longer.iter().any(|other| other.len() > word.len() && stands_at(at, other))
         })
+}
+
+/// Whether `text` holds a string that the owner has had in its spec or status, such as the address that it was given.
+pub(crate) fn quotes(text: &str, owner: &ObjectHistory) -> bool {
+    let own = owner.versions.iter().flat_map(|version| ["spec", "status"].map(|field| strings(&version.object[field])));
+    own.flatten().any(|word| word.len() >= SHORTEST_QUOTE && has_word(text, word, &[]))
 }
 
 /// The name of a namespace that the harness makes for a case.

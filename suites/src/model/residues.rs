@@ -9,10 +9,8 @@ use super::Model;
 use super::attribution::{Addition, Form};
 use super::history::{Id, Position, key_of};
 use super::leaves::{Leaves, leaves, strings};
+use super::names::SHORTEST_QUOTE;
 use crate::journal::{ClearedEntry, Role, Step};
-
-/// Shorter strings of an owner's spec, such as `true` and `http`, occur anywhere by chance.
-const SHORTEST_QUOTE: usize = 6;
 
 /// Whether a value is a time or a number, such as an operator keeps to say when or how often it used something.
 pub(crate) fn is_stamp(value: &str) -> bool {
@@ -38,7 +36,8 @@ impl Model<'_> {
                 let then = owner.delete_requested.and_then(|(when, _)| value_at(when));
                 then.is_some() && then != value_at(at)
             }
-            _ => false,
+            Form::Unnamed => true,
+            Form::Path | Form::Mention(_) => false,
         }
     }
 

@@ -32,7 +32,10 @@ fn check(model: &Model) -> Vec<Violation> {
             .filter(|at| *at > deletion_began)
             .min()?;
         let is_remake = |history: &&&ObjectHistory| {
-            history.first().at > deleted && model.live_owners(history.first().at).next().is_none()
+            let made = history.first().at;
+            // `orphaned` reports what is made after the owner has gone, and stays.
+            let came_back = owner.at(made).is_none() && model.checkpoints().any(|(at, _)| history.is_live(at));
+            made > deleted && model.live_owners(made).next().is_none() && !came_back
         };
         let remakes: Vec<_> = objects.iter().filter(is_remake).collect();
         let last = remakes.last()?;

@@ -10,7 +10,12 @@ use crate::model::history::key_of;
 
 /// The lines that declare these entries of an object to stay or, with none, the object.
 pub(super) fn retain_lines(model: &Model, object: &ObjectRef, entries: &[&str]) -> String {
-    let glob = |text: &str| Value::from(model.normalize_name(text).replace("{namespace}", "*").replace("{owner}", "*"));
+    let glob = |text: &str| {
+        let mut glob =
+            Vec::from_iter(model.normalize_name(text).replace("{namespace}", "*").replace("{owner}", "*").chars());
+        glob.dedup_by(|a, b| *a == '*' && *b == '*');
+        Value::from(String::from_iter(glob))
+    };
     let mut histories = model.with_key(key_of(object));
     let is_new = histories.any(|history| model.attribution.parts.contains_key(&history.id) || history.role.is_some());
     let name: Value = if is_new || entries.is_empty() {

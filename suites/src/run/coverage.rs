@@ -37,7 +37,7 @@ impl Coverage {
     pub fn unprobed(&self) -> impl Iterator<Item = String> {
         self.unprobed.iter().map(|sample| {
             format!(
-                "The sample {sample} has a finalizer and no `probe`, so cleanup outside the cluster was not tested."
+                "The owner of `{sample}` has a finalizer and no `probe`, so cleanup outside the cluster was not tested."
             )
         })
     }

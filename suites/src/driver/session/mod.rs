@@ -143,6 +143,9 @@ impl Session {
         users_objects
             .chain(setup.releases.iter().flat_map(|release| &release.objects))
             .for_each(|object| recorder.hide(object));
+        // Known from the start, so that a name which a Secret has always held does not seem to be new in it.
+        let owners = samples().flat_map(|sample| sample.sibling.iter().chain([&sample.owner]));
+        owners.for_each(|owner| recorder.add_owner_name(owner.object.name()));
         setup.releases.iter().for_each(|prepared| recorder.add_operator_managers(&prepared.release.field_managers));
         let owner_kinds = samples()
             .map(|sample| &sample.owner.object)

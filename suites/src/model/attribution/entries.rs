@@ -8,7 +8,8 @@ use super::{Attribution, Basis, Clues, Part, Subject};
 use crate::model::classify::{Class, is_foreign};
 use crate::model::control::{Candidate, accounted_for};
 use crate::model::history::{Histories, Id, ObjectHistory, Position};
-use crate::model::leaves::{EMPTY, Leaves, covers, is_below, leaves};
+use crate::model::leaves::{EMPTY, Leaves, covers, is_below, leaves, split_last, strings};
+use crate::model::names::quotes;
 
 /// One entry, added by one write.
 #[derive(Clone)]
@@ -42,6 +43,9 @@ pub(crate) enum Form {
     Mention(u8),
     /// The value was changed from this one. Whether anything was added cannot be told.
     Changed(String),
+    /// A new key or list item that names no owner, where objects keep notes of their own too: in the status, or with
+    /// an empty value.
+    Unnamed,
 }
 
 pub(super) fn additions(histories: &Histories, strangers: &Strangers, attribution: &Attribution) -> Vec<Addition> {
@@ -121,7 +125,7 @@ fn overrule(histories: &Histories, mut additions: Vec<Addition>) -> Vec<Addition
         (additions[index].owner, additions[index].basis) = (None, Basis::ControlRun);
     }
     // A value that the operator keeps current for its own sake is no entry.
-    additions.retain(|addition| addition.owner.is_some() || !matches!(addition.form, Form::Changed(_)));
+    additions.retain(|addition| addition.owner.is_some() || !matches!(addition.form, Form::Changed(_) | Form::Unnamed));
     additions
 }
 
@@ -159,13 +163,13 @@ impl Write<'_, '_> {
     fn in_shared_object(&self) -> Option<Form> {
         match self.before.get(self.path) {
             Some(old) if old == self.value => None,
-            Some(old) if self.history.is("", "Secret") && is_below(self.path, "data") && self.owner.is_some() => {
-                Some(Form::Changed(old.clone()))
-            }
             Some(old) => {
                 let before = self.mention(old);
                 if self.mention(self.value) & !before != 0 {
                     return Some(Form::Mention(before));
+                }
+                if self.history.is("", "Secret") && is_below(self.path, "data") && self.owner.is_some() {
+                    return Some(Form::Changed(old.clone()));
                 }
                 let is_counter = [old, self.value].iter().all(|text| text.parse::<f64>().is_ok());
                 let ticks = is_counter || is_timestamp(self.value) || is_below(self.path, "status");
@@ -174,12 +178,27 @@ impl Write<'_, '_> {
             }
             None if covers(self.before, self.path) => None,
             None if self.mentions_owner(self.path) => Some(Form::Path),
-            // Status fields, timestamps and empty maps count only if they name the owner.
-            None if is_below(self.path, "status") || is_timestamp(self.value) || self.value == EMPTY => {
-                self.mentions_owner(self.value).then_some(Form::Mention(0))
-            }
             None if self.mentions_owner(self.value) => Some(Form::Mention(0)),
+            None if is_timestamp(self.value) => None,
+            None if is_below(self.path, "status") || self.value == EMPTY => self.in_status_or_empty(),
             None => Some(Form::Path),
+        }
+    }
+
+    /// Most status fields and empty maps are the shape of an object, and not entries in it.
+    fn in_status_or_empty(&self) -> Option<Form> {
+        let owner = self.owner.filter(|_| !self.path.contains("conditions["))?;
+        let (parent, key) = split_last(self.path);
+        let mut neighbours =
+            self.before.iter().filter(|(path, _)| *path == parent || is_below(path, parent)).peekable();
+        let is_in_a_set = self.value == EMPTY && neighbours.peek().is_some() && neighbours.all(|(_, it)| it == EMPTY);
+        let is_list_item = self.value.is_empty() && self.path.ends_with(']');
+        // A field's own name may be a word of the owner's by chance.
+        let is_quoted = !key.bytes().all(|byte| byte.is_ascii_alphabetic()) && quotes(key, owner);
+        if is_quoted || (is_in_a_set && !["status", "spec", "data"].contains(&parent)) {
+            Some(Form::Path)
+        } else {
+            is_list_item.then_some(Form::Unnamed)
         }
     }
 
@@ -201,7 +220,12 @@ impl Write<'_, '_> {
         } else if self.mentions_owner(self.path) {
             Some(Form::Path)
         } else {
-            (shared && self.mentions_owner(self.value)).then_some(Form::Mention(0))
+            // Every owner would get an object with this name and place, so it is a table for all of them.
+            let is_table = self.owner.is_some_and(|owner| {
+                self.history.name.namespace != owner.name.namespace
+                    && !strings(&owner.first().object["spec"]).contains(&self.history.name.name.as_str())
+            });
+            ((shared || is_table) && self.mentions_owner(self.value)).then_some(Form::Mention(0))
         }
     }
 }

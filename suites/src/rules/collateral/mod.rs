@@ -1,6 +1,7 @@
 mod others;
 mod outside;
 mod owners;
+mod survivor;
 
 use std::collections::HashMap;
 

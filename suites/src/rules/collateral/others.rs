@@ -1,5 +1,7 @@
 //! Damage to what belongs to no owner: users' objects, retained ones, and what was already there.
 
+use std::collections::BTreeSet;
+
 use orphanproof_harness::object::{Object, is_timestamp};
 use orphanproof_harness::record::Party;
 
@@ -115,16 +117,34 @@ fn lost_entries(model: &Model, history: &ObjectHistory, at: Position) -> Option<
     let writes: Vec<_> =
         writes.map(|(before, after)| (leaves(before.object), leaves(after.object), after.at)).collect();
     let (original, now) = (&writes.first()?.0, leaves(history.at(at)?));
+    // A text that the operator added to is a list, whose words must stay. Any other is one value, which it may change.
+    let keeps_words =
+        |state: &Leaves, path: &str| state.get(path).is_some_and(|text| words(&original[path]).is_subset(&words(text)));
+    let was_added_to = |path: &str| {
+        !is_stamp(&original[path])
+            && writes.iter().any(|(_, after, _)| after.get(path) != original.get(path) && keeps_words(after, path))
+    };
+    let has = |state: &Leaves, path: &str| {
+        covers(state, path) && (!state.contains_key(path) || keeps_words(state, path) || !was_added_to(path))
+    };
     let removal = |path: &str| {
-        let (.., at) = writes.iter().rfind(|(before, after, _)| covers(before, path) && !covers(after, path))?;
+        let (.., at) = writes.iter().rfind(|(before, after, _)| has(before, path) && !has(after, path))?;
         Some(*at).filter(|_| !model.is_removed_in_control_run(&format!("{} {path}", history.name)))
     };
     let counts = |path: &str, value: &str| !is_below(path, "status") && !is_timestamp(value) && value != EMPTY;
     let lost =
-        original.iter().filter(|(path, value)| counts(path, value) && !covers(&now, path) && removal(path).is_some());
+        original.iter().filter(|(path, value)| counts(path, value) && !has(&now, path) && removal(path).is_some());
     let lost = outermost(lost.map(|(path, _)| path.as_str()));
-    let story = format!("has lost {}, which it had before any owner.", list(&lost));
+    let story = if lost.iter().all(|path| now.contains_key(*path)) {
+        format!("has lost text at {}, which it had before any owner.", list(&lost))
+    } else {
+        format!("has lost {}, which it had before any owner.", list(&lost))
+    };
     let happened = lost.iter().filter_map(|path| removal(path)).max()?;
     let violation = Violation::on(Cause::Damage, history, at, story).at_entries(model, &lost);
     Some(Violation { happened, by_timing: Some(happened), ..violation })
+}
+
+fn words(text: &str) -> BTreeSet<&str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect()
 }

@@ -18,6 +18,7 @@ mod story;
 mod strangers;
 mod stuck;
 mod successors;
+mod survivors;
 mod troubles;
 mod uninstall;
 mod verdicts;

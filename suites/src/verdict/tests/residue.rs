@@ -32,6 +32,7 @@ fn enter(kind: &str, before: Value, patch: Value) -> (Story, Handle) {
 #[case::label(json!({"metadata": {"labels": null}}), json!({"metadata": {"labels": {"used": "yes"}}}), "metadata.labels.used")]
 #[case::finalizer(json!({"metadata": {"finalizers": []}}), json!({"metadata": {"finalizers": ["x"]}}), "metadata.finalizers[x]")]
 #[case::status_that_names_it(json!({"status": {"users": []}}), json!({"status": {"users": ["web"]}}), "status.users[web]")]
+#[case::member_of_a_set(data(r#"{"a": {}}"#), data(r#"{"a": {}, "b": {}}"#), "data.table.b")]
 fn an_entry_must_go_with_its_owner(#[case] before: Value, #[case] added: Value, #[case] path: &str) {
     let (mut story, shared) = enter("ConfigMap", before.clone(), added);
     let message =
@@ -46,6 +47,8 @@ fn an_entry_must_go_with_its_owner(#[case] before: Value, #[case] added: Value, 
 #[case::clock(json!({}), json!({"data": {"synced": "2030-01-01T00:00:00Z"}}))]
 #[case::status(json!({}), json!({"status": {"phase": "Active"}}))]
 #[case::empty_table(json!({}), data("{}"))]
+#[case::condition(json!({}), json!({"status": {"conditions": [{"type": "InUse", "status": "False"}]}}))]
+#[case::empty_struct(json!({"spec": {"size": 1}}), json!({"spec": {"resources": {}}}))]
 #[case::reordered(subjects(&["a", "b"]), subjects(&["b", "a"]))]
 #[case::reformatted(data(r#"{"a": 1, "b": 2}"#), data("b: 2\na: 1\n"))]
 fn a_write_that_adds_nothing_for_the_owner_leaves_nothing(#[case] before: Value, #[case] patch: Value) {
@@ -266,4 +269,57 @@ fn a_shared_object_that_is_put_back_is_judged_by_its_entries(#[values(Harness, O
         .fails(&["error residue ClusterRoleBinding shared: still has subjects[kind=User,name=web],"]);
     story.edit(Operator, again, subjects(&["admin"]));
     story.checkpoint().passes();
+}
+
+#[test]
+fn an_item_in_a_status_is_an_error_if_the_owner_held_it_too() {
+    let leaking = |owners_status: Value| {
+        let mut story = Story::new();
+        let pool = story.existing(object_with("Sprocket", "pool", json!({"status": {"taken": []}})));
+        let web = story.owner("ns/web");
+        story.edit(Operator, pool, json!({"status": {"taken": ["10.0.0.7"]}}));
+        story.edit(Operator, web, json!({"status": owners_status}));
+        story.ready(web);
+        story.request_delete(web);
+        story.checkpoint();
+        story
+    };
+    leaking(json!({"address": "10.0.0.7"})).fails(&["error residue Sprocket pool: still has status.taken[10.0.0.7]"]);
+    leaking(json!({"phase": "Bound"})).warns(&["warning residue Sprocket pool: still has status.taken[10.0.0.7]"]);
+}
+
+#[test]
+fn cleanup_must_leave_the_lines_that_a_text_had_before() {
+    let (mut story, shared) = enter("ConfigMap", data("10.0.0.1 db\n"), data("10.0.0.1 db\n10.0.0.2 web\n"));
+    let mut wiped = story.clone();
+    story.edit(Operator, shared, data("10.0.0.1 db\n"));
+    story.checkpoint().passes();
+    wiped.edit(Operator, shared, data(""));
+    wiped.checkpoint().fails(&[
+        "error collateral ConfigMap shared: has lost text at data.table",
+        "warning residue ConfigMap shared: has not got back its value at data.table",
+    ]);
+}
+
+#[test]
+fn a_secret_value_must_not_go_on_naming_the_owner() {
+    let (mut story, secret) = enter("Secret", data("hash1"), data("hash2 (web)"));
+    story.clone().checkpoint().fails(&["error residue Secret shared: still has data.table"]);
+    story.edit(Operator, secret, data("hash1"));
+    story.checkpoint().passes();
+}
+
+#[test]
+fn a_retained_table_must_not_name_the_owner_in_a_value_but_its_own_record_may() {
+    let retaining = |name: &str| {
+        let mut story = Story::new();
+        story.retain("ConfigMap", "ports", None);
+        let web = story.owner("ns/web");
+        story.create(Operator, object_with("ConfigMap", name, json!({"data": {"30001": "ns/web"}})));
+        story.request_delete(web);
+        story.checkpoint();
+        story
+    };
+    retaining("system/ports").fails(&["error residue ConfigMap system/ports: still has data.30001"]);
+    retaining("ns/ports").passes();
 }
