@@ -27,9 +27,12 @@ fn what_comes_back_during_a_later_case_fails_the_case_that_deleted_its_owner() {
     let findings = of_scenarios(&report, "findings");
     assert!(findings.iter().any(|finding| finding["case"] == "delete/widget"), "{findings:#?}");
     for finding in findings {
-        // Each case has a namespace of its own, whose number the ClusterRole's name holds.
-        let number = if finding["case"] == "delete/widget" { "-1-" } else { "-2-" };
-        assert!(finding["object"]["name"].as_str().unwrap().contains(number), "{finding:#}");
+        // Each owner's ClusterRole has a name of its own.
+        let cases = of_scenarios(&report, "cases");
+        let case = cases.iter().find(|case| case["id"] == finding["case"]).unwrap();
+        let footprint = case["footprint"].as_array().unwrap();
+        let roles = footprint.iter().map(|item| &item["object"]).filter(|object| object["kind"] == "ClusterRole");
+        assert_eq!(roles.take(1).collect::<Vec<_>>(), [&finding["object"]], "{finding:#}");
     }
 }
 
@@ -60,7 +63,7 @@ fn a_known_leak_does_not_block_the_fault_points() {
     desk.run("run --scenario crash").exits(1);
     let report = desk.json(REPORT);
     assert_eq!(verdicts(&report).len(), 2);
-    assert_eq!(report["coverage"]["faultPoints"][0]["exercised"], 2, "{:#}", report["coverage"]);
+    assert_eq!(report["coverage"]["faultPoints"][0]["run"], 2, "{:#}", report["coverage"]);
 }
 
 #[test]
@@ -86,7 +89,9 @@ fn an_operator_that_writes_to_every_namespace_has_the_same_footprint_in_every_ca
             && item["object"]["name"] != "orphanproof-blocker"
     };
     let copies = |case: &&Value| case["footprint"].as_array().unwrap().iter().filter(is_copy).count();
-    let counts: Vec<_> = of_scenarios(&report, "cases").iter().map(copies).collect();
+    let cases = of_scenarios(&report, "cases");
+    let of_cluster_widget = cases.iter().filter(|case| case["id"].as_str().unwrap().ends_with("/cluster-widget"));
+    let counts: Vec<_> = of_cluster_widget.map(copies).collect();
     assert!(counts[0] > 4 && counts == [counts[0]; 3], "{counts:?}");
 }
 
@@ -114,7 +119,7 @@ fn a_release_that_never_finishes_its_takeover_cannot_pass() {
     let sample: String =
         rest.lines().take_while(|line| line.starts_with(' ')).map(|line| format!("{line}\n")).collect();
     let (own, timeouts) = (sample.replace("  - ", "      - ").replace("\n    ", "\n        "), &rest[sample.len()..]);
-    let never = "    ready: {condition: Migrated}\n";
-    desk.write("orphanproof.yaml", format!("{releases}\n    samples:\n{own}samples:\n{sample}{never}{timeouts}"));
+    let never = sample.replace("ready: {condition: Ready}", "ready: {condition: Migrated}");
+    desk.write("orphanproof.yaml", format!("{releases}\n    samples:\n{own}samples:\n{never}{timeouts}"));
     desk.run("run --case upgrade/widget/0-1-0-live").exits(3).says("after the change of version");
 }

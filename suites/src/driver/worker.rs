@@ -189,7 +189,8 @@ impl Worker {
         let key = (release, planned.sample.name.clone());
         let no_work_reason = self.session.setup.knowledge.lock().of(&key).no_work_reason.clone();
         let start = start.filter(|_| no_work_reason.is_none());
-        if start.is_some() && !planned.may_overlap {
+        // A watch keeps its namespace, which another sample's owner may write to as to every other.
+        if start.is_some() && (!planned.may_overlap || self.session.watches_another_sample(&key)) {
             self.session.conclude_watches().await?;
         }
         self.reset().await?;

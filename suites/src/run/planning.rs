@@ -35,9 +35,11 @@ pub(super) fn plain_lifecycle(sample: &Sample, release: usize) -> Planned {
     }
 }
 
-/// Orders the cases. An outage must wait until the first deletion has been watched, so the rest of `core` fills that time.
-pub(super) fn turn(planned: &Planned) -> (bool, bool) {
-    (!planned.may_overlap, planned.scenario == CONTROLLER_DOWN.id)
+/// Orders the cases. An outage must wait until the first deletion has been watched, and so must another sample, so
+/// the rest of that sample's `core` fills the time.
+pub(super) fn turn(planned: &Planned) -> (bool, bool, Option<String>) {
+    let sample = planned.may_overlap.then(|| planned.sample.name.clone());
+    (!planned.may_overlap, planned.scenario == CONTROLLER_DOWN.id, sample)
 }
 
 pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {

@@ -159,6 +159,10 @@ impl Session {
         can_tell_apart
     }
 
+    pub fn watches_another_sample(&self, key: &SampleKey) -> bool {
+        self.memory.lock().watches.iter().any(|watch| watch.key != *key)
+    }
+
     /// Which of the harness's objects a reset may remove now: `made`, less the needs of a watch, or with those whose
     /// watch has ended.
     pub(super) fn due_for_removal(&mut self, mut made: Vec<String>) -> Vec<String> {
