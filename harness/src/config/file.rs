@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Promise;
-use super::shapes::{CommandLine, OneOrMany, Ready, Scalar};
+use super::shapes::{CommandLine, OneOrMany, Owner, Ready, Scalar};
+use super::{Network, Promise};
 
 /// What orphanproof tests: an operator, how it is installed, and sample resources.
 ///
@@ -22,6 +22,8 @@ pub(super) struct File {
     /// Earlier releases, for the `upgrade` and `downgrade` scenarios.
     #[serde(default)]
     pub previous: Vec<Release>,
+    /// The cluster to run on, unless `--cluster` says otherwise. By default, `local`.
+    pub cluster: Option<DefaultCluster>,
     /// What the operator needs in the cluster. It is installed first, and never judged.
     #[serde(default)]
     pub prerequisites: Vec<Step>,
@@ -39,6 +41,15 @@ pub(super) struct File {
     pub lifecycle: Option<Lifecycle>,
     /// Settings of the `resilience` profile.
     pub resilience: Option<Resilience>,
+}
+
+/// A cluster that the harness starts. An existing one must be named on the command line.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum DefaultCluster {
+    Local,
+    Kind,
+    K3s,
 }
 
 /// One version of the operator.
@@ -80,6 +91,8 @@ pub(super) struct Step {
     pub helm: Option<Helm>,
     /// Commands that install and uninstall.
     pub command: Option<Commands>,
+    /// The name of a Namespace to create.
+    pub namespace: Option<String>,
 }
 
 /// A Helm release.
@@ -123,11 +136,18 @@ pub(super) struct Controller {
     pub deployment: Option<String>,
     /// Its StatefulSet, as `namespace/name`.
     pub stateful_set: Option<String>,
-    /// The container that `run` stands in for. By default `manager`, or else the first.
+    /// The container that the process stands in for. By default `manager`, or else the first.
     pub container: Option<String>,
-    /// On the local cluster, the process that stands in for the image. `$(VAR)` is expanded.
+    /// On the local cluster, the program that stands in for the image's. It gets the container's arguments, and sees
+    /// the files, variables and network that its Pod would.
+    pub entrypoint: Option<CommandLine>,
+    /// In place of `entrypoint`: a whole command, which runs with your own environment and network. `$(VAR)` is expanded.
     pub run: Option<CommandLine>,
-    /// Variables for `run`, on top of the container's.
+    /// A command that builds the program. It runs once, before the cluster starts.
+    pub build: Option<CommandLine>,
+    /// Whose network an `entrypoint` has. By default, `pod`.
+    pub network: Option<Network>,
+    /// Variables for the process, on top of the container's.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub env: BTreeMap<String, String>,
@@ -139,8 +159,8 @@ pub(super) struct Controller {
 pub(super) struct Sample {
     /// Its name in reports, of `a-z`, `0-9` and `-`. By default, from the owner's file name.
     pub name: Option<String>,
-    /// A file with the one object under test. With no namespace in it, one is made.
-    pub owner: String,
+    /// A file with the one object under test, or one object of a file. With no namespace in it, one is made.
+    pub owner: Owner,
     /// Files or folders with the user's own objects, which are made first and must survive.
     #[serde(default)]
     pub needs: OneOrMany,
@@ -174,6 +194,18 @@ pub(super) struct Sample {
     pub without_shared: Option<Promise>,
     /// A merge patch that lifts the safe halt that the operator makes after a crash.
     pub after_crash: Option<Map<String, Value>>,
+}
+
+/// One object of a file. The file's other objects are its needs.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PickedOwner {
+    /// The file.
+    pub file: String,
+    /// The owner's kind.
+    pub kind: String,
+    /// The owner's name, if the file has several objects of that kind.
+    pub name: Option<String>,
 }
 
 /// A condition or a field that shows readiness.

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::source::Source;
 use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file};
+use crate::cluster_options::Provider;
 use crate::object::Object;
 use crate::yaml::{self, Dialect, Node, Position, TextError};
 use crate::{Error, Result};
@@ -73,6 +74,11 @@ impl Source<'_> {
             hash: String::new(),
             operator,
             previous,
+            cluster: written.cluster.map(|cluster| match cluster {
+                file::DefaultCluster::Local => Provider::Local,
+                file::DefaultCluster::Kind => Provider::Kind,
+                file::DefaultCluster::K3s => Provider::K3s,
+            }),
             prerequisites: self.steps(written.prerequisites, root, "prerequisites")?,
             samples: self.samples(written.samples, root)?,
             retain: self.each(written.retain, root, "retain", Self::retain)?,

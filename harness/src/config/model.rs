@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
+use crate::cluster_options::Provider;
 use crate::object::ObjectRef;
 
 /// A whole `orphanproof.yaml`.
@@ -22,6 +23,8 @@ pub struct Config {
     pub hash: String,
     pub operator: Release,
     pub previous: Vec<Release>,
+    /// The cluster that the command line uses if it is given none.
+    pub cluster: Option<Provider>,
     /// Installed before the baseline, and never judged.
     pub prerequisites: Vec<InstallStep>,
     pub samples: Vec<Sample>,
@@ -100,11 +103,34 @@ pub struct Controller {
     pub origin: String,
     /// Its Deployment or StatefulSet.
     pub workload: Option<ObjectRef>,
-    /// The container that `run` stands in for; by default `manager`, or else the first.
+    /// The container that the process stands in for; by default `manager`, or else the first.
     pub container: Option<String>,
-    /// On the local cluster, the process that stands in for the image.
+    /// On the local cluster, a whole command that stands in for the image, in the user's environment and network.
     pub run: Option<Vec<String>>,
+    /// In place of `run`: what stands in for the image's program, and sees what its Pod would.
+    pub entrypoint: Option<Vec<String>>,
+    /// Runs once, before the cluster starts.
+    pub build: Option<Vec<String>>,
+    pub network: Network,
     pub env: BTreeMap<String, String>,
+}
+
+impl Controller {
+    /// Its `entrypoint` or its `run`.
+    pub fn command(&self) -> Option<&Vec<String>> {
+        self.entrypoint.as_ref().or(self.run.as_ref())
+    }
+}
+
+/// Whose network an `entrypoint` has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    /// Its own, from which it reaches only the API server and the Services of other such processes.
+    #[default]
+    Pod,
+    /// This machine's.
+    Host,
 }
 
 /// An owner, and what the user says of it.

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::source::{Source, is_label, slug};
-use super::{Controller, HelmChart, InstallStep, Release, file, kustomization_in};
+use super::{Controller, HelmChart, InstallStep, Manifest, Release, file, kustomization_in};
 use crate::Result;
 use crate::object::ObjectRef;
 use crate::yaml::{Content, Node};
+
+const NAMESPACE_FORM: &str = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
 
 impl Source<'_> {
     pub(super) fn operator(&self, written: file::Release, node: &Node) -> Result<Release> {
@@ -78,6 +80,12 @@ impl Source<'_> {
 
     fn step(&self, written: file::Step, node: &Node) -> Result<InstallStep> {
         match (written.manifests, written.kustomize, written.helm, written.command) {
+            (None, None, None, None) if let Some(name) = written.namespace => self.namespace(&name, node),
+            _ if written.namespace.is_some() => {
+                let cause = "`namespace` is a step of its own, which creates a Namespace; begin it with `- `, \
+                             or indent it to put it under `helm`";
+                Err(self.error(node.key("namespace"), cause))
+            }
             (Some(paths), None, None, None) if paths.0.is_empty() => Err(self.error(node, "`manifests` is empty")),
             (Some(paths), None, None, None) => {
                 let manifests = self.all_manifests(paths.0, node, "manifests")?;
@@ -94,10 +102,18 @@ impl Source<'_> {
             }),
             _ => Err(self.error(
                 node,
-                "a step needs exactly one of `manifests`, `kustomize`, `helm` and `command`; \
+                "a step needs exactly one of `manifests`, `kustomize`, `helm`, `command` and `namespace`; \
                  begin each step with `- `",
             )),
         }
+    }
+
+    fn namespace(&self, name: &str, node: &Node) -> Result<InstallStep> {
+        if !is_label(name) {
+            return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
+        }
+        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        Ok(InstallStep::Manifests(vec![Manifest { origin: self.origin(node), object }]))
     }
 
     fn kustomize(&self, written: &str, node: &Node) -> Result<PathBuf> {
@@ -125,8 +141,7 @@ impl Source<'_> {
         }
         let namespace = written.namespace.unwrap_or_else(|| "default".into());
         if !is_label(&namespace) {
-            let cause = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
-            return Err(self.error(node.key("namespace"), cause));
+            return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
         }
         let set = node.key("set");
         Ok(HelmChart {
@@ -170,9 +185,9 @@ impl Source<'_> {
         let workload = match (written.deployment, written.stateful_set) {
             (Some(name), None) => Some(self.workload("Deployment", &name, node, "deployment")?),
             (None, Some(name)) => Some(self.workload("StatefulSet", &name, node, "statefulSet")?),
-            (None, None) if written.run.is_some() => None,
+            (None, None) if written.run.is_some() || written.entrypoint.is_some() => None,
             (None, None) => {
-                let cause = "a controller needs `deployment`, `statefulSet` or `run`";
+                let cause = "a controller needs `deployment`, `statefulSet`, `entrypoint` or `run`";
                 return Err(self.error(node, cause));
             }
             (Some(_), Some(_)) => {
@@ -180,11 +195,23 @@ impl Source<'_> {
                 return Err(self.error(node.key("statefulSet"), cause));
             }
         };
-        if let Some(run) = node.entries().iter().find(|entry| *entry.key == *"run")
-            && written.run.is_none()
-        {
-            let cause = "the command is empty; name a program to run";
-            return Err(run.at.error(cause).in_file(self.file.display()));
+        let (run, entrypoint) = (written.run.is_some(), written.entrypoint.is_some());
+        for (key, is_given) in [("run", run), ("entrypoint", entrypoint), ("build", written.build.is_some())] {
+            if let Some(empty) = node.entries().iter().find(|entry| *entry.key == *key && !is_given) {
+                let cause = "the command is empty; name a program to run";
+                return Err(empty.at.error(cause).in_file(self.file.display()));
+            }
+        }
+        if run && entrypoint {
+            return Err(self.error(node.key("run"), "a controller has `entrypoint` or `run`, not both"));
+        }
+        if written.network.is_some() && !entrypoint {
+            let cause = "`network` is for an `entrypoint`; a `run` always has this machine's network";
+            return Err(self.error(node.key("network"), cause));
+        }
+        if written.build.is_some() && !run && !entrypoint {
+            let cause = "`build` makes the program of an `entrypoint` or a `run`, and this controller has neither";
+            return Err(self.error(node.key("build"), cause));
         }
         let variables = node.get("env").map_or(&[][..], Node::entries);
         if let Some(bad) = (variables.iter()).find(|v| v.key.is_empty() || v.key.contains('=')) {
@@ -196,6 +223,9 @@ impl Source<'_> {
             workload,
             container: written.container,
             run: written.run.map(|command| command.0),
+            entrypoint: written.entrypoint.map(|command| command.0),
+            build: written.build.map(|command| command.0),
+            network: written.network.unwrap_or_default(),
             env: written.env,
         })
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::shapes::Ready;
+use super::shapes::{Owner, Ready};
 use super::source::{Source, is_label, slug};
 use super::{Condition, Manifest, Pattern, Readiness, Sample, SampleChange, file};
 use crate::Result;
@@ -55,13 +55,20 @@ impl Source<'_> {
             let cause = "a singleton cannot have a `sibling`; remove one of the two keys";
             return Err(self.error(node.key("sibling"), cause));
         }
-        if written.without_needs.is_some() && written.needs.0.is_empty() {
+        let (default_name, owner, beside) = match written.owner {
+            Owner::File(path) => {
+                let stem = Path::new(&path).file_stem().unwrap_or_default();
+                (slug(&stem.to_string_lossy(), "sample"), self.only_object(path, node, "owner")?, Vec::new())
+            }
+            Owner::Picked(picked) => {
+                let (owner, others) = self.picked(picked, node.key("owner"))?;
+                (slug(owner.object.kind(), "sample"), owner, others)
+            }
+        };
+        if written.without_needs.is_some() && written.needs.0.is_empty() && beside.is_empty() {
             let cause = "`withoutNeeds` means nothing in a sample with no `needs`";
             return Err(self.error(node.key("withoutNeeds"), cause));
         }
-        let stem = Path::new(&written.owner).file_stem().unwrap_or_default();
-        let default_name = slug(&stem.to_string_lossy(), "sample");
-        let owner = self.only_object(written.owner, node, "owner")?;
         let sibling = (written.sibling).map(|path| self.only_object(path, node, "sibling")).transpose()?;
         let is_owner = |other: &Manifest| {
             let other = other.object.reference();
@@ -71,7 +78,7 @@ impl Source<'_> {
             let cause = "the sibling is the owner itself; give it another name or namespace";
             return Err(self.error(node.key("sibling"), cause));
         }
-        let needs = self.all_manifests(written.needs.0, node, "needs")?;
+        let needs = [self.all_manifests(written.needs.0, node, "needs")?, beside].concat();
         if let Some(again) = needs.iter().find(|need| is_owner(need)) {
             let cause = format!("`needs` holds the owner itself, at {}", again.origin);
             return Err(self.error(node.key("needs"), cause));
@@ -111,17 +118,32 @@ impl Source<'_> {
         match <[Manifest; 1]>::try_from(self.manifests(path, node)?) {
             Ok([only]) => Ok(only),
             Err(all) => {
-                let first = all.iter().take(5).map(|m| m.object.reference().to_string());
-                let cause = format!(
-                    "`{key}` must be one object, and {} holds {} ({}); \
-                     move the others to a file under `needs`, or to samples of their own",
-                    shown.display(),
-                    all.len(),
-                    first.collect::<Vec<_>>().join(", ")
-                );
+                let advice = match key {
+                    "owner" => "pick it with `owner: {file: PATH, kind: KIND}`, which makes the others its needs",
+                    _ => "move the others to a file under `needs`",
+                };
+                let (count, first) = (all.len(), first_few(&all));
+                let cause =
+                    format!("`{key}` must be one object, and {} holds {count} ({first}); {advice}", shown.display());
                 Err(self.error(node, cause))
             }
         }
+    }
+
+    /// The owner, and the other objects of its file.
+    fn picked(&self, written: file::PickedOwner, node: &Node) -> Result<(Manifest, Vec<Manifest>)> {
+        let (kind, shown) = (self.kind(written.kind, node)?, self.join(&written.file));
+        let is_picked = |manifest: &Manifest| {
+            manifest.object.kind() == kind && written.name.as_ref().is_none_or(|name| manifest.object.name() == name)
+        };
+        let (picked, others): (Vec<_>, Vec<_>) =
+            self.manifests(written.file, node.key("file"))?.into_iter().partition(is_picked);
+        let cause = match <[Manifest; 1]>::try_from(picked) {
+            Ok([owner]) => return Ok((owner, others)),
+            Err(none) if none.is_empty() => format!("holds no such {kind}, only {}", first_few(&others)),
+            Err(several) => format!("holds {}; say which is the owner with `name`", first_few(&several)),
+        };
+        Err(self.error(node, format_args!("{} {cause}", shown.display())))
     }
 
     fn change(&self, written: file::Change, node: &Node) -> Result<SampleChange> {
@@ -181,6 +203,10 @@ impl Source<'_> {
             reason: written.reason,
         })
     }
+}
+
+fn first_few(manifests: &[Manifest]) -> String {
+    Vec::from_iter(manifests.iter().take(5).map(|manifest| manifest.object.reference().to_string())).join(", ")
 }
 
 /// The JSON pointer for `status.a[0]`, for kubectl's `{.status.a[0]}`, or for a pointer.

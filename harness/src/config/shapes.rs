@@ -8,7 +8,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::file::ReadyWhen;
+use super::file::{PickedOwner, ReadyWhen};
 
 /// One string, or a list of them.
 #[derive(Default, Deserialize)]
@@ -23,6 +23,11 @@ pub(super) struct CommandLine(pub Vec<String>);
 pub(super) enum Ready {
     Quiet,
     When(ReadyWhen),
+}
+
+pub(super) enum Owner {
+    File(String),
+    Picked(PickedOwner),
 }
 
 macro_rules! schema {
@@ -48,6 +53,9 @@ schema!(CommandLine, generator => {
 });
 schema!(Ready, generator => {
     "anyOf": [{"const": "quiet"}, generator.subschema_for::<ReadyWhen>()]
+});
+schema!(Owner, generator => {
+    "anyOf": [{"type": "string"}, generator.subschema_for::<PickedOwner>()]
 });
 
 impl<'de> Deserialize<'de> for CommandLine {
@@ -116,5 +124,29 @@ impl<'de> Visitor<'de> for ReadyVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Ready, A::Error> {
         ReadyWhen::deserialize(MapAccessDeserializer::new(map)).map(Ready::When)
+    }
+}
+
+impl<'de> Deserialize<'de> for Owner {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(OwnerVisitor)
+    }
+}
+
+struct OwnerVisitor;
+
+impl<'de> Visitor<'de> for OwnerVisitor {
+    type Value = Owner;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a file, or `{file: PATH, kind: KIND}`")
+    }
+
+    fn visit_str<E: Error>(self, path: &str) -> Result<Owner, E> {
+        Ok(Owner::File(path.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Owner, A::Error> {
+        PickedOwner::deserialize(MapAccessDeserializer::new(map)).map(Owner::Picked)
     }
 }

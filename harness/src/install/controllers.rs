@@ -43,7 +43,7 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
     let mut resolved = Vec::new();
     for (index, controller) in listed.iter().enumerate() {
         let error = |cause: String| Error::Input(format!("{}: {cause}", controller.origin));
-        if let (true, None, Some(workload)) = (setting.local(), &controller.run, &controller.workload) {
+        if let (true, None, Some(workload)) = (setting.local(), controller.command(), &controller.workload) {
             return Err(error(needs_run(&workload.to_string())));
         }
         let placed = match &controller.workload {
@@ -56,7 +56,7 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
         if let Some(found) = workloads.iter().find(|w| w.reference() == workload) {
             check_container(controller, found).map_err(error)?;
         }
-        let command = controller.run.clone().filter(|_| setting.local());
+        let command = controller.command().cloned().filter(|_| setting.local());
         let process = command.map(|command| ControllerProcess {
             workload: workload.clone(),
             container: controller.container.clone(),
