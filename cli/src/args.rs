@@ -82,6 +82,9 @@ pub enum Command {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Start an `entrypoint`, inside its namespaces
+    #[command(hide = true, name = orphanproof_harness::entrypoint::agent::SUBCOMMAND)]
+    PodAgent,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

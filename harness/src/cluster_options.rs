@@ -41,4 +41,6 @@ pub struct ClusterOptions {
     pub context: Option<String>,
     /// The user's word that an existing cluster may be damaged.
     pub disposable: bool,
+    /// The `orphanproof` program, which runs beside each `entrypoint`. By default, the one on `PATH`.
+    pub own_program: Option<PathBuf>,
 }

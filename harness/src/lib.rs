@@ -3,6 +3,7 @@
 //! Nothing here knows what is right or wrong. `orphanproof-suites` judges the journals.
 
 pub mod api;
+pub mod build;
 pub mod clean;
 pub mod cluster;
 mod cluster_options;
@@ -12,6 +13,7 @@ mod connection;
 pub mod controllers;
 mod crd_age;
 mod deletion;
+pub mod entrypoint;
 pub mod error;
 pub mod fault;
 pub mod force;

@@ -7,6 +7,16 @@ use rcgen::{
 
 use crate::{Context, Result};
 
+/// The address and the names of the Service `kubernetes` on the local cluster.
+pub(crate) const API_SERVICE_ADDRESS: std::net::Ipv4Addr = std::net::Ipv4Addr::new(127, 96, 0, 1);
+pub(crate) const API_SERVICE_NAMES: [&str; 3] =
+    ["kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
+
+/// `own`, and the names under which a Pod calls the API server.
+pub(crate) fn with_api_service(own: &[String]) -> Vec<String> {
+    [own, &[API_SERVICE_ADDRESS.to_string()], &API_SERVICE_NAMES.map(String::from)].concat()
+}
+
 const STEP: &str = "cannot make a certificate";
 
 /// Makes ring the TLS provider, unless the program has chosen one already.

@@ -151,6 +151,11 @@ async fn output(command: &mut Command) -> Result<Output> {
     })
 }
 
+/// A program as a command that starts in `dir` names it. A bare name is left for `PATH`.
+pub(crate) fn program_in(dir: &std::path::Path, program: &str) -> std::path::PathBuf {
+    if program.contains('/') { dir.join(program).components().collect() } else { program.into() }
+}
+
 /// The last `count` lines of `text`.
 pub fn last_lines(text: &str, count: usize) -> String {
     let mut lines: Vec<_> = text.trim_end().lines().rev().take(count).collect();

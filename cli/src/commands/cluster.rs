@@ -70,6 +70,7 @@ impl Cluster {
         let mut options = ClusterOptions::default();
         options.provider = self.provider().of_harness();
         options.kubernetes_version = version.map(str::to_owned);
+        options.own_program = std::env::current_exe().ok();
         options.bin_dir = self.bin_dir.clone();
         options.node_image = self.node_image.clone();
         options.kind_config = self.kind_config.clone();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use orphanproof_harness::process::{self, PrivateDir};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::{Tool, Tools};
-use orphanproof_harness::{Context, Result};
+use orphanproof_harness::{Context, Result, entrypoint};
 use orphanproof_suites::outcome::Verdict;
 use tokio::process::Command;
 
@@ -17,6 +17,8 @@ use crate::render::terminal::{colour, table};
 use crate::{inert, print, words};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
+/// Only an `entrypoint` needs them, so a machine without them is not broken.
+const NAMESPACES: &str = "user namespaces";
 
 /// What was checked, and what was found. `None` is a program that is yet to be downloaded.
 type Check = (&'static str, Option<Result<String>>);
@@ -40,7 +42,7 @@ pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
         }
     }
     match cluster.provider() {
-        Provider::Local => {}
+        Provider::Local => checks.push((NAMESPACES, namespaces(cluster, download).await)),
         Provider::Kind | Provider::K3s => checks.push(("container engine", Some(engine().await))),
         Provider::Existing => checks.push(("kubeconfig", Some(kubeconfig(cluster)))),
     }
@@ -48,6 +50,7 @@ pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
     let rows = checks.iter().map(|(what, found)| {
         let (look, word, detail) = match found {
             Some(Ok(detail)) => (Verdict::Pass, "ok", detail.clone()),
+            Some(Err(error)) if *what == NAMESPACES => (Verdict::Inconclusive, "blocked", error.to_string()),
             Some(Err(error)) => (Verdict::Fail, "broken", error.to_string()),
             None => (Verdict::Skipped, "absent", "downloaded when a run needs it".to_owned()),
         };
@@ -56,7 +59,7 @@ pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
     });
     print::out(table(&words::distinct(rows)).join("\n"));
     print::out(format!("Pinned Kubernetes versions: {}", words::all_of(Tools::pinned_versions())));
-    if checks.iter().any(|(_, found)| matches!(found, Some(Err(_)))) {
+    if checks.iter().any(|(what, found)| *what != NAMESPACES && matches!(found, Some(Err(_)))) {
         return Ok(Exit::Inconclusive);
     }
     Ok(Exit::Success)
@@ -75,6 +78,12 @@ async fn program(tools: &Tools, tool: Tool, download: bool) -> Option<Result<Str
     };
     let version = first_line(&path, ask).await;
     Some(version.map(|version| format!("{version} at {}", path.display())))
+}
+
+async fn namespaces(cluster: &Cluster, download: bool) -> Option<Result<String>> {
+    let tools = Tools::new(&cluster.options(None), Progress::default()).ok()?;
+    let version = program(&tools, Tool::Bubblewrap, download).await?;
+    Some(entrypoint::check(&tools).await.and(version))
 }
 
 async fn first_line(program: &Path, arguments: &[&str]) -> Result<String> {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-pub use node_control::{ControllerProcess, NodeControl, Simulated, Simulation};
+pub use node_control::{ControllerProcess, NodeControl, Program, Simulated, Simulation};
 
 use crate::Result;
 pub use crate::cluster_options::{ClusterOptions, Provider};

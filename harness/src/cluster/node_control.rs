@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::config::Network;
 use crate::object::ObjectRef;
 
 /// The process that stands in for a workload's image.
@@ -19,6 +20,21 @@ pub struct ControllerProcess {
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub dir: PathBuf,
+}
+
+/// A process, and how it is kept apart from this machine.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Program {
+    pub process: ControllerProcess,
+    /// Set if its command is an `entrypoint`, and not a `run`.
+    pub network: Option<Network>,
+}
+
+impl Program {
+    pub fn new(process: ControllerProcess, network: Option<Network>) -> Self {
+        Self { process, network }
+    }
 }
 
 /// Something that a real cluster would have done, and this one only pretended to.
@@ -33,7 +49,7 @@ pub struct Simulation {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Simulated {
-    /// A `run:` process stood in for the workload's image.
+    /// A process stood in for the workload's image.
     ProcessForImage,
     /// The Pod was marked ready, and none of its containers ran.
     PodReady,
@@ -58,8 +74,13 @@ pub enum Simulated {
 /// Steers the simulated node.
 #[async_trait]
 pub trait NodeControl: Send + Sync {
-    /// Sets the processes for Pods that appear from now on. Running Pods keep theirs.
-    fn set_processes(&self, processes: Vec<ControllerProcess>);
+    /// Sets the programs for Pods that appear from now on. Running Pods keep theirs.
+    fn set_programs(&self, programs: Vec<Program>);
+
+    /// The same, for `run:` commands alone.
+    fn set_processes(&self, processes: Vec<ControllerProcess>) {
+        self.set_programs(processes.into_iter().map(|process| Program::new(process, None)).collect());
+    }
 
     /// Sends processes that start from now on to this URL in place of the API server.
     ///

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::pki::Authority;
+use crate::pki::{Authority, with_api_service};
 use crate::{Context, Result};
 
 /// A reply, or the cause for which the connection is cut instead.
@@ -34,7 +34,7 @@ impl Server {
     {
         let step = format!("cannot serve on {address}");
         let authority = Authority::new()?;
-        let identity = authority.issue_server(&[address.to_string()])?;
+        let identity = authority.issue_server(&with_api_service(&[address.to_string()]))?;
         let certificate = CertificateDer::from_pem_slice(identity.cert_pem.as_bytes()).context(&step)?;
         let key = PrivateKeyDer::from_pem_slice(identity.key_pem.as_bytes()).context(&step)?;
         let provider = rustls::crypto::CryptoProvider::get_default().context(&step)?;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::cluster::{ControllerProcess, Provider};
-use crate::config::{Controller, Release};
+use crate::cluster::{ControllerProcess, Program, Provider};
+use crate::config::{Controller, Network, Release};
 use crate::object::{Object, ObjectRef};
 use crate::suggest::advice;
 use crate::{Error, Result};
@@ -20,6 +20,14 @@ pub struct ResolvedController {
     pub process: Option<ControllerProcess>,
     /// Whether the install has no workload for it, so that it runs as `cluster-admin` in ours.
     pub standalone: bool,
+    /// Set if the process is an `entrypoint`.
+    pub network: Option<Network>,
+}
+
+impl ResolvedController {
+    pub(super) fn program(&self) -> Option<Program> {
+        Some(Program::new(self.process.clone()?, self.network))
+    }
 }
 
 pub(super) struct Setting<'a> {
@@ -64,7 +72,8 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
             env: controller.env.clone(),
             dir: setting.dir.to_owned(),
         });
-        resolved.push(ResolvedController { workload, process, standalone });
+        let network = controller.entrypoint.as_ref().map(|_| controller.network);
+        resolved.push(ResolvedController { workload, process, standalone, network });
     }
     Ok(resolved)
 }
@@ -85,7 +94,7 @@ impl Setting<'_> {
         let name = &self.release.name;
         let cause = match workloads.first() {
             Some(first) if self.local() => format!(
-                "{}. For example:\n  controllers:\n    - {}\n      run: [./bin/manager]",
+                "{}. For example:\n  controllers:\n    - {}\n      entrypoint: ./bin/manager",
                 needs_run(&first.to_string()),
                 as_written(first)
             ),
@@ -101,6 +110,7 @@ impl Setting<'_> {
                     workload,
                     process: None,
                     standalone: false,
+                    network: None,
                 });
                 return Ok(resolved.collect());
             }
@@ -145,19 +155,19 @@ impl Setting<'_> {
             [] => Err(format!("this controller has no workload; name one with `deployment:`, since {ONLY_LOCAL}")),
             [only] if alone => Ok(Some((only.clone(), false))),
             several => Err(format!(
-                "say which workload this `run` stands in for: `{}`",
+                "say which workload this process stands in for: `{}`",
                 (several.iter().map(as_written).collect::<Vec<_>>()).join("` or `")
             )),
         }
     }
 }
 
-const ONLY_LOCAL: &str = "a controller with only `run:` works on the local cluster alone";
+const ONLY_LOCAL: &str = "a controller with no workload works on the local cluster alone";
 
 fn needs_run(what: &str) -> String {
     format!(
-        "the local cluster runs no images, and {what} has no `run:`; give the command that starts \
-         it under `controllers`, or test the image with `--cluster kind`"
+        "the local cluster runs no images, and {what} has no `entrypoint:` or `run:`; give its program \
+         under `controllers`, or test the image with `--cluster kind`"
     )
 }
 

@@ -120,8 +120,7 @@ impl Site {
 
     pub(super) fn set_processes(&self, controllers: &[ResolvedController]) {
         if let Some(node) = self.cluster.node() {
-            let processes = controllers.iter().filter_map(|c| c.process.clone());
-            node.set_processes(processes.collect());
+            node.set_programs(controllers.iter().filter_map(ResolvedController::program).collect());
         }
     }
 

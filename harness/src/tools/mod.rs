@@ -28,11 +28,21 @@ pub enum Tool {
     Helm,
     Kustomize,
     Kind,
+    /// Makes the namespaces of an `entrypoint`.
+    Bubblewrap,
 }
 
 impl Tool {
-    const ALL: [Self; 7] =
-        [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Kubectl, Self::Helm, Self::Kustomize, Self::Kind];
+    const ALL: [Self; 8] = [
+        Self::Etcd,
+        Self::ApiServer,
+        Self::ControllerManager,
+        Self::Kubectl,
+        Self::Helm,
+        Self::Kustomize,
+        Self::Kind,
+        Self::Bubblewrap,
+    ];
 
     /// The name of the executable.
     pub fn program(self) -> &'static str {
@@ -44,6 +54,7 @@ impl Tool {
             Self::Helm => "helm",
             Self::Kustomize => "kustomize",
             Self::Kind => "kind",
+            Self::Bubblewrap => "bwrap",
         }
     }
 
@@ -55,6 +66,7 @@ impl Tool {
             Self::Helm => "kubernetes-helm",
             Self::Kustomize => "kustomize",
             Self::Kind => "kubernetes-kind",
+            Self::Bubblewrap => "bubblewrap",
         }
     }
 
@@ -70,6 +82,7 @@ pub struct Tools {
     search_path: Vec<PathBuf>,
     cache: Option<PathBuf>,
     kubernetes_version: &'static str,
+    own_program: Option<PathBuf>,
     progress: Progress,
 }
 
@@ -82,6 +95,7 @@ impl Tools {
             search_path: std::env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
             cache: cache_dir(),
             kubernetes_version: pick_version(options.kubernetes_version.as_deref())?,
+            own_program: options.own_program.clone(),
             progress,
         })
     }
@@ -114,6 +128,14 @@ impl Tools {
         let cached = || within(&download::folder(self.cache.as_ref()?, self.pin(tool)?));
         let given = self.bin_dir.as_ref().and_then(within);
         given.or_else(installed).or_else(cached)
+    }
+
+    /// The `orphanproof` program, which is the agent of each `entrypoint`.
+    pub(crate) fn own_program(&self) -> Result<PathBuf> {
+        let installed = self.search_path.iter().map(|dir| dir.join("orphanproof")).find(|path| is_executable(path));
+        let missing =
+            "`entrypoint:` needs the program `orphanproof`: put it on PATH, or set `ClusterOptions::own_program`";
+        self.own_program.clone().or(installed).context(missing)
     }
 
     /// The program, downloaded first if need be.

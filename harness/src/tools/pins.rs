@@ -22,6 +22,14 @@ impl Pin<'_> {
 pub(super) const PINS: &[Pin<'static>] = &[
     Pin {
         platform: "linux-64",
+        package: "bubblewrap",
+        version: "0.11.1",
+        build: "h008f793_0.conda",
+        size: 51_188,
+        sha256: "63cba44b69dc6c5685d393b9a9354c775519f9dc5cbf3429e1c5a31350479133",
+    },
+    Pin {
+        platform: "linux-64",
         package: "etcd",
         version: "3.4.16",
         build: "ha8f183a_0.tar.bz2",

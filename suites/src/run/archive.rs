@@ -61,9 +61,16 @@ impl Archive {
     }
 
     pub fn append_log(&self, workload: &ObjectRef, text: &str) -> Result<()> {
+        self.append_to(&format!("{}/{}", workload.namespace.as_deref().unwrap_or_default(), workload.name), text)
+    }
+
+    pub fn append_build_log(&self, text: &str) -> Result<()> {
+        self.append_to("build/output", text)
+    }
+
+    fn append_to(&self, log: &str, text: &str) -> Result<()> {
         let Some(dir) = &self.0 else { return Ok(()) };
-        let name = file_name(&format!("{}/{}", workload.namespace.as_deref().unwrap_or_default(), workload.name));
-        let path = dir.join(format!("logs/{name}.log"));
+        let path = dir.join(format!("logs/{}.log", file_name(log)));
         let file = std::fs::File::options().create(true).append(true).open(&path);
         file.and_then(|mut file| file.write_all(text.as_bytes()))
             .context(format_args!("cannot write {}", path.display()))

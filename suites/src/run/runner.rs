@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 use orphanproof_harness::api::UNANSWERED;
+use orphanproof_harness::build::prepare_programs;
+use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::{Error, Result};
 
 use super::dispatch::Dispatcher;
@@ -39,8 +41,14 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
     };
     let dispatcher = Dispatcher::new(&setup, options, &scenarios, Ledger::new(options, info)?);
 
-    let mut workers = Vec::new();
-    let work = options.cancel.run_until_cancelled(work(&setup, options, &dispatcher, &mut workers)).await;
+    let (mut workers, mut build_log) = (Vec::new(), String::new());
+    let work = async {
+        if options.cluster.provider == Provider::Local {
+            prepare_programs(&setup.config, &setup.tools, &setup.progress, &mut build_log).await?;
+        }
+        work(&setup, options, &dispatcher, &mut workers).await
+    };
+    let work = options.cancel.run_until_cancelled(work).await;
     let mut ended = work.unwrap_or_else(|| Err(Error::Environment(INTERRUPTED.to_owned())));
     if let Err(error) = ended {
         ended = Err(explain(&workers, error).await);
@@ -48,6 +56,9 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
     let kept_index = dispatcher.kept();
     let (mut ledger, flushed) = dispatcher.close(ended.as_ref().err());
     ended = ended.and(flushed);
+    if !build_log.is_empty() {
+        ended = ended.and(ledger.archive.append_build_log(&redact(&workers, build_log)));
+    }
     let mut kept = None;
     for (index, mut worker) in workers.into_iter().enumerate() {
         ended = ended.clone().and(wind_up(&mut ledger, &mut worker, ended.as_ref().err()).await);
@@ -131,14 +142,17 @@ async fn explain(workers: &[Worker], error: Error) -> Error {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let breakdown = breakdown();
-    let redactors = workers.iter().filter_map(|worker| worker.recorder().redactor().ok());
-    let redact = |text: String| redactors.fold(text, |text, redactor| redactor.text(&text));
     match error {
-        Error::Input(message) => Error::Input(redact(message)),
+        Error::Input(message) => Error::Input(redact(workers, message)),
         Error::Environment(message) => {
-            Error::Environment(redact(breakdown.filter(|cause| !message.contains(cause)).unwrap_or(message)))
+            Error::Environment(redact(workers, breakdown.filter(|cause| !message.contains(cause)).unwrap_or(message)))
         }
     }
+}
+
+fn redact(workers: &[Worker], text: String) -> String {
+    let redactors = workers.iter().filter_map(|worker| worker.recorder().redactor().ok());
+    redactors.fold(text, |text, redactor| redactor.text(&text))
 }
 
 /// Keeps what a worker knows: the journal of a case that was cut off, logs and provenance.

@@ -1,11 +1,12 @@
 //! The keys, certificates and kubeconfigs of one cluster.
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::pki::{Authority, Identity};
+use crate::pki::{Authority, Identity, with_api_service};
 use crate::{Context, Result};
 
 pub(super) const ADMIN_KUBECONFIG: &str = "kubeconfig";
@@ -18,6 +19,10 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
+    pub fn address(&self) -> Result<SocketAddr> {
+        self.url.trim_start_matches("https://").parse().context(format_args!("{} has no address", self.url))
+    }
+
     /// A kubeconfig with one context, for the credentials in `user`.
     pub fn kubeconfig(&self, namespace: &str, user: Value) -> String {
         let name = "orphanproof";
@@ -45,11 +50,11 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
         write(dir, &format!("{name}.key"), identity.key_pem)
     };
     let publish = |file: &str, authority: Authority| write(dir, file, authority.pem()).map(|()| authority);
-    let names = ["127.0.0.1", "localhost", "kubernetes.default.svc"].map(String::from);
+    let names = ["127.0.0.1", "localhost"].map(String::from);
 
     // The API server connects once for each kind, and P-256 costs the pinned etcd seconds in all.
     let etcd = publish("etcd-ca.crt", Authority::ed25519()?)?;
-    write_identity("etcd", etcd.issue_server(&names[..2])?)?;
+    write_identity("etcd", etcd.issue_server(&names)?)?;
     write_identity("etcd-client", etcd.issue_client("kube-apiserver", &[])?)?;
 
     let front_proxy = publish("front-proxy-ca.crt", Authority::new()?)?;
@@ -60,7 +65,7 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
     write(dir, "tokens.pub", token_key.public_key_pem())?;
 
     let authority = publish("ca.crt", Authority::new()?)?;
-    write_identity("apiserver", authority.issue_server(&names)?)?;
+    write_identity("apiserver", authority.issue_server(&with_api_service(&names))?)?;
     let endpoint = Endpoint { url, ca_pem: authority.pem() };
     for (file, user) in
         [(ADMIN_KUBECONFIG, "orphanproof-admin"), ("controller-manager.kubeconfig", "system:kube-controller-manager")]

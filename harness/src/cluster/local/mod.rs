@@ -67,7 +67,7 @@ pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
     wait_until_up(&mut api_server, Some(&mut etcd), is_ready(&api)).await?;
 
     Ok(LocalCluster {
-        node: SimulatedNode::start(dir.path(), authority, endpoint).await?,
+        node: SimulatedNode::start(dir.path(), authority, endpoint, tools.clone()).await?,
         controller_manager: Mutex::new(None),
         api_server: Mutex::new(api_server),
         etcd: Mutex::new(etcd),

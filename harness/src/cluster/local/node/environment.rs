@@ -1,6 +1,7 @@
 //! The environment variables of a Pod's process.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use serde_json::Value;
 
@@ -60,6 +61,26 @@ pub(super) fn combine(
     variables.extend(harness);
     let expanded = configured.iter().map(|(name, value)| (name.clone(), expand(value, &variables)));
     variables.extend(expanded.collect::<Vec<_>>());
+    variables
+}
+
+/// The variables of an `entrypoint`: the container's, and of the user's only what a program needs to start.
+pub(super) fn of_entrypoint(
+    mut variables: Variables,
+    container: &Variables,
+    api_server: SocketAddr,
+    harness: Variables,
+    configured: &Variables,
+) -> Variables {
+    variables.retain(|name, _| ["PATH", "HOME", "LANG", "LD_LIBRARY_PATH"].contains(&name.as_str()));
+    // The container's PATH lists places in its image.
+    variables.extend(container.clone().into_iter().filter(|(name, _)| name != "PATH"));
+    let (host, port) = (api_server.ip().to_string(), api_server.port().to_string());
+    let service = [("HOST", host), ("PORT", port.clone()), ("PORT_HTTPS", port)];
+    variables.extend(service.map(|(name, value)| (format!("KUBERNETES_SERVICE_{name}"), value)));
+    variables.extend(harness);
+    let known = variables.clone();
+    variables.extend(configured.iter().map(|(name, value)| (name.clone(), expand(value, &known))));
     variables
 }
 

@@ -3,9 +3,12 @@
 mod claims;
 mod downward;
 mod environment;
+mod isolation;
 mod mirror;
+mod network;
 mod pod;
 mod pod_status;
+mod probe;
 mod registration;
 mod sandbox;
 mod services;
@@ -16,8 +19,8 @@ mod volumes;
 mod webhooks;
 mod workload;
 
-use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -32,18 +35,21 @@ use self::mirror::Mirrors;
 use self::workload::Workload;
 use super::credentials::{ADMIN_KUBECONFIG, Endpoint};
 use crate::api::{Api, NODE_AGENT};
-use crate::cluster::{ControllerProcess, NodeControl, Simulated, Simulation};
+use crate::cluster::{NodeControl, Program, Simulated, Simulation};
 use crate::object::ObjectRef;
 use crate::pki::Authority;
+use crate::tools::Tools;
 use crate::{Context, Result};
 
 const NODE_NAME: &str = "orphanproof-node";
 
 /// What the harness and the node's tasks both use.
 struct Shared {
-    processes: Mutex<Vec<ControllerProcess>>,
+    programs: Mutex<Vec<Program>>,
     endpoint: Mutex<Endpoint>,
-    /// For each workload, an entry for each of its `run:` commands.
+    /// The address of every endpoint so far, since a running process keeps the one that it started with.
+    endpoints: Mutex<BTreeSet<SocketAddr>>,
+    /// For each workload, an entry for each of its programs.
     workloads: Mutex<BTreeMap<ObjectRef, Vec<Workload>>>,
     simulations: Mutex<Vec<Simulation>>,
 }
@@ -62,6 +68,7 @@ struct Node {
     api: Api,
     dir: PathBuf,
     authority: Authority,
+    tools: Tools,
     mirrors: Mirrors,
     routes: tunnel::Routes,
     webhooks: tokio::sync::Mutex<webhooks::Reviewed>,
@@ -99,17 +106,18 @@ pub(super) struct SimulatedNode {
 
 impl SimulatedNode {
     /// `dir` is the cluster's private folder.
-    pub async fn start(dir: &Path, authority: Authority, endpoint: Endpoint) -> Result<Self> {
+    pub async fn start(dir: &Path, authority: Authority, endpoint: Endpoint, tools: Tools) -> Result<Self> {
         let step = "cannot start the simulated node";
         let shared = Arc::new(Shared {
-            processes: Mutex::default(),
+            programs: Mutex::default(),
+            endpoints: Mutex::new([endpoint.address()?].into()),
             endpoint: Mutex::new(endpoint),
             workloads: Mutex::default(),
             simulations: Mutex::default(),
         });
         let (stop, stopped) = oneshot::channel();
         let (report, outcome) = oneshot::channel();
-        let tasks = spawn_tasks(shared.clone(), dir.to_owned(), authority);
+        let tasks = spawn_tasks(shared.clone(), dir.to_owned(), authority, tools);
         let work = async {
             match tasks.await {
                 Ok(mut tasks) => {
@@ -136,7 +144,7 @@ impl SimulatedNode {
     }
 }
 
-async fn spawn_tasks(shared: Arc<Shared>, dir: PathBuf, authority: Authority) -> Result<JoinSet<()>> {
+async fn spawn_tasks(shared: Arc<Shared>, dir: PathBuf, authority: Authority, tools: Tools) -> Result<JoinSet<()>> {
     let api = Api::connect(&dir.join(ADMIN_KUBECONFIG), NODE_AGENT).await?;
     registration::register(&api).await?;
     let listener = tunnel::listen(&dir)?;
@@ -147,6 +155,7 @@ async fn spawn_tasks(shared: Arc<Shared>, dir: PathBuf, authority: Authority) ->
         api,
         dir,
         authority,
+        tools,
         routes: tunnel::Routes::default(),
         webhooks: tokio::sync::Mutex::default(),
         addresses_given: AtomicU32::new(0),
@@ -172,12 +181,14 @@ impl Drop for SimulatedNode {
 
 #[async_trait]
 impl NodeControl for SimulatedNode {
-    fn set_processes(&self, processes: Vec<ControllerProcess>) {
-        *self.shared.processes.lock() = processes;
+    fn set_programs(&self, programs: Vec<Program>) {
+        *self.shared.programs.lock() = programs;
     }
 
     fn set_api_server(&self, url: String, ca_pem: String) {
-        *self.shared.endpoint.lock() = Endpoint { url, ca_pem };
+        let endpoint = Endpoint { url, ca_pem };
+        self.shared.endpoints.lock().extend(endpoint.address());
+        *self.shared.endpoint.lock() = endpoint;
     }
 
     async fn kill(&self, workload: &ObjectRef) -> Result<()> {

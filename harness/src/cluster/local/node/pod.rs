@@ -14,7 +14,7 @@ use super::sandbox::main_container;
 use super::workload::{Seat, Workload};
 use super::{NODE_NAME, Node, supervisor, webhooks};
 use crate::api::{ApiResult, absent_as_none};
-use crate::cluster::{ControllerProcess, Simulated};
+use crate::cluster::{Program, Simulated};
 use crate::object::{Object, ObjectRef};
 
 /// Gives each Pod a task.
@@ -25,8 +25,8 @@ pub(super) async fn run_all(node: Arc<Node>) {
     loop {
         let present = pods.all();
         for pod in present.iter().filter(|pod| !known.contains(pod.uid())) {
-            let processes = node.shared.processes.lock().clone();
-            tasks.spawn(Pod { node: node.clone(), first: pod.clone() }.run(processes));
+            let programs = node.shared.programs.lock().clone();
+            tasks.spawn(Pod { node: node.clone(), first: pod.clone() }.run(programs));
         }
         known = present.iter().map(|pod| pod.uid().to_owned()).collect();
         tokio::select! {
@@ -65,13 +65,13 @@ impl Pod {
         self.until(|_| false).await;
     }
 
-    async fn run(self, processes: Vec<ControllerProcess>) {
+    async fn run(self, programs: Vec<Program>) {
         let admission = async {
-            let own = insist(|| self.processes_among(&processes)).await;
+            let own = insist(|| self.programs_among(&programs)).await;
             self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
             // It takes its seat first, so that an older replica sees a rollout at once.
             let seats: Vec<_> =
-                own.into_iter().enumerate().map(|(index, process)| self.take_seat(index, process)).collect();
+                own.into_iter().enumerate().map(|(index, program)| self.take_seat(index, program)).collect();
             insist(|| self.bind()).await;
             seats
         };
@@ -112,25 +112,25 @@ impl Pod {
         }
     }
 
-    fn take_seat(&self, index: usize, process: ControllerProcess) -> Seat {
+    fn take_seat(&self, index: usize, program: Program) -> Seat {
         let mut workloads = self.node.shared.workloads.lock();
-        let containers = workloads.entry(process.workload.clone()).or_default();
+        let containers = workloads.entry(program.process.workload.clone()).or_default();
         if containers.len() == index {
             containers.push(containers.first().map(Workload::sharing_log).unwrap_or_default());
         }
-        containers[index].join(&self.first, process)
+        containers[index].join(&self.first, program)
     }
 
-    async fn processes_among(&self, processes: &[ControllerProcess]) -> ApiResult<Vec<ControllerProcess>> {
+    async fn programs_among(&self, programs: &[Program]) -> ApiResult<Vec<Program>> {
         let namespace = self.first.namespace();
-        if !processes.iter().any(|p| p.workload.namespace.as_deref() == namespace) {
+        if !programs.iter().any(|p| p.process.workload.namespace.as_deref() == namespace) {
             return Ok(Vec::new());
         }
         let mut workload = controller_of(&self.first);
         if let Some(set) = workload.as_ref().filter(|owner| owner.kind == "ReplicaSet") {
             workload = self.node.api.get(set).await?.as_ref().and_then(controller_of);
         }
-        let own = processes.iter().filter(|p| workload.as_ref().is_some_and(|w| p.workload.same_place(w)));
+        let own = programs.iter().filter(|p| workload.as_ref().is_some_and(|w| p.process.workload.same_place(w)));
         Ok(own.cloned().collect())
     }
 
@@ -172,10 +172,10 @@ impl Pod {
         }
     }
 
-    /// The status shows every container of a controller's Pod as running, even one that has no `run:` command.
+    /// The status shows every container of a controller's Pod as running, even one that has no process.
     fn record_containers_without_process(&self, seats: &[Seat]) {
         let with_process: Vec<_> =
-            seats.iter().filter_map(|seat| main_container(&self.first, &seat.process).ok()).collect();
+            seats.iter().filter_map(|seat| main_container(&self.first, &seat.program.process).ok()).collect();
         if long_running_containers(&self.first).any(|container| !with_process.contains(&container)) {
             self.node.record_once(Simulated::ReplicaNotRun, self.first.reference());
         }

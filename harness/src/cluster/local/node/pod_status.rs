@@ -15,13 +15,19 @@ pub(super) struct Container {
     /// `None` stands for all of them.
     pub name: Option<String>,
     pub state: State,
+    /// Whether it runs, and has yet to pass its readiness probe.
+    pub awaits_probe: bool,
     pub restarts: u32,
     pub last_exit: Option<Exit>,
 }
 
 impl Container {
     pub fn new(state: State) -> Self {
-        Self { name: None, state, restarts: 0, last_exit: None }
+        Self { name: None, state, awaits_probe: false, restarts: 0, last_exit: None }
+    }
+
+    fn is_ready(&self) -> bool {
+        matches!(self.state, State::Running { .. }) && !self.awaits_probe
     }
 }
 
@@ -101,7 +107,7 @@ impl Status {
 
     /// A strategic merge patch, which leaves other controllers' conditions alone.
     pub fn patch(&mut self, pod: &Value, deciding: &[Container]) -> Value {
-        let ready = deciding.iter().all(|container| matches!(container.state, State::Running { .. }));
+        let ready = deciding.iter().all(Container::is_ready);
         if ready != self.ready {
             (self.ready, self.ready_changed) = (ready, now());
         }
@@ -160,7 +166,7 @@ fn container_status(spec: &Value, container: &Container) -> Value {
         "name": spec["name"],
         "image": spec["image"],
         "imageID": "",
-        "ready": running,
+        "ready": container.is_ready(),
         "started": running,
         "restartCount": container.restarts,
         "state": container.state.to_json(),

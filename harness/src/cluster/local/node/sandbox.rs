@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use http::Method;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::environment::{self, Variables, expand};
+use super::isolation::Isolation;
 use super::pod::Pod;
 use super::sources::{Data, Sources};
 use super::tunnel::Route;
@@ -17,8 +19,10 @@ use crate::api::escape;
 use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
 use crate::cluster::local::ports::Port;
-use crate::cluster::{ControllerProcess, Simulated};
+use crate::cluster::{ControllerProcess, Program, Simulated};
+use crate::config::Network;
 use crate::object::{Object, ObjectRef};
+use crate::process::program_in;
 use crate::{Context, Error, Result};
 
 const TOKEN_SECONDS: u32 = 365 * 24 * 60 * 60;
@@ -49,6 +53,8 @@ pub(super) fn main_container<'a>(pod: &'a Value, process: &ControllerProcess) ->
 pub(super) struct Sandbox<'a> {
     pod: &'a Pod,
     process: ControllerProcess,
+    /// Set for an `entrypoint`.
+    pub isolation: Option<Arc<Isolation<'a>>>,
     dir: PathBuf,
     ports: Vec<Port>,
     credentials: Credentials,
@@ -59,7 +65,8 @@ pub(super) struct Sandbox<'a> {
 }
 
 impl<'a> Sandbox<'a> {
-    pub async fn new(pod: &'a Pod, process: ControllerProcess) -> Result<Self> {
+    pub async fn new(pod: &'a Pod, program: Program) -> Result<Self> {
+        let Program { process, network } = program;
         let container = main_container(&pod.first, &process)?.text("/name");
         let dir = pod.node.dir.join("pods").join(format!("{}-{container}", pod.first.uid()));
         let credentials =
@@ -67,6 +74,7 @@ impl<'a> Sandbox<'a> {
         Ok(Self {
             pod,
             process,
+            isolation: network.map(|network| Isolation::new(pod, network, &dir).map(Arc::new)).transpose()?,
             volumes: Volumes::new(dir.join("root")),
             dir,
             ports: PORT_VARIABLES.iter().map(|_| Port::reserve()).collect::<Result<_>>()?,
@@ -85,7 +93,7 @@ impl<'a> Sandbox<'a> {
         let user = json!({"token": self.credentials.token});
         let namespace = pod.namespace().unwrap_or_default();
         write(&self.dir, "kubeconfig", endpoint.kubeconfig(namespace, user))?;
-        self.credentials.api_ca_pem = endpoint.ca_pem;
+        self.credentials.api_ca_pem.clone_from(&endpoint.ca_pem);
 
         self.sources.forget();
         self.container_variables = environment::of_container(&pod, container, &mut self.sources).await?;
@@ -96,6 +104,18 @@ impl<'a> Sandbox<'a> {
         let root = self.dir.join("root");
         make_dir(&root.join("tmp"))?;
 
+        let ports = PORT_VARIABLES.into_iter().zip(self.ports.iter().map(|p| p.number.to_string()));
+        let inherited =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        if let Some(isolation) = self.isolation.clone() {
+            // Only a process on this machine's network needs free ports.
+            let ports = ports.filter(|_| isolation.network == Network::Host);
+            let ports = ports.map(|(name, value)| (name.to_owned(), value)).collect();
+            let (own, configured) = (&self.container_variables, &self.process.env);
+            let variables =
+                environment::of_entrypoint(inherited.collect(), own, endpoint.address()?, ports, configured);
+            return isolation.command(container, &self.process, variables, &self.project()?).await;
+        }
         let paths = [
             ("KUBECONFIG", self.dir.join("kubeconfig")),
             ("TMPDIR", root.join("tmp")),
@@ -103,25 +123,23 @@ impl<'a> Sandbox<'a> {
             ("ORPHANPROOF_CERT_DIR", cert_dir),
         ];
         let paths = paths.map(|(name, path)| (name, path.display().to_string()));
-        let ports = PORT_VARIABLES.into_iter().zip(self.ports.iter().map(|p| p.number.to_string()));
         let own = paths.into_iter().chain(ports).map(|(name, value)| (name.to_owned(), value));
-        let inherited =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let variables =
             environment::combine(inherited.collect(), &self.container_variables, own.collect(), &self.process.env);
         self.command(&variables)
     }
 
-    fn command(&self, variables: &BTreeMap<String, String>) -> Result<Command> {
+    /// The folder of the configuration, in which the process starts.
+    fn project(&self) -> Result<PathBuf> {
         let dir = Path::new(".").join(&self.process.dir);
-        let dir = dir.canonicalize().context(format_args!("cannot enter {}", dir.display()))?;
+        dir.canonicalize().context(format_args!("cannot enter {}", dir.display()))
+    }
+
+    fn command(&self, variables: &BTreeMap<String, String>) -> Result<Command> {
+        let dir = self.project()?;
         let mut words = self.process.command.iter().map(|word| expand(word, variables));
         let program = words.next().context("the `run:` command is empty")?;
-        let mut command = if program.contains('/') {
-            Command::new(dir.join(program).components().collect::<PathBuf>())
-        } else {
-            Command::new(program)
-        };
+        let mut command = Command::new(program_in(&dir, &program));
         command.args(words).env_clear().env("PWD", &dir).envs(variables).current_dir(dir);
         Ok(command)
     }
@@ -165,7 +183,11 @@ impl<'a> Sandbox<'a> {
 
     pub fn route(&self) -> Route {
         let mut words = self.process.command.iter().chain(self.process.env.values());
-        Route { webhook_port: self.ports[0].number, told_to_use_it: words.any(|word| word.contains(PORT_VARIABLES[0])) }
+        Route {
+            webhook_port: self.ports[0].number,
+            told_to_use_it: words.any(|word| word.contains(PORT_VARIABLES[0])),
+            agent: self.isolation.as_ref().map(|isolation| isolation.sockets.clone()),
+        }
     }
 }
 

@@ -1,12 +1,16 @@
 //! Starts, restarts and stops the process of one container.
 
+use std::convert::Infallible;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use tokio::sync::watch;
 
+use super::isolation::Isolation;
 use super::pod::Pod;
 use super::pod_status::{Container, Exit, State};
+use super::probe;
 use super::registration::now;
 use super::sandbox::{Sandbox, main_container};
 use super::workload::{Role, Seat};
@@ -23,7 +27,7 @@ const HEALTHY_RUN: Duration = Duration::from_secs(10);
 ///
 /// It keeps the entry of `status` at `index`.
 pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Container>>, index: usize) {
-    let container = main_container(&pod.first, &seat.process).ok();
+    let container = main_container(&pod.first, &seat.program.process).ok();
     status.send_if_modified(|status| {
         status[index].name = container.map(|spec| spec.text("/name").to_owned());
         false
@@ -99,12 +103,12 @@ impl<'a> Supervisor<'a> {
         sandbox: &'s mut Option<Sandbox<'a>>,
     ) -> Result<(Logged, &'s mut Sandbox<'a>), (&'static str, String)> {
         let misconfigured = |error: crate::Error| ("CreateContainerConfigError", error.to_string());
-        let process = &self.seat.process;
+        let program = &self.seat.program;
         let sandbox = match sandbox {
             Some(sandbox) => sandbox,
             None => {
-                let new = Sandbox::new(self.pod, process.clone()).await.map_err(misconfigured)?;
-                self.pod.node.record(Simulated::ProcessForImage, process.workload.clone());
+                let new = Sandbox::new(self.pod, program.clone()).await.map_err(misconfigured)?;
+                self.pod.node.record(Simulated::ProcessForImage, program.process.workload.clone());
                 sandbox.insert(new)
             }
         };
@@ -117,16 +121,37 @@ impl<'a> Supervisor<'a> {
     async fn attend(&self, mut child: Logged, sandbox: &mut Sandbox<'_>) -> Option<Exit> {
         let started = now();
         let route = self.pod.node.routes.open(self.pod.first.clone(), sandbox.route());
-        self.show(State::Running { since: started.clone() });
-        let own_exit = tokio::select! {
-            biased;
-            status = child.process.wait() => Some(status.ok()),
-            () = self.dismissed() => None,
-            never = sandbox.keep_volumes_fresh() => match never {},
+        let isolation = sandbox.isolation.clone();
+        let container = main_container(&self.pod.first, &self.seat.program.process).ok();
+        let probed = isolation.as_deref().zip(container.and_then(|it| Some((it, probe::port(&self.pod.first, it)?))));
+        self.status.send_modify(|status| {
+            status[self.index].state = State::Running { since: started.clone() };
+            status[self.index].awaits_probe = probed.is_some();
+        });
+        let probe = async {
+            if let Some((isolation, (container, port))) = probed {
+                probe::pass(&isolation.sockets, port, &container["readinessProbe"], |cause| self.note(cause)).await;
+                self.status.send_modify(|status| status[self.index].awaits_probe = false);
+            }
+            std::future::pending::<Infallible>().await
         };
-        let status = match own_exit {
-            Some(status) => status,
-            None => self.terminate(&mut child).await,
+        let life = async {
+            let own_exit = tokio::select! {
+                biased;
+                status = child.process.wait() => Some(status.ok()),
+                () = self.dismissed() => None,
+                never = sandbox.keep_volumes_fresh() => match never {},
+                never = probe => match never {},
+            };
+            match own_exit {
+                Some(status) => (own_exit, status),
+                None => (None, self.terminate(&mut child, isolation.as_deref()).await),
+            }
+        };
+        // The process still needs its network in its grace period.
+        let (own_exit, status) = tokio::select! {
+            ended = life => ended,
+            Some(never) = OptionFuture::from(isolation.as_deref().map(Isolation::serve)) => match never {},
         };
         drop(route);
         child.kill().await;
@@ -147,13 +172,16 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Sends SIGTERM and waits out the grace period, unless there is to be none.
-    async fn terminate(&self, child: &mut Logged) -> Option<ExitStatus> {
+    async fn terminate(&self, child: &mut Logged, isolation: Option<&Isolation<'_>>) -> Option<ExitStatus> {
         let pod = self.pod.latest();
         let seconds = pod["metadata"]["deletionGracePeriodSeconds"].as_u64();
         let seconds = seconds.or(pod["spec"]["terminationGracePeriodSeconds"].as_u64());
         let grace = Duration::from_secs(seconds.unwrap_or_default());
         let graceful = async {
-            child.process.terminate();
+            match isolation {
+                Some(isolation) => isolation.terminate(),
+                None => child.process.terminate(),
+            }
             tokio::time::timeout(grace, child.process.wait()).await.ok()?.ok()
         };
         tokio::select! {

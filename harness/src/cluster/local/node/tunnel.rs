@@ -11,27 +11,42 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 
 use super::Node;
 use super::mirror::RETRY_PAUSE;
 use super::services::selects_pod;
 use crate::cluster::local::components::TUNNEL_SOCKET;
+use crate::entrypoint::link::Sockets;
 use crate::object::Object;
 use crate::{Context, Result};
 
 /// The longest that the API server waits for a webhook.
 const LISTEN_LIMIT: Duration = Duration::from_secs(30);
+const NO_SERVICE: &str = "the local cluster reaches only Services";
 const HEAD_LIMIT: u64 = 8 << 10;
 
 /// Where a running process may listen.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Route {
     pub webhook_port: u16,
     /// Then whatever listens on the Service's target port is somebody else.
     pub told_to_use_it: bool,
+    /// The way to the ports of an `entrypoint`.
+    pub agent: Option<Arc<Sockets>>,
 }
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Caller {
+    ApiServer,
+    /// It must never reach a `run:` process's port, which is one of this machine's.
+    Pod,
+}
+
+pub(super) trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
 /// The running processes, by their webhook port.
 #[derive(Default)]
@@ -40,8 +55,9 @@ pub(super) struct Routes(Mutex<BTreeMap<u16, (Arc<Value>, Route)>>);
 impl Routes {
     /// The route lasts as long as the result.
     pub fn open(&self, pod: Arc<Value>, route: Route) -> OpenRoute<'_> {
-        self.0.lock().insert(route.webhook_port, (pod, route));
-        OpenRoute(self, route.webhook_port)
+        let key = route.webhook_port;
+        self.0.lock().insert(key, (pod, route));
+        OpenRoute(self, key)
     }
 }
 
@@ -84,9 +100,9 @@ async fn carry(node: Arc<Node>, stream: UnixStream) -> std::io::Result<()> {
     let mut reader = (&mut stream).take(HEAD_LIMIT);
     while !head.ends_with("\r\n\r\n") && reader.read_line(&mut head).await? > 0 {}
     let target = head.split(' ').nth(1).unwrap_or_default();
-    match connect(&node, target).await {
+    let connection = async { connect(&node, target.parse().ok().context(NO_SERVICE)?, Caller::ApiServer).await };
+    match connection.await {
         Ok(mut process) => {
-            process.set_nodelay(true)?;
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
             tokio::io::copy_bidirectional(&mut stream, &mut process).await.map(drop)
         }
@@ -98,47 +114,63 @@ async fn carry(node: Arc<Node>, stream: UnixStream) -> std::io::Result<()> {
     }
 }
 
-async fn connect(node: &Node, target: &str) -> Result<TcpStream> {
-    let no_service = "the local cluster reaches only Services";
-    let target: SocketAddr = target.parse().ok().context(no_service)?;
+/// Connects to a port of this machine.
+pub(super) async fn dial(address: SocketAddr) -> Result<Box<dyn Connection>> {
+    let stream = TcpStream::connect(address).await.and_then(|stream| stream.set_nodelay(true).map(|()| stream));
+    Ok(Box::new(stream.context(format_args!("cannot connect to {address}"))?))
+}
+
+/// Connects to a process behind a Service.
+pub(super) async fn connect(node: &Node, target: SocketAddr, caller: Caller) -> Result<Box<dyn Connection>> {
     let address = target.ip().to_string();
     // Not from the mirror, which may lag behind the API server's own.
     let services = node.api.list("v1", "Service", None).await?;
-    let service = services.iter().find(|s| s.text("/spec/clusterIP") == address).context(no_service)?;
+    let service = services.iter().find(|s| s.text("/spec/clusterIP") == address).context(NO_SERVICE)?;
     let name = service.reference();
     let port = service.items("/spec/ports").iter().find(|port| port["port"] == target.port());
     let port = port.context(format_args!("{name} has no port {}", target.port()))?;
 
-    // A Pod is ready as soon as its process has started, so the wait that a probe would do is here.
-    let dial = async {
+    // A Pod with no probe is ready as soon as its process has started, so the wait for its port is here.
+    let attempts = async {
         loop {
-            let candidates = ports_behind(node, service, &port["targetPort"]);
+            let mut candidates = ports_behind(node, service, &port["targetPort"]);
+            candidates.retain(|(agent, _)| agent.is_some() || caller == Caller::ApiServer);
             candidates.first().context(format_args!("no process is running behind {name}"))?;
-            for candidate in candidates {
-                if let Ok(stream) = TcpStream::connect((Ipv4Addr::LOCALHOST, candidate)).await {
-                    return Ok(stream);
+            for (agent, port) in candidates {
+                let connection = match agent {
+                    Some(agent) => agent.dial(port).await.ok().map(|stream| Box::new(stream.0) as Box<dyn Connection>),
+                    None => dial((Ipv4Addr::LOCALHOST, port).into()).await.ok(),
+                };
+                if let Some(connection) = connection {
+                    return Ok(connection);
                 }
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    let dialled = tokio::time::timeout(LISTEN_LIMIT, dial).await.ok();
+    let dialled = tokio::time::timeout(LISTEN_LIMIT, attempts).await.ok();
     dialled.context(format_args!("the process behind {name} does not listen"))?
 }
 
-fn ports_behind(node: &Node, service: &Value, target_port: &Value) -> Vec<u16> {
-    let mut ports = Vec::new();
-    for (first, route) in node.routes.0.lock().values() {
-        let pod = node.mirrors.pods.latest(first).unwrap_or_else(|| first.clone());
-        if selects_pod(service, &pod) {
-            ports.push(route.webhook_port);
-            ports.extend(port_number(&pod, target_port).filter(|_| !route.told_to_use_it));
-        }
-    }
-    ports
+/// Those of ready Pods come first, and those of terminating ones last.
+fn ports_behind(node: &Node, service: &Value, target_port: &Value) -> Vec<(Option<Arc<Sockets>>, u16)> {
+    let routes = node.routes.0.lock();
+    let latest = |(first, route): &(Arc<Value>, Route)| {
+        (node.mirrors.pods.latest(first).unwrap_or_else(|| first.clone()), route.clone())
+    };
+    let mut selected: Vec<_> = routes.values().map(latest).filter(|(pod, _)| selects_pod(service, pod)).collect();
+    selected.sort_by_key(|(pod, _)| {
+        (pod.is_terminating(), pod.condition("Ready").is_none_or(|ready| ready["status"] != "True"))
+    });
+    let ports = |(pod, route): (Arc<Value>, Route)| {
+        let free = Some(route.webhook_port).filter(|_| route.agent.is_none() || route.told_to_use_it);
+        let ports = free.into_iter().chain(port_number(&pod, target_port).filter(|_| !route.told_to_use_it));
+        ports.map(move |port| (route.agent.clone(), port))
+    };
+    selected.into_iter().flat_map(ports).collect()
 }
 
-fn port_number(pod: &Value, target_port: &Value) -> Option<u16> {
+pub(super) fn port_number(pod: &Value, target_port: &Value) -> Option<u16> {
     let containers = pod.items("/spec/containers").iter();
     let mut ports = containers.flat_map(|container| container.items("/ports"));
     let named = ports.find(|port| port["name"] == *target_port);

@@ -100,7 +100,7 @@ impl Volumes {
 }
 
 /// `path`, taken as relative to `root`, which it must not leave.
-fn below(root: &Path, path: &str) -> Result<PathBuf> {
+pub(super) fn below(root: &Path, path: &str) -> Result<PathBuf> {
     Path::new(path).components().try_fold(root.to_owned(), |place, part| match part {
         Component::Normal(name) => Ok(place.join(name)),
         Component::RootDir | Component::CurDir => Ok(place),

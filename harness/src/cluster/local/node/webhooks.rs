@@ -13,7 +13,7 @@ use super::mirror::insist;
 use super::services::{selects, selects_pod};
 use super::workload::Workload;
 use crate::api::ApiResult;
-use crate::cluster::Simulated;
+use crate::cluster::{Program, Simulated};
 use crate::object::Object;
 
 /// What has been done to configurations, by their UID.
@@ -83,8 +83,8 @@ async fn is_only_simulated(node: &Node, reference: &Value) -> ApiResult<bool> {
     if !has_pod || had_process {
         return Ok(false);
     }
-    let processes = node.shared.processes.lock().clone();
-    for process in processes {
+    let programs = node.shared.programs.lock().clone();
+    for Program { process, .. } in programs {
         if process.workload.namespace.as_deref() == service.namespace()
             && let Some(workload) = node.api.get(&process.workload).await?
             && selects(&service, workload.namespace(), &workload["spec"]["template"]["metadata"]["labels"])

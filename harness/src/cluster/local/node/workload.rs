@@ -1,15 +1,19 @@
-//! Decides which of a workload's Pods runs its one process for a container.
+//! Decides which of a workload's Pods run a process for a container.
 //!
-//! Processes share the host's ports, so a Pod's turn begins only when the last one's has ended.
+//! With a network of its own, every replica runs. Otherwise processes share the host's ports, so one Pod is chosen, and
+//! its turn begins only when the last one's has ended.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::cluster::ControllerProcess;
+use crate::cluster::Program;
 use crate::cluster::local::log::Log;
+use crate::config::Network;
 use crate::object::Object;
 
-/// One `run:` command of a workload that has, or had, Pods. Clones share it.
+/// One program of a workload that has, or had, Pods. Clones share it.
 #[derive(Clone, Default)]
 pub(super) struct Workload {
     pub log: Log,
@@ -22,10 +26,12 @@ struct Roster {
     /// Those that are not terminating, oldest first.
     replicas: Vec<(String, Release)>,
     chosen: Option<String>,
-    /// The one whose turn it is; it may still be ending its process.
-    turn: Option<String>,
-    /// The present turn must end with SIGKILL.
-    doomed: bool,
+    /// Those whose turn it is; they may still be ending their process.
+    turns: BTreeSet<String>,
+    /// Those that were there at a kill. One with its own network gets no further turn.
+    killed: BTreeSet<String>,
+    /// Those whose turn must end with SIGKILL.
+    doomed: BTreeSet<String>,
     /// After a kill, nobody is chosen until a new Pod comes.
     halted: bool,
     /// Every set of labels that its Pods have had.
@@ -33,7 +39,7 @@ struct Roster {
 }
 
 /// The hash of a Pod's template, and its command.
-type Release = (String, ControllerProcess);
+type Release = (String, Program);
 
 impl Roster {
     /// The release that came last wins; within it, whoever was chosen stays so.
@@ -52,12 +58,12 @@ impl Workload {
         Self { log: self.log.clone(), ..Self::default() }
     }
 
-    pub fn join(&self, pod: &Value, process: ControllerProcess) -> Seat {
+    pub fn join(&self, pod: &Value, program: Program) -> Seat {
         let labels = &pod["metadata"]["labels"];
         let template = [labels.text("/pod-template-hash"), labels.text("/controller-revision-hash")];
         let uid = pod.uid().to_owned();
         self.roster.send_modify(|roster| {
-            roster.replicas.push((uid.clone(), (template.concat(), process.clone())));
+            roster.replicas.push((uid.clone(), (template.concat(), program.clone())));
             if !roster.labels.contains(labels) {
                 roster.labels.push(labels.clone());
             }
@@ -66,22 +72,23 @@ impl Workload {
             }
             roster.choose();
         });
-        Seat { workload: self.clone(), uid, process }
+        Seat { workload: self.clone(), uid, program }
     }
 
     pub fn labels(&self) -> Vec<Value> {
         self.roster.borrow().labels.clone()
     }
 
-    /// Returns once the process has ended; `None` if no Pod could have had one.
+    /// Returns once the processes have ended; `None` if no Pod could have had one.
     pub async fn kill(&self) -> Option<()> {
         let had_pod = self.roster.send_if_modified(|roster| {
-            roster.doomed = roster.turn.is_some();
+            roster.doomed = roster.turns.clone();
+            roster.killed = roster.replicas.iter().map(|(pod, _)| pod.clone()).collect();
             roster.halted = true;
             roster.choose();
-            roster.doomed || !roster.replicas.is_empty()
+            !roster.doomed.is_empty() || !roster.replicas.is_empty()
         });
-        self.until(|roster| !roster.doomed).await;
+        self.until(|roster| roster.doomed.is_empty()).await;
         had_pod.then_some(())
     }
 
@@ -94,7 +101,7 @@ impl Workload {
 /// A Pod's place among its workload's replicas.
 pub(super) struct Seat {
     pub workload: Workload,
-    pub process: ControllerProcess,
+    pub program: Program,
     uid: String,
 }
 
@@ -111,8 +118,14 @@ impl Seat {
         self.role_in(&self.workload.roster.borrow())
     }
 
+    fn has_own_network(&self) -> bool {
+        self.program.network == Some(Network::Pod)
+    }
+
     fn role_in(&self, roster: &Roster) -> Role {
         match &roster.chosen {
+            _ if self.has_own_network() && roster.killed.contains(&self.uid) => Role::Halted,
+            _ if self.has_own_network() => Role::Run,
             Some(chosen) if *chosen == self.uid => Role::Run,
             _ if roster.halted => Role::Halted,
             _ => Role::StandBy,
@@ -124,21 +137,18 @@ impl Seat {
     }
 
     pub async fn doomed(&self) {
-        let is_mine = |roster: &Roster| roster.turn.as_ref() == Some(&self.uid);
-        self.workload.until(|roster| roster.doomed && is_mine(roster)).await;
+        self.workload.until(|roster| roster.doomed.contains(&self.uid)).await;
     }
 
-    /// Waits until no other Pod has a process.
+    /// Waits until no other Pod has a process that could hold the same ports.
     pub async fn turn(&self) -> Turn<'_> {
         let take = |roster: &mut Roster| {
-            let free = roster.turn.is_none();
-            roster.turn.get_or_insert_with(|| self.uid.clone());
-            free
+            (self.has_own_network() || roster.turns.is_empty()) && roster.turns.insert(self.uid.clone())
         };
         while !self.workload.roster.send_if_modified(take) {
-            self.workload.until(|roster| roster.turn.is_none()).await;
+            self.workload.until(|roster| roster.turns.is_empty()).await;
         }
-        Turn(&self.workload)
+        Turn(self)
     }
 
     /// Makes way for another replica.
@@ -157,11 +167,14 @@ impl Drop for Seat {
 }
 
 /// The right to run the workload's process.
-pub(super) struct Turn<'a>(&'a Workload);
+pub(super) struct Turn<'a>(&'a Seat);
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0.roster.send_modify(|roster| (roster.turn, roster.doomed) = (None, false));
+        self.0.workload.roster.send_modify(|roster| {
+            roster.turns.remove(&self.0.uid);
+            roster.doomed.remove(&self.0.uid);
+        });
     }
 }
 
@@ -174,15 +187,19 @@ mod tests {
     use super::*;
 
     fn join(workload: &Workload, uid: &str, template: &str, program: &str) -> Seat {
+        join_with(workload, uid, template, program, None)
+    }
+
+    fn join_with(workload: &Workload, uid: &str, template: &str, program: &str, network: Option<Network>) -> Seat {
         let pod = json!({"metadata": {"uid": uid, "labels": {"pod-template-hash": template}}});
-        let process = ControllerProcess {
+        let process = crate::cluster::ControllerProcess {
             workload: Default::default(),
             container: None,
             command: vec![program.to_owned()],
             env: Default::default(),
             dir: Default::default(),
         };
-        workload.join(&pod, process)
+        workload.join(&pod, Program::new(process, network))
     }
 
     #[rstest::rstest]
@@ -196,6 +213,22 @@ mod tests {
         assert_eq!([first.role(), second.role()], roles);
         drop(first);
         assert_eq!(second.role(), Run);
+    }
+
+    #[tokio::test]
+    async fn replicas_with_networks_of_their_own_all_run_and_are_all_killed() {
+        let workload = Workload::default();
+        let join = |uid| join_with(&workload, uid, "1", "x", Some(Network::Pod));
+        let seats = ["a", "b"].map(join);
+        let [first, second] = [seats[0].turn().await, seats[1].turn().await];
+        assert_eq!(seats.each_ref().map(Seat::role), [Run, Run]);
+        let mut kill = Box::pin(workload.kill());
+        assert!((&mut kill).now_or_never().is_none());
+        drop(first);
+        assert!((&mut kill).now_or_never().is_none());
+        drop(second);
+        assert_eq!(kill.await, Some(()));
+        assert_eq!([join("c").role(), seats[0].role()], [Run, Halted]);
     }
 
     #[tokio::test]

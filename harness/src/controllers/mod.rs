@@ -1,5 +1,7 @@
 //! Starts, stops and kills the operator's controllers, through the API on every kind of cluster.
 
+pub mod diagnosis;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -287,7 +289,9 @@ impl Controllers {
                 continue;
             };
             let log = last_lines(&self.log().await, 20);
-            return Err(Error::Environment(format!("the operator did not start: {cause}. The end of its log:\n{log}")));
+            let advice = diagnosis::advice(&log).map(|advice| format!(" {advice}")).unwrap_or_default();
+            let message = format!("the operator did not start: {cause}.{advice} The end of its log:\n{log}");
+            return Err(Error::Environment(message));
         }
         self.vacated.clear();
         Ok(())

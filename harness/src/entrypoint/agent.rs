@@ -1,0 +1,102 @@
+//! The process inside the namespaces that starts the program and carries its connections.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Command;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::link::{AGENT_SOCKET, Call, Listener, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
+use crate::{Context, Result};
+
+/// The argument on which the `orphanproof` program calls [`run`].
+pub const SUBCOMMAND: &str = "pod-agent";
+
+/// Runs the program that the node names, and returns its exit status.
+pub async fn run() -> Result<i32> {
+    let step = "cannot reach the simulated node";
+    let sockets = Arc::new(Sockets::open(Path::new(SOCKETS_IN_POD)).context(step)?);
+    let mut node = sockets.connect(NODE_SOCKET, &Call::Orders).await.context(step)?;
+    let orders: Orders = node.receive().await.context(step)?;
+    let inbound = accept_from_node(sockets.listen(AGENT_SOCKET).context(step)?);
+    let mut forwarders = Forwarders { sockets, by_address: BTreeMap::new() };
+    forwarders.listen_on(&orders.addresses).await;
+
+    let (program, arguments) = orders.command.split_first().context("the command is empty")?;
+    let child = Command::new(program).args(arguments).env_clear().envs(&orders.variables).spawn();
+    let mut child = child.context(format_args!("cannot start {program}"))?;
+    let pid = Pid::from_raw(child.id().context("the program has no process id")?.cast_signed());
+    let obey = async {
+        let mut orders = orders;
+        while !orders.terminate {
+            orders = node.receive().await?;
+            forwarders.listen_on(&orders.addresses).await;
+        }
+        kill(pid, Signal::SIGTERM)?;
+        std::future::pending::<io::Result<()>>().await
+    };
+    tokio::select! {
+        status = child.wait() => {
+            let status = status.context("cannot wait for the program")?;
+            Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
+        }
+        Err(cause) = obey => Err(cause).context(step),
+        Err(cause) = inbound => Err(cause).context(step),
+    }
+}
+
+/// Carries webhook calls, probes and other Pods' connections to the program's ports.
+async fn accept_from_node(listener: Listener) -> io::Result<()> {
+    async fn carry(mut node: Stream) -> io::Result<()> {
+        let port: u16 = node.receive().await?;
+        let program = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await;
+        node.send(&program.as_ref().map(drop).map_err(io::Error::to_string)).await?;
+        splice(program?, node).await
+    }
+    loop {
+        tokio::spawn(carry(listener.accept().await?));
+    }
+}
+
+/// The listeners that stand in for the API server and for Services.
+struct Forwarders {
+    sockets: Arc<Sockets>,
+    by_address: BTreeMap<SocketAddr, Option<AbortOnDropHandle<io::Result<()>>>>,
+}
+
+impl Forwarders {
+    async fn listen_on(&mut self, addresses: &BTreeSet<SocketAddr>) {
+        self.by_address.retain(|address, _| addresses.contains(address));
+        for &address in addresses {
+            if !self.by_address.contains_key(&address) {
+                let listener = TcpListener::bind(address).await;
+                let listener =
+                    listener.inspect_err(|cause| eprintln!("[orphanproof] {address} is out of reach: {cause}"));
+                let task = listener.ok().map(|listener| tokio::spawn(forward(listener, self.sockets.clone())));
+                self.by_address.insert(address, task.map(AbortOnDropHandle::new));
+            }
+        }
+    }
+}
+
+async fn forward(listener: TcpListener, sockets: Arc<Sockets>) -> io::Result<()> {
+    let call = listener.local_addr()?;
+    loop {
+        let (program, sockets) = (listener.accept().await?.0, sockets.clone());
+        tokio::spawn(async move { splice(program, sockets.connect(NODE_SOCKET, &Call::Connect(call)).await?).await });
+    }
+}
+
+async fn splice(mut program: TcpStream, mut node: Stream) -> io::Result<()> {
+    // Without this, each small request waits for a delayed acknowledgement.
+    program.set_nodelay(true)?;
+    copy_bidirectional(&mut program, &mut node.0).await.map(drop)
+}
