@@ -200,7 +200,10 @@ impl Session {
                 force::put_back(&self.api, &initial).await?;
             }
         }
-        for _ in 0..REMOVAL_ROUNDS {
+        let mut counts = Vec::new();
+        // Each round of a fast writer is longer than the last, so its growth must end the loop early.
+        while counts.len() < REMOVAL_ROUNDS && !matches!(counts[..], [.., a, b] if a < b && b < leftovers.len()) {
+            counts.push(leftovers.len());
             if leftovers.is_empty() {
                 return Ok(());
             }

@@ -9,7 +9,7 @@ use crate::model::classify::{Class, is_foreign};
 use crate::model::control::{Candidate, accounted_for};
 use crate::model::history::{Histories, Id, ObjectHistory, Position};
 use crate::model::leaves::{EMPTY, Leaves, covers, is_below, leaves, split_last, strings};
-use crate::model::names::quotes;
+use crate::model::names::{BY_NAMESPACE, quotes};
 
 /// One entry, added by one write.
 #[derive(Clone)]
@@ -161,10 +161,13 @@ impl Write<'_, '_> {
     }
 
     fn in_shared_object(&self) -> Option<Form> {
+        // An object in the owner's namespace has reasons of its own to name that namespace.
+        let is_neighbour = self.owner.is_some_and(|owner| owner.name.namespace == self.history.name.namespace);
+        let given = if is_neighbour { BY_NAMESPACE } else { 0 };
         match self.before.get(self.path) {
             Some(old) if old == self.value => None,
             Some(old) => {
-                let before = self.mention(old);
+                let before = self.mention(old) | given;
                 if self.mention(self.value) & !before != 0 {
                     return Some(Form::Mention(before));
                 }
@@ -177,8 +180,8 @@ impl Write<'_, '_> {
                 (!ticks && self.owner.is_some() && self.history.role.is_none()).then(|| Form::Changed(old.clone()))
             }
             None if covers(self.before, self.path) => None,
-            None if self.mentions_owner(self.path) => Some(Form::Path),
-            None if self.mentions_owner(self.value) => Some(Form::Mention(0)),
+            None if self.mention(self.path) > given => Some(Form::Path),
+            None if self.mention(self.value) > given => Some(Form::Mention(given)),
             None if is_timestamp(self.value) => None,
             None if is_below(self.path, "status") || self.value == EMPTY => self.in_status_or_empty(),
             None => Some(Form::Path),

@@ -323,3 +323,18 @@ fn a_retained_table_must_not_name_the_owner_in_a_value_but_its_own_record_may() 
     retaining("system/ports").fails(&["error residue ConfigMap system/ports: still has data.30001"]);
     retaining("ns/ports").passes();
 }
+
+#[test]
+fn a_status_that_names_only_its_own_namespace_is_no_entry() {
+    let reporting = |holder: &str| {
+        let mut story = Story::new();
+        let pool = story.existing(object("Sprocket", holder));
+        let web = story.owner("ns/web");
+        story.edit(Operator, pool, json!({"status": {"message": "waiting for ns/edge"}}));
+        story.request_delete(web);
+        story.checkpoint();
+        story
+    };
+    reporting("ns/pool").passes();
+    reporting("system/pool").fails(&["error residue Sprocket system/pool: still has status.message"]);
+}
