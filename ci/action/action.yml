@@ -66,6 +66,13 @@ runs:
         path: ${{ runner.temp }}/orphanproof/bin
         key: ${{ steps.source.outputs.key }}
 
+    # Ubuntu's AppArmor blocks the user namespaces that an `entrypoint` needs. A self-hosted runner's settings are its owner's.
+    - name: Allow user namespaces
+      if: runner.os == 'Linux' && runner.environment == 'github-hosted'
+      shell: bash
+      run: |
+        "$GITHUB_ACTION_PATH/allow-namespaces"
+
     - id: gate
       name: Run orphanproof
       shell: bash

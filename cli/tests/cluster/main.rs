@@ -3,6 +3,7 @@
 mod artifacts;
 #[path = "../desk/mod.rs"]
 mod desk;
+mod entrypoint;
 mod faults;
 mod late_work;
 mod outside;

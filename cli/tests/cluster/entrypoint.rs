@@ -1,0 +1,165 @@
+//! Whole runs on controllers that are started with `entrypoint`.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+
+use orphanproof_fixtures::{Project, Switch};
+use orphanproof_harness::cluster::ClusterOptions;
+use orphanproof_harness::progress::Progress;
+use orphanproof_harness::tools::{Tool, Tools};
+use rstest::rstest;
+use serde_json::json;
+
+use crate::{Desk, PROGRAM, Ran, edit, of_scenarios};
+
+const CONTROLLER: &str = "deploy/3-controller.yaml";
+const ARGS: &str = "          args: ";
+
+/// The reference operator, behind a shell script. `keys` are further keys of its controller.
+fn behind_a_script(switches: &[Switch], script: &str, keys: &[&str]) -> Desk {
+    let timeouts = Some("{cleanup: 8s, lateWork: 1s}".into());
+    let desk = Desk::with(Project { switches: switches.to_vec(), timeouts, ..Project::default() });
+    desk.write("start.sh", format!("{script}\nexec '{PROGRAM}' \"$@\"\n"));
+    let config = desk.read("orphanproof.yaml");
+    let run = config.lines().find(|line| line.trim_start().starts_with("run:")).unwrap();
+    // A path that the configuration names stays in sight, even below /tmp.
+    let program = format!("env: {}", json!({"PROGRAM": PROGRAM}));
+    let keys = [&["entrypoint: [bash, start.sh]", &program], keys].concat();
+    edit(&desk, "orphanproof.yaml", run, &format!("      {}", keys.join("\n      ")));
+    desk
+}
+
+/// Whether any process has this word in its command line.
+fn is_running(word: &str) -> bool {
+    let lines = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| std::fs::read(entry.path().join("cmdline")));
+    lines.flatten().any(|line| String::from_utf8_lossy(&line).contains(word))
+}
+
+#[rstest]
+#[case::pod("pod", "refused")]
+#[ignore = "live run; ci/nightly runs it"]
+#[case::host("host", "reached")]
+fn a_process_sees_its_pod_and_nothing_of_the_users(#[case] network: &str, #[case] listener_is: &str) {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let (daemon, mount) = (format!("86400.{port}"), format!("/etc/widget-{port}"));
+    let script = format!(
+        "env >seen.env
+         if (: <>/dev/tcp/127.0.0.1/{port}); then echo reached; else echo refused; fi >seen.listener
+         cat /var/run/secrets/kubernetes.io/serviceaccount/namespace {mount}/name >seen.files
+         cat ~/notes ~/.kube/config >seen.home
+         setsid sleep {daemon} &"
+    );
+    let desk =
+        behind_a_script(&[], &script, &[&format!("network: {network}"), "build: [sh, -c, 'echo made $PLANTED']"]);
+    let container = format!(
+        "          env: [{{name: FROM_POD, value: given}}]\n          volumeMounts: [{{name: about, mountPath: {mount}}}]\n{ARGS}"
+    );
+    edit(&desk, CONTROLLER, ARGS, &container);
+    let volume = "{name: about, downwardAPI: {items: [{path: name, fieldRef: {fieldPath: metadata.name}}]}}";
+    edit(&desk, CONTROLLER, "      containers:", &format!("      volumes: [{volume}]\n      containers:"));
+    desk.write("home/notes", "the user's notes");
+    desk.write("home/.kube/config", "the user's cluster");
+
+    let mut command = desk.command("run --scenario delete");
+    // The downloads stay where they are, although the home folder moves.
+    let cache = std::env::var_os("XDG_CACHE_HOME").map_or(std::env::home_dir().unwrap().join(".cache"), Into::into);
+    command.env("HOME", desk.path("home")).env("XDG_CACHE_HOME", cache);
+    Ran::of(command.env("PLANTED", "outside")).exits(0);
+
+    let variables = desk.read("seen.env");
+    assert!(variables.contains("FROM_POD=given") && variables.contains("KUBERNETES_SERVICE_HOST="), "{variables}");
+    assert!(!variables.contains("PLANTED") && !variables.contains("KUBECONFIG"), "{variables}");
+    assert_eq!(desk.read("seen.listener").trim(), listener_is);
+    assert!(desk.read("seen.files").starts_with("widget-systemwidget-controller-"));
+    assert_eq!(desk.read("seen.home"), "the user's notes");
+    assert!(!Path::new(&mount).exists() && !is_running(&daemon));
+    assert!(desk.read("orphanproof-out/logs/build_output.log").ends_with("made outside\n"));
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn replicas_on_two_clusters_bind_one_port_and_are_killed_and_stopped_like_pods() {
+    // The server holds the port for as long as the container lives.
+    let script = "hostname >>started; python3 -m http.server 8081 2>/dev/null &";
+    let desk = behind_a_script(&[Switch::LeaderElection], script, &[]);
+    edit(&desk, CONTROLLER, "replicas: 1", "replicas: 2");
+    edit(&desk, CONTROLLER, ARGS, &format!("          readinessProbe: {{httpGet: {{port: 8081}}}}\n{ARGS}"));
+    desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 2}\n");
+    let ran = desk.run("run --jobs 2 --scenario controller-down --scenario crash --scenario api-errors").exits(0);
+    assert!(!ran.out.contains("of 2 clusters"), "{}", ran.out);
+    assert!(!desk.read("orphanproof-out/report.json").contains("replica-not-run"));
+    assert!(desk.read("started").lines().count() >= 4);
+    let report = desk.json("orphanproof-out/report.json");
+    assert_eq!(of_scenarios(&report, "cases").iter().filter(|case| case["faultFired"] == true).count(), 4);
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_process_reaches_anothers_service_by_name_and_gets_its_grace_period() {
+    let script = "until python3 -c 'import urllib.request as u; u.urlopen(\"http://helper.widget-system.svc\")'
+                  do sleep 0.2; done 2>/dev/null";
+    let desk = behind_a_script(&[], script, &[]);
+    desk.write("helper.sh", "trap 'sleep 0.5; echo done >stopped; exit' TERM; python3 -m http.server 8080 & wait");
+    let (metadata, labels) = (json!({"name": "helper", "namespace": "widget-system"}), json!({"app": "helper"}));
+    let template =
+        json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "helper"}]}});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    desk.write(
+        "deploy/4-helper.json",
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}),
+    );
+    let spec = json!({"selector": labels, "ports": [{"port": 80, "targetPort": 8080}]});
+    desk.write(
+        "deploy/5-service.json",
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}),
+    );
+    let helper = "  controllers:\n    - {deployment: widget-system/helper, entrypoint: bash helper.sh}\n";
+    edit(&desk, "orphanproof.yaml", "  controllers:\n", helper);
+    desk.run("run --scenario controller-down").exits(0);
+    assert_eq!(desk.read("stopped"), "done\n");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_pod_whose_readiness_probe_fails_never_starts() {
+    let desk = behind_a_script(&[], "python3 -m http.server 8081 2>/dev/null &", &[]);
+    edit(
+        &desk,
+        CONTROLLER,
+        ARGS,
+        &format!("          readinessProbe: {{httpGet: {{port: 8081, path: /readyz}}}}\n{ARGS}"),
+    );
+    edit(&desk, "orphanproof.yaml", "cleanup: 8s", "startup: 15s");
+    desk.run("run").exits(3).says("the readiness probe on port 8081 fails: GET /readyz: 404");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_controller_that_cannot_start_is_told_once_with_the_key_that_mends_it() {
+    let desk = behind_a_script(&[], "echo 'no matches for kind \"Gateway\"'; exit 1", &[]);
+    let ran = desk.run("run").exits(3);
+    assert_eq!((ran.out.clone() + &ran.err).matches("`standIns.kinds`").count(), 1, "{ran:#?}");
+}
+
+#[test]
+fn a_failed_build_is_a_mistake_of_the_configuration() {
+    let desk = behind_a_script(&[], "", &["build: [sh, -c, 'echo main.go:3: undefined; exit 1']"]);
+    desk.run("run").exits(2).says("`build` failed").says("main.go:3: undefined");
+}
+
+#[tokio::test]
+async fn blocked_user_namespaces_are_named_with_their_remedy_and_nothing_runs() {
+    let desk = behind_a_script(&[], "touch ran", &[]);
+    let tools = Tools::new(&ClusterOptions::default(), Progress::default()).unwrap();
+    let bubblewrap = tools.path(Tool::Bubblewrap).await.unwrap();
+    let blocked = |subcommand| {
+        let mut command = Command::new(&bubblewrap);
+        command.args(["--unshare-user", "--disable-userns", "--dev-bind", "/", "/", PROGRAM, subcommand]);
+        Ran::of(command.current_dir(desk.path(".")))
+    };
+    blocked("run").exits(3).says("needs user namespaces").says("apparmor_restrict_unprivileged_userns=0");
+    blocked("doctor").exits(0).says("blocked").says("apparmor_restrict_unprivileged_userns=0");
+    assert!(!desk.path("ran").exists());
+}
