@@ -199,6 +199,10 @@ fn scenarios(f: &mut Formatter, report: &Report) -> Result {
     for (line, scenario) in table(&rows.collect::<Vec<_>>()).iter().zip(&report.scenarios) {
         writeln!(f, "{line}")?;
         for (reason, cases) in scenario.reasons() {
+            // What ended the run is said once, at the end.
+            let is_said = |cause: &str| report.concerns.iter().any(|concern| concern.reason.contains(cause));
+            let reason =
+                if reason.strip_prefix("not run: ").is_some_and(is_said) { "not run".to_owned() } else { reason };
             if cases.is_empty() || cases.len() == scenario.cases.len() {
                 hanging(f, "      ", &reason)?;
             } else {

@@ -140,7 +140,8 @@ fn a_pod_whose_readiness_probe_fails_never_starts() {
 fn a_controller_that_cannot_start_is_told_once_with_the_key_that_mends_it() {
     let desk = behind_a_script(&[], "echo 'no matches for kind \"Gateway\"'; exit 1", &[]);
     let ran = desk.run("run").exits(3);
-    assert_eq!((ran.out.clone() + &ran.err).matches("`standIns.kinds`").count(), 1, "{ran:#?}");
+    let count = |text| (ran.out.clone() + &ran.err).matches(text).count();
+    assert_eq!((count("did not start"), count("`standIns.kinds`")), (1, 1), "{ran:#?}");
 }
 
 #[test]

@@ -289,8 +289,8 @@ impl Controllers {
                 continue;
             };
             let log = last_lines(&self.log().await, 20);
-            let advice = diagnosis::advice(&log).map(|advice| format!(" {advice}")).unwrap_or_default();
-            let message = format!("the operator did not start: {cause}.{advice} The end of its log:\n{log}");
+            let advice = diagnosis::advice(&log).map(|advice| format!("{advice}\n")).unwrap_or_default();
+            let message = format!("the operator did not start: {cause}.\n{advice}The end of its log:\n{log}");
             return Err(Error::Environment(message));
         }
         self.vacated.clear();

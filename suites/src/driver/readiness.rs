@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::config::Timeouts;
+use orphanproof_harness::controllers::diagnosis;
+use orphanproof_harness::process::last_lines;
 
 use super::expectations::{Created, Creation};
 use super::knowledge::{CreationWatch, Takeover, UsualWork};
@@ -35,7 +37,10 @@ impl Case<'_> {
             CreationWatch::Done(_) => self.await_usual_work(owner).await?,
         };
         match self.unfinished(owner, &created.progress).await? {
-            Some(cause) if created.progress.untouched => {
+            Some(mut cause) if created.progress.untouched => {
+                // A controller that lacks a kind or a file may run on, and only log that.
+                let log = last_lines(&self.session.controllers.log().await, 20);
+                cause.extend(diagnosis::advice(&log).map(|advice| format!("\nIts log suggests a cause. {advice}")));
                 return Err(if is_first { Stop::Lifeless(cause) } else { Stop::Doubt(cause) });
             }
             Some(cause) => self.step(Step::Unfinished { owner: owner.uid.clone(), cause }),
