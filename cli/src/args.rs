@@ -40,7 +40,7 @@ pub enum Command {
         print: bool,
     },
     /// Check a configuration without starting a cluster
-    Validate(Box<Subject>),
+    Validate(Box<Validate>),
     /// Check that this machine can start a cluster
     Doctor {
         /// Download the programs that are absent, so that later runs need no network
@@ -157,6 +157,15 @@ pub struct Run {
     pub subject: Subject,
 }
 
+#[derive(Args)]
+pub struct Validate {
+    /// Print every object and case, in place of the summary
+    #[arg(long)]
+    pub plan: bool,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
 /// What is judged, and where.
 #[derive(Args, Default)]
 pub struct Subject {
@@ -191,7 +200,7 @@ pub struct Selection {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Cluster")]
 pub struct Cluster {
-    /// Where the cluster comes from [default: local; for clean, existing]
+    /// Where the cluster comes from [default: for run and validate, the configuration's; for clean, existing; else local]
     #[arg(long, value_enum)]
     pub cluster: Option<Provider>,
     /// Such as 1.34 or 1.34.3; give several for one report over them all

@@ -21,6 +21,7 @@ mod pki;
 pub mod process;
 pub mod progress;
 pub mod record;
+pub mod stand_in;
 mod suggest;
 pub mod tools;
 pub mod yaml;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::ValueEnum;
 use orphanproof_harness::cluster::{self, ClusterOptions};
 use orphanproof_harness::{Error, Result};
 
@@ -22,6 +23,12 @@ impl Provider {
 impl Cluster {
     pub fn provider(&self) -> Provider {
         self.cluster.unwrap_or(Provider::Local)
+    }
+
+    /// Takes the configuration's `cluster` as if it were `--cluster`, unless that was given.
+    pub fn default_to(&mut self, configured: Option<cluster::Provider>) {
+        let mut all = Provider::value_variants().iter().copied();
+        self.cluster = self.cluster.or_else(|| all.find(|provider| Some(provider.of_harness()) == configured));
     }
 
     /// Refuses flags that the provider would ignore: the run would not be where the user thinks.

@@ -24,8 +24,8 @@ use crate::{inert, print};
 
 pub async fn execute(command: Command) -> Result<Exit> {
     match command {
-        Command::Run(args) => run::run(&args).await,
-        Command::Validate(subject) => run::validate(&subject).await,
+        Command::Run(args) => run::run(*args).await,
+        Command::Validate(args) => run::validate(*args).await,
         Command::Demo(args) => demo::demo(&args).await,
         Command::Init { dir, print } => init::init(&dir, print).await,
         Command::Doctor { cluster, download } => doctor::doctor(&cluster, download).await,

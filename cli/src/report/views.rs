@@ -332,6 +332,9 @@ fn pretence(what: Simulated) -> String {
         Simulated::PreStopSkipped => "deleted without running its preStop hook",
         Simulated::ReplicaNotRun => "a controller's replica or container shown running with no process",
         Simulated::ExecFailed => "exec failed because no container runs",
+        Simulated::StubCrd => "a stub stood in for the CRD",
+        Simulated::StatusSet => "status set by the harness",
+        Simulated::LabelsSet => "labels set by the harness",
         other => return other.name(),
     };
     text.to_owned()

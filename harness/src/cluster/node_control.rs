@@ -53,6 +53,12 @@ pub enum Simulated {
     ReplicaNotRun,
     /// The operator tried to run a command in the Pod, which has no container to run it in.
     ExecFailed,
+    /// The CRD is a stub from `standIns.kinds`, with no schema and no controller.
+    StubCrd,
+    /// The harness wrote to the object's status, as `standIns.updates` asks.
+    StatusSet,
+    /// The harness labelled the object, as `standIns.updates` asks.
+    LabelsSet,
 }
 
 /// Steers the simulated node.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::shapes::{CommandLine, OneOrMany, Owner, Ready, Scalar};
-use super::{Network, Promise};
+use super::{Network, Promise, Scope};
 
 /// What orphanproof tests: an operator, how it is installed, and sample resources.
 ///
@@ -27,6 +27,9 @@ pub(super) struct File {
     /// What the operator needs in the cluster. It is installed first, and never judged.
     #[serde(default)]
     pub prerequisites: Vec<Step>,
+    /// What the harness simulates, in place of projects that are not installed.
+    #[serde(rename = "standIns")]
+    pub stand_ins: Option<StandIns>,
     /// The resources to create and delete.
     pub samples: Vec<Sample>,
     /// What stays on purpose after an owner is deleted.
@@ -151,6 +154,55 @@ pub(super) struct Controller {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub env: BTreeMap<String, String>,
+}
+
+/// What the harness simulates, in place of projects that are not installed.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StandIns {
+    /// Kinds that the operator only watches or creates. Each gets a stub CRD, unless the cluster serves it.
+    #[serde(default)]
+    pub kinds: Vec<StandInKind>,
+    /// What another controller would write to objects as they appear.
+    #[serde(default)]
+    pub updates: Vec<StandInUpdate>,
+}
+
+/// A kind that gets a stub CRD.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct StandInKind {
+    /// Its group and version, as a manifest writes them.
+    pub api_version: String,
+    /// The kind.
+    pub kind: String,
+    /// Whether its objects are in a namespace. By default, `Namespaced`.
+    pub scope: Option<Scope>,
+    /// The name of its resource, as RBAC rules write it. By default, the English plural of the kind.
+    pub plural: Option<String>,
+}
+
+/// A status or labels that the harness sets on matching objects.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct StandInUpdate {
+    /// The kind of the objects.
+    pub kind: String,
+    /// A glob on their name.
+    pub name: Option<String>,
+    /// A glob on their namespace.
+    pub namespace: Option<String>,
+    /// Labels that they must have.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Scalar>")]
+    pub labels: BTreeMap<String, String>,
+    /// What is merged into their status. Conditions merge by type.
+    #[serde(default)]
+    pub status: Map<String, Value>,
+    /// Labels to set on them.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Scalar>")]
+    pub set_labels: BTreeMap<String, String>,
 }
 
 /// An owner, and what is promised of it.

@@ -80,6 +80,7 @@ impl Source<'_> {
                 file::DefaultCluster::K3s => Provider::K3s,
             }),
             prerequisites: self.steps(written.prerequisites, root, "prerequisites")?,
+            stand_ins: self.stand_ins(written.stand_ins.unwrap_or_default(), root.key("standIns"))?,
             samples: self.samples(written.samples, root)?,
             retain: self.each(written.retain, root, "retain", Self::retain)?,
             waiver_origins: (0..written.waivers.len()).map(|at| self.origin(root.key("waivers").item(at))).collect(),

@@ -9,6 +9,7 @@ mod release;
 mod sample;
 mod shapes;
 mod source;
+mod stand_ins;
 
 pub(crate) use folder::kustomization_in;
 pub(crate) use manifests::parse_rendered;

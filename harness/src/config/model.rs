@@ -27,6 +27,8 @@ pub struct Config {
     pub cluster: Option<Provider>,
     /// Installed before the baseline, and never judged.
     pub prerequisites: Vec<InstallStep>,
+    /// What the harness simulates, in place of projects that are not installed.
+    pub stand_ins: StandIns,
     pub samples: Vec<Sample>,
     pub retain: Vec<Retain>,
     pub waivers: Vec<Waiver>,
@@ -131,6 +133,58 @@ pub enum Network {
     Pod,
     /// This machine's.
     Host,
+}
+
+/// What the harness simulates, in place of projects that are not installed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StandIns {
+    /// A kind is listed once for each of its versions.
+    pub kinds: Vec<StandInKind>,
+    /// Where two disagree about an object, the later one counts.
+    pub updates: Vec<StandInUpdate>,
+}
+
+/// A kind that gets a stub CRD, unless the cluster serves it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StandInKind {
+    /// `file:line`, for messages.
+    pub origin: String,
+    /// As `group/version`.
+    pub api_version: String,
+    /// As a manifest writes it.
+    pub kind: String,
+    /// Whether its objects are in a namespace.
+    pub scope: Scope,
+    /// The name of its resource.
+    pub plural: String,
+}
+
+/// The scope of a CRD.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    /// Each object is in a namespace.
+    #[default]
+    Namespaced,
+    /// Its objects are in no namespace.
+    Cluster,
+}
+
+/// What another controller would write to matching objects.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StandInUpdate {
+    /// `file:line`, for messages.
+    pub origin: String,
+    /// Selects the objects, together with `labels`.
+    pub objects: Pattern,
+    /// Labels that the objects must have.
+    pub labels: BTreeMap<String, String>,
+    /// What is merged into their status. Each condition in it has a `type` and a `status`.
+    pub status: Option<Value>,
+    /// Labels to set on them.
+    pub set_labels: BTreeMap<String, String>,
 }
 
 /// An owner, and what the user says of it.

@@ -188,15 +188,7 @@ impl Source<'_> {
     }
 
     fn condition(&self, written: file::Condition, node: &Node) -> Result<Condition> {
-        let status = match written.status.map(|text| text.to_lowercase()).as_deref() {
-            None | Some("true") => "True",
-            Some("false") => "False",
-            Some("unknown") => "Unknown",
-            Some(_) => {
-                let cause = "`status` must be True, False or Unknown";
-                return Err(self.error(node.key("status"), cause));
-            }
-        };
+        let status = self.condition_status(written.status, node)?;
         Ok(Condition {
             condition_type: self.filled(written.condition, node, "condition")?,
             status: status.into(),

@@ -54,6 +54,16 @@ impl Source<'_> {
         Ok(kind)
     }
 
+    /// The `status` of a condition, spelt as Kubernetes does.
+    pub fn condition_status(&self, written: Option<String>, parent: &Node) -> Result<&'static str> {
+        match written.map(|text| text.to_lowercase()).as_deref() {
+            None | Some("true") => Ok("True"),
+            Some("false") => Ok("False"),
+            Some("unknown") => Ok("Unknown"),
+            Some(_) => Err(self.error(parent.key("status"), "`status` must be True, False or Unknown")),
+        }
+    }
+
     /// Where a path of the configuration leads, seen from the working folder.
     pub fn join(&self, path: &str) -> PathBuf {
         let joined = match (path.strip_prefix("~/"), std::env::home_dir()) {

@@ -3,6 +3,7 @@
 //! [`prepare`] renders a release with no cluster. An [`Installer`] then puts it on one.
 
 mod apply;
+mod checks;
 mod controllers;
 mod helm;
 mod ledger;
@@ -13,6 +14,7 @@ mod removal;
 mod scaffolding;
 mod shell;
 mod step;
+mod stubs;
 mod switch;
 mod wait;
 mod workloads;
@@ -45,6 +47,7 @@ pub struct Installer {
     config: Config,
     operator: Ledger,
     prerequisites: Ledger,
+    stubs: Vec<ObjectRef>,
     controllers: Vec<ResolvedController>,
 }
 
@@ -78,6 +81,7 @@ impl Installer {
             config: config.clone(),
             operator: Ledger::default(),
             prerequisites: Ledger::default(),
+            stubs: Vec::new(),
             controllers: Vec::new(),
         })
     }

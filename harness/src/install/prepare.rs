@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::controllers::{self, ResolvedController, Setting};
 use super::shell::Shell;
 use super::step::{self, HelmRelease, Step};
+use super::{checks, stubs};
 use crate::cluster::Provider;
 use crate::config::{Config, HelmChart, InstallStep, Manifest, Release, parse_rendered};
 use crate::object::Object;
@@ -25,6 +26,8 @@ pub struct Prepared {
     pub controllers: Vec<ResolvedController>,
     pub(super) steps: Vec<Step>,
     pub(super) provider: Provider,
+    /// The first object whose Namespace nothing creates.
+    pub(super) without_namespace: Option<Manifest>,
 }
 
 /// Leaves the objects out, since some may be Secrets.
@@ -51,7 +54,12 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     // These two come with kinds that only they know of.
     let mut renderer = Renderer::new(&shell, matches!(provider, Provider::Existing | Provider::K3s));
     let prerequisites = renderer.steps(&config.prerequisites).await?;
+    let stubs = stubs::stubs_of(&config.stand_ins.kinds);
+    let needed_stubs = stubs.iter().filter(|stub| stubs::real_crd(stub, &prerequisites).is_none());
+    renderer.crds.extend(needed_stubs.map(|stub| stub.object.clone()));
     let steps = renderer.steps(&release.install).await?;
+    checks::check_stubs(&stubs, &steps)?;
+    checks::check_crd_versions(config.samples.iter().chain(&release.samples).flat_map(|sample| &sample.needs))?;
     let objects: Vec<_> = (steps.iter().flat_map(Step::objects)).map(|manifest| manifest.object.clone()).collect();
     let opaque = steps.iter().any(Step::is_opaque);
     let setting = Setting { release, provider, dir: &config.dir, complete: !opaque };
@@ -61,7 +69,9 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     if !opaque {
         check_samples(release, config, &renderer.crds, unseen_crds)?;
     }
-    Ok(Prepared { release: release.clone(), objects, controllers, steps, provider })
+    let without_namespace =
+        checks::without_namespace(prerequisites.iter().chain(&steps), &renderer.crds, provider).cloned();
+    Ok(Prepared { release: release.clone(), objects, controllers, steps, provider, without_namespace })
 }
 
 fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: bool) -> Result<()> {
@@ -80,6 +90,7 @@ fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: boo
         let advice = match crds.iter().rfind(|crd| step::defines(crd, object)) {
             Some(crd) => match step::served_versions(crd) {
                 served if served.iter().any(|version| version == api_version) => continue,
+                served if served.is_empty() => format!("{} serves no version", crd.reference()),
                 served => advice(api_version, &served, "it is served in"),
             },
             None if unseen => continue,
@@ -135,6 +146,7 @@ impl<'a> Renderer<'a> {
                 }
             };
             self.shell.hide(step.objects());
+            checks::check_crd_versions(step.objects())?;
             self.unseen_kinds |= step.is_opaque();
             let objects = step.objects().map(|manifest| &manifest.object);
             self.crds.extend(objects.filter(|o| o.is_crd()).cloned());

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::prepare::Renderer;
 use super::step::{self, Step};
-use super::{Installer, Site};
+use super::{Installer, Site, stubs};
 use crate::Result;
 use crate::api::escape;
 use crate::object::{Object, ObjectRef};
@@ -22,15 +22,24 @@ const AWAITED: [(&str, &str); 6] = [
 ];
 
 impl Installer {
-    /// Installs the prerequisites, and waits until their workloads and webhooks are up.
+    /// Installs the prerequisites and the stub CRDs, and waits until their workloads and webhooks are up.
     pub async fn install_prerequisites(&mut self) -> Result<()> {
-        if self.config.prerequisites.is_empty() {
+        let steps = Renderer::new(&self.site.shell, true).steps(&self.config.prerequisites).await?;
+        // A stub waits for the prerequisites if it can, since a command among them may bring the real CRD.
+        let (first, last) = stubs::stubs_of(&self.config.stand_ins.kinds)
+            .into_iter()
+            .partition(|stub| stubs::is_needed_by(stub, &steps));
+        self.install_stubs(first).await?;
+        self.take_prerequisite_steps(steps).await?;
+        self.install_stubs(last).await
+    }
+
+    async fn take_prerequisite_steps(&mut self, steps: Vec<Step>) -> Result<()> {
+        if steps.is_empty() {
             return Ok(());
         }
         let (site, ledger) = (&self.site, &mut self.prerequisites);
         site.progress.step("installing the prerequisites");
-        let mut renderer = Renderer::new(&site.shell, true);
-        let steps = renderer.steps(&self.config.prerequisites).await?;
         let remedy = "leave it out of `prerequisites` to use the one that is installed";
         site.claim(ledger, &steps, remedy).await?;
         site.await_departures(ledger, &steps).await?;

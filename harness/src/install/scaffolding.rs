@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::ledger::Ledger;
 use super::step::{self, Step};
+use super::stubs::stub_crd;
 use super::{ResolvedController, Site};
 use crate::Result;
-use crate::config::Manifest;
+use crate::config::{Manifest, Scope};
 use crate::object::{Object, RUN_LABEL};
 
 const CERT_MANAGER: &str = "cert-manager.io";
@@ -103,22 +104,6 @@ impl Site {
 }
 
 fn stand_in_crd(kind: &str) -> Value {
-    let plural = kind.to_lowercase() + "s";
-    let scope = match kind {
-        "ClusterIssuer" => "Cluster",
-        _ => "Namespaced",
-    };
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{CERT_MANAGER}")},
-        "spec": {
-            "group": CERT_MANAGER, "scope": scope, "names": {"kind": kind, "plural": plural},
-            "versions": [{
-                "name": "v1", "served": true, "storage": true, "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {
-                    "type": "object", "x-kubernetes-preserve-unknown-fields": true,
-                }},
-            }],
-        },
-    })
+    let scope = if kind == "ClusterIssuer" { Scope::Cluster } else { Scope::Namespaced };
+    stub_crd(CERT_MANAGER, &["v1"], kind, &(kind.to_lowercase() + "s"), scope)
 }

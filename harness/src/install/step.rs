@@ -109,6 +109,10 @@ pub(super) fn is_hook(object: &Value) -> bool {
     hook_events(object).next().is_some()
 }
 
+pub(super) fn is_install_hook(object: &Value) -> bool {
+    hook_events(object).any(|event| event.ends_with("-install"))
+}
+
 pub(super) fn is_workload(object: &Value) -> bool {
     object.is("apps", "Deployment") || object.is("apps", "StatefulSet")
 }

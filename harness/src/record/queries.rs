@@ -75,6 +75,13 @@ impl Recorder {
         state.store.of_kind(group, kind).map(|(uid, stored)| (uid.clone(), stored.name.clone())).collect()
     }
 
+    /// The UID and resource version of each object of the kinds with this name, in any group.
+    pub(crate) fn versions(&self, kind: &str) -> Vec<(String, String)> {
+        let state = self.shared.state.lock();
+        let caches = state.store.caches.values().filter(|cache| cache.resource.kind == kind);
+        caches.flat_map(|cache| &cache.objects).map(|(uid, stored)| (uid.clone(), stored.version.clone())).collect()
+    }
+
     /// The object with this UID as it was when the tape began, if it has changed since.
     pub fn initial(&self, uid: &str) -> Option<Value> {
         let state = self.shared.state.lock();

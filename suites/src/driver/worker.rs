@@ -324,8 +324,8 @@ impl Worker {
         info.kubernetes_version = Some(session.kubernetes_version.clone());
         info.images.extend(session.images.clone());
         info.kinds_installed = session.kinds_installed.iter().cloned().collect();
-        info.simulated.extend(session.cluster.node().map(|node| node.simulations()).unwrap_or_default());
-        session.notes.clone()
+        info.simulated.extend(session.simulations());
+        session.notes.iter().cloned().chain(session.refusal_notes()).collect()
     }
 
     /// What each controller has printed, with no Secret in it.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use orphanproof_harness::config::{Retain, Sample};
+use orphanproof_harness::cluster::{Simulated, Simulation};
+use orphanproof_harness::config::{Retain, Sample, StandInUpdate};
 use orphanproof_harness::object::Object;
 
 use crate::model::Model;
@@ -40,6 +41,16 @@ impl Coverage {
                 "The owner of `{sample}` has a finalizer and no `probe`, so cleanup outside the cluster was not tested."
             )
         })
+    }
+
+    /// An update with a misspelt kind or label would leave the operator waiting, with no sign of why.
+    pub fn unused_updates(&self, updates: &[StandInUpdate], simulated: &[Simulation]) -> Vec<String> {
+        let written = || simulated.iter().filter(|it| matches!(it.what, Simulated::StatusSet | Simulated::LabelsSet));
+        let is_unused = |update: &&StandInUpdate| !written().any(|it| update.objects.matches(&it.object));
+        let note = |update: &StandInUpdate| {
+            format!("The stand-in update at {} changed no {}.", update.origin, update.objects.kind)
+        };
+        updates.iter().filter(|_| !self.kinds.is_empty()).filter(is_unused).map(note).collect()
     }
 
     /// A misspelt line would promise that something stays, and check nothing.

@@ -187,6 +187,9 @@ impl<'o> Ledger<'o> {
         notes.extend(coverage.unprobed());
         // Another shard may have met the object.
         notes.extend(coverage.unmatched(&setup.config.retain).filter(|_| options.shard.is_none()));
+        if options.shard.is_none() {
+            notes.extend(coverage.unused_updates(&setup.config.stand_ins.updates, &info.simulated));
+        }
         notes.extend((!coverage.kinds.is_empty()).then(|| {
             format!(
                 "Delayed work was watched for {:?} (timeouts.lateWork) after a creation and after a deletion of each sample.",

@@ -6,6 +6,7 @@ mod dispatch;
 mod experiments;
 mod ledger;
 mod planning;
+mod review;
 mod runner;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use orphanproof_harness::tools::Tools;
 use orphanproof_harness::{Context, Error, Result, install};
 use tokio_util::sync::CancellationToken;
 
+pub use self::review::{Review, review};
 use crate::driver::{Setup, Worker};
 use crate::outcome::{Event, Outcome, Shard};
 use crate::scenarios::Scenario;
@@ -118,6 +120,7 @@ async fn prepare(config: &Config, options: &Options) -> Result<Setup> {
     for release in [&config.operator].into_iter().chain(&config.previous) {
         releases.push(install::prepare(release, config, &tools, options.cluster.provider).await?);
     }
+    releases.iter().try_for_each(install::Prepared::check_namespaces)?;
     let setup = Setup::new(config.clone(), options.cluster.clone(), tools, progress, releases, options.keep);
     planning::check_cases(&setup, options)?;
     Ok(setup)

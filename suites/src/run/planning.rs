@@ -149,20 +149,33 @@ pub(super) fn check_cases(setup: &Setup, options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Those of a scenario's declared cases that `--case` leaves in.
+pub(super) fn asked<'a>(
+    setup: &Setup,
+    options: &'a Options,
+    scenario: &Scenario,
+) -> impl Iterator<Item = Planned> + use<'a> {
+    declared(setup, scenario).into_iter().filter(|case| options.cases.is_empty() || options.cases.contains(&case.id))
+}
+
+pub(super) fn describe_cluster(options: &Options) -> String {
+    let context = options.cluster.context.as_ref().map(|name| format!(", context {name}")).unwrap_or_default();
+    format!("cluster: {}{context}", options.cluster.provider.name())
+}
+
 pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> {
     let current = &setup.releases[CURRENT];
-    let context = options.cluster.context.as_ref().map(|name| format!(", context {name}")).unwrap_or_default();
-    let mut lines = vec![format!("cluster: {}{context}", options.cluster.provider.name())];
+    let mut lines = vec![describe_cluster(options)];
+    let stand_ins = &setup.config.stand_ins;
+    lines.extend(stand_ins.kinds.iter().map(|it| format!("stub, unless served: {} in {}", it.kind, it.api_version)));
+    lines.extend(stand_ins.updates.iter().map(|it| format!("update: {}, as {} asks", it.objects.kind, it.origin)));
     lines.extend(current.objects.iter().map(|object| format!("install: {}", object.reference())));
     lines.extend(current.controllers.iter().map(|controller| format!("scale down and up: {}", controller.workload)));
     for scenario in selected(options)? {
         if matches!(scenario.cases, Cases::Traced(_)) {
             lines.push(format!("run: {}, with cases from the operator's own trace", scenario.id));
         }
-        let asked = declared(setup, &scenario)
-            .into_iter()
-            .filter(|case| options.cases.is_empty() || options.cases.contains(&case.id));
-        lines.extend(asked.map(|case| match case.variant {
+        lines.extend(asked(setup, options, &scenario).map(|case| match case.variant {
             Ok(_) => format!("run: {}", case.id),
             Err(NotRun::Skipped(reason) | NotRun::Inconclusive(reason)) => format!("skip: {}: {reason}", case.id),
         }));

@@ -1,6 +1,7 @@
 //! `run` and `validate`.
 
 mod inline;
+mod preview;
 mod programs;
 mod subject;
 
@@ -8,24 +9,24 @@ use std::path::Path;
 
 use console::style;
 use jiff::Timestamp;
-use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::config::Config;
 use orphanproof_harness::{Error, Result};
 use orphanproof_suites::outcome::{Outcome, RunInfo};
 use orphanproof_suites::{Kept, Options};
 use tokio_util::sync::CancellationToken;
 
+pub use self::preview::validate;
 use super::publish;
 use crate::args::{self, Subject};
 use crate::exit::{self, Exit};
 use crate::folder::{Folder, Index, Slot};
 use crate::progress::Display;
-use crate::report::{Baseline, Report, Run, RunKey, gate};
+use crate::report::{Baseline, Report, Run, RunKey};
 use crate::{catalog, inert, print, signals, stored, words};
 
 const NEVER_BEGAN: &str = "it was interrupted before it wrote a record";
 
-pub async fn run(args: &args::Run) -> Result<Exit> {
+pub async fn run(mut args: args::Run) -> Result<Exit> {
     // The baseline may be the very report that this run replaces.
     let baseline = stored::baseline(args.baseline.as_deref());
     if !args.dry_run && args.out.exists() {
@@ -45,12 +46,12 @@ pub async fn run(args: &args::Run) -> Result<Exit> {
         (options.keep, options.jobs) = (args.keep, args.jobs.get());
     }
     if args.dry_run {
-        return show_plan(&config, series).await;
+        return preview::dry_run(&config, series).await;
     }
     let interrupted = signals::interruption()?;
     // A mistake must not cost the earlier journals, or wait for the runs before it.
     for (_, options) in series.iter().filter(|(key, _)| key.repeat <= Some(1)) {
-        let checked = interrupted.run_until_cancelled(plan(&config, options.clone())).await;
+        let checked = interrupted.run_until_cancelled(preview::review(&config, options.clone())).await;
         if let Some(Err(error @ Error::Input(_))) = checked {
             return Err(error);
         }
@@ -63,41 +64,6 @@ pub async fn run(args: &args::Run) -> Result<Exit> {
         hold(kept, &interrupted).await;
     }
     Ok(exit)
-}
-
-pub async fn validate(subject: &Subject) -> Result<Exit> {
-    let config = subject.load()?;
-    show_plan(&config, series(subject, 1)?).await?;
-    print::out(style("The configuration is valid.").green().to_string());
-    Ok(Exit::Success)
-}
-
-async fn plan(config: &Config, mut options: Options) -> Result<Vec<String>> {
-    let display = Display::new();
-    options.listener = Some(display.listener());
-    orphanproof_suites::plan(config, &options).await
-}
-
-async fn show_plan(config: &Config, series: Vec<(RunKey, Options)>) -> Result<Exit> {
-    let runs_processes = series.iter().any(|(_, options)| options.cluster.provider == Provider::Local);
-    for (key, options) in series.into_iter().filter(|(key, _)| key.repeat <= Some(1)) {
-        if let Some(version) = key.requested_version {
-            print::out(inert::line(&format!("Kubernetes {version}")));
-        }
-        for line in plan(config, options).await? {
-            print::out(inert::lines(&line));
-        }
-    }
-    if runs_processes {
-        programs::missing(config).for_each(|complaint| print::warning(&complaint));
-    }
-    for waiver in &config.waivers {
-        if gate::has_expired(waiver, Timestamp::now()) {
-            let waiver = gate::describe(waiver);
-            print::warning(&format!("{waiver} has expired, and will fail the run"));
-        }
-    }
-    Ok(Exit::Success)
 }
 
 /// A run for each Kubernetes version and repeat.

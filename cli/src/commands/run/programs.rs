@@ -1,23 +1,34 @@
-//! The programs that `run:` and `probe:` name.
+//! The programs that `entrypoint:`, `run:`, `build:` and `probe:` name.
 
 use std::ffi::OsString;
 use std::fmt::Display;
 
-use orphanproof_harness::config::{Config, Controller};
+use orphanproof_harness::config::{Config, Controller, Release};
 
 /// A complaint for each that is not there. It is no error, since an install command may build it.
 pub(super) fn missing(config: &Config) -> impl Iterator<Item = String> {
-    let controllers = [&config.operator].into_iter().chain(&config.previous).flat_map(|release| &release.controllers);
-    let of_controllers = controllers.filter_map(|controller| {
-        // Variables are expanded only in a Pod.
-        let program = controller.run.as_ref()?.first().filter(|program| !program.contains('$'))?;
-        complaint(config, &controller.origin, program, search_path(controller))
-    });
+    let releases = [&config.operator].into_iter().chain(&config.previous);
+    let of_controllers = releases.flat_map(|release| of_release(config, release));
     let of_probes = config.samples.iter().filter_map(|sample| {
         let place = format!("the probe of {}", sample.name);
         complaint(config, place, sample.probe.as_ref()?.first()?, std::env::var_os("PATH"))
     });
     of_controllers.chain(of_probes)
+}
+
+fn of_release(config: &Config, release: &Release) -> Vec<String> {
+    // One build may make the programs of all the controllers, and nothing says which.
+    let is_built = release.controllers.iter().any(|controller| controller.build.is_some());
+    let check = |controller: &Controller| {
+        if is_built {
+            let place = format!("the build at {}", controller.origin);
+            return complaint(config, place, controller.build.as_ref()?.first()?, std::env::var_os("PATH"));
+        }
+        // Variables are expanded only in a Pod.
+        let program = controller.command()?.first().filter(|program| !program.contains('$'))?;
+        complaint(config, &controller.origin, program, search_path(controller))
+    };
+    release.controllers.iter().filter_map(check).collect()
 }
 
 fn complaint(config: &Config, place: impl Display, program: &str, path: Option<OsString>) -> Option<String> {

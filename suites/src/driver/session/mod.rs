@@ -5,6 +5,7 @@ mod injection;
 mod memory;
 mod releases;
 mod reset;
+mod stand_ins;
 mod tape;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,7 @@ use orphanproof_harness::install::{Installer, Prepared};
 use orphanproof_harness::object::Object;
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::record::Recorder;
+use orphanproof_harness::stand_in::Updater;
 use orphanproof_harness::tools::Tools;
 use orphanproof_harness::{Error, Result};
 use serde_json::Value;
@@ -95,6 +97,8 @@ pub(super) struct Session {
     pub collector: Collector,
     pub controllers: Controllers,
     faults: Faults,
+    /// Set once the prerequisites are installed.
+    updater: Option<Updater>,
     memory: Mutex<Memory>,
     /// The name of the sample that the case is about.
     pub sample: String,
@@ -164,6 +168,7 @@ impl Session {
                 owner_kinds.collect(),
             ),
             faults: Faults::Untried,
+            updater: None,
             memory: Mutex::default(),
             sample: String::new(),
             mode: Mode::default(),
@@ -214,6 +219,7 @@ impl Session {
             self.watch_strangers().await?;
         }
         self.recorder.sync_watches().await?;
+        self.start_updater();
         let before = self.recorder.custom_kinds();
         self.install_afresh(CURRENT).await?;
         self.kinds_installed = &self.recorder.custom_kinds() - &before;

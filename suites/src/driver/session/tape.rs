@@ -63,7 +63,8 @@ impl Session {
         let stalls = self.recorder.stalls_since(self.began).into_iter();
         let stalls =
             stalls.map(|stall| (stall.began.max(self.began), Step::Stalled { length_ms: millis(stall.length) }));
-        let steps = self.steps.lock().clone().into_iter().chain(stalls).map(|(at, step)| (at, What::Step(step)));
+        let steps = self.steps.lock().clone().into_iter().chain(stalls).chain(self.refusal_steps());
+        let steps = steps.map(|(at, step)| (at, What::Step(step)));
         let mut entries: Vec<_> = records.into_iter().map(|(at, record)| (at, record.into())).chain(steps).collect();
         entries.sort_by_key(|(at, _)| *at);
         let entry =
