@@ -7,5 +7,6 @@ mod released;
 mod reports;
 mod run;
 mod usage;
+mod validate;
 
 use desk::*;

@@ -7,6 +7,7 @@ mod faults;
 mod late_work;
 mod outside;
 mod running;
+mod stand_ins;
 mod ways;
 
 use std::collections::BTreeSet;

@@ -179,3 +179,17 @@ async fn what_the_operator_makes_for_somebody_else_is_neither_blamed_nor_deleted
     let left = site.api.list(WIDGETS, "Widget", None).await.unwrap();
     assert_eq!(Vec::from_iter(left.iter().map(Object::name)), ["neighbour"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn stand_ins_go_with_the_run_and_touch_nobody_elses_objects() {
+    let site = Site::new(Project::default(), Install::ByTheRun).await;
+    site.desk.use_stand_ins();
+    let theirs = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "theirs", "namespace": "default"}});
+    let theirs = site.api.create(&theirs).await.unwrap();
+    let before = site.listing().await;
+    site.start("run --disposable --scenario delete").ended().await.exits(0);
+    site.desk.assert_stand_ins_were_harmless();
+    site.assert_as_before(&before).await;
+    assert_eq!(site.api.get(&theirs.reference()).await.unwrap(), Some(theirs));
+}

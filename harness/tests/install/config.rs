@@ -2,14 +2,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use assert_matches::assert_matches;
-use orphanproof_harness::config::{Config, InstallStep, Promise, Readiness, schema};
+use orphanproof_harness::cluster::Provider;
+use orphanproof_harness::config::{Config, InstallStep, Network, Promise, Readiness, Scope, schema};
+use orphanproof_harness::object::Object;
 use orphanproof_harness::yaml::parse_embedded;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::project::{Project, object, widget, with};
+use crate::project::{Project, config_map, object, widget, with};
 
 const MANUAL: &str = include_str!("../../../docs/configuration.md");
 
@@ -27,6 +29,7 @@ fn manual_project() -> Project {
     for file in ["deploy/all.yaml", "third-party/cert-manager.yaml"] {
         project.objects(file, [object("v1", "Namespace", "n")]);
     }
+    project.objects("samples/quick-start.yaml", [widget("first"), widget("second")]);
     project.chart("chart", []);
     project.write("ci.yaml", "");
     project.write("config/default/kustomization.yaml", "resources: []");
@@ -37,7 +40,7 @@ fn manual_project() -> Project {
 fn the_manuals_examples_mean_what_it_says() {
     let project = manual_project();
     let loaded: Vec<_> = (examples().iter().map(|text| project.load(text).unwrap())).collect();
-    let [first, releases, steps, controllers, samples, settings] = &loaded[..] else {
+    let [first, releases, steps, controllers, samples, stand_ins, settings] = &loaded[..] else {
         panic!("the manual has {} examples", loaded.len());
     };
     assert_eq!(first.samples[0].name, "widget");
@@ -64,6 +67,11 @@ fn the_manuals_examples_mean_what_it_says() {
     assert_eq!(sample.without_shared, Some(Promise::Waits));
     let lift = json!({"metadata": {"annotations": {"example.com/halted": null}}});
     assert_eq!(sample.after_crash, Some(lift));
+    assert_eq!(samples.samples[1].owner.object.name(), "first");
+    assert_eq!((first.cluster, steps.cluster), (None, Some(Provider::Kind)));
+    let kinds = Vec::from_iter(stand_ins.stand_ins.kinds.iter().map(|kind| (&*kind.plural, kind.scope)));
+    assert_eq!(kinds, [("gateways", Scope::Namespaced), ("gatewayclasses", Scope::Cluster)]);
+    assert_eq!(stand_ins.stand_ins.updates[1].set_labels["role"], "primary");
     assert_eq!(settings.waivers[0].expires, "2027-01-31");
     assert_eq!(settings.timeouts.quiet, Some(Duration::from_millis(500)));
     assert!(settings.lifecycle.rollback_crds);
@@ -91,6 +99,16 @@ fn every_key_is_described_in_the_schema_and_in_the_manual() {
 /// Line 3 is `operator`, line 6 is `sample`, and line 7 is `rest`.
 fn text(operator: &str, sample: &str, rest: &str) -> String {
     format!("operator:\n  name: w\n  {operator}\nsamples:\n  - owner: widget.yaml\n    {sample}\n{rest}")
+}
+
+/// The keys of the first kind begin at 8:7.
+fn stub(keys: &str) -> String {
+    text("", "", &format!("standIns: {{kinds:\n    [{{{keys}}}]}}"))
+}
+
+/// The keys after `kind` begin at 8:16.
+fn update(keys: &str) -> String {
+    text("", "", &format!("standIns: {{updates:\n    [{{kind: A, {keys}}}]}}"))
 }
 
 #[rstest]
@@ -152,6 +170,47 @@ fn text(operator: &str, sample: &str, rest: &str) -> String {
 #[case(text("", "", "retain: [{kind: Secret, reason: ''}]"), "7:33: `reason` is empty")]
 #[case(text("", "", "waivers: [{rule: a, reason: b, expires: 2027-02-30}]"), "7:41: `expires` must be a real date")]
 #[case(text("", "", "waivers: [{rule: a, reason: b, expires: 01/02/2027}]"), "7:41: `expires` must be a real date")]
+#[case(
+    text("controllers: [{entrypoint: a, run: b}]", "", ""),
+    "3:38: a controller has `entrypoint` or `run`, not both"
+)]
+#[case(text("controllers: [{deployment: a/b, entrypoint: }]", "", ""), "3:35: the command is empty")]
+#[case(text("controllers: [{entrypoint: a, build: }]", "", ""), "3:33: the command is empty")]
+#[case(text("controllers: [{entrypoint: a, build: b && c}]", "", ""), "3:40: no shell runs this command")]
+#[case(text("controllers: [{deployment: a/b, build: make}]", "", ""), "3:42: `build` makes the program of")]
+#[case(text("controllers: [{run: a, network: host}]", "", ""), "3:35: `network` is for an `entrypoint`")]
+#[case(text("controllers: [{entrypoint: a, network: none}]", "", ""), "3:42: unknown choice; it can be `pod`, `host`")]
+#[case(text("", "", "cluster: existing"), "7:10: unknown choice; it can be `local`, `kind`, `k3s`")]
+#[case(text("", "", "prerequisites: [{namespace: My_Space}]"), "7:29: `namespace` must be at most 63")]
+#[case(text("install: [{helm: {chart: a/b}, namespace: a}]", "", ""), "3:45: `namespace` is a step of its own")]
+#[case(
+    text("", "", "  - owner: {file: sub/two.yaml, kind: Widget}"),
+    "7:12: sub/two.yaml holds Widget a, Widget b; say which"
+)]
+#[case(
+    text("", "", "  - owner: {file: sub/two.yaml, kind: Gadget}"),
+    "7:12: sub/two.yaml holds no such Gadget, only Widget a"
+)]
+#[case(
+    text("", "", "  - owner: {file: sub/two.yaml, kind: Widget, name: c}"),
+    "7:12: sub/two.yaml holds no such Widget"
+)]
+#[case(text("", "", "  - owner: {file: sub/two.yaml}"), "7:12: `kind` is missing")]
+#[case(text("", "", "  - owner: {file: absent.yaml, kind: Widget}"), "7:19: absent.yaml does not exist")]
+#[case(text("", "", "  - owner: [widget.yaml]"), "7:12: expected a file, or `{file: PATH, kind: KIND}`")]
+#[case(stub("apiVersion: v1, kind: A"), "8:19: `apiVersion` must be `group/version`")]
+#[case(stub("apiVersion: a.io, kind: A"), "8:19: `apiVersion` must be `group/version`")]
+#[case(stub("apiVersion: a.io/v1, kind: gateways"), "8:34: write the kind as a manifest does")]
+#[case(stub("apiVersion: a.io/v1, kind: A, plural: As"), "8:45: `plural` must be")]
+#[case(stub("apiVersion: a.io/v1, kind: A, scope: cluster"), "8:44: unknown choice; did you mean `Cluster`?")]
+#[case(stub("apiVersion: a.io/v1, kind: A}, {apiVersion: a.io/v1, kind: A"), "8:38: A is listed twice")]
+#[case(stub("apiVersion: a.io/v1, kind: A}, {apiVersion: a.io/v2, kind: A, plural: b"), "8:38: A must have the same")]
+#[case(update("labels: {a: b}"), "8:6: an update needs `status` or `setLabels`")]
+#[case(update("setLabels: {a: b c}"), "8:28: write each label as `name: value`")]
+#[case(update("labels: {a=b}, status: {a: b}"), "8:25: write each label as `name: value`")]
+#[case(update("status: {conditions: [Ready]}"), "8:38: a condition needs a `type`")]
+#[case(update("status: {conditions: {type: Ready}}"), "8:37: `conditions` is a list")]
+#[case(update("status: {a: [{conditions: [{type: A, status: 1}]}]}"), "8:61: `status` must be True, False or Unknown")]
 #[case(text("", "", "---\na: b"), "8:1: a second document begins here")]
 #[case(text("", "", "retain: a: b"), "7:10: not valid YAML")]
 #[case("operator: {name: w}\nsamples: []".into(), "2:10: `samples` is empty")]
@@ -216,6 +275,65 @@ fn a_field_becomes_a_pointer(#[case] field: &str, #[case] pointer: &str) {
     let config = Project::new().load(&text("", &ready, "")).unwrap();
     let expected = Readiness::Field { pointer: pointer.into(), equals: Some(3.into()) };
     assert_eq!(config.samples[0].ready, expected);
+}
+
+#[test]
+fn an_entrypoint_has_its_own_network_unless_it_asks_for_the_hosts() {
+    let controllers =
+        "controllers: [{entrypoint: ./manager -v, build: make manager}, {entrypoint: [a], network: host}]";
+    let config = Project::new().config(controllers, "");
+    let [built, on_host] = &config.operator.controllers[..] else {
+        panic!("expected two controllers");
+    };
+    assert_eq!(
+        json!([built.command(), built.build, built.run]),
+        json!([["./manager", "-v"], ["make", "manager"], null])
+    );
+    assert_eq!((built.network, on_host.network), (Network::Pod, Network::Host));
+}
+
+#[test]
+fn a_namespace_step_is_the_manifest_of_that_namespace() {
+    let config = Project::new().config("install: []", "prerequisites: [{namespace: 2024}]");
+    assert_matches!(&config.prerequisites[..], [InstallStep::Manifests(manifests)] => {
+        assert_eq!(Vec::from_iter(manifests.iter().map(|it| &it.object)), [&object("v1", "Namespace", "2024")]);
+    });
+}
+
+#[rstest]
+#[case("kind: Widget, name: b", "widget", "Widget b", "Widget one, ConfigMap settings, Widget a")]
+#[case("kind: ConfigMap", "configmap", "ConfigMap settings", "Widget one, Widget a, Widget b")]
+fn the_other_objects_of_a_picked_owners_file_are_its_needs(
+    #[case] keys: &str,
+    #[case] name: &str,
+    #[case] owner: &str,
+    #[case] needs: &str,
+) {
+    let project = Project::new();
+    project.objects("all.yaml", [config_map("settings", ""), widget("a"), widget("b")]);
+    let text = format!("operator: {{name: w}}\nsamples: [{{owner: {{file: all.yaml, {keys}}}, needs: widget.yaml}}]");
+    let sample = project.load(&text).unwrap().samples.remove(0);
+    assert_eq!((&*sample.name, &*sample.owner.object.reference().to_string()), (name, owner));
+    assert_eq!(Vec::from_iter(sample.needs.iter().map(|need| need.object.reference().to_string())).join(", "), needs);
+}
+
+#[rstest]
+#[case("Gateway", "gateways")]
+#[case("NetworkPolicy", "networkpolicies")]
+#[case("Prometheus", "prometheuses")]
+#[case("Mesh", "meshes")]
+fn a_stubs_plural_is_the_english_one(#[case] kind: &str, #[case] plural: &str) {
+    let config = Project::new().load(&stub(&format!("apiVersion: a.io/v1, kind: {kind}"))).unwrap();
+    assert_eq!(config.stand_ins.kinds[0].plural, plural);
+}
+
+#[test]
+fn an_update_has_text_where_kubernetes_wants_text() {
+    let keys = "setLabels: {a: true, b: 1.10}, status: {ok: true, conditions: [{type: A}, {type: B, status: False}]}";
+    let update = Project::new().load(&update(keys)).unwrap().stand_ins.updates.remove(0);
+    assert_eq!(json!(update.set_labels), json!({"a": "true", "b": "1.10"}));
+    let conditions = json!([{"type": "A", "status": "True"}, {"type": "B", "status": "False"}]);
+    assert_eq!(update.status, Some(json!({"ok": true, "conditions": conditions})));
 }
 
 #[test]

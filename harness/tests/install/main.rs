@@ -1,9 +1,11 @@
 //! The configuration loader and the installer, through their public interface.
 
 mod bench;
+mod checks;
 mod config;
 mod helm;
 mod manifests;
 mod plain;
 mod prepare;
 mod project;
+mod stand_ins;
