@@ -31,14 +31,7 @@ pub enum Command {
     /// Show a leaky operator failing and a correct one passing
     Demo(Demo),
     /// Write an orphanproof.yaml for the operator in a folder
-    Init {
-        /// The root of the operator's repository
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-        /// Print the configuration, and write no file
-        #[arg(long)]
-        print: bool,
-    },
+    Init(Init),
     /// Check a configuration without starting a cluster
     Validate(Box<Subject>),
     /// Check that this machine can start a cluster
@@ -249,6 +242,28 @@ pub struct Inline {
     /// The controller's Deployment, if the install has several
     #[arg(long, value_name = "NAMESPACE/NAME", requires = "sample")]
     pub deployment: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The root of the operator's repository
+    #[arg(default_value = ".")]
+    pub dir: PathBuf,
+    /// Print the configuration, and write no file
+    #[arg(long)]
+    pub print: bool,
+    /// Install the chart in this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "kustomize")]
+    pub helm: Option<PathBuf>,
+    /// Install a chart, with this values file
+    #[arg(long, value_name = "FILE", conflicts_with = "kustomize")]
+    pub values: Vec<PathBuf>,
+    /// Install this kustomization
+    #[arg(long, value_name = "DIR")]
+    pub kustomize: Option<PathBuf>,
+    /// Take an owner from this file, in place of the repository's samples
+    #[arg(long, value_name = "FILE")]
+    pub sample: Vec<PathBuf>,
 }
 
 fn profiles() -> PossibleValuesParser {

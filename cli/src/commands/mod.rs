@@ -27,7 +27,7 @@ pub async fn execute(command: Command) -> Result<Exit> {
         Command::Run(args) => run::run(&args).await,
         Command::Validate(subject) => run::validate(&subject).await,
         Command::Demo(args) => demo::demo(&args).await,
-        Command::Init { dir, print } => init::init(&dir, print).await,
+        Command::Init(args) => init::init(&args).await,
         Command::Doctor { cluster, download } => doctor::doctor(&cluster, download).await,
         Command::Judge { dir, baseline } => judge::judge(&dir, baseline.as_deref()),
         Command::Report(command) => report::execute(command),

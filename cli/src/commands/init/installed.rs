@@ -1,70 +1,113 @@
-//! What an install would put in a cluster, learned without one.
+//! Reads the objects that an install would put in a cluster.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
-use orphanproof_harness::Result;
-use orphanproof_harness::cluster::{ClusterOptions, Provider};
-use orphanproof_harness::config::{Config, InstallStep};
-use orphanproof_harness::install::prepare;
 use orphanproof_harness::object::Object;
-use orphanproof_harness::progress::Progress;
-use orphanproof_harness::tools::Tools;
-use orphanproof_suites::outcome::Event;
 use serde_json::Value;
 
-use crate::progress::Display;
+use super::paths;
+use super::repository::read_text;
+
+pub const OPERATOR_WORDS: [&str; 3] = ["operator", "controller", "manager"];
+const HELPER_WORDS: [&str; 9] =
+    ["admission", "apiserver", "cainjector", "cert", "dashboard", "metrics", "proxy", "ui", "webhook"];
 
 /// A Deployment or a StatefulSet.
-pub struct Workload<'a> {
-    /// The key that names it under `controllers`.
-    pub key: &'static str,
-    /// `namespace/name`.
-    pub name: String,
-    pub object: &'a Value,
-}
+#[derive(Clone, Copy)]
+pub struct Workload<'a>(pub &'a Value);
 
-impl Workload<'_> {
-    /// The container that `run:` stands in for.
-    pub fn container(&self) -> &Value {
-        let containers = self.object.items("/spec/template/spec/containers");
-        let manager = containers.iter().find(|one| one["name"] == "manager");
-        manager.or(containers.first()).unwrap_or(&Value::Null)
+impl<'a> Workload<'a> {
+    /// The key that names it under `controllers`.
+    pub fn key(self) -> &'static str {
+        if self.0.kind() == "StatefulSet" { "statefulSet" } else { "deployment" }
+    }
+
+    pub fn namespace(self) -> &'a str {
+        self.0.namespace().unwrap_or("default")
+    }
+
+    pub fn qualified_name(self) -> String {
+        format!("{}/{}", self.namespace(), self.0.name())
+    }
+
+    fn containers(self) -> &'a [Value] {
+        self.0.items("/spec/template/spec/containers")
+    }
+
+    /// The operator's container, as opposed to a sidecar.
+    pub fn container(self) -> &'a Value {
+        let rank = |container: &&Value| (container["name"] != "manager", Reverse(likeness(container.text("/name"))));
+        self.containers().iter().min_by_key(rank).unwrap_or(&Value::Null)
+    }
+
+    /// The container's name, if a configuration that names none would mean another.
+    pub fn container_to_name(self) -> Option<&'a str> {
+        let name = self.container().text("/name");
+        (name != "manager" && self.containers().first()?["name"] != name).then_some(name)
+    }
+
+    /// An init container that fills an `emptyDir` whose path the operator is given.
+    pub fn required_init_container(self) -> Option<&'a str> {
+        let container = self.container();
+        let settings = format!("{}{}{}", container["command"], container["args"], container["env"]);
+        let volumes = self.0.items("/spec/template/spec/volumes");
+        let is_read = |name: &Value| {
+            let mut mounts = container.items("/volumeMounts").iter();
+            volumes.iter().any(|volume| volume["name"] == *name && volume.get("emptyDir").is_some())
+                && mounts.any(|mount| mount["name"] == *name && settings.contains(mount.text("/mountPath")))
+        };
+        let mut all = self.0.items("/spec/template/spec/initContainers").iter();
+        let found = all.find(|init| init.items("/volumeMounts").iter().any(|mount| is_read(&mount["name"])));
+        found.map(|init| init.text("/name"))
+    }
+
+    /// The one namespace that the operator watches, by the Operator SDK's convention.
+    pub fn watched_namespace(self) -> Option<&'a str> {
+        let variable = self.container().items("/env").iter().find(|variable| variable["name"] == "WATCH_NAMESPACE")?;
+        let is_own = variable.text("/valueFrom/fieldRef/fieldPath") == "metadata.namespace";
+        let named = if is_own { self.namespace() } else { variable.text("/value") };
+        named.split(',').next().filter(|name| !name.is_empty())
     }
 }
 
+/// How much a name sounds like an operator's, and not like that of its helpers.
+fn likeness(name: &str) -> i32 {
+    i32::from(paths::has_word(name, &OPERATOR_WORDS)) - 2 * i32::from(paths::has_word(name, &HELPER_WORDS))
+}
+
+/// The likeliest operator comes first.
 pub fn workloads(objects: &[Value]) -> Vec<Workload<'_>> {
-    let workloads = objects.iter().filter_map(|object| {
-        let key = match (object.group(), object.kind()) {
-            ("apps", "Deployment") => "deployment",
-            ("apps", "StatefulSet") => "statefulSet",
-            _ => return None,
-        };
-        let name = format!("{}/{}", object.namespace().unwrap_or("default"), object.name());
-        Some(Workload { key, name, object })
-    });
-    workloads.collect()
+    let all = objects.iter().filter(|object| object.is("apps", "Deployment") || object.is("apps", "StatefulSet"));
+    let mut all: Vec<_> = all.map(Workload).collect();
+    all.sort_by_key(|workload| (Reverse(likeness(workload.0.name())), workload.0.name().len()));
+    all
 }
 
-/// The objects that `step` installs, less Helm's hooks.
-pub async fn objects(step: InstallStep, root: &Path) -> Result<Vec<Value>> {
-    let display = Display::new();
-    let listener = display.listener();
-    let progress = Progress::new(move |news| listener(Event::Progress(news)));
-    let tools = Tools::new(&ClusterOptions::default(), progress)?;
-    // A command could install anything, so with one the step itself need hold no controller.
-    // Preparing runs no command.
-    let rest = InstallStep::Command { install: vec!["true".to_owned()], uninstall: None };
-    let mut config = Config::default();
-    config.dir = root.to_owned();
-    config.operator.install = vec![step, rest];
-    let mut objects = prepare(&config.operator, &config, &tools, Provider::Kind).await?.objects;
-    objects.retain(|object| object["metadata"]["annotations"]["helm.sh/hook"].is_null());
-    Ok(objects)
+/// Whether a role among `objects` names the API group.
+pub fn grants(objects: &[Value], group: &str) -> bool {
+    let rules = objects.iter().filter(|object| object.kind().ends_with("Role")).flat_map(|role| role.items("/rules"));
+    rules.flat_map(|rule| rule.items("/apiGroups")).any(|named| named == group)
 }
 
-/// A top-level string of a small YAML file, such as `Chart.yaml` or kubebuilder's `PROJECT`.
+/// Whether every cluster serves the object's group.
+pub fn is_built_in(object: &Value) -> bool {
+    let group = object.group();
+    let is_add_on = ["gateway.networking.k8s.io", "snapshot.storage.k8s.io", "autoscaling.k8s.io"].contains(&group);
+    !group.contains('.') || (group.ends_with(".k8s.io") && !is_add_on)
+}
+
+pub fn defines(crd: &Value, object: &Value) -> bool {
+    crd.is_crd() && object.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
+}
+
+pub fn is_initial_namespace(name: &str) -> bool {
+    ["default", "kube-node-lease", "kube-public", "kube-system"].contains(&name)
+}
+
+/// A top-level scalar of a small YAML file as it is written, so that the version `1.10` keeps its zero.
 pub fn top_level(file: &Path, key: &str) -> Option<String> {
-    let text = std::fs::read_to_string(file).ok()?;
+    let text = read_text(file);
     let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
     let value = value.split(" #").next()?.trim().trim_matches(['"', '\'']);
     (!value.is_empty()).then(|| value.to_owned())

@@ -1,201 +1,147 @@
-//! Finds an operator's install and samples among the files of its repository.
+//! The files of a repository, and the Kubernetes objects in them.
 
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use orphanproof_harness::config::read_manifests;
 use orphanproof_harness::object::Object;
+use orphanproof_harness::yaml::parse_embedded;
 use serde_json::Value;
 
-use crate::words;
+use super::paths;
 
-const DEEPEST: usize = 6;
+const DEEPEST: usize = 8;
+const LARGEST_FILE: u64 = 32 << 20;
 const NOT_SOURCES: [&str; 7] = ["bundle", "node_modules", "orphanproof-out", "target", "testdata", "vendor", "venv"];
-const KUSTOMIZED: &str = "config/default";
 
 /// Paths are relative to `root`, and in order of depth, then of name.
 pub struct Repository {
     pub root: PathBuf,
     pub files: Vec<PathBuf>,
-    charts: Vec<PathBuf>,
-    manifests: Vec<ManifestFile>,
+    /// The folders that hold a `Chart.yaml`.
+    pub charts: Vec<PathBuf>,
+    /// Leaves out the templates of charts.
+    pub manifests: Vec<ManifestFile>,
 }
 
+/// A file that is parsed only on demand, since a repository may hold a hundred megabytes of old releases.
 pub struct ManifestFile {
     pub path: PathBuf,
-    objects: Vec<Value>,
-}
-
-/// A step of the install.
-pub enum Step {
-    Manifests(Vec<PathBuf>),
-    Kustomize(PathBuf),
-    Helm(PathBuf),
-}
-
-pub struct Sample<'a> {
-    pub owner: &'a Path,
-    pub needs: Vec<&'a Path>,
+    /// The kind of each object.
+    pub kinds: Vec<String>,
+    absolute: PathBuf,
+    objects: OnceCell<Vec<Value>>,
 }
 
 impl ManifestFile {
-    fn has(&self, test: impl Fn(&Value) -> bool) -> bool {
-        self.objects.iter().any(test)
+    fn scan(root: &Path, path: &Path) -> Option<Self> {
+        let absolute = root.join(path);
+        let text = read_text(&absolute);
+        if !text.contains("apiVersion") || !text.contains("metadata") {
+            return None;
+        }
+        let kinds = text.lines().filter_map(|line| line.strip_prefix("kind:")?.split_whitespace().next());
+        let kinds = kinds.map(|kind| kind.trim_matches(['"', '\'']).to_owned()).collect();
+        let mut file = Self { path: path.to_owned(), kinds, absolute, objects: OnceCell::new() };
+        // JSON, flow style and lists do not show their kinds at the start of a line.
+        if file.kinds.is_empty() || file.kinds.iter().any(|kind| kind.ends_with("List")) {
+            file.kinds = file.objects().iter().map(|object| object.kind().to_owned()).collect();
+        }
+        (!file.kinds.is_empty()).then_some(file)
     }
 
-    fn is_example(&self) -> bool {
-        below(&self.path, &["sample", "example"])
+    /// None if the file is a template, a patch or otherwise no manifest.
+    pub fn objects(&self) -> &[Value] {
+        let read = || read_manifests(&self.absolute).into_iter().flatten().map(|manifest| manifest.object).collect();
+        self.objects.get_or_init(read)
     }
 
-    fn is_shipped(&self) -> bool {
-        !self.is_example() && !below(&self.path, &["test", "e2e", "hack", "docs"])
+    pub fn has(&self, kind: &str) -> bool {
+        self.kinds.iter().any(|own| own == kind)
     }
-}
 
-fn below(path: &Path, prefixes: &[&str]) -> bool {
-    let mut folders = path.parent().into_iter().flatten();
-    folders.any(|name| prefixes.iter().any(|p| name.to_string_lossy().starts_with(p)))
-}
+    pub fn has_crd(&self) -> bool {
+        self.has("CustomResourceDefinition")
+    }
 
-fn defines(crd: &Value, object: &Value) -> bool {
-    crd.is_crd() && object.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
+    pub fn has_workload(&self) -> bool {
+        self.has("Deployment") || self.has("StatefulSet")
+    }
+
+    pub fn folder(&self) -> &Path {
+        paths::folder(&self.path)
+    }
 }
 
 impl Repository {
-    pub fn read(root: &Path) -> Self {
-        let mut files = Vec::new();
-        walk(root, Path::new(""), &mut files);
-        files.sort_by_key(|path| (path.components().count(), path.clone()));
+    /// The `samples` and the files beside them are read wherever they are, since those may be their needs.
+    pub fn read(root: &Path, samples: &[PathBuf]) -> Self {
+        let files = walk(root);
         let charts = files.iter().filter(|path| path.ends_with("Chart.yaml"));
-        let charts: Vec<&Path> = charts.filter_map(|path| path.parent()).collect();
-        let is_own = |chart: &&Path| {
-            !charts.iter().any(|other| other != chart && chart.starts_with(other.join("charts")))
-                && !below(&chart.join("Chart.yaml"), &["sample", "example", "test"])
-        };
-        let in_chart = |path: &Path| {
-            let mut parts = charts.iter().flat_map(|c| ["templates", "crds"].map(|p| c.join(p)));
-            parts.any(|part| path.starts_with(part))
-        };
-        // Most YAML in a repository is no manifest, so what cannot be read as one is passed over.
-        let manifests = files.iter().filter_map(|path| {
-            let is_yaml = path.extension().is_some_and(|e| e == "yaml" || e == "yml" || e == "json");
-            let read = (is_yaml && !in_chart(path)).then(|| read_manifests(&root.join(path)))?;
-            let objects: Vec<Value> = read.ok()?.into_iter().map(|m| m.object).collect();
-            let path = path.clone();
-            (!objects.is_empty()).then_some(ManifestFile { path, objects })
+        let charts: Vec<PathBuf> = charts.map(|path| paths::folder(path).to_owned()).collect();
+        let templates: Vec<PathBuf> = charts.iter().map(|chart| chart.join("templates")).collect();
+        let own = files.iter().filter(|path| paths::is_data(path) && !templates.iter().any(|t| path.starts_with(t)));
+        let beside = samples.iter().flat_map(|sample| {
+            let dir = paths::folder(sample);
+            names_in(&root.join(dir)).into_iter().map(|name| dir.join(name)).filter(|path| paths::is_data(path))
         });
-        Self {
-            root: root.to_owned(),
-            manifests: manifests.collect(),
-            charts: charts.iter().copied().filter(is_own).map(Path::to_owned).collect(),
-            files,
+        let mut seen = BTreeSet::new();
+        let all = own.chain(samples).cloned().chain(beside).filter(|path| seen.insert(path.clone()));
+        let manifests = all.filter_map(|path| ManifestFile::scan(root, &path)).collect();
+        Self { root: root.to_owned(), files, charts, manifests }
+    }
+
+    pub fn text(&self, path: &Path) -> String {
+        read_text(&self.root.join(path))
+    }
+
+    pub fn manifest(&self, path: &Path) -> Option<&ManifestFile> {
+        self.manifests.iter().find(|file| file.path == path)
+    }
+}
+
+/// Empty if the file cannot be read, or is a pipe or a device, which might never end.
+pub fn read_text(path: &Path) -> String {
+    let is_readable = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE);
+    is_readable.then(|| std::fs::read_to_string(path).ok()).flatten().unwrap_or_default()
+}
+
+/// Null if the file is not one YAML map or list.
+pub fn read_yaml(path: &Path) -> Value {
+    parse_embedded(&read_text(path)).unwrap_or_default()
+}
+
+/// The files below `root`, relative to it.
+///
+/// Links are followed after all real folders, so a folder is listed once and under its own name if it has one.
+/// A link that was reached through a link is not followed.
+pub fn walk(root: &Path) -> Vec<PathBuf> {
+    let mut seen: BTreeSet<PathBuf> = root.ancestors().skip(1).map(Path::to_owned).collect();
+    let (mut files, mut queue) = (Vec::new(), VecDeque::from([(PathBuf::new(), false)]));
+    while let Some((dir, is_linked)) = queue.pop_front() {
+        if paths::depth(&dir) > DEEPEST || !root.join(&dir).canonicalize().is_ok_and(|real| seen.insert(real)) {
+            continue;
         }
-    }
-
-    pub fn has(&self, path: &str) -> bool {
-        self.root.join(path).is_file()
-    }
-
-    pub fn install(&self) -> Vec<Step> {
-        if self.has(&format!("{KUSTOMIZED}/kustomization.yaml")) {
-            return vec![Step::Kustomize(KUSTOMIZED.into())];
-        }
-        let only_crds = |chart: &&PathBuf| {
-            let name = chart.file_name().unwrap_or_default().to_string_lossy();
-            name.ends_with("crds") || name.ends_with("crd")
-        };
-        let (crds, others): (Vec<_>, Vec<_>) = self.charts.iter().partition(only_crds);
-        if let Some(chart) = others.first() {
-            let charts = crds.first().into_iter().chain([chart]);
-            return charts.map(|&chart| Step::Helm(chart.clone())).collect();
-        }
-        self.plain(|_| true).into_iter().collect()
-    }
-
-    /// For a chart that leaves its CRDs to the user.
-    pub fn crds(&self) -> Option<Step> {
-        self.plain(|file| file.objects.iter().all(Object::is_crd))
-    }
-
-    /// The manifests in the top-level folders that hold a CRD or a workload.
-    fn plain(&self, wanted: impl Fn(&ManifestFile) -> bool) -> Option<Step> {
-        let top = |file: &ManifestFile| {
-            let first = file.path.parent().and_then(|dir| dir.iter().next());
-            first.map(PathBuf::from)
-        };
-        let all = || self.manifests.iter().flat_map(|file| &file.objects);
-        let crds: Vec<&Value> = all().filter(|object| object.is_crd()).collect();
-        let is_core = |object: &Value| object.is_crd() || object.is("apps", "Deployment");
-        let shipped = self.manifests.iter().filter(|file| {
-            let is_sample = !file.has(is_core) && file.has(|object| crds.iter().any(|crd| defines(crd, object)));
-            file.is_shipped() && !is_sample && wanted(file)
-        });
-        let shipped: Vec<&ManifestFile> = shipped.collect();
-        let homes = shipped.iter().filter(|file| file.has(is_core));
-        let homes = words::distinct(homes.map(|file| top(file)));
-
-        // A repository often ships the same objects twice, apart and in one file.
-        let (mut seen, mut files) = (Vec::new(), Vec::new());
-        for file in shipped.into_iter().filter(|file| homes.contains(&top(file))) {
-            if !file.has(|object| seen.contains(&object.reference())) {
-                seen.extend(file.objects.iter().map(Object::reference));
-                files.push(file.path.clone());
+        for name in names_in(&root.join(&dir)) {
+            let path = dir.join(&name);
+            let absolute = root.join(&path);
+            if absolute.is_file() {
+                files.push(path);
+            } else if absolute.is_dir() && !NOT_SOURCES.contains(&name.as_str()) {
+                match (absolute.is_symlink(), is_linked) {
+                    (false, _) => queue.push_front((path, is_linked)),
+                    (true, false) => queue.push_back((path, true)),
+                    (true, true) => {}
+                }
             }
         }
-        let is_whole = |dir: &PathBuf| {
-            let is_data = |path: &&PathBuf| path.extension().is_some_and(|e| e != "md");
-            let within = self.files.iter().filter(|path| path.starts_with(dir));
-            within.filter(is_data).all(|path| files.contains(path))
-        };
-        let paths = files.iter().map(|file| {
-            let mut parts = file.iter();
-            let folder = parts.next().filter(|_| parts.next().is_some());
-            folder.map(PathBuf::from).filter(is_whole).unwrap_or(file.clone())
-        });
-        (!files.is_empty()).then(|| Step::Manifests(words::distinct(paths)))
     }
-
-    /// One for each kind that the install defines and the repository has an example of.
-    pub fn samples(&self, installed: &[Value]) -> Vec<Sample<'_>> {
-        let singles = self.manifests.iter().filter(|file| file.objects.len() == 1);
-        let mut singles: Vec<&ManifestFile> = singles.collect();
-        singles.sort_by_key(|file| (!below(&file.path, &["sample"]), !file.is_example()));
-        let samples = installed.iter().filter_map(|crd| {
-            let owner = singles.iter().find(|file| defines(crd, &file.objects[0]))?;
-            let needs = self.manifests.iter().filter(|file| {
-                let is_needed = |object: &Value| {
-                    mentions(&owner.objects[0]["spec"], object.name())
-                        && !installed.iter().any(|o| o.kind() == object.kind() && o.name() == object.name())
-                };
-                file.path != owner.path && file.path.parent() == owner.path.parent() && file.has(is_needed)
-            });
-            Some(Sample { owner: &owner.path, needs: needs.map(|file| file.path.as_path()).collect() })
-        });
-        samples.collect()
-    }
+    files.sort_by_cached_key(|path| (paths::depth(path), path.clone()));
+    files
 }
 
-fn mentions(value: &Value, name: &str) -> bool {
-    match value {
-        Value::String(text) => text == name,
-        Value::Array(items) => items.iter().any(|item| mentions(item, name)),
-        Value::Object(fields) => fields.values().any(|field| mentions(field, name)),
-        _ => false,
-    }
-}
-
-/// Follows no link, so it stays in the repository and ends.
-fn walk(root: &Path, dir: &Path, files: &mut Vec<PathBuf>) {
-    for entry in root.join(dir).read_dir().into_iter().flatten().flatten() {
-        let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else {
-            continue;
-        };
-        if name.starts_with('.') || NOT_SOURCES.contains(&&*name) {
-            continue;
-        }
-        if kind.is_file() {
-            files.push(dir.join(name));
-        } else if kind.is_dir() && dir.components().count() < DEEPEST {
-            walk(root, &dir.join(name), files);
-        }
-    }
+fn names_in(dir: &Path) -> BTreeSet<String> {
+    let names = dir.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    names.filter(|name| !name.starts_with('.') || name.starts_with(".goreleaser.")).collect()
 }

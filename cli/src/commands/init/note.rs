@@ -1,0 +1,19 @@
+//! The marked comments of a written configuration.
+
+use std::fmt;
+
+pub enum Note {
+    /// A choice that should work, and that the user should check.
+    Guess(String),
+    /// Something that the user must do before a run can give a verdict.
+    Todo(String),
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Guess(text) => write!(f, "GUESS: {text}"),
+            Self::Todo(text) => write!(f, "TODO: {text}"),
+        }
+    }
+}
