@@ -1,7 +1,13 @@
+mod files;
+mod install;
+mod program;
+mod samples;
+
 use std::fs;
 
 use insta::assert_snapshot;
 use orphanproof_fixtures::Project;
+use rstest::rstest;
 
 use crate::{Desk, in_repository};
 
@@ -23,7 +29,7 @@ fn reads_a_kubebuilder_layout() {
 #[test]
 fn reads_a_helm_chart() {
     let desk = repository(true);
-    desk.run("init 'my operator'").exits(0).says("--cluster kind");
+    desk.run("init 'my operator'").exits(0).says("on kind");
     assert_snapshot!(desk.read("my operator/orphanproof.yaml"));
 }
 
@@ -52,6 +58,22 @@ fn an_install_file_may_hold_a_custom_resource_too() {
 fn asks_for_a_sample_if_there_is_none() {
     let desk = repository(false);
     fs::remove_dir_all(desk.path("my operator/samples")).unwrap();
-    desk.run("init 'my operator'").exits(2).says("put one Widget");
-    assert!(!desk.path("my operator/orphanproof.yaml").exists());
+    desk.run("init 'my operator'")
+        .exits(0)
+        .says("TODO: The repository has no sample. Put one object of its kinds (Widget,");
+    assert!(desk.read("my operator/orphanproof.yaml").contains("\nsamples: []\n"));
+}
+
+#[rstest]
+#[case("--helm deploy", "--helm: deploy is not a folder with a Chart.yaml")]
+#[case("--kustomize deploy", "--kustomize: deploy is not a folder with a kustomization.yaml")]
+#[case("--values deploy/crds.yaml", "--values is for a Helm chart")]
+#[case("--sample absent.yaml", "--sample: absent.yaml is not a file")]
+#[case("--sample notes.yaml", "has no `apiVersion`")]
+#[case("--helm a --kustomize b", "cannot be used with")]
+fn refuses_a_wrong_hint(#[case] flags: &str, #[case] cause: &str) {
+    let desk = Desk::with_install();
+    desk.write("notes.yaml", "color: red");
+    desk.run(&format!("init {flags}")).exits(2).says(cause);
+    assert!(!desk.path("orphanproof.yaml").exists());
 }

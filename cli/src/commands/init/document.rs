@@ -91,7 +91,7 @@ impl Document {
     }
 
     fn write_samples(&self, out: &mut Lines) {
-        let Samples { chosen, others, notes } = &self.samples;
+        let Samples { chosen, others, passive_kinds, notes } = &self.samples;
         notes.iter().for_each(|note| out.comment(0, note));
         out.line(
             0,
@@ -104,11 +104,18 @@ impl Document {
         if !others.is_empty() {
             out.comment(2, "Other candidates:");
         }
-        for other in others {
+        for other in others.iter().take(2 * MOST_OTHERS) {
             let objection = other.objection.as_ref().map(|cause| format!(" # {cause}"));
             let mut lines = sample(other);
             out.disabled(2, lines.next().unwrap_or_default() + &objection.unwrap_or_default());
             lines.for_each(|line| out.disabled(2, line));
+        }
+        if !passive_kinds.is_empty() {
+            let kinds = words::some_of(passive_kinds, MOST_OTHERS);
+            out.comment(
+                2,
+                format_args!("These kinds seem only to configure the operator or its other kinds: {kinds}."),
+            );
         }
     }
 }

@@ -143,5 +143,5 @@ pub fn walk(root: &Path) -> Vec<PathBuf> {
 
 fn names_in(dir: &Path) -> BTreeSet<String> {
     let names = dir.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
-    names.filter(|name| !name.starts_with('.') || name.starts_with(".goreleaser.")).collect()
+    names.filter(|name| !name.starts_with('.') || name == ".helmignore" || name.starts_with(".goreleaser.")).collect()
 }

@@ -72,7 +72,8 @@ impl Chart {
             all.retain(|dependency| !missing.iter().any(|name| dependency["name"] == *name));
         }
         scratch.write(&dir.join("Chart.yaml"), metadata.to_string())?;
-        renderer.objects(&Step::Helm(Self { dir: scratch.place(&dir), ..self.clone() })).await
+        let copy = Step::Helm(Self { dir: scratch.place(&dir), ..self.clone() });
+        renderer.objects(&copy).await.map_err(|error| scratch.unmask(error))
     }
 }
 

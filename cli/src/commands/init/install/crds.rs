@@ -41,7 +41,9 @@ fn best_folder<'a>(repository: &'a Repository, installed: &[Value]) -> Option<Ve
     let within = |dir: &Path| Vec::from_iter(all.iter().copied().filter(|file| file.folder() == dir));
     let mut dirs = words::distinct(all.iter().map(|file| file.folder()));
     let count = |dir: &Path| within(dir).iter().map(|file| file.kinds.len()).sum::<usize>();
-    dirs.sort_by_cached_key(|dir| (paths::is_example(dir), Reverse(count(dir))));
+    dirs.sort_by_cached_key(|dir| {
+        (!paths::has_word(dir, &["crd", "crds"]), paths::is_example(dir), Reverse(count(dir)))
+    });
     let first = |is_wanted: &dyn Fn(&Value) -> bool| {
         // A patch of a CRD has no names.
         let is_usable = |crd: &Value| !crd.text("/spec/names/kind").is_empty() && is_wanted(crd);

@@ -60,6 +60,11 @@ pub fn folders(repository: &Repository) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Whether the kustomization in `dir` is built on the one in `part`.
+pub fn includes(root: &Path, dir: &Path, part: &Path) -> bool {
+    Contents::of(&root.join(dir)).kustomizations.iter().any(|file| paths::folder(file) == root.join(part))
+}
+
 pub async fn examine(dir: &Path, install: &mut Install, renderer: &Renderer) -> Result<Vec<Value>> {
     let dir = renderer.root.join(dir);
     let contents = Contents::of(&dir);
@@ -86,5 +91,5 @@ pub async fn examine(dir: &Path, install: &mut Install, renderer: &Renderer) -> 
         }
         scratch.write(file, content.to_string())?;
     }
-    renderer.objects(&Step::Kustomize(scratch.place(&dir))).await
+    renderer.objects(&Step::Kustomize(scratch.place(&dir))).await.map_err(|error| scratch.unmask(error))
 }

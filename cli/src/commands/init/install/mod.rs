@@ -131,15 +131,22 @@ pub async fn choose(repository: &Repository, hints: &Hints, renderer: &Renderer)
             best = Some((score, index, install));
         }
     }
-    let (_, index, install) = best.ok_or_else(|| {
+    let (_, index, mut install) = best.ok_or_else(|| {
         Error::Input(format!(
             "found no install in {}: no Helm chart, and no kustomization or manifest with a CRD or a Deployment; \
              name one with --helm or --kustomize",
             repository.root.display()
         ))
     })?;
+    if paths::is_auxiliary(install.step.path()) && hints.helm.is_none() && hints.kustomize.is_none() {
+        let guess = "This install is from the examples or tests, because nothing outside them is a better one.";
+        install.notes.push(Note::Guess(guess.to_owned()));
+    }
     candidates.remove(index);
-    candidates.retain(|other| !paths::is_auxiliary(other.path()) && !chart::is_for_crds(other.path()));
+    candidates.retain(|other| {
+let is_part = matches!(other, Step::Kustomize(dir) if kustomization::includes(&repository.root, install.step.path(), dir));
+!is_part && !paths::is_auxiliary(other.path()) && !chart::is_for_crds(other.path())
+});
     Ok((install, candidates))
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use orphanproof_harness::object::Object;
 
-use crate::commands::init::installed::is_built_in;
+use crate::commands::init::installed::{OPERATOR_WORDS, is_built_in};
 use crate::commands::init::paths;
 use crate::commands::init::repository::{ManifestFile, Repository};
 use crate::words;
@@ -28,7 +28,16 @@ pub fn file_sets(repository: &Repository) -> Vec<Vec<PathBuf>> {
         let whole = anchors.iter().copied().filter(|file| file.folder() == dir).filter(is_whole);
         match whole.max_by_key(|file| (release_number(&file.path), std::cmp::Reverse(file.path.as_os_str().len()))) {
             Some(file) => vec![file.path.clone()],
-            None => shorten(repository, &files_around(repository, dir)),
+            None => {
+                let mut files = files_around(repository, dir);
+                // A Deployment among the examples is usually an application.
+                if paths::is_example(dir)
+                    && !(files.iter().any(|file| has_role(file)) && paths::has_word(dir, &OPERATOR_WORDS))
+                {
+                    files.clear();
+                }
+                shorten(repository, &files)
+            }
         }
     });
     words::distinct(sets.filter(|files| !files.is_empty()))

@@ -7,7 +7,7 @@ use orphanproof_harness::config::{Config, HelmChart, InstallStep, read_manifests
 use orphanproof_harness::install::prepare;
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::Tools;
-use orphanproof_harness::{Context, Result};
+use orphanproof_harness::{Context, Error, Result};
 use orphanproof_suites::outcome::Event;
 use serde_json::Value;
 
@@ -83,6 +83,11 @@ impl Scratch {
         let copy = self.place(original);
         let written = std::fs::create_dir_all(paths::folder(&copy)).and_then(|()| std::fs::write(&copy, content));
         written.context("cannot write to a temporary folder")
+    }
+
+    /// Makes an error about the copy speak of the original.
+    pub fn unmask(&self, error: Error) -> Error {
+        Error::Input(error.to_string().replace(&self.0.path().display().to_string(), ""))
     }
 
     pub fn copy(&self, original: &Path) -> Result<()> {

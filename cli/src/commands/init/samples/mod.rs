@@ -8,7 +8,7 @@ mod references;
 mod schema;
 
 use std::cmp::Reverse;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use orphanproof_harness::object::Object;
 use serde_json::Value;
@@ -26,6 +26,8 @@ use needs::Needs;
 const MOST_CHOSEN: usize = 4;
 /// How many files of one kind have their references followed.
 const MOST_EXAMINED: usize = 40;
+/// With more samples of a kind than this, most show a special case, such as one cloud provider.
+const MOST_ALIKE: usize = 8;
 /// How many other files of the main kind are listed.
 const MOST_ALTERNATIVES: usize = 3;
 
@@ -33,6 +35,8 @@ const MOST_ALTERNATIVES: usize = 3;
 pub struct Samples {
     pub chosen: Vec<Sample>,
     pub others: Vec<Sample>,
+    /// Kinds that only configure the operator or its other kinds.
+    pub passive_kinds: Vec<String>,
     pub notes: Vec<Note>,
 }
 
@@ -86,23 +90,41 @@ impl Finder<'_> {
 
     fn search(&self) -> Samples {
         let passive = kinds::only_configuration(self.repository, self.install);
-        let mut by_kind: Vec<Vec<Sample>> = self.install.definitions().map(|crd| self.of_kind(crd)).collect();
+        let active = self.install.definitions().filter(|crd| !passive.contains(&crd.text("/spec/names/kind")));
+        let mut by_kind: Vec<Vec<Sample>> = active.map(|crd| self.of_kind(crd)).collect();
         by_kind.retain(|samples| !samples.is_empty());
-        for sample in by_kind.iter_mut().flatten().filter(|sample| passive.contains(&sample.kind.as_str())) {
-            sample.objection = Some("its kind only configures the operator or another kind".to_owned());
-        }
         by_kind.sort_by_key(|samples| (samples[0].objection.is_some(), Reverse(samples[0].score)));
 
-        let (mut found, mut alternatives) = (Samples::default(), Vec::new());
+        let mut found =
+            Samples { passive_kinds: passive.into_iter().map(str::to_owned).collect(), ..Samples::default() };
+        let mut alternatives = Vec::new();
         for (index, mut samples) in by_kind.into_iter().enumerate() {
-            let best = samples.remove(0);
-            // What only a test uses is a last resort, since it often relies on the test's other steps.
-            let is_fit = best.objection.is_none() && (index == 0 || !paths::is_test(&best.file));
-            if is_fit && found.chosen.len() < MOST_CHOSEN { &mut found.chosen } else { &mut found.others }.push(best);
-            alternatives.extend(samples.into_iter().take(if index == 0 { MOST_ALTERNATIVES } else { 0 }));
+            let doubt = self.doubt(&samples);
+            let mut best = samples.remove(0);
+            if best.objection.is_none() && (index == 0 || doubt.is_none()) && found.chosen.len() < MOST_CHOSEN {
+                best.notes.extend(doubt.map(|text| Note::Guess(text.to_owned())));
+                found.chosen.push(best);
+            } else {
+                found.others.push(best);
+            }
+            if index == 0 {
+                alternatives
+                    .extend(samples.into_iter().filter(|other| !paths::is_test(&other.file)).take(MOST_ALTERNATIVES));
+            }
         }
         found.others.extend(alternatives);
         found
+    }
+
+    /// Why the best of a kind's samples may be a poor one.
+    fn doubt(&self, samples: &[Sample]) -> Option<&'static str> {
+        let best = &samples.first()?.file;
+        if paths::is_test(best) {
+            return Some("This sample is from a test, and may rely on the test's other steps.");
+        }
+        let rivals = samples.iter().filter(|other| !paths::is_test(&other.file)).count();
+        (rivals > MOST_ALIKE && self.recommendation(best) == 0)
+            .then_some("No quick start names a sample, and this is the simplest of many.")
     }
 
     /// The best comes first.
@@ -118,20 +140,24 @@ impl Finder<'_> {
         samples
     }
 
-    /// What speaks for a file before it is read.
-    fn standing(&self, file: &ManifestFile) -> i32 {
-        let path = &file.path;
+    /// How clearly the repository offers the file as a first example.
+    fn recommendation(&self, path: &Path) -> i32 {
         let signs = [
             (40, self.guides.mention(path)),
             (25, guides::is_introductory(path)),
-            (15, paths::is_example(path)),
-            (10, file.folder().ends_with("config/samples")),
-            (8, paths::has_word(paths::file_name(path), &["basic", "simple", "minimal", "sample", "demo"])),
-            (-60, paths::is_test(path)),
+            (10, paths::folder(path).ends_with("config/samples")),
+            (12, paths::has_word(paths::file_name(path), &["basic", "demo", "fake", "minimal", "sample", "simple"])),
         ];
-        let points: i32 = signs.iter().filter(|(_, holds)| *holds).map(|(points, _)| points).sum();
+        signs.iter().filter(|(_, holds)| *holds).map(|(points, _)| points).sum()
+    }
+
+    /// What speaks for a file before it is read.
+    fn standing(&self, file: &ManifestFile) -> i32 {
+        let path = &file.path;
+        let place = 15 * i32::from(paths::is_example(path)) - 60 * i32::from(paths::is_test(path));
         // A long name usually tells of a special case.
-        points - penalty(paths::words(paths::file_name(path)).count() + paths::depth(path), 1)
+        self.recommendation(path) + place
+            - penalty(paths::words(paths::file_name(path)).count() + paths::depth(path), 1)
     }
 
     fn sample(&self, file: &ManifestFile, owner: &Value) -> Sample {

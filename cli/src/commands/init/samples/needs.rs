@@ -71,7 +71,10 @@ impl<'a> Needs<'a> {
         } else if !reference.is_optional && !is_built_in(from) {
             if self.must_resolve(reference, from) {
                 self.missing.push(reference.to_string());
-            } else if ["Secret", "ConfigMap", "PersistentVolumeClaim"].iter().any(|kind| reference.names_kind(kind)) {
+            } else if ["Secret", "ConfigMap", "PersistentVolumeClaim"].iter().any(|kind| reference.names_kind(kind))
+                || (reference.field.ends_with("Name")
+                    && schema::is_required_in_spec(self.install, from, reference.field))
+            {
                 self.doubts += 1;
             }
         }

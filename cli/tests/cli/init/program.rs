@@ -1,0 +1,61 @@
+use rstest::rstest;
+use serde_json::json;
+
+use super::files::*;
+use crate::Desk;
+
+#[rstest]
+#[case(
+    "Dockerfile",
+    "FROM go\nRUN go build -tags all \\\n -o /out/toy-operator cmd/serve/*.go\nFROM scratch\nENTRYPOINT [\"/toy-operator\"]"
+)]
+#[case("Makefile", "TAGS ?= all\nBUILD = go build -tags $(TAGS)\ntoy-operator:\n\t$(BUILD) -o bin/$@ ./cmd/serve/\n")]
+fn builds_what_the_repository_builds_for_the_image(#[case] file: &str, #[case] text: &str) {
+    let desk = Desk::with_install();
+    desk.go_main("cmd");
+    desk.go_main("cmd/serve");
+    desk.write(file, text);
+    let written = desk.init("");
+    let build = ["go", "build", "-tags", "all", "-o", "bin/serve", "./cmd/serve"];
+    let expected = json!([{"deployment": "toys/toy-operator", "build": build, "entrypoint": ["./bin/serve"]}]);
+    assert_eq!(written.at("/operator/controllers"), expected);
+    assert!(written.at("/cluster").is_null());
+    written.remarks("Other programs: ./cmd");
+}
+
+#[rstest]
+#[case(json!({}), &["serve", "--quiet"])]
+#[case(json!({"args": ["--loud"]}), &["serve"])]
+#[case(json!({"command": ["/toys"]}), &[])]
+fn keeps_the_arguments_that_the_image_would_add(#[case] mut container: serde_json::Value, #[case] added: &[&str]) {
+    let desk = Desk::with_install();
+    container["name"] = "manager".into();
+    desk.objects("deploy/operator.yaml", &[role(), deployment("toy-operator", json!([container]))]);
+    desk.write("Cargo.toml", "[package]\nname = \"toys\"\n");
+    desk.write("src/main.rs", "fn main() {}");
+    desk.write("Dockerfile", "FROM scratch\nENTRYPOINT [\"/tini\", \"--\", \"/toys\", \"serve\"]\nCMD [\"--quiet\"]");
+    let entrypoint = [&["./target/debug/toys"], added].concat();
+    assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(entrypoint));
+}
+
+#[test]
+fn runs_a_webhook_of_the_same_image_too_and_builds_once() {
+    let desk = Desk::with_install();
+    let containers = json!([{"name": "webhook", "image": "toy-operator:1", "args": ["webhook"]}]);
+    desk.objects("deploy/webhook.yaml", &[deployment("toy-webhook", containers)]);
+    desk.go_main("cmd/toy-operator");
+    let second = json!({"deployment": "toys/toy-webhook", "entrypoint": ["./bin/toy-operator"]});
+    assert_eq!(desk.init("").at("/operator/controllers/1"), second);
+}
+
+#[test]
+fn with_no_program_it_runs_the_image_on_kind_and_passes_over_the_sidecar() {
+    let desk = Desk::with_install();
+    let containers = json!([{"name": "kube-rbac-proxy", "image": "proxy"}, {"name": "toys", "image": "toys"}]);
+    desk.objects("deploy/operator.yaml", &[role(), deployment("toy-operator", containers)]);
+    desk.go_main("hack/generate");
+    let written = desk.init("");
+    assert_eq!(written.at("/cluster"), "kind");
+    assert_eq!(written.at("/operator/controllers"), json!([{"deployment": "toys/toy-operator", "container": "toys"}]));
+    written.remarks("images: [toys]");
+}
