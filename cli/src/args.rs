@@ -200,7 +200,7 @@ pub struct Selection {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Cluster")]
 pub struct Cluster {
-    /// Where the cluster comes from [default: for run and validate, the configuration's; for clean, existing; else local]
+    /// Where the cluster comes from [default: the configuration's, or else local; for clean, existing]
     #[arg(long, value_enum)]
     pub cluster: Option<Provider>,
     /// Such as 1.34 or 1.34.3; give several for one report over them all

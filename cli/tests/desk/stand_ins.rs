@@ -12,7 +12,7 @@ standIns:
 ";
 
 impl Desk {
-    /// Puts a stub in place of the CRD of ClusterRoute, and updates objects of the operator, of Kubernetes and of the user.
+    /// Stubs the CRD of ClusterRoute, and updates the operator's, Kubernetes' and the user's objects.
     pub fn use_stand_ins(&self) {
         let crds = self.read("deploy/1-crds.yaml");
         let kept: Vec<_> = crds.split("---\n").filter(|crd| !crd.contains("ClusterRoute")).collect();

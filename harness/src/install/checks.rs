@@ -89,7 +89,7 @@ impl Prepared {
         )))
     }
 
-    /// A warning for each controller that would run as `cluster-admin`, which hides a permission that its cleanup lacks.
+    /// A warning for each controller that would run as `cluster-admin`, which hides gaps in its RBAC.
     pub fn cluster_admin_warnings(&self) -> Vec<String> {
         let warn = |controller: &ResolvedController| {
             let workload = &controller.workload;
