@@ -6,8 +6,8 @@ use std::path::Path;
 use orphanproof_harness::object::Object;
 use serde_json::Value;
 
-use super::paths;
 use super::repository::read_text;
+use super::{paths, permissions};
 
 pub const OPERATOR_WORDS: [&str; 3] = ["operator", "controller", "manager"];
 const HELPER_WORDS: [&str; 9] =
@@ -63,7 +63,7 @@ impl<'a> Workload<'a> {
     }
 
     /// The one namespace that the operator watches, by the Operator SDK's convention.
-    pub fn watched_namespace(self) -> Option<&'a str> {
+    fn watched_namespace(self) -> Option<&'a str> {
         let variable = self.container().items("/env").iter().find(|variable| variable["name"] == "WATCH_NAMESPACE")?;
         let is_own = variable.text("/valueFrom/fieldRef/fieldPath") == "metadata.namespace";
         let named = if is_own { self.namespace() } else { variable.text("/value") };
@@ -84,10 +84,9 @@ pub fn workloads(objects: &[Value]) -> Vec<Workload<'_>> {
     all
 }
 
-/// Whether a role among `objects` names the API group.
-pub fn grants(objects: &[Value], group: &str) -> bool {
-    let rules = objects.iter().filter(|object| object.kind().ends_with("Role")).flat_map(|role| role.items("/rules"));
-    rules.flat_map(|rule| rule.items("/apiGroups")).any(|named| named == group)
+/// The namespace to which the operator is limited, if it is.
+pub fn watched_namespace(objects: &[Value]) -> Option<&str> {
+    workloads(objects).first()?.watched_namespace().or_else(|| permissions::confined_to(objects))
 }
 
 /// Whether every cluster serves the object's group.

@@ -8,6 +8,7 @@ mod install;
 pub mod installed;
 mod note;
 mod paths;
+mod permissions;
 mod program;
 mod repository;
 mod samples;

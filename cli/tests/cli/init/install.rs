@@ -120,3 +120,14 @@ fn takes_the_version_from_git() {
     }
     assert_eq!(desk.init("").at("/operator/version"), "v2.5");
 }
+
+#[test]
+fn lets_a_chart_watch_every_namespace() {
+    let desk = Desk::new();
+    desk.chart("chart", "toys", &[crd("Kite"), role(), operator()]);
+    desk.write("chart/values.yaml", "watchAll: false");
+    let binding = "apiVersion: rbac.authorization.k8s.io/v1\nkind: {{ if .Values.watchAll }}Cluster{{ end }}RoleBinding\n\
+                   metadata: {name: toys}\nroleRef: {kind: ClusterRole, name: toys}";
+    desk.write("chart/templates/binding.yaml", binding);
+    assert_eq!(desk.init("").at("/operator/install/0/helm/set"), json!({"watchAll": true}));
+}

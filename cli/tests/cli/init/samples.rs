@@ -29,10 +29,13 @@ fn passes_over_a_sample_that_cannot_work(#[case] flawed: Value, #[case] cause: &
     written.remarks(cause);
 }
 
-#[test]
-fn passes_over_a_kind_that_the_operator_does_not_reconcile() {
+#[rstest]
+#[case("ctrl.NewControllerManagedBy(mgr).For(&v1.Kite{}).Watches(&v1.Spool{}, h)")]
+#[case("ctrl.NewControllerManagedBy(mgr).Watches(\n&v1.Kite{}, h)")]
+fn passes_over_a_kind_that_the_operator_does_not_reconcile(#[case] source: &str) {
     let desk = Desk::with_install();
-    desk.write("controller.go", "ctrl.NewControllerManagedBy(mgr).For(&v1.Kite{}).Complete(r)");
+    desk.write("controller.go", source);
+    desk.write("informers.go", "import \"sigs.k8s.io/controller-runtime\"\nf.InformerFor(&v1.Spool{}, new)");
     desk.objects("samples/kite.yaml", &[toy("Kite", "a", json!({}))]);
     desk.objects("samples/spool.yaml", &[toy("Spool", "b", json!({}))]);
     let written = desk.init("");
@@ -99,4 +102,27 @@ fn a_name_from_the_repository_stays_text(#[case] name: &str) {
     assert_eq!(written.at("/samples"), json!([{"owner": file}]));
     assert!(written.at("/retain").is_null());
     desk.run("validate --cluster kind").exits(0);
+}
+
+#[test]
+fn puts_first_the_kind_that_another_names_in_a_label() {
+    let desk = Desk::with_install();
+    let mut kite = toy("Kite", "a", json!({}));
+    kite["metadata"]["labels"] = json!({"example.com/parent": "long"});
+    desk.objects("examples/basic.yaml", &[kite]);
+    desk.objects("examples/spools/long.yaml", &[toy("Spool", "long", json!({}))]);
+    let spool = "examples/spools/long.yaml";
+    let expected = json!([{"owner": spool}, {"owner": "examples/basic.yaml", "needs": [spool]}]);
+    assert_eq!(desk.init("").at("/samples"), expected);
+}
+
+#[test]
+fn passes_over_a_kind_that_the_operator_may_only_read() {
+    let desk = Desk::with_install();
+    let mut role = role();
+    role["rules"][0]["resources"] = json!(["kites/status"]);
+    desk.objects("deploy/operator.yaml", &[role, operator()]);
+    desk.objects("samples/kite.yaml", &[toy("Kite", "a", json!({}))]);
+    desk.objects("samples/spool.yaml", &[toy("Spool", "b", json!({}))]);
+    assert_eq!(desk.init("").at("/samples"), json!([{"owner": "samples/kite.yaml"}]));
 }

@@ -44,18 +44,18 @@ impl Chart {
         chart
     }
 
-    /// The dotted paths of the values that default to `default`.
-    pub fn switches(&self, root: &Path, default: bool) -> Vec<String> {
-        fn collect(value: &Value, path: &str, default: bool) -> Vec<String> {
+    /// The dotted paths of the values that are true or false, each with its default.
+    pub fn switches(&self, root: &Path) -> Vec<(String, bool)> {
+        fn collect(value: &Value, path: &str) -> Vec<(String, bool)> {
             let fields = value.as_object().into_iter().flatten();
             let plain = fields.filter(|(key, _)| key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)));
             let each = plain.flat_map(|(key, field)| match field.as_bool() {
-                Some(own) => Vec::from_iter((own == default).then(|| format!("{path}{key}"))),
-                None => collect(field, &format!("{path}{key}."), default),
+                Some(default) => vec![(format!("{path}{key}"), default)],
+                None => collect(field, &format!("{path}{key}.")),
             });
             each.collect()
         }
-        collect(&read_yaml(&root.join(&self.dir).join("values.yaml")), "", default)
+        collect(&read_yaml(&root.join(&self.dir).join("values.yaml")), "")
     }
 
     /// Leaves out the dependencies that have not been fetched.
@@ -99,8 +99,8 @@ pub async fn examine(mut chart: Chart, install: &mut Install, renderer: &Rendere
     }
     let mut objects = render_with_some_values(&mut chart, &mut install.notes, renderer).await?;
     if !objects.iter().any(Object::is_crd) {
-        let switches = chart.switches(&renderer.root, false);
-        for switch in switches.iter().filter(|switch| switch.to_lowercase().contains("crd")) {
+        let switches = chart.switches(&renderer.root);
+        for (switch, _) in switches.iter().filter(|(switch, is_on)| !is_on && switch.to_lowercase().contains("crd")) {
             let changed = chart.with(switch, true);
             if let Some(more) = changed.render(renderer).await.ok().filter(|all| all.iter().any(Object::is_crd)) {
                 (chart, objects) = (changed, more);

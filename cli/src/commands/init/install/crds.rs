@@ -7,8 +7,8 @@ use orphanproof_harness::object::Object;
 use serde_json::Value;
 
 use super::{Chart, Install, Renderer, Step, chart, plain};
-use crate::commands::init::installed::grants;
 use crate::commands::init::paths;
+use crate::commands::init::permissions::grants;
 use crate::commands::init::repository::{ManifestFile, Repository};
 use crate::words;
 

@@ -15,9 +15,10 @@ use orphanproof_harness::{Error, Result};
 use serde_json::Value;
 
 use super::hints::Hints;
-use super::installed::{OPERATOR_WORDS, grants, is_initial_namespace, workloads};
+use super::installed::{OPERATOR_WORDS, is_initial_namespace, workloads};
 use super::note::Note;
 use super::paths;
+use super::permissions::grants;
 use super::repository::Repository;
 use crate::words;
 pub use adapt::adapt;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::commands::init::install::Install;
 use crate::commands::init::paths;
+use crate::commands::init::permissions::may_update;
 use crate::commands::init::repository::Repository;
 
 /// The kinds whose deletion leaves the operator nothing to do. They are never all of its kinds.
@@ -17,7 +18,12 @@ pub fn only_configuration<'a>(repository: &Repository, install: &'a Install) -> 
     }
     let reconciled = reconciled(repository);
     let is_known = crds.iter().any(|crd| reconciled.contains(kind(crd)));
-    let is_passive = |crd: &&&Value| if is_known { !reconciled.contains(kind(crd)) } else { looks_passive(crd, &crds) };
+    let is_read_only = |crd: &Value| !may_update(&install.objects, crd);
+    let updates_some = !crds.iter().copied().all(is_read_only);
+    let is_passive = |crd: &&&Value| match is_known {
+        true => !reconciled.contains(kind(crd)),
+        false => (updates_some && is_read_only(crd)) || looks_passive(crd, &crds),
+    };
     let passive: Vec<&str> = crds.iter().filter(is_passive).map(|crd| kind(crd)).collect();
     if passive.len() == crds.len() { Vec::new() } else { passive }
 }
@@ -26,13 +32,23 @@ fn kind(crd: &Value) -> &str {
     crd.text("/spec/names/kind")
 }
 
-/// The types in controller-runtime's `For(&v1.Widget{})`.
+/// The types in controller-runtime's `For(&v1.Widget{})`, or in the `Watches` of a controller that has no `For`.
 fn reconciled(repository: &Repository) -> BTreeSet<String> {
     let mut kinds = BTreeSet::new();
     for path in repository.files.iter().filter(|path| paths::has_extension(path, &["go"]) && !paths::is_test(path)) {
         let text = repository.text(path);
-        let calls = text.split("For(").skip(1).filter(|_| text.contains("ControllerManagedBy("));
-        let types = calls.filter_map(|call| call.trim_start().strip_prefix('&')?.split_once('{'));
+        if !text.contains("controller-runtime") && !text.contains("ControllerManagedBy(") {
+            continue;
+        }
+        let calls = |method: &'static str| {
+            let starts = text.match_indices(method).filter(|(at, _)| !text[..*at].ends_with(char::is_alphanumeric));
+            Vec::from_iter(starts.map(|(at, _)| &text[at + method.len()..]))
+        };
+        let mut arguments = calls("For(");
+        if arguments.is_empty() && text.contains("ControllerManagedBy(") {
+            arguments = calls("Watches(");
+        }
+        let types = arguments.iter().filter_map(|call| call.trim_start().strip_prefix('&')?.split_once('{'));
         kinds.extend(types.filter_map(|(name, _)| name.rsplit('.').next()).map(str::to_owned));
     }
     kinds

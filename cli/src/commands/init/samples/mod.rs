@@ -14,7 +14,7 @@ use orphanproof_harness::object::Object;
 use serde_json::Value;
 
 use super::install::Install;
-use super::installed::{defines, workloads};
+use super::installed::{defines, watched_namespace};
 use super::note::Note;
 use super::paths;
 use super::repository::{ManifestFile, Repository};
@@ -52,6 +52,8 @@ pub struct Sample {
     /// Why it would not work as it is.
     pub objection: Option<String>,
     pub notes: Vec<Note>,
+    /// The kinds that it refers to, at any remove.
+    referred_kinds: Vec<String>,
     score: i32,
 }
 
@@ -93,7 +95,7 @@ impl Finder<'_> {
         let active = self.install.definitions().filter(|crd| !passive.contains(&crd.text("/spec/names/kind")));
         let mut by_kind: Vec<Vec<Sample>> = active.map(|crd| self.of_kind(crd)).collect();
         by_kind.retain(|samples| !samples.is_empty());
-        by_kind.sort_by_key(|samples| (samples[0].objection.is_some(), Reverse(samples[0].score)));
+        self.put_main_kind_first(&mut by_kind);
 
         let mut found =
             Samples { passive_kinds: passive.into_iter().map(str::to_owned).collect(), ..Samples::default() };
@@ -116,6 +118,21 @@ impl Finder<'_> {
         found
     }
 
+    /// The main kind is the one that the good samples of most other kinds refer to.
+    fn put_main_kind_first(&self, by_kind: &mut [Vec<Sample>]) {
+        let good = by_kind.iter().filter(|samples| samples[0].objection.is_none() && self.doubt(samples).is_none());
+        let good: Vec<_> = good.map(|samples| (samples[0].referred_kinds.clone(), samples[0].needs.clone())).collect();
+        by_kind.sort_by_key(|samples| {
+            let best = &samples[0];
+            let dependents = good.iter().filter(|(kinds, _)| kinds.contains(&best.kind)).count();
+            (best.objection.is_some(), paths::is_test(&best.file), Reverse(dependents), Reverse(best.score))
+        });
+        // Of many alike, the one that other samples build on is the usual one.
+        if let Some(main) = by_kind.first_mut().filter(|samples| self.doubt(samples).is_some()) {
+            main.sort_by_key(|own| (own.objection.is_some(), !good.iter().any(|(_, needs)| needs.contains(&own.file))));
+        }
+    }
+
     /// Why the best of a kind's samples may be a poor one.
     fn doubt(&self, samples: &[Sample]) -> Option<&'static str> {
         let best = &samples.first()?.file;
@@ -124,7 +141,7 @@ impl Finder<'_> {
         }
         let rivals = samples.iter().filter(|other| !paths::is_test(&other.file)).count();
         (rivals > MOST_ALIKE && self.recommendation(best) == 0)
-            .then_some("No quick start names a sample, and this is the simplest of many.")
+            .then_some("No quick start names a sample, and this is one of many of its kind.")
     }
 
     /// The best comes first.
@@ -176,13 +193,14 @@ impl Finder<'_> {
             objection: flaws::of(self.repository, self.install, file).or(missing),
             notes: self.unwatched(owner).into_iter().collect(),
             score: self.standing(file) - cost,
+            referred_kinds: needs.referred_kinds,
             needs: needs.files,
             namespaces: needs.namespaces,
         }
     }
 
     fn unwatched(&self, owner: &Value) -> Option<Note> {
-        let watched = workloads(&self.install.objects).first()?.watched_namespace()?;
+        let watched = watched_namespace(&self.install.objects)?;
         (owner.namespace() != Some(watched) && !schema::is_cluster_scoped(self.install, owner)).then(|| {
             let owner = owner.reference();
             Note::Todo(format!("The operator watches only {watched}. Set that as `metadata.namespace` of {owner}."))

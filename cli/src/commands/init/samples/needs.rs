@@ -22,6 +22,8 @@ pub struct Needs<'a> {
     pub files: Vec<PathBuf>,
     /// Those of the owner's file and of `files`.
     pub objects: Vec<&'a Value>,
+    /// The kinds of the objects that references led to.
+    pub referred_kinds: Vec<String>,
     /// The references that must resolve, and do not.
     pub missing: Vec<String>,
     /// How many others do not. They may name what the operator creates.
@@ -32,8 +34,9 @@ pub struct Needs<'a> {
 
 impl<'a> Needs<'a> {
     pub fn follow(repository: &'a Repository, install: &'a Install, file: &'a ManifestFile, owner: &'a Value) -> Self {
-        let (files, objects, missing, namespaces) = Default::default();
-        let mut needs = Self { repository, install, owner, files, objects, missing, doubts: 0, namespaces };
+        let (files, objects, referred_kinds, missing, namespaces) = Default::default();
+        let mut needs =
+            Self { repository, install, owner, files, objects, referred_kinds, missing, doubts: 0, namespaces };
         needs.add(file);
         let is_made = |name: &String| {
             let mut objects = needs.objects.iter();
@@ -61,11 +64,12 @@ impl<'a> Needs<'a> {
             self.namespaces.extend(is_label.then(|| (*name).to_owned()));
             return;
         }
+        let kind_of = |object: &Value| reference.fit(object).map(|_| object.kind().to_owned());
         let mut present = self.objects.iter().copied().filter(|object| *object != from).chain(&self.install.objects);
-        if present.any(|object| reference.fit(object).is_some()) {
-            return;
-        }
-        if let Some(found) = self.nearest(reference, from, &file.path) {
+        if let Some(kind) = present.find_map(kind_of) {
+            self.referred_kinds.push(kind);
+        } else if let Some(found) = self.nearest(reference, from, &file.path) {
+            self.referred_kinds.extend(found.objects().iter().find_map(kind_of));
             self.add(found);
             self.files.push(found.path.clone());
         } else if !reference.is_optional && !is_built_in(from) {
@@ -106,15 +110,17 @@ impl<'a> Needs<'a> {
                 let fit = reference.fit(object)?;
                 // A name alone could be chance, unless the file lies beside and the kinds differ.
                 let is_sure = fit == Fit::KindAndName
-                    || (object.kind() != from.kind()
-                        && (is_beside(file) || matches!(reference.target, Target::Labels(_))));
+                    || (object.kind() != from.kind() && (is_beside(file) || reference.is_by_label()));
                 (is_sure && self.is_visible(object, reference, from)).then_some(fit)
             });
             Some((fits.min()?, file))
         });
         let mut fits: Vec<_> = fits.collect();
         fits.sort_by_key(|(fit, file)| {
-            (*fit, Reverse(paths::shared_depth(&file.path, home)), file.kinds.len(), file.path.as_os_str().len())
+            let alike = paths::words(paths::file_name(home))
+                .filter(|word| paths::has_word(paths::file_name(&file.path), &[word]));
+            let nearness = (paths::shared_depth(&file.path, home), Reverse(file.kinds.len()), alike.count());
+            (*fit, Reverse(nearness), file.path.as_os_str().len())
         });
         fits.into_iter().map(|(_, file)| file).find(|file| self.can_add(file))
     }

@@ -17,6 +17,8 @@ pub struct Reference<'a> {
     pub target: Target<'a>,
     /// Whether it says that its target need not exist, or is generated.
     pub is_optional: bool,
+    /// Whether it is one of the object's own labels.
+    is_label: bool,
     kind: Option<&'a str>,
     pub namespace: Option<&'a str>,
 }
@@ -51,9 +53,14 @@ impl Reference<'_> {
             .map_or_else(|| stem.ends_with(&lower) || (stem.len() > 3 && lower.ends_with(&stem)), |own| own == kind)
     }
 
+    /// Whether labels make it, which do not say what kind is meant.
+    pub fn is_by_label(&self) -> bool {
+        self.is_label || matches!(self.target, Target::Labels(_))
+    }
+
     /// Whether a file may hold its target, by the kinds in the file.
     pub fn may_be_in(&self, kinds: &[String]) -> bool {
-        matches!(self.target, Target::Labels(_)) || kinds.iter().any(|kind| self.names_kind(kind))
+        self.is_by_label() || kinds.iter().any(|kind| self.names_kind(kind))
     }
 
     pub fn fit(&self, object: &Value) -> Option<Fit> {
@@ -64,8 +71,10 @@ impl Reference<'_> {
             }
         };
         let is_data = object.is("", "Secret") || object.is("", "ConfigMap");
-        let is_pointer =
-            self.is_explicit() || self.field.to_lowercase().ends_with("name") || self.field.ends_with("Selector");
+        let is_pointer = self.is_explicit()
+            || self.is_label
+            || self.field.to_lowercase().ends_with("name")
+            || self.field.ends_with("Selector");
         let may_be_meant = self.kind.is_none() && (is_data || (is_pointer && !is_built_in(object)));
         match is_target {
             true if self.names_kind(object.kind()) => Some(Fit::KindAndName),
@@ -90,6 +99,15 @@ pub fn of(object: &Value) -> Vec<Reference<'_>> {
     for (key, value) in object.as_object().into_iter().flatten().filter(|(key, _)| is_content(key)) {
         collect(key, value, &mut found);
     }
+    // Some operators tie an object to its parent with a label in their own domain, such as `example.com/cluster`.
+    for (key, value) in object["metadata"]["labels"].as_object().into_iter().flatten() {
+        if let Some(((domain, field), name)) = key.split_once('/').zip(value.as_str())
+            && object.group().ends_with(domain)
+        {
+            let target = Target::Name(name);
+            found.push(Reference { field, target, is_optional: true, is_label: true, kind: None, namespace: None });
+        }
+    }
     found
 }
 
@@ -98,6 +116,7 @@ fn collect<'a>(field: &'a str, value: &'a Value, found: &mut Vec<Reference<'a>>)
         field,
         target,
         is_optional: value["optional"] == true || value["generate"] == true,
+        is_label: false,
         kind: value["kind"].as_str(),
         namespace: value["namespace"].as_str(),
     };
