@@ -59,3 +59,11 @@ fn with_no_program_it_runs_the_image_on_kind_and_passes_over_the_sidecar() {
     assert_eq!(written.at("/operator/controllers"), json!([{"deployment": "toys/toy-operator", "container": "toys"}]));
     written.remarks("images: [toys]");
 }
+
+#[test]
+fn takes_no_arguments_from_the_dockerfile_of_another_program() {
+    let desk = Desk::with_install();
+    desk.go_main("cmd/toy-operator");
+    desk.write("Dockerfile.debug", "FROM scratch\nENTRYPOINT [\"/dlv\", \"exec\", \"/manager\"]");
+    assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./bin/toy-operator"]));
+}

@@ -126,3 +126,15 @@ fn passes_over_a_kind_that_the_operator_may_only_read() {
     desk.objects("samples/spool.yaml", &[toy("Spool", "b", json!({}))]);
     assert_eq!(desk.init("").at("/samples"), json!([{"owner": "samples/kite.yaml"}]));
 }
+
+#[test]
+fn passes_over_a_patch_and_a_second_kind_whose_parent_is_absent() {
+    let desk = Desk::with_install();
+    desk.objects("examples/basic.yaml", &[toy("Spool", "a", json!({}))]);
+    desk.write("examples/kustomization.yaml", "patches: [{path: basic.yaml}]");
+    desk.objects("examples/spool.yaml", &[toy("Spool", "a", json!({"size": 1}))]);
+    desk.objects("examples/kite.yaml", &[toy("Kite", "b", json!({"spool": {"name": "absent"}}))]);
+    let written = desk.init("");
+    assert_eq!(written.at("/samples"), json!([{"owner": "examples/spool.yaml"}]));
+    written.remarks("it is a patch of a kustomization");
+}

@@ -76,17 +76,22 @@ impl Programs {
         ranked.sort_by_key(|(score, _)| Reverse(*score));
         let (_, best) = ranked.first().filter(|(score, _)| *score >= LEAST_SCORE)?;
 
+        let is_certain = best.name == binary || best.builds.iter().any(|(_, output)| is_named(output, binary));
+        // The only Dockerfile may be that of a debugger or a tool, whose arguments are not the operator's.
+        let is_for_it = |_: &&Dockerfile| {
+            best.program.build.is_some() && (is_certain || binary == image || paths::has_word(binary, &OPERATOR_WORDS))
+        };
         let mut program = best.program.clone();
         if !command.is_empty() {
             program.entrypoint.truncate(1);
-        } else if let Some(dockerfile) = dockerfile.filter(|_| program.build.is_some()) {
+        } else if let Some(dockerfile) = dockerfile.filter(is_for_it) {
             program.entrypoint.extend(dockerfile.arguments(container.items("/args").is_empty()));
         }
         let others = ranked.iter().skip(1).filter(|(_, other)| !paths::is_auxiliary(&other.source));
         Some(Match {
             program,
             source: paths::explicit(&best.source),
-            is_certain: best.name == binary || best.builds.iter().any(|(_, output)| is_named(output, binary)),
+            is_certain,
             others: others.map(|(_, other)| paths::explicit(&other.source)).collect(),
         })
     }

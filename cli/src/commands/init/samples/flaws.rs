@@ -9,7 +9,7 @@ use super::schema;
 use crate::commands::init::install::Install;
 use crate::commands::init::installed::is_built_in;
 use crate::commands::init::paths;
-use crate::commands::init::repository::{ManifestFile, Repository};
+use crate::commands::init::repository::{ManifestFile, Repository, read_yaml};
 
 const INVALID: [&str; 9] = ["bad", "broken", "error", "fail", "failing", "illegal", "invalid", "malformed", "wrong"];
 /// What kubebuilder and the Operator SDK put in the samples that they scaffold.
@@ -19,6 +19,9 @@ pub fn of(repository: &Repository, install: &Install, file: &ManifestFile) -> Op
     let objects = file.objects();
     if paths::has_word(&file.path, &INVALID) || objects.iter().any(|object| paths::has_word(object.name(), &INVALID)) {
         return Some("its name says that it is invalid on purpose".to_owned());
+    }
+    if is_patch(repository, file) {
+        return Some("it is a patch of a kustomization".to_owned());
     }
     let is_bare = |object: &Value| object["spec"].as_object().is_none_or(|spec| spec.keys().all(|key| key == "foo"));
     if objects.iter().all(is_bare) && SCAFFOLDS.iter().any(|mark| repository.text(&file.path).contains(mark)) {
@@ -36,6 +39,15 @@ pub fn of(repository: &Repository, install: &Install, file: &ManifestFile) -> Op
         } else {
             schema::violation(install, object)
         }
+    })
+}
+
+fn is_patch(repository: &Repository, file: &ManifestFile) -> bool {
+    paths::kustomization_in(&repository.root.join(file.folder())).is_some_and(|path| {
+        let content = read_yaml(&path);
+        let patches = content.items("/patches").iter().chain(content.items("/patchesStrategicMerge"));
+        let mut names = patches.filter_map(|patch| patch.as_str().or(patch["path"].as_str()));
+        names.any(|name| name.trim_start_matches("./") == paths::file_name(&file.path))
     })
 }
 

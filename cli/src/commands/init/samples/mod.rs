@@ -54,6 +54,8 @@ pub struct Sample {
     pub notes: Vec<Note>,
     /// The kinds that it refers to, at any remove.
     referred_kinds: Vec<String>,
+    /// Whether it names something that no file holds, and that the operator may or may not create.
+    has_loose_end: bool,
     score: i32,
 }
 
@@ -103,7 +105,11 @@ impl Finder<'_> {
         for (index, mut samples) in by_kind.into_iter().enumerate() {
             let doubt = self.doubt(&samples);
             let mut best = samples.remove(0);
-            if best.objection.is_none() && (index == 0 || doubt.is_none()) && found.chosen.len() < MOST_CHOSEN {
+            // One sample that never becomes ready makes the run inconclusive, so only the first may be a gamble.
+            if best.objection.is_none()
+                && (index == 0 || (doubt.is_none() && !best.has_loose_end))
+                && found.chosen.len() < MOST_CHOSEN
+            {
                 best.notes.extend(doubt.map(|text| Note::Guess(text.to_owned())));
                 found.chosen.push(best);
             } else {
@@ -194,6 +200,7 @@ impl Finder<'_> {
             notes: self.unwatched(owner).into_iter().collect(),
             score: self.standing(file) - cost,
             referred_kinds: needs.referred_kinds,
+            has_loose_end: needs.doubts > 0,
             needs: needs.files,
             namespaces: needs.namespaces,
         }

@@ -75,13 +75,19 @@ impl<'a> Needs<'a> {
         } else if !reference.is_optional && !is_built_in(from) {
             if self.must_resolve(reference, from) {
                 self.missing.push(reference.to_string());
-            } else if ["Secret", "ConfigMap", "PersistentVolumeClaim"].iter().any(|kind| reference.names_kind(kind))
-                || (reference.field.ends_with("Name")
-                    && schema::is_required_in_spec(self.install, from, reference.field))
-            {
+            } else if self.should_resolve(reference, from) {
                 self.doubts += 1;
             }
         }
+    }
+
+    fn should_resolve(&self, reference: &Reference, from: &Value) -> bool {
+        let custom =
+            self.install.definitions().map(|crd| crd.text("/spec/names/kind")).filter(|kind| *kind != from.kind());
+        let mut kinds = custom.chain(["Secret", "ConfigMap", "PersistentVolumeClaim"]);
+        let is_required =
+            reference.field.ends_with("Name") && schema::is_required_in_spec(self.install, from, reference.field);
+        !reference.is_by_label() && (is_required || kinds.any(|kind| reference.names_kind(kind)))
     }
 
     fn must_resolve(&self, reference: &Reference, from: &Value) -> bool {
@@ -99,7 +105,8 @@ impl<'a> Needs<'a> {
     }
 
     fn nearest(&self, reference: &Reference, from: &Value, home: &Path) -> Option<&'a ManifestFile> {
-        let is_beside = |file: &ManifestFile| file.folder() == paths::folder(home);
+        // As deploy/cluster.yaml is to deploy/backup/backup.yaml.
+        let is_beside = |file: &ManifestFile| paths::folder(home).ancestors().take(2).any(|dir| dir == file.folder());
         let is_near = |file: &&ManifestFile| {
             let is_related = paths::shared_depth(&file.path, home) > 0 && !paths::is_test(file.folder());
             !file.has_crd()
