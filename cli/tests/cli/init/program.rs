@@ -67,3 +67,15 @@ fn takes_no_arguments_from_the_dockerfile_of_another_program() {
     desk.write("Dockerfile.debug", "FROM scratch\nENTRYPOINT [\"/dlv\", \"exec\", \"/manager\"]");
     assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./bin/toy-operator"]));
 }
+
+#[test]
+fn finds_the_operator_among_the_stages_of_a_dockerfile() {
+    let desk = Desk::with_install();
+    desk.go_main("cmd/toy-controller");
+    desk.go_main("cmd/toy-backup");
+    desk.write(
+        "Dockerfile",
+        "FROM scratch\nENTRYPOINT [\"/toy-controller\"]\nFROM scratch\nENTRYPOINT [\"/toy-backup\"]",
+    );
+    assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./bin/toy-controller"]));
+}

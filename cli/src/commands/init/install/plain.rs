@@ -18,9 +18,8 @@ pub fn file_sets(repository: &Repository) -> Vec<Vec<PathBuf>> {
     let is_whole = |file: &&ManifestFile| file.has_crd() && has_role(file);
     let with_workload =
         repository.manifests.iter().filter(|file| file.has_workload() && !paths::is_test(file.folder()));
-    // The files of a kustomization are not meant to be applied as they are.
-    let is_kustomized = |file: &ManifestFile| paths::kustomization_in(&repository.root.join(file.folder())).is_some();
-    let mut anchors: Vec<_> = with_workload.filter(|file| is_whole(file) || !is_kustomized(file)).collect();
+
+    let mut anchors: Vec<_> = with_workload.filter(|file| is_whole(file) || !is_kustomized(repository, file)).collect();
     anchors.retain(|file| file.path.is_relative());
     anchors.sort_by_key(|file| (paths::is_example(file.folder()), !paths::has_word(&file.path, &["operator"])));
     let dirs = words::distinct(anchors.iter().map(|file| file.folder()));
@@ -43,6 +42,11 @@ pub fn file_sets(repository: &Repository) -> Vec<Vec<PathBuf>> {
     words::distinct(sets.filter(|files| !files.is_empty()))
 }
 
+/// The files of a kustomization are not meant to be applied as they are.
+fn is_kustomized(repository: &Repository, file: &ManifestFile) -> bool {
+    paths::kustomization_in(&repository.root.join(file.folder())).is_some()
+}
+
 fn has_role(file: &ManifestFile) -> bool {
     file.has("ClusterRole") || file.has("Role")
 }
@@ -63,7 +67,8 @@ fn files_around<'a>(repository: &'a Repository, dir: &Path) -> Vec<&'a ManifestF
     let mut files = below(dir);
     // As in deploy/operator beside deploy/rbac.
     if !files.iter().any(|file| has_role(file)) && paths::depth(dir) > 1 && !paths::is_example(dir) {
-        files.extend(below(paths::folder(dir)).into_iter().filter(|file| !file.has_workload()));
+        let beside = below(paths::folder(dir)).into_iter();
+        files.extend(beside.filter(|file| !file.has_workload() && !is_kustomized(repository, file)));
     }
     // Custom resources beside an install are samples, or are for add-ons that may be absent.
     files.retain(|file| file.objects().iter().any(|object| is_built_in(object) || object.group() == "cert-manager.io"));

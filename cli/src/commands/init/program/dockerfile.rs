@@ -6,6 +6,7 @@ use super::recipes::logical_lines;
 use crate::commands::init::paths;
 use crate::commands::init::repository::Repository;
 
+/// One stage of a Dockerfile, since each may be built as an image of its own.
 pub struct Dockerfile {
     pub path: PathBuf,
     entrypoint: Vec<String>,
@@ -13,9 +14,9 @@ pub struct Dockerfile {
 }
 
 impl Dockerfile {
-    /// Reads the last stage, which is the one that is built by default.
-    fn parse(path: &Path, text: &str) -> Self {
-        let mut file = Self { path: path.to_owned(), entrypoint: Vec::new(), cmd: Vec::new() };
+    /// The last stage comes first, as it is the one that is built by default.
+    fn parse(path: &Path, text: &str) -> Vec<Self> {
+        let mut stages: Vec<Self> = Vec::new();
         for line in logical_lines(text) {
             let (instruction, rest) = line.trim().split_once(char::is_whitespace).unwrap_or_default();
             let words = || {
@@ -23,14 +24,16 @@ impl Dockerfile {
                     serde_json::from_str(rest).ok().or_else(|| shlex::split(rest)).unwrap_or_default();
                 all.into_iter().skip_while(|word| is_init(paths::file_name(word)) || word == "--").collect()
             };
-            match instruction.to_uppercase().as_str() {
-                "FROM" => (file.entrypoint, file.cmd) = Default::default(),
-                "ENTRYPOINT" => file.entrypoint = words(),
-                "CMD" => file.cmd = words(),
+            match (instruction.to_uppercase().as_str(), stages.first_mut()) {
+                ("FROM", _) => {
+                    stages.insert(0, Self { path: path.to_owned(), entrypoint: Vec::new(), cmd: Vec::new() })
+                }
+                ("ENTRYPOINT", Some(stage)) => stage.entrypoint = words(),
+                ("CMD", Some(stage)) => stage.cmd = words(),
                 _ => {}
             }
         }
-        file
+        stages
     }
 
     pub fn program(&self) -> &str {
@@ -61,6 +64,6 @@ pub fn is_dockerfile(path: &Path) -> bool {
 /// Those that run a program.
 pub fn all(repository: &Repository) -> Vec<Dockerfile> {
     let files = repository.files.iter().filter(|path| is_dockerfile(path) && !paths::is_auxiliary(path));
-    let parsed = files.map(|path| Dockerfile::parse(path, &repository.text(path)));
+    let parsed = files.flat_map(|path| Dockerfile::parse(path, &repository.text(path)));
     parsed.filter(|file| !file.program().is_empty()).collect()
 }

@@ -69,7 +69,7 @@ impl Programs {
             return None;
         }
         let image = paths::file_name(container.text("/image")).split([':', '@']).next().unwrap_or_default();
-        let dockerfile = self.dockerfile(command, image);
+        let dockerfile = self.dockerfile(command, &[image, container.text("/name")]);
         let binary = if command.is_empty() { dockerfile.map_or(image, Dockerfile::program) } else { command };
         let mut ranked: Vec<_> =
             self.candidates.iter().map(|c| (self.score(c, binary, image, dockerfile), c)).collect();
@@ -97,16 +97,17 @@ impl Programs {
     }
 
     /// The one that most likely makes the container's image.
-    fn dockerfile(&self, command: &str, image: &str) -> Option<&Dockerfile> {
+    fn dockerfile(&self, command: &str, names: &[&str]) -> Option<&Dockerfile> {
         let fitting = self.dockerfiles.iter().filter(|file| command.is_empty() || file.program() == command);
         fitting.min_by_key(|file| {
             let dir = paths::folder(&file.path);
             (
-                file.program() != image,
+                !names.contains(&file.program()),
                 Reverse(paths::shared_depth(dir, &self.install)),
                 paths::depth(dir) > 0 && !paths::has_word(&file.path, &OPERATOR_WORDS),
                 paths::depth(dir),
                 file.path.as_os_str().len(),
+                !paths::has_word(file.program(), &OPERATOR_WORDS),
             )
         })
     }
