@@ -69,39 +69,45 @@ impl Programs {
             return None;
         }
         let image = paths::file_name(container.text("/image")).split([':', '@']).next().unwrap_or_default();
-        let dockerfile = self.dockerfile(command, image);
+        let dockerfile = self.dockerfile(command, &[image, container.text("/name")]);
         let binary = if command.is_empty() { dockerfile.map_or(image, Dockerfile::program) } else { command };
         let mut ranked: Vec<_> =
             self.candidates.iter().map(|c| (self.score(c, binary, image, dockerfile), c)).collect();
         ranked.sort_by_key(|(score, _)| Reverse(*score));
         let (_, best) = ranked.first().filter(|(score, _)| *score >= LEAST_SCORE)?;
 
+        let is_certain = best.name == binary || best.builds.iter().any(|(_, output)| is_named(output, binary));
+        // The only Dockerfile may be that of a debugger or a tool, whose arguments are not the operator's.
+        let is_for_it = |_: &&Dockerfile| {
+            best.program.build.is_some() && (is_certain || binary == image || paths::has_word(binary, &OPERATOR_WORDS))
+        };
         let mut program = best.program.clone();
         if !command.is_empty() {
             program.entrypoint.truncate(1);
-        } else if let Some(dockerfile) = dockerfile.filter(|_| program.build.is_some()) {
+        } else if let Some(dockerfile) = dockerfile.filter(is_for_it) {
             program.entrypoint.extend(dockerfile.arguments(container.items("/args").is_empty()));
         }
         let others = ranked.iter().skip(1).filter(|(_, other)| !paths::is_auxiliary(&other.source));
         Some(Match {
             program,
             source: paths::explicit(&best.source),
-            is_certain: best.name == binary || best.builds.iter().any(|(_, output)| is_named(output, binary)),
+            is_certain,
             others: others.map(|(_, other)| paths::explicit(&other.source)).collect(),
         })
     }
 
     /// The one that most likely makes the container's image.
-    fn dockerfile(&self, command: &str, image: &str) -> Option<&Dockerfile> {
+    fn dockerfile(&self, command: &str, names: &[&str]) -> Option<&Dockerfile> {
         let fitting = self.dockerfiles.iter().filter(|file| command.is_empty() || file.program() == command);
         fitting.min_by_key(|file| {
             let dir = paths::folder(&file.path);
             (
-                file.program() != image,
+                !names.contains(&file.program()),
                 Reverse(paths::shared_depth(dir, &self.install)),
                 paths::depth(dir) > 0 && !paths::has_word(&file.path, &OPERATOR_WORDS),
                 paths::depth(dir),
                 file.path.as_os_str().len(),
+                !paths::has_word(file.program(), &OPERATOR_WORDS),
             )
         })
     }
