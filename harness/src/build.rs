@@ -1,6 +1,7 @@
 //! Gets the controllers' programs ready, before any cluster starts and any deadline runs.
 
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::io::{Read, Seek, Write};
 
 use tokio::process::Command;
 
@@ -10,8 +11,26 @@ use crate::progress::Progress;
 use crate::tools::Tools;
 use crate::{Context, Error, Result, entrypoint};
 
-/// Checks that each `entrypoint` can be isolated, and runs each distinct `build`, whose output is added to `log`.
-pub async fn prepare_programs(config: &Config, tools: &Tools, progress: &Progress, log: &mut String) -> Result<()> {
+const CAPTURE: &str = "cannot capture the output of `build`";
+
+/// What the `build` commands have printed so far. It outlasts a build that is interrupted.
+pub struct BuildLog(File);
+
+impl BuildLog {
+    pub fn new() -> Result<Self> {
+        tempfile::tempfile().map(Self).context(CAPTURE)
+    }
+
+    /// Only for when no build is running, since they share its position.
+    pub fn text(&self) -> Result<String> {
+        let (mut file, mut bytes) = (&self.0, Vec::new());
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).context(CAPTURE)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+/// Checks that each `entrypoint` can be isolated, and runs each distinct `build`.
+pub async fn prepare_programs(config: &Config, tools: &Tools, progress: &Progress, log: &BuildLog) -> Result<()> {
     let releases = [&config.operator].into_iter().chain(&config.previous);
     let controllers: Vec<_> = releases.flat_map(|release| &release.controllers).collect();
     if controllers.iter().any(|controller| controller.entrypoint.is_some()) {
@@ -24,27 +43,16 @@ pub async fn prepare_programs(config: &Config, tools: &Tools, progress: &Progres
         built.push(words);
         let line = words.join(" ");
         progress.step(format!("building with `{line}`"));
-        let (succeeded, output) =
-            run(config, words).await.map_err(|cause| Error::Input(format!("{origin}: {cause}")))?;
-        log.push_str(&format!("$ {line}\n{output}"));
-        if !succeeded {
-            let end = last_lines(&output, 20);
+        writeln!(&log.0, "$ {line}").context(CAPTURE)?;
+        let (program, arguments) = words.split_first().context("`build` is empty")?;
+        let mut command = Command::new(program_in(&config.dir, program));
+        command.args(arguments).current_dir(&config.dir);
+        command.stdout(log.0.try_clone().context(CAPTURE)?).stderr(log.0.try_clone().context(CAPTURE)?);
+        let mut process = Process::spawn(&mut command).map_err(|cause| Error::Input(format!("{origin}: {cause}")))?;
+        if !process.wait().await?.success() {
+            let end = last_lines(&log.text()?, 20);
             return Err(Error::Input(format!("{origin}: `build` failed. The end of its output:\n{end}")));
         }
     }
     Ok(())
-}
-
-/// Whether it succeeded, and all that it printed.
-async fn run(config: &Config, words: &[String]) -> Result<(bool, String)> {
-    let step = "cannot capture the output of `build`";
-    let (program, arguments) = words.split_first().context("`build` is empty")?;
-    let mut file = tempfile::tempfile().context(step)?;
-    let mut command = Command::new(program_in(&config.dir, program));
-    command.args(arguments).current_dir(&config.dir);
-    command.stdout(file.try_clone().context(step)?).stderr(file.try_clone().context(step)?);
-    let status = Process::spawn(&mut command)?.wait().await?;
-    let mut output = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut output)).context(step)?;
-    Ok((status.success(), String::from_utf8_lossy(&output).into_owned()))
 }

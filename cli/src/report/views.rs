@@ -332,6 +332,7 @@ fn pretence(what: Simulated) -> String {
         Simulated::PreStopSkipped => "deleted without running its preStop hook",
         Simulated::ReplicaNotRun => "a controller's replica or container shown running with no process",
         Simulated::ExecFailed => "exec failed because no container runs",
+        Simulated::InitContainerSkipped => "init container not run",
         Simulated::StubCrd => "a stub stood in for the CRD",
         Simulated::StatusSet => "status set by the harness",
         Simulated::LabelsSet => "labels set by the harness",

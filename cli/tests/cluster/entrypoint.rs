@@ -1,5 +1,6 @@
 //! Whole runs on controllers that are started with `entrypoint`.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command;
@@ -49,6 +50,7 @@ fn a_process_sees_its_pod_and_nothing_of_the_users(#[case] network: &str, #[case
          if (: <>/dev/tcp/127.0.0.1/{port}); then echo reached; else echo refused; fi >seen.listener
          cat /var/run/secrets/kubernetes.io/serviceaccount/namespace {mount}/name >seen.files
          cat ~/notes ~/.kube/config >seen.home
+         echo state >~/notes; echo state >~/state; cat ~/state >seen.state
          setsid sleep {daemon} &"
     );
     let desk =
@@ -74,6 +76,7 @@ fn a_process_sees_its_pod_and_nothing_of_the_users(#[case] network: &str, #[case
     assert_eq!(desk.read("seen.listener").trim(), listener_is);
     assert!(desk.read("seen.files").starts_with("widget-systemwidget-controller-"));
     assert_eq!(desk.read("seen.home"), "the user's notes");
+    assert_eq!((desk.read("seen.state"), desk.path("home/state").exists()), ("state\n".to_owned(), false));
     assert!(!Path::new(&mount).exists() && !is_running(&daemon));
     assert!(desk.read("orphanproof-out/logs/build_output.log").ends_with("made outside\n"));
 }
@@ -101,7 +104,8 @@ fn a_process_reaches_anothers_service_by_name_and_gets_its_grace_period() {
     let script = "until python3 -c 'import urllib.request as u; u.urlopen(\"http://helper.widget-system.svc\")'
                   do sleep 0.2; done 2>/dev/null";
     let desk = behind_a_script(&[], script, &[]);
-    desk.write("helper.sh", "trap 'sleep 0.5; echo done >stopped; exit' TERM; python3 -m http.server 8080 & wait");
+    // The outer shell ends at the signal, before the inner one has shut down.
+    desk.write("helper.sh", "(trap 'sleep 0.5; echo done >stopped; exit' TERM; python3 -m http.server 8080 & wait); :");
     let (metadata, labels) = (json!({"name": "helper", "namespace": "widget-system"}), json!({"app": "helper"}));
     let template =
         json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "helper"}]}});
@@ -119,6 +123,61 @@ fn a_process_reaches_anothers_service_by_name_and_gets_its_grace_period() {
     edit(&desk, "orphanproof.yaml", "  controllers:\n", helper);
     desk.run("run --scenario controller-down").exits(0);
     assert_eq!(desk.read("stopped"), "done\n");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_rolling_upgrade_never_starts_the_new_program_from_the_old_template() {
+    let timeouts = Some("{cleanup: 8s, lateWork: 1s}".into());
+    let desk = Desk::with(Project { previous: vec![Vec::new()], timeouts, ..Project::default() });
+    let script =
+        format!("echo $1 $TEMPLATE >>started; shift; (sleep 2; python3 -m http.server 8081) & exec '{PROGRAM}' \"$@\"");
+    desk.write("start.sh", script);
+    for (folder, release) in [("deploy", "new"), ("v0.1.0", "old")] {
+        let config = desk.read("orphanproof.yaml");
+        let run = config.lines().find(|line| line.trim_start().starts_with("run:")).unwrap().trim_start();
+        let margin = config.lines().find_map(|line| line.strip_suffix(run)).unwrap();
+        let keys = format!("entrypoint: [bash, start.sh, {release}]\n{margin}env: {}", json!({"PROGRAM": PROGRAM}));
+        desk.write("orphanproof.yaml", config.replacen(run, &keys, 1));
+        let file = format!("{folder}/3-controller.yaml");
+        edit(&desk, &file, "type: Recreate", "type: RollingUpdate");
+        let container = format!(
+            "env: [{{name: TEMPLATE, value: {release}}}]\n          readinessProbe: {{tcpSocket: {{port: 8081}}}}"
+        );
+        edit(&desk, &file, ARGS, &format!("          {container}\n{ARGS}"));
+    }
+    desk.run("run --case upgrade/widget/0-1-0-live").exits(0);
+    let started = desk.read("started");
+    assert_eq!(BTreeSet::from_iter(started.lines()), ["new new", "old old"].into());
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_claim_keeps_its_files_across_pods_and_a_working_folder_in_an_empty_dir_does_not() {
+    let desk = behind_a_script(
+        &[],
+        "echo start >>count; echo $(wc -l <count) $(ls /creds) >>/data/log; cp /data/log ${0%/*}",
+        &[],
+    );
+    let mounts =
+        "[{name: data, mountPath: /data}, {name: work, mountPath: /work-folder}, {name: creds, mountPath: /creds}]";
+    edit(
+        &desk,
+        CONTROLLER,
+        ARGS,
+        &format!("          workingDir: /work-folder\n          volumeMounts: {mounts}\n{ARGS}"),
+    );
+    let volumes = "      volumes: [{name: data, persistentVolumeClaim: {claimName: data}}, {name: work, emptyDir: {}}, \
+                   {name: creds, secret: {secretName: absent, optional: true}}]\n      \
+                   initContainers: [{name: render, image: render}]\n      containers:";
+    edit(&desk, CONTROLLER, "      containers:", volumes);
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let metadata = json!({"name": "data", "namespace": "widget-system"});
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
+    desk.write("deploy/2-claim.json", claim);
+    desk.run("run --scenario controller-down").exits(0);
+    assert_eq!(desk.read("log"), "1\n1\n");
+    assert!(desk.read("orphanproof-out/report.json").contains("init-container-skipped"));
 }
 
 #[test]

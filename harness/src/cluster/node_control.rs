@@ -69,6 +69,8 @@ pub enum Simulated {
     ReplicaNotRun,
     /// The operator tried to run a command in the Pod, which has no container to run it in.
     ExecFailed,
+    /// An init container of a controller's Pod did not run.
+    InitContainerSkipped,
     /// The CRD is a stub from `standIns.kinds`, with no schema and no controller.
     StubCrd,
     /// The harness wrote to the object's status, as `standIns.updates` asks.

@@ -30,7 +30,8 @@ const CAUSES: [(&[&str], &str); 6] = [
     (
         &["no such file or directory", "filenotfound", "nosuchfileexception", "enoent"],
         "A file that it reads is missing. With `entrypoint:` the container's volumes are at their real paths. For a \
-         file of the image, point it to your copy with `env` or an argument.",
+         file of the image, point it to your copy with `env` or an argument. For one that an init container writes, \
+         use `--cluster kind`.",
     ),
     (
         &["network is unreachable", "no such host", "name resolution", "unknownhostexception", "dial tcp: lookup"],
@@ -39,9 +40,12 @@ const CAUSES: [(&[&str], &str); 6] = [
     ),
 ];
 
+/// A stack trace may follow the cause.
+const LINES_SEARCHED: usize = 100;
+
 /// The advice for the last line of `log` that shows a usual cause.
 pub fn advice(log: &str) -> Option<&'static str> {
-    log.lines().rev().map(str::to_lowercase).find_map(|line| {
+    log.lines().rev().take(LINES_SEARCHED).map(str::to_lowercase).find_map(|line| {
         let mut causes = CAUSES.iter();
         causes.find(|(signs, _)| signs.iter().any(|sign| line.contains(sign))).map(|(_, advice)| *advice)
     })

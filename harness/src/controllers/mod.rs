@@ -236,6 +236,12 @@ impl Controllers {
             |lease: &ObjectRef| self.recorder.named(lease).map(|lease| lease["spec"]["holderIdentity"].clone());
         let holders: Vec<_> = leaders.iter().map(holder).collect();
         self.recorder.forget_activity();
+        if self.cluster.node().is_some() {
+            // A Pod that is deleted in mid-rollout comes back from the old template, and would get the new program.
+            self.recorder.sync_watches().await?;
+            let is_over = || self.is_crashing() || !self.workloads().any(|workload| self.is_rolling(workload, pods));
+            self.recorder.until(self.timeouts.ready, is_over).await;
+        }
         for pod in pods {
             self.api.delete_with(&pod.reference(), json!({})).await?;
         }
@@ -249,6 +255,18 @@ impl Controllers {
         let stale = leaders.iter().zip(holders).filter(|(lease, before)| holder(lease) == *before);
         self.vacated = stale.map(|(lease, _)| lease.clone()).collect();
         self.vacate_leases().await
+    }
+
+    /// Whether a workload has yet to replace some of its `old` Pods, and has begun to or may still.
+    fn is_rolling(&self, workload: &ObjectRef, old: &[Value]) -> bool {
+        let (old, new): (Vec<_>, Vec<_>) =
+            self.pods_of(workload).into_iter().partition(|pod| old.iter().any(|other| other.uid() == pod.uid()));
+        let is_behind = |it: Value| {
+            it["status"]["observedGeneration"] != it["metadata"]["generation"]
+                || (it.kind() == "Deployment" && it["status"]["updatedReplicas"] != it["status"]["replicas"])
+        };
+        old.iter().any(|pod| !pod.is_terminating())
+            && (!new.is_empty() || self.recorder.named(workload).is_some_and(is_behind))
     }
 
     /// Scales back up and waits until the controllers work.
@@ -288,8 +306,12 @@ impl Controllers {
                 tokio::time::sleep(Duration::from_millis(25)).await;
                 continue;
             };
-            let log = last_lines(&self.log().await, 20);
+            let failing = self.unready().cloned();
+            let mut logs = self.logs().await;
+            logs.retain(|(workload, _)| failing.as_ref().is_none_or(|failing| failing == workload));
+            let log = String::from_iter(logs.into_iter().map(|(_, text)| text));
             let advice = diagnosis::advice(&log).map(|advice| format!("{advice}\n")).unwrap_or_default();
+            let log = last_lines(&log, 20);
             let message = format!("the operator did not start: {cause}.\n{advice}The end of its log:\n{log}");
             return Err(Error::Environment(message));
         }

@@ -6,8 +6,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
@@ -31,20 +33,30 @@ pub async fn run() -> Result<i32> {
     forwarders.listen_on(&orders.addresses).await;
 
     let (program, arguments) = orders.command.split_first().context("the command is empty")?;
-    let child = Command::new(program).args(arguments).env_clear().envs(&orders.variables).spawn();
+    let child = Command::new(program).args(arguments).env_clear().envs(&orders.variables).process_group(0).spawn();
     let mut child = child.context(format_args!("cannot start {program}"))?;
-    let pid = Pid::from_raw(child.id().context("the program has no process id")?.cast_signed());
+    let is_terminating = AtomicBool::new(false);
+    let group = Pid::from_raw(child.id().context("the program has no process id")?.cast_signed());
     let obey = async {
         let mut orders = orders;
         while !orders.terminate {
             orders = node.receive().await?;
             forwarders.listen_on(&orders.addresses).await;
         }
-        kill(pid, Signal::SIGTERM)?;
+        is_terminating.store(true, Ordering::Relaxed);
+        killpg(group, Signal::SIGTERM)?;
         std::future::pending::<io::Result<()>>().await
     };
+    let end = async {
+        let status = child.wait().await;
+        // A wrapper script may end at once, while the program that it started still shuts down.
+        while is_terminating.load(Ordering::Relaxed) && killpg(group, None).is_ok() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        status
+    };
     tokio::select! {
-        status = child.wait() => {
+        status = end => {
             let status = status.context("cannot wait for the program")?;
             Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
         }

@@ -56,8 +56,17 @@ impl Mounts {
                 self.0.entry(top.to_owned()).or_insert(Mount::Machine { writable: false });
             }
         }
-        if writable && matches!(self.0.get(&real), None | Some(Mount::Machine { .. })) {
+        if writable && real.parent().is_some() && !matches!(self.0.get(&real), Some(Mount::Pod(_))) {
             self.0.insert(real, Mount::Machine { writable });
+        }
+    }
+
+    /// Lets the Pod create entries in a folder of the machine. They go with the Pod, and the others stay read-only.
+    pub fn allow_new_entries(&mut self, folder: &Path) {
+        if let Ok(real) = folder.canonicalize()
+            && matches!(self.0.get(&real), None | Some(Mount::Machine { .. }))
+        {
+            self.0.insert(real, Mount::Rebuilt { writable: false });
         }
     }
 

@@ -41,7 +41,7 @@ pub struct Refusal {
     pub origin: String,
     /// A sentence that names the update, the object and the cause. It may quote the API server, and is not redacted.
     pub message: String,
-    /// Whether the cause may pass, as the outage of a webhook does.
+    /// Whether the cause may pass, as the outage of a webhook does, and the same update has worked before.
     pub is_temporary: bool,
 }
 
@@ -56,6 +56,8 @@ struct Results {
     simulations: BTreeSet<Simulation>,
     /// By the UID of the object.
     refusals: BTreeMap<String, Refusal>,
+    /// The origins of the updates that have worked.
+    proven: BTreeSet<String>,
 }
 
 impl Updater {
@@ -144,14 +146,18 @@ impl Task {
         }
         let results = &mut *self.results.lock();
         results.simulations.extend(written.into_iter().map(|what| Simulation { what, object: name.clone() }));
-        let (cause, is_temporary) = match outcome {
-            Ok(()) => return drop(results.refusals.remove(&uid)),
+        let origin = wanted.origins.join(" and ");
+        let (cause, may_pass) = match outcome {
+            Ok(()) => {
+                results.proven.insert(origin);
+                return drop(results.refusals.remove(&uid));
+            }
             Err(Failure::Outdated) => return,
             Err(Failure::Temporary(cause)) => (cause, true),
             Err(Failure::Lasting(cause)) => (cause, false),
         };
-        visit.retry_at = is_temporary.then(|| Instant::now() + BETWEEN_TRIES);
-        let origin = wanted.origins.join(" and ");
+        visit.retry_at = may_pass.then(|| Instant::now() + BETWEEN_TRIES);
+        let is_temporary = may_pass && results.proven.contains(&origin);
         let message = format!("the stand-in update at {origin} failed on {name}: {cause}");
         let at = results.refusals.get(&uid).map_or_else(Instant::now, |earlier| earlier.at);
         results.refusals.insert(uid.clone(), Refusal { uid, at, origin, message, is_temporary });

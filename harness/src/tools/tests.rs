@@ -196,6 +196,7 @@ fn programs_are_found_in_order(
         assert!(shell.status().unwrap().success());
     }
     let tools = Tools {
+        own_program: None,
         bin_dir: with_bin_dir.then(|| root.path().join("given")),
         search_path: vec![root.path().join("installed")],
         cache: None,

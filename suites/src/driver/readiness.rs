@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::config::Timeouts;
 use orphanproof_harness::controllers::diagnosis;
-use orphanproof_harness::process::last_lines;
 
 use super::expectations::{Created, Creation};
 use super::knowledge::{CreationWatch, Takeover, UsualWork};
@@ -39,8 +38,9 @@ impl Case<'_> {
         match self.unfinished(owner, &created.progress).await? {
             Some(mut cause) if created.progress.untouched => {
                 // A controller that lacks a kind or a file may run on, and only log that.
-                let log = last_lines(&self.session.controllers.log().await, 20);
-                cause.extend(diagnosis::advice(&log).map(|advice| format!("\nIts log suggests a cause. {advice}")));
+                let logs = self.session.controllers.logs().await;
+                let advice = logs.iter().find_map(|(_, log)| diagnosis::advice(log));
+                cause.extend(advice.map(|advice| format!("\nIts log suggests a cause. {advice}")));
                 return Err(if is_first { Stop::Lifeless(cause) } else { Stop::Doubt(cause) });
             }
             Some(cause) => self.step(Step::Unfinished { owner: owner.uid.clone(), cause }),

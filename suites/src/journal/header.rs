@@ -21,6 +21,12 @@ pub(crate) struct Header {
     /// Whether nobody else used the cluster.
     pub exclusive: bool,
     pub simulated_node: bool,
+    /// Whether a controller is an `entrypoint` that reaches nothing outside the cluster.
+    #[serde(default)]
+    pub isolated_network: bool,
+    /// The `apiVersion` and kind of each stand-in, for which no controller runs.
+    #[serde(default)]
+    pub stub_kinds: BTreeSet<(String, String)>,
     pub cleanup_deadline_ms: u64,
     pub retain: Vec<Retain>,
     /// The finalizers that the sample promises.

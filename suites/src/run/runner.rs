@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::{join_all, try_join_all};
 use orphanproof_harness::api::UNANSWERED;
-use orphanproof_harness::build::prepare_programs;
+use orphanproof_harness::build::{BuildLog, prepare_programs};
 use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::{Error, Result};
 
@@ -41,10 +41,10 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
     };
     let dispatcher = Dispatcher::new(&setup, options, &scenarios, Ledger::new(options, info)?);
 
-    let (mut workers, mut build_log) = (Vec::new(), String::new());
+    let (mut workers, build_log) = (Vec::new(), BuildLog::new()?);
     let work = async {
         if options.cluster.provider == Provider::Local {
-            prepare_programs(&setup.config, &setup.tools, &setup.progress, &mut build_log).await?;
+            prepare_programs(&setup.config, &setup.tools, &setup.progress, &build_log).await?;
         }
         work(&setup, options, &dispatcher, &mut workers).await
     };
@@ -56,9 +56,9 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
     let kept_index = dispatcher.kept();
     let (mut ledger, flushed) = dispatcher.close(ended.as_ref().err());
     ended = ended.and(flushed);
-    if !build_log.is_empty() {
-        ended = ended.and(ledger.archive.append_build_log(&redact(&workers, build_log)));
-    }
+    let store =
+        |text: String| if text.is_empty() { Ok(()) } else { ledger.archive.append_build_log(&redact(&workers, text)) };
+    ended = ended.and(build_log.text().and_then(store));
     let mut kept = None;
     for (index, mut worker) in workers.into_iter().enumerate() {
         ended = ended.clone().and(wind_up(&mut ledger, &mut worker, ended.as_ref().err()).await);

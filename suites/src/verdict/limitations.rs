@@ -6,7 +6,7 @@ use super::severity::needs_a_fair_wait;
 use crate::journal::{Step, What};
 use crate::model::Model;
 use crate::model::attribution::Subject;
-use crate::model::classify::Class;
+use crate::model::classify::{Class, own_finalizers};
 use crate::model::history::ObjectHistory;
 use crate::model::requests::reaches_a_pod;
 use crate::rules::{Cause, Rule, Violation};
@@ -61,6 +61,8 @@ pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     if model.header().simulated_node {
         limitations.extend(simulated_job(model).or_else(|| simulated_pod(model, violations)));
     }
+    limitations.extend(isolated_network(model, violations));
+    limitations.extend(stub_finalizer(model, violations));
     limitations.extend(stall(model, violations));
     limitations.extend(under_another_manager(model));
     limitations.extend(ambiguous(model));
@@ -150,14 +152,7 @@ pub(super) fn pod_behind_a_hang<'m, 'a>(
 fn simulated_pod(model: &Model, violations: &Violations) -> Option<Limitation> {
     violations.iter().find(|(rule, _)| rule.id == "stuck")?;
     model.footprint().find(|(history, _)| history.is("", "Pod") || history.is("", "Service"))?;
-    let logs = model.steps.iter().filter_map(|(_, step)| match step {
-        Step::DeadlineExceeded { logs } => Some(logs.clone()),
-        _ => None,
-    });
-    let statuses = model.owners().filter_map(|owner| owner.at(model.end())).map(|owner| owner["status"].to_string());
-    let mut texts = logs.chain(statuses).map(|text| text.to_lowercase());
-    let dialled = texts.any(|text| FAILED_DIALS.iter().any(|words| text.contains(words)));
-    if dialled || model.requests().any(|(at, request)| model.in_cleanup(at) && reaches_a_pod(request)) {
+    if has_failed_dial(model) || model.requests().any(|(at, request)| model.in_cleanup(at) && reaches_a_pod(request)) {
         let cause =
             "the operator failed to reach a Pod or a Service, and the simulated node runs none; use --cluster kind";
         return Some(undermines(cause.to_owned()));
@@ -167,6 +162,45 @@ fn simulated_pod(model: &Model, violations: &Violations) -> Option<Limitation> {
     Some(undermines(format!(
         "the operator may be waiting for {pod}, which the simulated node does not really run; use --cluster kind"
     )))
+}
+
+/// Whether the operator's log at a missed deadline, or an owner's status, tells of a connection that failed.
+fn has_failed_dial(model: &Model) -> bool {
+    let logs = model.steps.iter().filter_map(|(_, step)| match step {
+        Step::DeadlineExceeded { logs } => Some(logs.clone()),
+        _ => None,
+    });
+    let statuses = model.owners().filter_map(|owner| owner.at(model.end())).map(|owner| owner["status"].to_string());
+    let mut texts = logs.chain(statuses).map(|text| text.to_lowercase());
+    texts.any(|text| FAILED_DIALS.iter().any(|words| text.contains(words)))
+}
+
+/// A cleanup may need what lies outside the cluster, which the harness keeps from an `entrypoint`.
+fn isolated_network(model: &Model, violations: &Violations) -> Option<Limitation> {
+    violations.iter().find(|(rule, _)| ["stuck", "external-leak"].contains(&rule.id))?;
+    let cause = "the operator failed to reach something, and its `entrypoint` reaches only the cluster; \
+                 for a local database or an emulator, set `network: host`";
+    (model.header().isolated_network && has_failed_dial(model)).then(|| undermines(cause.to_owned()))
+}
+
+/// An object of a stand-in kind may carry the finalizer of the controller that is not installed.
+fn stub_finalizer(model: &Model, violations: &Violations) -> Option<Limitation> {
+    let is_the_operators = |finalizer: &str| {
+        model.owners().any(|owner| {
+            finalizer.contains(owner.name.group())
+                || owner.versions.iter().any(|it| it.finalizers().contains(&finalizer))
+        })
+    };
+    let hangs = violations.iter().filter(|(rule, _)| rule.id == "stuck");
+    let mut objects = hangs.flat_map(|(_, hang)| hang.objects.iter().map(|id| (&model.objects[*id], hang.at)));
+    objects.find_map(|(history, at)| {
+        let (name, object) = (&history.name, history.at(at).filter(|_| !history.is_live(at))?);
+        model.header().stub_kinds.get(&(name.api_version.clone(), name.kind.clone()))?;
+        let finalizer = own_finalizers(object).into_iter().find(|finalizer| !is_the_operators(finalizer))?;
+        Some(undermines(format!(
+            "{name} keeps {finalizer}, and its kind is a stand-in with no controller; install that under `prerequisites`"
+        )))
+    })
 }
 
 /// A survivor that the operator made while it also worked for somebody else, and that names neither.

@@ -48,7 +48,8 @@ traits!(Owner => Clone + Debug);
 fields!(Owner { name: ObjectRef, uid: String });
 traits!(Stop => Debug + From<Error> + From<ApiError>);
 variants!(Stop { Doubt(String), Skip(String), Overdue, Lifeless(String), Broke(Error) });
-const _: fn(Flow, Flow<u8>) -> (Result<(), Stop>, Result<u8, Stop>) = |unit, value| (unit, value);
+const _: fn(Flow) -> Result<(), Stop> = |unit| unit;
+const _: fn(Flow<u8>) -> Result<u8, Stop> = |value| value;
 
 const _: fn(&mut Case<'_>, &Owner, &Value) = |case, owner, patch| {
     gives::<Flow<Owner>>(case.create_owner());

@@ -98,7 +98,7 @@ pub(super) async fn conduct(
     let mut index = Index::new(slots.collect(), baseline);
     folder.begin(&mut index)?;
 
-    let (mut runs, mut kept) = (Vec::new(), None);
+    let (mut runs, mut kept, mut config) = (Vec::new(), None, config.clone());
     for (position, (key, mut options)) in series.into_iter().enumerate() {
         let slot = &mut index.runs[position];
         let mut outcome = None;
@@ -110,9 +110,14 @@ pub(super) async fn conduct(
             options.listener = Some(display.listener());
             options.cancel = interrupted.child_token();
             options.out = Some(folder.path.join(key.folder()));
-            match orphanproof_suites::run(config, &options).await {
+            match orphanproof_suites::run(&config, &options).await {
                 Ok(finished) => {
                     slot.trouble = exit::first_panic();
+                    // The later runs of a series judge the same programs.
+                    let releases = [&mut config.operator].into_iter().chain(&mut config.previous);
+                    releases
+                        .flat_map(|release| &mut release.controllers)
+                        .for_each(|controller| controller.build = None);
                     (outcome, kept) = (Some(finished.outcome), finished.kept);
                 }
                 Err(error @ Error::Input(_)) if position == 0 => return Err(error),

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use orphanproof_harness::api::{Api, ApiResult, HARNESS_AGENT};
 use orphanproof_harness::cluster::{Cluster, ClusterOptions};
 use orphanproof_harness::collector::Collector;
+use orphanproof_harness::config::Network;
 use orphanproof_harness::config::{Config, Sample};
 use orphanproof_harness::controllers::Controllers;
 use orphanproof_harness::install::{Installer, Prepared};
@@ -179,6 +180,12 @@ impl Session {
                 format_version: FORMAT_VERSION,
                 exclusive: cluster.is_exclusive(),
                 simulated_node: cluster.node().is_some(),
+                isolated_network: cluster.node().is_some()
+                    && (setup.releases.iter().flat_map(|prepared| &prepared.release.controllers))
+                        .any(|controller| controller.entrypoint.is_some() && controller.network == Network::Pod),
+                stub_kinds: (setup.config.stand_ins.kinds.iter())
+                    .map(|stub| (stub.api_version.clone(), stub.kind.clone()))
+                    .collect(),
                 cleanup_deadline_ms: millis(setup.config.timeouts.cleanup),
                 retain: setup.config.retain.clone(),
                 ..Header::default()

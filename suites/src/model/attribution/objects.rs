@@ -96,7 +96,7 @@ impl Pass<'_, '_> {
         // and names the deleted owner more specifically than any live one.
         let is_new = self.find(key_of(&history.name)).is_none();
         let survivor = histories.live_owners(created.at).max_by_key(|owner| closeness(owner)).filter(|survivor| {
-            current.is_delete_requested(created.at) && !(is_new && closeness(current) > closeness(*survivor))
+            current.is_delete_requested(created.at) && !(is_new && closeness(current) > closeness(survivor))
         });
         let identity = if is_new { format!("{} {}", history.name, metadata["labels"]) } else { String::new() };
         let clues = Clues { at: created.at, identity: &identity, before: "", content: &content };

@@ -119,3 +119,37 @@ fn a_stamp_on_a_need_is_at_most_a_warning(
     story.release(web);
     story.checkpoint().gives(verdict, &[&format!("{severity} residue Secret ns/login: {key}")]);
 }
+
+#[test]
+fn a_hang_after_a_failed_dial_from_an_isolated_network_proves_nothing() {
+    let hanging = |isolated: bool, logs: &str| {
+        let mut story = Story::new();
+        story.journal.header.isolated_network = isolated;
+        let web = story.finalized_owner("ns/web");
+        story.request_delete(web);
+        story.step(Step::DeadlineExceeded { logs: logs.to_owned() });
+        story.checkpoint();
+        story
+    };
+    let (dial, stuck) = ("dial tcp 10.0.0.1:443: network is unreachable", "stuck Widget ns/web: still terminating");
+    hanging(true, dial).is_inconclusive("`network: host`", &[&format!("warning {stuck}")]);
+    hanging(true, "nil pointer").fails(&[&format!("error {stuck}")]);
+    hanging(false, dial).fails(&[&format!("error {stuck}")]);
+}
+
+#[test]
+fn a_stand_in_kind_has_nobody_to_remove_its_own_finalizer() {
+    let hanging = |finalizer: &str| {
+        let mut story = Story::new();
+        story.journal.header.stub_kinds.insert(("example.com/v1".to_owned(), "Certificate".to_owned()));
+        let web = story.owner("ns/web");
+        let certificate = story.create_under(Operator, web, held_by(finalizer, "Certificate", "ns/web"));
+        story.request_delete(web);
+        story.delete(Collector, certificate);
+        story.checkpoint();
+        story
+    };
+    let stuck = "stuck Certificate ns/web: still terminating";
+    hanging("issuer.test/revoke").is_inconclusive("a stand-in with no controller", &[&format!("warning {stuck}")]);
+    hanging(FINALIZER).fails(&[&format!("error {stuck}")]);
+}

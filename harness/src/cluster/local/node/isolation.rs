@@ -27,11 +27,13 @@ use crate::tools::Tool;
 use crate::{Context, Result};
 
 const AGENT_IN_POD: &str = "/run/orphanproof/agent";
+/// Where SDKs look below the home folder.
+const CLOUD_CREDENTIALS: [&str; 3] = [".aws", ".azure", ".config/gcloud"];
 const LONGEST_HOSTNAME: usize = 63;
 
 pub(super) struct Isolation<'a> {
     pod: &'a Pod,
-    pub network: Network,
+    network: Network,
     /// The container's private folder.
     dir: PathBuf,
     pub sockets: Arc<Sockets>,
@@ -66,18 +68,26 @@ impl<'a> Isolation<'a> {
             std::env::split_paths(&list).for_each(|path| mounts.keep(&project.join(path), false));
         }
         if let Some(home) = std::env::home_dir() {
-            mounts.keep(&home, true);
-            // Some clients prefer a kubeconfig there to their ServiceAccount.
-            mounts.hide(&home.join(".kube"));
+            // What it keeps there must go with the Pod, or a crash would forget nothing.
+            mounts.keep(&home, false);
+            [home.clone(), home.join(".cache")].iter().for_each(|folder| mounts.allow_new_entries(folder));
+            // Some clients prefer a kubeconfig to their ServiceAccount. A cloud's credentials need a way out.
+            let clouds = CLOUD_CREDENTIALS.iter().filter(|_| self.network == Network::Host);
+            [".kube"].iter().chain(clouds).for_each(|folder| mounts.hide(&home.join(folder)));
         }
         mounts.keep(project, true);
 
         let hostname = String::from_iter(self.pod.first.name().chars().take(LONGEST_HOSTNAME));
         let mut command = Command::new(tools.path(Tool::Bubblewrap).await?);
         command.env_clear().args(NAMESPACE_FLAGS).args((self.network == Network::Pod).then_some(OWN_NETWORK_FLAG));
-        command.args(mounts.arguments()).args(["--hostname", &hostname]).arg("--chdir").arg(project);
+        command.args(mounts.arguments()).args(["--hostname", &hostname]);
+        command.arg("--chdir").arg(working_folder(container).unwrap_or(project));
         command.args([AGENT_IN_POD, agent::SUBCOMMAND]);
         let mut words = command_line(&process.command, container, &variables);
+        if working_folder(container).is_some() {
+            let files = words.iter_mut().take(process.command.len()).filter(|word| project.join(&**word).is_file());
+            files.for_each(|word| *word = project.join(&*word).display().to_string());
+        }
         if let Some(program) = words.first_mut() {
             *program = program_in(project, program).display().to_string();
         }
@@ -89,12 +99,13 @@ impl<'a> Isolation<'a> {
     fn mounts(&self, container: &Value) -> Result<Mounts> {
         let (root, mut mounts) = (self.dir.join("root"), Mounts::new());
         // The machine's /run has the sockets of its daemons, and its /tmp the cluster's credentials.
-        for private in ["/run", "/tmp"] {
+        for private in ["/run", "/tmp", "/var/tmp"] {
             make_dir(&below(&root, private)?)?;
             mounts.add(private, below(&root, private)?);
         }
-        for path in container.items("/volumeMounts").iter().map(|mount| mount.text("/mountPath")) {
-            mounts.add(path, below(&root, path)?);
+        for mount in container.items("/volumeMounts") {
+            let path = mount.text("/mountPath");
+            mounts.add(path, self.shared_folder(mount)?.unwrap_or(below(&root, path)?));
         }
         mounts.add(SOCKETS_IN_POD, self.dir.join("sockets"));
         match self.network {
@@ -103,6 +114,29 @@ impl<'a> Isolation<'a> {
             Network::Host => mounts.keep_file(Path::new("/etc/resolv.conf")),
         }
         Ok(mounts)
+    }
+
+    /// The folder of a volume that outlasts its container: an emptyDir is the Pod's, and a claim outlives that too.
+    fn shared_folder(&self, mount: &Value) -> Result<Option<PathBuf>> {
+        let (pod, node) = (&self.pod.first, &self.pod.node);
+        let volume =
+            pod.items("/spec/volumes").iter().find(|volume| volume["name"] == mount["name"]).unwrap_or(&Value::Null);
+        let claim = (
+            pod.namespace().unwrap_or_default().to_owned(),
+            volume.text("/persistentVolumeClaim/claimName").to_owned(),
+        );
+        let name = match node.mirrors.claims.get(&claim) {
+            Some(claim) => claim.uid().to_owned(),
+            None if volume["emptyDir"].is_object() => format!("{}-{}", pod.uid(), volume.text("/name")),
+            None => return Ok(None),
+        };
+        let folder = below(&node.dir.join("volumes").join(name), mount.text("/subPath"))?;
+        make_dir(&folder).map(|()| Some(folder))
+    }
+
+    /// The program and its arguments, as they were last started.
+    pub fn command_line(&self) -> String {
+        self.orders.borrow().command.join(" ")
     }
 
     /// Tells the agent what the Pod can reach, and gives those addresses their names.
@@ -165,11 +199,32 @@ async fn answer(node: Arc<super::Node>, mut agent: Stream, mut orders: watch::Re
     }
 }
 
+/// The container's `workingDir`, if a volume is mounted there. Any other is a place in its image, for which the project stands.
+fn working_folder(container: &Value) -> Option<&Path> {
+    let folder = Path::new(container["workingDir"].as_str()?);
+    container.items("/volumeMounts").iter().any(|mount| folder == Path::new(mount.text("/mountPath"))).then_some(folder)
+}
+
 /// The `entrypoint` in place of the image's program, and then the container's own arguments.
 fn command_line(entrypoint: &[String], container: &Value, variables: &Variables) -> Vec<String> {
     let own = container.items("/command").iter().skip(1).chain(container.items("/args"));
-    let words = entrypoint.iter().map(String::as_str).chain(own.map(|word| word.text("")));
-    words.map(|word| expand(word, variables)).collect()
+    let own = own.map(|word| with_absolute_path(expand(word.text(""), variables), container));
+    entrypoint.iter().map(|word| expand(word, variables)).chain(own).collect()
+}
+
+/// The process starts in the project, so an argument that names a mount from the container's folder must name it in full.
+fn with_absolute_path(argument: String, container: &Value) -> String {
+    let (flag, value) = argument.split_at(argument.find('=').map_or(0, |at| at + 1));
+    let folder = Path::new("/").join(container.text("/workingDir"));
+    let path: PathBuf = folder.join(value).components().collect();
+    let mut mounts = container.items("/volumeMounts").iter().map(|mount| mount.text("/mountPath"));
+    let is_mounted = mounts.any(|mount| path.starts_with(mount) && !folder.starts_with(mount));
+    // A plain word is a subcommand or a setting, even if a volume has that name.
+    if is_mounted && value.contains(['.', '/']) && !value.starts_with(['/', '-']) && !value.contains(':') {
+        format!("{flag}{}", path.display())
+    } else {
+        argument
+    }
 }
 
 #[cfg(test)]
@@ -181,6 +236,7 @@ mod tests {
     #[rstest::rstest]
     #[case(json!({"args": ["--in=$(NS)"]}), "python main.py --in=system")]
     #[case(json!({"command": ["/manager", "serve"], "args": ["-v"]}), "python main.py serve -v")]
+    #[case(json!({"args": ["--config=a.yaml", "b.yaml", "data"], "volumeMounts": [{"mountPath": "/a.yaml"}, {"mountPath": "/data"}]}), "python main.py --config=/a.yaml b.yaml data")]
     #[case(json!({}), "python main.py")]
     fn only_the_program_is_replaced(#[case] container: Value, #[case] expected: &str) {
         let variables = Variables::from([("NS".to_owned(), "system".to_owned())]);

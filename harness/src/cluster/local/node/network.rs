@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::Value;
 
-use super::services::selects;
+use super::services::{address, selects, selects_pod};
 use super::tunnel::{self, Caller, Connection};
 use super::{Node, probe};
 use crate::Result;
@@ -29,23 +29,29 @@ impl View {
         let mut hosts = format!("127.0.0.1 localhost {}\n::1 ip6-localhost\n", pod.name());
         let _ = writeln!(hosts, "{API_SERVICE_ADDRESS} {}", API_SERVICE_NAMES.join(" "));
         let mut addresses = BTreeSet::from([API_SERVICE]);
+        let mut services = node.mirrors.services.all();
+        services.retain(|service| has_entrypoint(node, service));
         let mut own_ports = declared_ports(pod);
-        for service in node.mirrors.services.all().iter().filter(|service| has_entrypoint(node, service)) {
-            let Ok(address) = service.text("/spec/clusterIP").parse::<IpAddr>() else { continue };
-            let (name, namespace) = (service.name(), service.namespace().unwrap_or_default());
-            let short = if service.namespace() == pod.namespace() { name } else { "" };
-            let long = format!("{name}.{namespace}");
-            let _ = writeln!(hosts, "{address} {long}.svc.cluster.local {long}.svc {long} {short}");
-            let numbers = |field| service.items("/spec/ports").iter().filter_map(move |port| number(&port[field]));
-            addresses.extend(numbers("port").map(|port| SocketAddr::new(address, port)));
-            own_ports.extend(
-                numbers("targetPort").filter(|_| selects(service, pod.namespace(), &pod["metadata"]["labels"])),
-            );
+        let own_services = services.iter().filter(|service| selects_pod(service, pod));
+        own_ports.extend(own_services.flat_map(|service| ports(service, "targetPort")));
+        for service in &services {
+            let address = IpAddr::V4(address(service));
+            addresses.extend(ports(service, "port").map(|port| SocketAddr::new(address, port)));
+            // On a port of its own, the Pod would answer its own call.
+            if selects_pod(service, pod) || ports(service, "port").any(|port| !own_ports.contains(&port)) {
+                let short = if service.namespace() == pod.namespace() { service.name() } else { "" };
+                let long = format!("{}.{}", service.name(), service.namespace().unwrap_or_default());
+                let _ = writeln!(hosts, "{address} {long}.svc.cluster.local {long}.svc {long} {short}");
+            }
         }
         // A listener on one address would keep the program from listening on that port of all of them.
         addresses.retain(|address| !own_ports.contains(&address.port()));
         Self { addresses, hosts }
     }
+}
+
+fn ports<'s>(service: &'s Value, field: &'s str) -> impl Iterator<Item = u16> + 's {
+    service.items("/spec/ports").iter().filter_map(move |port| number(&port[field]))
 }
 
 fn number(port: &Value) -> Option<u16> {

@@ -20,7 +20,6 @@ use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
 use crate::cluster::local::ports::Port;
 use crate::cluster::{ControllerProcess, Program, Simulated};
-use crate::config::Network;
 use crate::object::{Object, ObjectRef};
 use crate::process::program_in;
 use crate::{Context, Error, Result};
@@ -108,8 +107,8 @@ impl<'a> Sandbox<'a> {
         let inherited =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         if let Some(isolation) = self.isolation.clone() {
-            // Only a process on this machine's network needs free ports.
-            let ports = ports.filter(|_| isolation.network == Network::Host);
+            // A Pod has no such variables, so they are there only for a configuration that uses them.
+            let ports = ports.filter(|(name, _)| self.is_told(name));
             let ports = ports.map(|(name, value)| (name.to_owned(), value)).collect();
             let (own, configured) = (&self.container_variables, &self.process.env);
             let variables =
@@ -181,11 +180,15 @@ impl<'a> Sandbox<'a> {
         }
     }
 
+    /// Whether the configuration gives the process a variable whose name begins with this.
+    pub fn is_told(&self, variable: &str) -> bool {
+        self.process.command.iter().chain(self.process.env.values()).any(|word| word.contains(variable))
+    }
+
     pub fn route(&self) -> Route {
-        let mut words = self.process.command.iter().chain(self.process.env.values());
         Route {
             webhook_port: self.ports[0].number,
-            told_to_use_it: words.any(|word| word.contains(PORT_VARIABLES[0])),
+            told_to_use_it: self.is_told(PORT_VARIABLES[0]),
             agent: self.isolation.as_ref().map(|isolation| isolation.sockets.clone()),
         }
     }

@@ -1,5 +1,7 @@
 //! Stands in for a cloud's load balancers, and tells which Pods a Service selects.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -27,6 +29,14 @@ pub(super) async fn give_addresses(node: Arc<Node>) {
         Ok(())
     };
     node.mirrors.services.clone().reconcile(act).await;
+}
+
+/// Its cluster IP. A headless Service gets one in 127.97.0.0/16, since the addresses of Pods lead nowhere.
+pub(super) fn address(service: &Value) -> Ipv4Addr {
+    service.text("/spec/clusterIP").parse().unwrap_or_else(|_| {
+        let [a, b, ..] = BuildHasherDefault::<DefaultHasher>::new().hash_one(service.uid()).to_le_bytes();
+        Ipv4Addr::new(127, 97, a, b)
+    })
 }
 
 /// Whether the Service selects a Pod of this namespace with these labels.

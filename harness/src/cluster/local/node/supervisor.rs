@@ -109,10 +109,18 @@ impl<'a> Supervisor<'a> {
             None => {
                 let new = Sandbox::new(self.pod, program.clone()).await.map_err(misconfigured)?;
                 self.pod.node.record(Simulated::ProcessForImage, program.process.workload.clone());
+                let mut skipped = self.pod.first.items("/spec/initContainers").iter();
+                if let Some(skipped) = skipped.find(|spec| spec["restartPolicy"] != "Always") {
+                    self.pod.node.record_once(Simulated::InitContainerSkipped, self.pod.first.reference());
+                    self.note(&format!("the init container {} does not run here", skipped.text("/name")));
+                }
                 sandbox.insert(new)
             }
         };
         let command = sandbox.prepare().await.map_err(misconfigured)?;
+        if let Some(isolation) = &sandbox.isolation {
+            self.note(&format!("starting the entrypoint with the container's arguments: {}", isolation.command_line()));
+        }
         let child = Logged::spawn(command, &self.seat.workload.log);
         Ok((child.map_err(|error| ("RunContainerError", error.to_string()))?, sandbox))
     }
@@ -123,6 +131,8 @@ impl<'a> Supervisor<'a> {
         let route = self.pod.node.routes.open(self.pod.first.clone(), sandbox.route());
         let isolation = sandbox.isolation.clone();
         let container = main_container(&self.pod.first, &self.seat.program.process).ok();
+        // The probe's own port is then somebody else's.
+        let container = container.filter(|_| !sandbox.is_told("ORPHANPROOF_PORT_"));
         let probed = isolation.as_deref().zip(container.and_then(|it| Some((it, probe::port(&self.pod.first, it)?))));
         self.status.send_modify(|status| {
             status[self.index].state = State::Running { since: started.clone() };

@@ -16,7 +16,7 @@ use tokio::net::{TcpStream, UnixListener, UnixStream};
 
 use super::Node;
 use super::mirror::RETRY_PAUSE;
-use super::services::selects_pod;
+use super::services::{address, selects_pod};
 use crate::cluster::local::components::TUNNEL_SOCKET;
 use crate::entrypoint::link::Sockets;
 use crate::object::Object;
@@ -122,10 +122,9 @@ pub(super) async fn dial(address: SocketAddr) -> Result<Box<dyn Connection>> {
 
 /// Connects to a process behind a Service.
 pub(super) async fn connect(node: &Node, target: SocketAddr, caller: Caller) -> Result<Box<dyn Connection>> {
-    let address = target.ip().to_string();
     // Not from the mirror, which may lag behind the API server's own.
     let services = node.api.list("v1", "Service", None).await?;
-    let service = services.iter().find(|s| s.text("/spec/clusterIP") == address).context(NO_SERVICE)?;
+    let service = services.iter().find(|service| address(service) == target.ip()).context(NO_SERVICE)?;
     let name = service.reference();
     let port = service.items("/spec/ports").iter().find(|port| port["port"] == target.port());
     let port = port.context(format_args!("{name} has no port {}", target.port()))?;

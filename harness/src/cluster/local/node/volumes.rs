@@ -163,6 +163,10 @@ impl Reader<'_, '_> {
         if let Some(data) = self.sources.read(Source::Secret, name).await {
             return select(data, spec, |key| Source::Secret.lacks(name, key));
         }
+        // An optional Secret is normally absent, and an operator may take any file in its place for credentials.
+        if is_optional(spec) && !["cert", "tls", "webhook"].iter().any(|word| name.contains(word)) {
+            return Ok(Vec::new());
+        }
         let mut data = self.credentials.certificate.clone();
         // Some issuers name the keys otherwise, and the volume renames them.
         for item in spec.items("/items") {
