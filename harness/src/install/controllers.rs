@@ -166,7 +166,7 @@ const ONLY_LOCAL: &str = "a controller with no workload works on the local clust
 
 fn needs_run(what: &str) -> String {
     format!(
-        "the local cluster runs no images, and {what} has no `entrypoint:` or `run:`; give its program \
+        "the local cluster runs no images, and {what} has no `run:` or `entrypoint:`; give its program \
          under `controllers`, or test the image with `--cluster kind`"
     )
 }
