@@ -213,6 +213,8 @@ pub(super) struct Sample {
     pub name: Option<String>,
     /// A file with the one object under test, or one object of a file. With no namespace in it, one is made.
     pub owner: Owner,
+    /// The namespace of an owner that names none, for an operator that watches only one.
+    pub namespace: Option<String>,
     /// Files or folders with the user's own objects, which are made first and must survive.
     #[serde(default)]
     pub needs: OneOrMany,

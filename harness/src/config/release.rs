@@ -10,7 +10,7 @@ use crate::Result;
 use crate::object::ObjectRef;
 use crate::yaml::{Content, Node};
 
-const NAMESPACE_FORM: &str = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
+pub(super) const NAMESPACE_FORM: &str = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
 
 impl Source<'_> {
     pub(super) fn operator(&self, written: file::Release, node: &Node) -> Result<Release> {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::release::NAMESPACE_FORM;
 use super::shapes::{Owner, Ready};
 use super::source::{Source, is_label, slug};
 use super::{Condition, Manifest, Pattern, Readiness, Sample, SampleChange, file};
@@ -55,7 +56,7 @@ impl Source<'_> {
             let cause = "a singleton cannot have a `sibling`; remove one of the two keys";
             return Err(self.error(node.key("sibling"), cause));
         }
-        let (default_name, owner, beside) = match written.owner {
+        let (default_name, mut owner, beside) = match written.owner {
             Owner::File(path) => {
                 let stem = Path::new(&path).file_stem().unwrap_or_default();
                 (slug(&stem.to_string_lossy(), "sample"), self.only_object(path, node, "owner")?, Vec::new())
@@ -82,6 +83,16 @@ impl Source<'_> {
         if let Some(again) = needs.iter().find(|need| is_owner(need)) {
             let cause = format!("`needs` holds the owner itself, at {}", again.origin);
             return Err(self.error(node.key("needs"), cause));
+        }
+        if let Some(namespace) = written.namespace {
+            if !is_label(&namespace) {
+                return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
+            }
+            if let Some(own) = owner.object.namespace().filter(|own| *own != namespace) {
+                let cause = format!("the owner names the namespace {own} itself, at {}", owner.origin);
+                return Err(self.error(node.key("namespace"), cause));
+            }
+            owner.object["metadata"]["namespace"] = namespace.into();
         }
         let mut changes = self.each(written.changes, node, "changes", Self::change)?;
         for (index, change) in changes.iter_mut().enumerate() {

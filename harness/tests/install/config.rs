@@ -467,3 +467,15 @@ proptest! {
         prop_assert!(refusal.starts_with(&start) && refusal.ends_with(&end), "{}", refusal);
     }
 }
+
+#[test]
+fn a_samples_namespace_is_that_of_an_owner_that_names_none() {
+    let project = Project::new();
+    let text = "operator: {name: w}\nsamples: [{owner: widget.yaml, namespace: watched}]";
+    assert_eq!(project.load(text).unwrap().samples[0].owner.object.namespace(), Some("watched"));
+    let mut elsewhere = widget("a");
+    elsewhere["metadata"]["namespace"] = "other".into();
+    project.objects("widget.yaml", [elsewhere]);
+    let error = project.load(text).unwrap_err().to_string();
+    assert!(error.contains("names the namespace other itself"), "{error}");
+}

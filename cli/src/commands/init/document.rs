@@ -164,5 +164,6 @@ fn sample(sample: &Sample) -> impl Iterator<Item = String> {
         true => format!("owner: {file}"),
         false => format!("owner: {{file: {file}, kind: {}, name: {}}}", scalar(&sample.kind), scalar(&sample.name)),
     };
-    item([Some(owner), (!sample.needs.is_empty()).then(|| format!("needs: {}", files(&sample.needs)))])
+    let namespace = sample.namespace.as_ref().map(|namespace| format!("namespace: {}", scalar(namespace)));
+    item([Some(owner), namespace, (!sample.needs.is_empty()).then(|| format!("needs: {}", files(&sample.needs)))])
 }

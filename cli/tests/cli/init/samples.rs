@@ -79,7 +79,7 @@ fn picks_the_owner_from_a_file_of_several_objects() {
 }
 
 #[test]
-fn says_when_the_operator_would_not_see_the_sample() {
+fn puts_the_sample_where_the_operator_sees_it_or_says_that_it_would_not() {
     let desk = Desk::with_install();
     let env = json!([{"name": "WATCH_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}]);
     desk.objects(
@@ -87,7 +87,11 @@ fn says_when_the_operator_would_not_see_the_sample() {
         &[role(), deployment("toy-operator", json!([{"name": "manager", "env": env}]))],
     );
     desk.objects("samples/kite.yaml", &[toy("Kite", "a", json!({}))]);
-    desk.run("init").exits(0).says("TODO: The operator watches only toys.");
+    assert_eq!(desk.init("").at("/samples"), json!([{"owner": "samples/kite.yaml", "namespace": "toys"}]));
+    let mut elsewhere = toy("Kite", "a", json!({}));
+    elsewhere["metadata"]["namespace"] = "other".into();
+    desk.objects("samples/kite.yaml", &[elsewhere]);
+    desk.run("init --print").exits(0).says("TODO: The operator watches only toys.");
 }
 
 #[rstest]

@@ -47,6 +47,8 @@ pub struct Sample {
     /// Whether the file holds nothing else.
     pub is_alone: bool,
     pub needs: Vec<PathBuf>,
+    /// The only one that the operator watches, if the owner names none.
+    pub namespace: Option<String>,
     /// Those that its fields name, and nothing creates.
     pub namespaces: Vec<String>,
     /// Why it would not work as it is.
@@ -197,6 +199,7 @@ impl Finder<'_> {
             name: owner.name().to_owned(),
             is_alone: file.objects().len() == 1,
             objection: flaws::of(self.repository, self.install, file).or(missing),
+            namespace: self.watched(owner).filter(|_| owner.namespace().is_none()).map(str::to_owned),
             notes: self.unwatched(owner).into_iter().collect(),
             score: self.standing(file) - cost,
             referred_kinds: needs.referred_kinds,
@@ -206,9 +209,13 @@ impl Finder<'_> {
         }
     }
 
+    fn watched(&self, owner: &Value) -> Option<&str> {
+        watched_namespace(&self.install.objects).filter(|_| !schema::is_cluster_scoped(self.install, owner))
+    }
+
     fn unwatched(&self, owner: &Value) -> Option<Note> {
-        let watched = watched_namespace(&self.install.objects)?;
-        (owner.namespace() != Some(watched) && !schema::is_cluster_scoped(self.install, owner)).then(|| {
+        let watched = self.watched(owner)?;
+        (owner.namespace()? != watched).then(|| {
             let owner = owner.reference();
             Note::Todo(format!("The operator watches only {watched}. Set that as `metadata.namespace` of {owner}."))
         })
