@@ -3,9 +3,9 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use orphanproof_suites::outcome::Shard;
+use orphanproof_suites::outcome::{Severity, Shard};
 
 use crate::catalog;
 use crate::render::Format;
@@ -46,9 +46,10 @@ pub enum Command {
     Judge {
         /// The run's output folder; its reports are written anew
         dir: PathBuf,
-        /// Fail only on errors that this earlier report does not have
-        #[arg(long, value_name = "REPORT")]
-        baseline: Option<PathBuf>,
+        #[command(flatten)]
+        gate: Gate,
+        #[command(flatten)]
+        detail: Detail,
     },
     /// Show, compare or merge stored reports
     #[command(subcommand)]
@@ -99,6 +100,8 @@ pub enum Report {
         /// Print this format, not the terminal's
         #[arg(long, value_enum)]
         format: Option<Format>,
+        #[command(flatten)]
+        detail: Detail,
     },
     /// List new, fixed and unchanged findings; exit 1 if an error is new
     Diff { old: PathBuf, new: PathBuf },
@@ -110,9 +113,10 @@ pub enum Report {
         /// The folder for the merged reports
         #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
         out: PathBuf,
-        /// Fail only on errors that this earlier report does not have
-        #[arg(long, value_name = "REPORT")]
-        baseline: Option<PathBuf>,
+        #[command(flatten)]
+        gate: Gate,
+        #[command(flatten)]
+        detail: Detail,
     },
 }
 
@@ -134,16 +138,18 @@ pub struct Run {
     /// The folder for reports, journals and logs
     #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
     pub out: PathBuf,
-    /// Fail only on errors that this earlier report does not have
-    #[arg(long, value_name = "REPORT")]
-    pub baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub gate: Gate,
+    #[command(flatten)]
+    pub detail: Detail,
     /// Run everything N times; a verdict that varies is flaky, and never green
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroU32,
     /// Run cases on N local clusters side by side
     #[arg(long, short, value_name = "N", default_value = "1")]
     pub jobs: NonZeroUsize,
-    /// Stop at the first case that does not pass, leave its cluster up and print the kubeconfig
+    /// Stop at the first case that does not pass, leave its cluster up and print the kubeconfig; with --fail-on warning,
+    /// stop at a warning too
     #[arg(long)]
     pub keep: bool,
     /// Check everything and print the plan; start nothing and write nothing
@@ -151,6 +157,24 @@ pub struct Run {
     pub dry_run: bool,
     #[command(flatten)]
     pub subject: Subject,
+}
+
+/// What fails a run.
+#[derive(Args)]
+pub struct Gate {
+    /// Fail only on findings that this earlier report does not have
+    #[arg(long, value_name = "REPORT")]
+    pub baseline: Option<PathBuf>,
+    /// The least severity that fails [default: error; for a stored run, what that was run with]
+    #[arg(long, value_name = "SEVERITY", value_parser = severities())]
+    pub fail_on: Option<Severity>,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct Detail {
+    /// Also print whole timelines, footprints, each scenario, coverage and every note
+    #[arg(long, short)]
+    pub verbose: bool,
 }
 
 #[derive(Args)]
@@ -280,6 +304,11 @@ pub struct Init {
 
 fn profiles() -> PossibleValuesParser {
     PossibleValuesParser::new(catalog::PROFILES.into_iter().chain(["all"]))
+}
+
+fn severities() -> impl TypedValueParser<Value = Severity> {
+    let severity = |name: String| if name == "warning" { Severity::Warning } else { Severity::Error };
+    PossibleValuesParser::new(["error", "warning"]).map(severity)
 }
 
 fn shard(text: &str) -> Result<Shard, String> {

@@ -7,11 +7,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use orphanproof_harness::{Context, Error, Result};
+use orphanproof_suites::outcome::Severity;
 use serde::{Deserialize, Serialize};
 use tempfile::Builder;
 
 use crate::render::Format;
-use crate::report::{Baseline, FORMAT_VERSION, Report, RunKey};
+use crate::report::{Baseline, FORMAT_VERSION, Gate, Report, RunKey};
 use crate::stored;
 
 const INDEX: &str = "orphanproof-runs.json";
@@ -27,7 +28,9 @@ const RUN_FOLDERS: [&str; 2] = ["journals", "logs"];
 pub struct Index {
     format_version: u32,
     pub runs: Vec<Slot>,
-    pub baseline: Option<Baseline>,
+    baseline: Option<Baseline>,
+    #[serde(default)]
+    fail_on: Severity,
     /// The journals and logs that were not there when the command began.
     /// Absent until it has ended.
     written: Option<BTreeSet<String>>,
@@ -51,8 +54,12 @@ impl Index {
         file.exists().then(|| stored::versioned(&file)).transpose()
     }
 
-    pub fn new(runs: Vec<Slot>, baseline: Option<Baseline>) -> Self {
-        Self { format_version: FORMAT_VERSION, runs, baseline, written: None, foreign: BTreeSet::new() }
+    pub fn new(runs: Vec<Slot>, Gate { baseline, fail_on }: Gate) -> Self {
+        Self { format_version: FORMAT_VERSION, runs, baseline, fail_on, written: None, foreign: BTreeSet::new() }
+    }
+
+    pub fn gate(&self) -> Gate {
+        Gate { baseline: self.baseline.clone(), fail_on: self.fail_on }
     }
 
     fn wrote(&self, file: &str) -> bool {
@@ -127,7 +134,7 @@ impl Folder {
     pub fn begin(&self, index: &mut Index) -> Result<()> {
         self.withdraw_reports()?;
         let earlier = Index::read(&self.path).ok().flatten();
-        let earlier = earlier.unwrap_or_else(|| Index::new(Vec::new(), None));
+        let earlier = earlier.unwrap_or_else(|| Index::new(Vec::new(), Gate::default()));
         let (files, folders) = self.contents(&earlier);
         for file in files.iter().filter(|file| earlier.wrote(file)) {
             remove(&self.path.join(file))?;
@@ -235,7 +242,7 @@ mod tests {
     fn repeated() -> Index {
         let mut slot = Slot::default();
         slot.key.repeat = Some(2);
-        Index::new(vec![slot], None)
+        Index::new(vec![slot], Gate::default())
     }
 
     #[rstest]
@@ -267,7 +274,7 @@ mod tests {
         std::os::unix::fs::symlink(elsewhere.path(), dir.path().join("logs/link")).unwrap();
 
         for _ in 0..2 {
-            folder.begin(&mut Index::new(Vec::new(), None)).unwrap();
+            folder.begin(&mut Index::new(Vec::new(), Gate::default())).unwrap();
         }
 
         assert_eq!(stale.map(|name| dir.path().join(name).exists()), [false; 4]);

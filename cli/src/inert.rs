@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// The fields that hold prose or logs. A line break anywhere else would forge a line of output.
-const PROSE: [&str; 8] = ["broke", "message", "notes", "reason", "remedy", "retain", "summary", "trouble"];
+const PROSE: [&str; 7] = ["broke", "notes", "reason", "remedy", "retain", "summary", "trouble"];
 
 /// Whether a character steers a terminal, reorders or hides text, or is not allowed in XML.
 fn acts(c: char) -> bool {
@@ -58,9 +58,17 @@ fn defuse(json: &mut Value, prose: bool) {
 
 /// Breaks up what CI servers would take for a command in their log.
 pub fn for_ci_log(text: &str) -> String {
+    escape_commands(text, |c| format!("\\{c}"))
+}
+
+/// The same in a format that has a way to `escape` a character, and so keeps its meaning.
+pub fn escape_commands(text: &str, escape: impl Fn(char) -> String) -> String {
     let defuse = |line: &str| {
-        let line = line.replace("##[", "##\\[").replace("##vso[", "##vso\\[").replace("##teamcity[", "##teamcity\\[");
-        if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line }
+        let starts = ["##", "##vso", "##teamcity"].into_iter();
+        let line = starts.fold(line.to_owned(), |line, start| {
+            line.replace(&format!("{start}["), &format!("{start}{}", escape('[')))
+        });
+        if line.trim_start().starts_with("::") { line.replacen(':', &escape(':'), 1) } else { line }
     };
     text.split_inclusive('\n').map(defuse).collect()
 }

@@ -9,7 +9,7 @@ use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressDrawTarget, Prog
 use orphanproof_harness::progress::Update;
 use orphanproof_suites::outcome::{CaseResult, Event};
 
-use crate::render::terminal::colour;
+use crate::render::text::colour;
 use crate::report::Named;
 use crate::{inert, print, words};
 

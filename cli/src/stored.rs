@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::inert;
 use crate::render::Format;
-use crate::report::{Baseline, FORMAT_VERSION, Report};
+use crate::report::{Baseline, FORMAT_VERSION, Report, causes, consistency};
 
 /// The `report.json` that `path` is, or holds.
 pub fn report_file(path: &Path) -> PathBuf {
@@ -17,13 +17,18 @@ pub fn report_file(path: &Path) -> PathBuf {
 
 pub fn report(path: &Path) -> Result<Report> {
     let file = report_file(path);
-    let report: Report = versioned(&file)?;
+    let mut report: Report = versioned(&file)?;
     let cases = report.cases().map(|(_, case)| case.run);
-    let findings = report.scenarios.iter().flat_map(|one| &one.findings);
-    let last_run = cases.chain(findings.map(|found| found.run)).max();
+    let last_run = cases.chain(report.findings().map(|found| found.run)).max();
     if last_run.unwrap_or(0) >= report.runs.len() {
         return Err(refusal(&file, "it is damaged: a run is missing"));
     }
+    if let Some(contradiction) = consistency::contradiction(&report) {
+        return Err(refusal(&file, format!("it contradicts itself: {contradiction}; `judge` writes it anew")));
+    }
+    // Release 0.1.0 stored no causes, and stored ones could say something else than the findings.
+    causes::assign(&mut report.scenarios);
+    report.causes = causes::of(&report);
     inert::copy(&report).map_err(|cause| refusal(&file, cause))
 }
 

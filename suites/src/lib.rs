@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+pub mod causes;
 mod driver;
 mod journal;
 mod model;

@@ -1,6 +1,6 @@
 //! What a run found. Reports are made from these values and from nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::cluster::Simulation;
 use orphanproof_harness::config::Waiver;
@@ -64,6 +64,44 @@ pub struct Finding {
     /// The fingerprint that a run which did not compare names gives, if that is another. Older baselines hold it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub former_fingerprint: Option<String>,
+    /// What its own case shows of its cause. Absent from the reports of release 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
+    /// The index in `timeline` of the write or the request that decided it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decisive: Option<usize>,
+    /// How often its cause showed, if its case was run again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<Attempts>,
+}
+
+/// What one case shows of the cause of a finding. Grouping the findings of many cases may find a simpler one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The same for all that one change would mend: `rule/subject`, and then `:` and the circumstances if they matter.
+    pub id: String,
+    /// The cause, in a sentence.
+    pub title: String,
+    /// How its case differs from a plain deletion, such as `controller-down`.
+    pub circumstances: BTreeSet<String>,
+    /// What tells two bugs with one fingerprint apart: the finalizer that blocks, or the verb that was refused.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub mechanism: String,
+    /// Whether it only follows from another finding of its case, whose `id` and `title` it has.
+    pub consequence: bool,
+    /// Whether a race picks the objects that this cause harms.
+    pub racy: bool,
+}
+
+/// How often a case showed a cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Attempts {
+    /// The attempts that showed it, the first included.
+    pub failed: usize,
+    /// Those, and the attempts that were judged in full and did not show it.
+    pub of: usize,
 }
 
 /// One line of a finding's timeline.
@@ -152,6 +190,9 @@ pub struct CaseResult {
     /// Why it is inconclusive or skipped, and what to try.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether it is skipped because it cannot apply, and not for want of a setting or of another cluster.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inapplicable: bool,
     /// Errors come first.
     pub findings: Vec<Finding>,
     /// What a reader should know, and that fails nothing.

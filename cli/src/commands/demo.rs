@@ -13,7 +13,7 @@ use crate::args::{Demo, Subject};
 use crate::exit::Exit;
 use crate::folder::Folder;
 use crate::render::terminal;
-use crate::report::{Named, Report, RunKey};
+use crate::report::{Gate, Named, Report, RunKey};
 use crate::{print, signals};
 
 struct Act {
@@ -57,9 +57,8 @@ pub async fn demo(args: &Demo) -> Result<Exit> {
         let title = format!("{number} of {}: {}", ACTS.len(), act.title);
         print::out(style(title).bold().underlined().to_string());
         let report = play(act, &root.join(act.folder), args, &interrupted).await?;
-        print::out(terminal::render(&report) + "\n");
-        let mut findings = report.scenarios.iter().flat_map(|s| &s.findings);
-        let leaks = findings.any(|found| found.fails() && found.finding.rule == "orphaned");
+        print::out(terminal::render(&report, false) + "\n");
+        let leaks = report.findings().any(|found| report.fails(found) && found.finding.rule == "orphaned");
         if report.verdict != act.expected || leaks != (act.expected == Verdict::Fail) {
             return Err(Error::Environment(format!(
                 "the demo went wrong: the {} operator should {} on its cleanup, and the verdict \
@@ -96,7 +95,7 @@ async fn play(act: &Act, dir: &Path, args: &Demo, stop: &CancellationToken) -> R
 
     let folder = Folder::claim(&dir.join("orphanproof-out"))?;
     let series = vec![(RunKey::default(), options)];
-    let (report, _) = conduct(&config, series, None, &folder, stop).await?;
+    let (report, _) = conduct(&config, series, Gate::default(), &folder, stop).await?;
     folder.write_reports(&report)?;
     Ok(report)
 }

@@ -7,21 +7,21 @@ use orphanproof_harness::{Error, Result};
 use super::{publish, run};
 use crate::exit::Exit;
 use crate::folder::{Folder, Index, RUN_FILE, Slot};
-use crate::report::Report;
-use crate::{catalog, stored};
+use crate::report::{Gate, Report};
+use crate::{args, catalog, stored};
 
-pub fn judge(dir: &Path, baseline: Option<&Path>) -> Result<Exit> {
+pub fn judge(dir: &Path, gate: &args::Gate, detail: args::Detail) -> Result<Exit> {
     let no_run = |why: &str| Error::Input(format!("{} holds no run: {why}", dir.display()));
     if !dir.is_dir() {
         return Err(no_run("it is not a folder"));
     }
-    let baseline = stored::baseline(baseline)?;
+    let baseline = stored::baseline(gate.baseline.as_deref())?;
     let index = match Index::read(dir)? {
         Some(index) if index.runs.is_empty() => {
             return Err(no_run("it holds merged shards; judge each, and merge them again"));
         }
         Some(index) => index,
-        None if dir.join(RUN_FILE).exists() => Index::new(vec![Slot::default()], None),
+        None if dir.join(RUN_FILE).exists() => Index::new(vec![Slot::default()], Gate::default()),
         None => return Err(no_run(&format!("it has no {RUN_FILE}"))),
     };
     let judge_slot = |slot: &Slot| {
@@ -31,9 +31,11 @@ pub fn judge(dir: &Path, baseline: Option<&Path>) -> Result<Exit> {
         Ok(run::settle(slot, outcome))
     };
     let runs: Vec<_> = index.runs.iter().map(judge_slot).collect::<Result<_>>()?;
-    let report = Report::new(&runs, baseline.or(index.baseline), &catalog::scenarios())?;
+    let stored = index.gate();
+    let gate = Gate { baseline: baseline.or(stored.baseline), fail_on: gate.fail_on.unwrap_or(stored.fail_on) };
+    let report = Report::new(&runs, gate, &catalog::scenarios())?;
     if let Some(baseline) = &report.baseline {
         baseline.check_operator(report.operator())?;
     }
-    Ok(publish(&report, &Folder::claim(dir)?))
+    Ok(publish(&report, &Folder::claim(dir)?, detail))
 }

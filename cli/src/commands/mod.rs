@@ -15,7 +15,7 @@ use std::io::Write;
 use clap::CommandFactory;
 use orphanproof_harness::{Context, Error, Result, config};
 
-use crate::args::{Cli, Cluster, Command, Provider, Schema};
+use crate::args::{Cli, Cluster, Command, Detail, Provider, Schema};
 use crate::exit::Exit;
 use crate::folder::Folder;
 use crate::render::{Format, github, terminal};
@@ -29,7 +29,7 @@ pub async fn execute(command: Command) -> Result<Exit> {
         Command::Demo(args) => demo::demo(&args).await,
         Command::Init(args) => init::init(&args).await,
         Command::Doctor { cluster, download } => doctor::doctor(&cluster, download).await,
-        Command::Judge { dir, baseline } => judge::judge(&dir, baseline.as_deref()),
+        Command::Judge { dir, gate, detail } => judge::judge(&dir, &gate, detail),
         Command::Report(command) => report::execute(command),
         Command::Clean(cluster) => clean(cluster).await,
         Command::List => Ok(explain::list()),
@@ -71,9 +71,9 @@ fn schema(of: Schema) -> Result<Exit> {
 }
 
 /// Writes the reports, then shows the result, even if they could not be written.
-fn publish(report: &Report, folder: &Folder) -> Exit {
+fn publish(report: &Report, folder: &Folder, detail: Detail) -> Exit {
     let written = folder.write_reports(report);
-    print::out(terminal::render(report));
+    print::out(terminal::render(report, detail.verbose));
     if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| !matches!(&*value, "" | "false"))
         && let Err(error) = tell_github(report)
     {

@@ -10,16 +10,16 @@ use crate::folder::{Folder, Index};
 use crate::render::terminal;
 use crate::report::diff::Diff;
 use crate::report::merge::{self, Part};
-use crate::report::{Baseline, Report};
+use crate::report::{Baseline, Gate, Report};
 use crate::{args, catalog, print, stored, words};
 
 pub fn execute(command: args::Report) -> Result<Exit> {
     match command {
-        args::Report::Show { report, format } => {
+        args::Report::Show { report, format, detail } => {
             let report = stored::report(&report)?;
             match format {
                 Some(format) => print::document(format.render(&report)?)?,
-                None => print::out(terminal::render(&report)),
+                None => print::out(terminal::render(&report, detail.verbose)),
             }
             Ok(report.verdict.into())
         }
@@ -27,16 +27,16 @@ pub fn execute(command: args::Report) -> Result<Exit> {
             let (old, new) = (stored::report(&old)?, stored::report(&new)?);
             Baseline::of(&old).check_operator(new.operator())?;
             let diff = Diff::between(&old, &new);
-            print::out(terminal::render_diff(&diff).trim_end());
+            print::out(terminal::render_diff(&diff, &new).trim_end());
             Ok(diff.verdict.into())
         }
-        args::Report::Merge { shards, out, baseline } => merge(&shards, &out, baseline.as_deref()),
+        args::Report::Merge { shards, out, gate, detail } => merge(&shards, &out, &gate, detail),
     }
 }
 
-fn merge(shards: &[PathBuf], out: &Path, baseline: Option<&Path>) -> Result<Exit> {
+fn merge(shards: &[PathBuf], out: &Path, gate: &args::Gate, detail: args::Detail) -> Result<Exit> {
     let files: Vec<PathBuf> = shards.iter().map(|path| stored::report_file(path)).collect();
-    let baseline = stored::baseline(baseline);
+    let baseline = stored::baseline(gate.baseline.as_deref());
     if let Ok(real_out) = out.canonicalize() {
         let within = |file: &PathBuf| {
             let file = file.canonicalize();
@@ -53,6 +53,8 @@ fn merge(shards: &[PathBuf], out: &Path, baseline: Option<&Path>) -> Result<Exit
         Some(given) => Some(given),
         None => common_baseline(&reports)?,
     };
+    // The strictest, since a shard that failed on a warning must not pass by being merged.
+    let fail_on = gate.fail_on.or(reports.iter().map(|report| report.fail_on).min()).unwrap_or_default();
 
     let (mut parts, mut journals) = (Vec::new(), Vec::new());
     for (file, report) in files.iter().zip(&reports) {
@@ -68,20 +70,20 @@ fn merge(shards: &[PathBuf], out: &Path, baseline: Option<&Path>) -> Result<Exit
         }
         parts.push(part);
     }
-    let report = Report::new(&merge::merge(parts)?, baseline, &catalog::scenarios())?;
+    let report = Report::new(&merge::merge(parts)?, Gate { baseline, fail_on }, &catalog::scenarios())?;
     if let Some(baseline) = &report.baseline {
         baseline.check_operator(report.operator())?;
     }
 
     let folder = Folder::claim(out)?;
-    let mut index = Index::new(Vec::new(), None);
+    let mut index = Index::new(Vec::new(), Gate::default());
     folder.begin(&mut index)?;
     for (source, copy) in journals {
         let unreadable = |cause| Error::Input(format!("cannot read {}: {cause}", source.display()));
         folder.write(copy, &std::fs::read(&source).map_err(unreadable)?)?;
     }
     folder.end(&mut index)?;
-    Ok(publish(&report, &folder))
+    Ok(publish(&report, &folder, detail))
 }
 
 fn common_baseline(reports: &[Report]) -> Result<Option<Baseline>> {

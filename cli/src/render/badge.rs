@@ -1,8 +1,8 @@
 //! `badge.svg`.
 
+use maud::html;
 use orphanproof_suites::outcome::Verdict;
 
-use super::Text;
 use crate::report::{Conformance, Named, Report};
 use crate::words;
 
@@ -26,17 +26,17 @@ pub fn render(report: &Report) -> String {
     let width = |text: &str| text.chars().count() * 13 / 2;
     let (label_text, message_text) = (width(LABEL), width(&message));
     let (left, right) = (label_text + 14, message_text + 14);
-    let (total, message_x, message) = (left + right, left + 7, Text(message));
-    format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{total}" height="20" role="img" aria-label="{LABEL}: {message}">
-<title>{LABEL}: {message}</title>
-<rect width="{total}" height="20" rx="3" fill="{colour}"/>
-<path d="M3 0H{left}V20H3a3 3 0 0 1-3-3V3a3 3 0 0 1 3-3" fill="#3c4350"/>
-<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">
-<text x="7" y="14" textLength="{label_text}">{LABEL}</text>
-<text x="{message_x}" y="14" textLength="{message_text}">{message}</text>
-</g>
-</svg>
-"##
-    )
+    let badge = html! {
+        svg xmlns="http://www.w3.org/2000/svg" width=(left + right) height="20" role="img"
+            aria-label={ (LABEL) ": " (message) } {
+            title { (LABEL) ": " (message) }
+            rect width=(left + right) height="20" rx="3" fill=(colour) {}
+            path d={ "M3 0H" (left) "V20H3a3 3 0 0 1-3-3V3a3 3 0 0 1 3-3" } fill="#3c4350" {}
+            g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11" {
+                text x="7" y="14" textLength=(label_text) { (LABEL) }
+                text x=(left + 7) y="14" textLength=(message_text) { (message) }
+            }
+        }
+    };
+    badge.into_string() + "\n"
 }

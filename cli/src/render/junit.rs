@@ -6,7 +6,7 @@ use orphanproof_harness::{Context, Result};
 use orphanproof_suites::outcome::Verdict;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::terminal::plain_finding;
+use super::cause::plain_finding;
 use crate::report::{Case, Named, Report, ScenarioReport};
 
 pub fn render(report: &Report) -> Result<String> {
@@ -44,7 +44,7 @@ fn time(case: &Case) -> Duration {
 fn case_test(report: &Report, scenario: &ScenarioReport, case: &Case) -> TestCase {
     let findings = || scenario.findings_of(case);
     let deciding = findings().find(|found| match case.verdict {
-        Verdict::Fail => found.fails(),
+        Verdict::Fail => report.fails(found),
         Verdict::Waived => found.waived.is_some(),
         _ => false,
     });
@@ -53,7 +53,7 @@ fn case_test(report: &Report, scenario: &ScenarioReport, case: &Case) -> TestCas
         format!("{} {}: {}", finding.rule, finding.object, finding.message)
     });
     let message = message.or_else(|| case.why()).unwrap_or_default();
-    let details = case.why().into_iter().chain(findings().map(plain_finding));
+    let details = case.why().into_iter().chain(findings().map(|found| plain_finding(report, found)));
     let details: Vec<String> = details.chain(case.notes.iter().cloned()).collect();
     let details = details.join("\n");
 

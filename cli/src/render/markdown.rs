@@ -4,13 +4,11 @@ use std::fmt::{Formatter, Result};
 
 use orphanproof_suites::outcome::Verdict;
 
-use super::terminal::plain_finding;
-use super::{DISCLAIMER, written};
+use super::{DISCLAIMER, cause, written};
 use crate::report::{Named, Report};
-use crate::words;
 
 /// A job summary may not exceed a megabyte.
-const MOST_FINDINGS: usize = 50;
+const MOST_CAUSES: usize = 50;
 
 pub fn render(report: &Report) -> String {
     written(|f| {
@@ -20,8 +18,8 @@ pub fn render(report: &Report) -> String {
         for concern in &report.concerns {
             writeln!(f, "{}\n", block(&concern.reason))?;
         }
+        causes(f, report)?;
         results(f, report)?;
-        findings(f, report)?;
         coverage(f, report)?;
         limits(f, report)?;
         writeln!(f, "### Provenance\n")?;
@@ -83,6 +81,7 @@ fn table(f: &mut Formatter, head: &[String], rows: impl Iterator<Item = Vec<Stri
 }
 
 fn results(f: &mut Formatter, report: &Report) -> Result {
+    writeln!(f, "### Results\n")?;
     let rows = report.profiles.iter().map(|profile| {
         let summary = text(profile.summary.as_deref().unwrap_or_default());
         vec![text(&profile.id), profile.result.name(), summary]
@@ -104,24 +103,20 @@ fn results(f: &mut Formatter, report: &Report) -> Result {
     table(f, &head, rows)
 }
 
-fn findings(f: &mut Formatter, report: &Report) -> Result {
-    let groups = report.distinct_findings();
-    if !groups.is_empty() {
-        writeln!(f, "### Findings\n")?;
+fn causes(f: &mut Formatter, report: &Report) -> Result {
+    for cause in report.causes.iter().take(MOST_CAUSES) {
+        writeln!(f, "### {}: {}\n", cause.simplest.level(), text(&cause.title))?;
+        writeln!(f, "{}\n", text(&cause.simplest.finding.message))?;
+        for (label, fact) in cause.facts(report, 3).into_iter().chain([("remedy", cause.remedy.clone())]) {
+            writeln!(f, "- **{label}:** {}", text(&fact))?;
+        }
+        writeln!(f, "\n<details><summary>Timeline, and how to reproduce it</summary>\n")?;
+        writeln!(f, "{}\n\n</details>\n", block(&cause::plain(report, cause)))?;
     }
-    for group in groups.iter().take(MOST_FINDINGS) {
-        let (found, finding) = (group.first, &group.first.finding);
-        let (rule, object) = (code(&finding.rule), code(&finding.object.to_string()));
-        let cases = text(&words::some_of(group.cases(report), 5));
-        writeln!(f, "**{}** {rule} {object}, in {cases}\n", found.level())?;
-        writeln!(f, "<details><summary>Timeline and remedy</summary>\n")?;
-        writeln!(f, "{}\n\n</details>\n", block(&plain_finding(found)))?;
+    match report.causes.len().checked_sub(MOST_CAUSES) {
+        Some(rest @ 1..) => writeln!(f, "`report.html` has {rest} more.\n"),
+        _ => Ok(()),
     }
-    if groups.len() > MOST_FINDINGS {
-        let rest = groups.len() - MOST_FINDINGS;
-        writeln!(f, "`report.html` has {rest} more.\n")?;
-    }
-    Ok(())
 }
 
 fn coverage(f: &mut Formatter, report: &Report) -> Result {

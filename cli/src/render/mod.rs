@@ -1,6 +1,8 @@
 //! The formats of a report. Each is a pure function of a [`Report`], whose strings are inert.
 
 mod badge;
+mod cause;
+mod details;
 pub mod github;
 mod html;
 mod junit;
@@ -8,11 +10,13 @@ mod markdown;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
+pub mod text;
 
 use std::fmt;
 
 use orphanproof_harness::{Context, Result};
 
+use crate::inert;
 use crate::report::Report;
 
 /// Said wherever a report may be shown to third parties.
@@ -43,31 +47,18 @@ impl Format {
         }
     }
 
+    /// No line of the result is a command to a CI server, since a job may print any of these.
     pub fn render(self, report: &Report) -> Result<String> {
-        match self {
-            Self::Junit => junit::render(report),
-            Self::Markdown => Ok(markdown::render(report)),
-            Self::Html => Ok(html::render(report)),
-            Self::Badge => Ok(badge::render(report)),
+        let markup = |text: String| inert::escape_commands(&text, |c| format!("&#{};", u32::from(c)));
+        Ok(match self {
+            Self::Junit => markup(junit::render(report)?),
+            Self::Markdown => inert::for_ci_log(&markdown::render(report)),
+            Self::Html => markup(html::render(report)),
+            Self::Badge => markup(badge::render(report)),
             Self::Json => {
-                serde_json::to_string_pretty(report).map(|json| json + "\n").context("cannot encode the report")
+                let json = serde_json::to_string_pretty(report).context("cannot encode the report")?;
+                inert::escape_commands(&json, |c| format!("\\u{:04x}", u32::from(c))) + "\n"
             }
-        }
-    }
-}
-
-/// Shows a value as text in HTML or SVG, in an element or a quoted attribute.
-struct Text<T>(T);
-
-impl<T: fmt::Display> fmt::Display for Text<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|c| match c {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' => f.write_str("&quot;"),
-            '\'' => f.write_str("&#39;"),
-            _ => fmt::Write::write_char(f, c),
         })
     }
 }

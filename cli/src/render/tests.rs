@@ -82,19 +82,20 @@ fn eventful() -> Run {
 }
 
 fn in_terminal(report: &Report) -> String {
-    console::strip_ansi_codes(&terminal::render(report)).into_owned()
+    console::strip_ansi_codes(&terminal::render(report, false)).into_owned()
 }
 
 #[test]
 fn every_format_of_an_eventful_run() {
     let report = report(&[eventful()]);
     assert_snapshot!("terminal", in_terminal(&report));
+    assert_snapshot!("verbose", console::strip_ansi_codes(&terminal::render(&report, true)));
     assert_snapshot!("annotations", github::annotations(&report));
     for format in [Format::Junit, Format::Markdown, Format::Badge] {
         assert_snapshot!(format.file_name(), format.render(&report).unwrap());
     }
     let page = Format::Html.render(&report).unwrap();
-    assert_snapshot!("report.html", page.split_once("<body>").unwrap().1);
+    assert_snapshot!("report.html", page.split_once("<body>").unwrap().1.replace("><", ">\n<"));
 }
 
 #[test]
@@ -113,7 +114,7 @@ fn several_runs_in_the_terminal() {
 fn a_diff_in_the_terminal() {
     let with = |names: [&str; 2]| report(&[run([case("delete/w", Fail, names.map(leak))])]);
     let (old, new) = (with(["mended", "same"]), with(["same", "fresh"]));
-    let text = terminal::render_diff(&Diff::between(&old, &new));
+    let text = terminal::render_diff(&Diff::between(&old, &new), &new);
     assert_snapshot!("diff", console::strip_ansi_codes(&text));
 }
 
@@ -169,6 +170,28 @@ fn junit_shows_a_run_that_broke_as_an_error() {
     assert!(xml.contains(r#"<error message="inconclusive: the run ended early: interrupted">"#), "{xml}");
 }
 
+#[test]
+fn annotations_stay_within_what_github_shows_and_name_the_rest() {
+    let of_kind = |number: usize| {
+        let mut finding = leak(&number.to_string());
+        finding.object.kind = format!("Kind{number}");
+        finding
+    };
+    let annotations = github::annotations(&report(&[run([case("delete/w", Fail, (1..=14).map(of_kind))])]));
+    assert_eq!(annotations.lines().count(), 10);
+    assert!((1..=14).all(|number| annotations.contains(&format!("Kind{number} "))), "{annotations}");
+}
+
+#[test]
+fn a_long_timeline_keeps_its_decisive_write() {
+    let mut finding = leaked_role();
+    let change = |at_ms| Moment { at_ms, kind: Changed, object: None, text: format!("write {at_ms}") };
+    finding.timeline.splice(2..2, (100..130).map(change));
+    finding.decisive = Some(17);
+    let text = in_terminal(&report(&[run([case("delete/w", Fail, [finding])])]));
+    assert!(text.contains("> write 115") && !text.contains("write 100"), "{text}");
+}
+
 const HOSTILE: &str =
     "\x1b[2J\u{9b}\u{202e}\0\u{ffff}\"'><script>]]>|[x](http://a.example)```\r\n::error::x ##[error]x";
 
@@ -203,6 +226,10 @@ fn text_from_the_cluster_stays_text() {
         assert!(text.contains("u{1b}"), "the escape is not shown in {text}");
         assert!(!text.contains(['\x1b', '\u{9b}', '\u{202e}', '\0', '\u{ffff}', '\r']), "{text}");
     }
+    for line in [&junit, &markdown, &html, &json].into_iter().flat_map(|text| text.lines()) {
+        assert!(!line.trim_start().starts_with("::") && !line.contains("##["), "{line}");
+    }
+    assert_eq!(serde_json::from_str::<Report>(&json).unwrap(), report);
     for markup in [&junit, &html, &badge] {
         assert!(!markup.contains("<script") && !markup.contains("\"'>"), "{markup}");
     }

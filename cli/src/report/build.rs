@@ -3,7 +3,6 @@
 use orphanproof_harness::{Context, Result};
 use orphanproof_suites::outcome::{CaseResult, Outcome, RunInfo, Verdict};
 
-use super::gate::{self, Gate};
 use super::*;
 use crate::catalog::Entry;
 use crate::{inert, words};
@@ -51,15 +50,19 @@ impl Run {
 
 impl Report {
     /// Every string in the result is inert.
-    pub fn new(runs: &[Run], baseline: Option<Baseline>, catalog: &[Entry]) -> Result<Self> {
-        let gate = Gate::new(runs, baseline.as_ref());
+    pub fn new(runs: &[Run], gate: Gate, catalog: &[Entry]) -> Result<Self> {
         let asked = runs.iter().flat_map(|run| &run.outcome.info.scenarios);
         let cases = runs.iter().flat_map(|run| &run.outcome.cases);
         let ids = words::distinct(asked.chain(cases.map(|case| &case.scenario)));
-        let scenarios: Vec<_> = ids.into_iter().map(|id| scenario(id, runs, &gate, catalog)).collect();
+        let mut scenarios: Vec<_> = ids.into_iter().map(|id| scenario(id, runs, catalog)).collect();
+        causes::assign(&mut scenarios);
+        let waivers = gate.apply(&mut scenarios, runs);
+        for scenario in &mut scenarios {
+            (scenario.verdict, scenario.reason) = scenario_verdict(&scenario.cases, runs);
+        }
 
         let mut concerns: Vec<_> = runs.iter().filter_map(Run::concern).collect();
-        concerns.extend(gate.waivers.iter().filter_map(expiry));
+        concerns.extend(waivers.iter().filter_map(expiry));
         let verdicts = scenarios.iter().map(|scenario| scenario.verdict);
         let verdicts = verdicts.chain(concerns.iter().map(|concern| concern.verdict));
         let run_reports = runs.iter().map(|run| RunReport {
@@ -70,15 +73,18 @@ impl Report {
         let mut report = Self {
             format_version: FORMAT_VERSION,
             verdict: verdicts.max().unwrap_or(Verdict::Inconclusive),
+            causes: Vec::new(),
             concerns,
             profiles: Vec::new(),
             coverage: conformance::coverage(runs, &scenarios),
             scenarios,
-            waivers: gate.waivers,
-            baseline,
+            waivers,
+            baseline: gate.baseline,
+            fail_on: gate.fail_on,
             runs: run_reports.collect(),
         };
         report.profiles = conformance::profiles(&report, catalog);
+        report.causes = causes::of(&report);
         inert::copy(&report).context("cannot encode the report")
     }
 
@@ -98,29 +104,35 @@ impl Report {
 fn expiry(entry: &WaiverUse) -> Option<Concern> {
     (entry.status == WaiverStatus::Expired).then(|| Concern {
         verdict: Verdict::Fail,
-        reason: format!("{} expired on {}: remove it or renew it", gate::describe(&entry.waiver), entry.waiver.expires),
+        reason: format!(
+            "{} expired on {}: remove it or renew it",
+            waivers::describe(&entry.waiver),
+            entry.waiver.expires
+        ),
     })
 }
 
-fn scenario(id: &str, runs: &[Run], gate: &Gate, catalog: &[Entry]) -> ScenarioReport {
+/// A scenario as the rules judged it, before the gate.
+fn scenario(id: &str, runs: &[Run], catalog: &[Entry]) -> ScenarioReport {
     let (mut cases, mut findings) = (Vec::new(), Vec::new());
     for (index, run) in runs.iter().enumerate() {
         for case in run.outcome.cases.iter().filter(|case| case.scenario == id) {
             findings.extend(case.findings.iter().map(|finding| ReportedFinding {
                 finding: finding.clone(),
+                cause: String::new(),
                 case: case.id.clone(),
                 run: index,
                 reproduce: with_flag(&run.outcome.info.command, "--case", &case.id),
-                waived: gate.excuse(id, finding),
+                waived: None,
             }));
-            let flaky = gate.flaky(run, case);
             cases.push(Case {
                 id: case.id.clone(),
                 run: index,
-                verdict: gate.verdict(case, !flaky.is_empty()),
+                verdict: case.verdict,
                 judged: case.verdict,
                 reason: case.reason.clone(),
-                flaky,
+                inapplicable: case.inapplicable,
+                flaky: flaky(runs, run, case),
                 notes: case.notes.clone(),
                 footprint: case.footprint.clone(),
                 versions: case.versions.clone(),
@@ -130,17 +142,29 @@ fn scenario(id: &str, runs: &[Run], gate: &Gate, catalog: &[Entry]) -> ScenarioR
             });
         }
     }
-    let (verdict, reason) = scenario_verdict(&cases, runs);
     let entry = catalog.iter().find(|entry| entry.id == id);
     ScenarioReport {
         id: id.to_owned(),
         profile: entry.map_or("custom", |entry| entry.profile).to_owned(),
         description: entry.map_or("", |entry| entry.description).to_owned(),
-        verdict,
-        reason,
+        verdict: Verdict::default(),
+        reason: None,
         findings,
         cases,
     }
+}
+
+/// The case's verdict in each repeat, if they differ. A run that ended early has no say.
+fn flaky(runs: &[Run], run: &Run, case: &CaseResult) -> Vec<Verdict> {
+    let repeats = runs
+        .iter()
+        .filter(|other| other.key.requested_version == run.key.requested_version && other.outcome.info.broke.is_none());
+    let verdicts: Vec<Verdict> = repeats
+        .filter_map(|other| other.outcome.cases.iter().find(|same| same.id == case.id))
+        .map(|same| same.verdict)
+        .collect();
+    let steady = verdicts.windows(2).all(|pair| pair[0] == pair[1]);
+    if steady { Vec::new() } else { verdicts }
 }
 
 fn scenario_verdict(cases: &[Case], runs: &[Run]) -> (Verdict, Option<String>) {
@@ -170,6 +194,7 @@ fn result(scenario: &ScenarioReport, case: &Case) -> CaseResult {
     result.scenario = scenario.id.clone();
     result.verdict = case.judged;
     result.reason = case.reason.clone();
+    result.inapplicable = case.inapplicable;
     let findings = scenario.findings_of(case);
     result.findings = findings.map(|found| found.finding.clone()).collect();
     result.notes = case.notes.clone();

@@ -16,6 +16,9 @@ pub(super) fn profiles(report: &Report, catalog: &[Entry]) -> Vec<ProfileReport>
 
 fn profile(id: &str, report: &Report, catalog: &[Entry]) -> ProfileReport {
     let scenarios = || report.scenarios.iter().filter(|s| s.profile == id);
+    // A profile in which nothing applies has shown nothing.
+    let has_applied = scenarios().any(|scenario| scenario.verdict != Verdict::Skipped);
+    let is_excusable = |scenario: &ScenarioReport| has_applied && scenario.cannot_apply();
     let mut gaps = Vec::new();
     let mut gap = |label: &str, ids: Vec<&str>| {
         if !ids.is_empty() {
@@ -28,7 +31,7 @@ fn profile(id: &str, report: &Report, catalog: &[Entry]) -> ProfileReport {
         (Verdict::Waived, "waived"),
         (Verdict::Skipped, "skipped"),
     ] {
-        let having = scenarios().filter(|scenario| scenario.verdict == verdict);
+        let having = scenarios().filter(|scenario| scenario.verdict == verdict && !is_excusable(scenario));
         gap(label, having.map(|scenario| &*scenario.id).collect());
     }
     let required = catalog.iter().filter(|entry| entry.profile == id);
@@ -79,7 +82,11 @@ pub(super) fn coverage(runs: &[Run], scenarios: &[ScenarioReport]) -> Coverage {
             cases.filter(|case| case.fault_fired == Some(fired)).count()
         };
         let capped = infos().filter_map(|info| info.points_over_cap.get(&scenario.id));
-        let (run, unreached, capped) = (fired(true), fired(false), capped.sum());
+        let (mut run, unreached, capped) = (fired(true), fired(false), capped.sum());
+        // The points of `already-gone` are objects, and no fault fires at them.
+        if capped > 0 && scenario.cases.iter().all(|case| case.fault_fired.is_none()) {
+            run = scenario.cases.len();
+        }
         FaultPoints { scenario: scenario.id.clone(), existing: run + unreached + capped, run, unreached, capped }
     });
     Coverage {

@@ -21,8 +21,9 @@ impl<'a> Diff<'a> {
     pub fn between(old: &'a Report, new: &'a Report) -> Self {
         let baseline = Baseline::of(old);
         let has = |report: &Report, group: &Distinct| {
-            let mut findings = report.scenarios.iter().flat_map(|s| &s.findings);
-            findings.any(|found| same(&found.finding, &group.first.finding))
+            let is_racy = group.first.finding.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.racy);
+            let mut findings = report.findings();
+            findings.any(|it| same(&it.finding, &group.first.finding) || (is_racy && it.cause == group.first.cause))
         };
         let was_known = |group: &Distinct| match group.first.finding.severity {
             Severity::Warning => has(old, group),
@@ -47,7 +48,7 @@ impl<'a> Diff<'a> {
         let absent = old.distinct_findings().into_iter();
         let (fixed, unchecked) = absent.filter(|old| !has(new, old)).partition(judged_again);
 
-        let is_error = |group: &Distinct| group.first.finding.severity == Severity::Error;
+        let is_error = |group: &Distinct| group.first.finding.severity >= new.fail_on;
         let mut verdicts = new.concerns.iter().map(|concern| concern.verdict);
         let has_gaps = verdicts.any(|verdict| verdict == Verdict::Inconclusive)
             || new.cases().any(|(_, case)| {

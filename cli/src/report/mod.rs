@@ -1,10 +1,15 @@
 //! From the outcomes of runs to one report. Nothing here touches a file or a clock.
 
+mod baseline;
 mod build;
+pub mod causes;
 mod conformance;
+pub mod consistency;
 pub mod diff;
 pub mod footprint;
-pub mod gate;
+mod gate;
+#[cfg(test)]
+mod gate_tests;
 pub mod merge;
 mod model;
 #[cfg(test)]
@@ -12,7 +17,9 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod views;
+pub mod waivers;
 
 pub use build::Run;
+pub use gate::Gate;
 pub use model::*;
 pub use views::{Distinct, Named, worst};

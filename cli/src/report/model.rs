@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::config::Waiver;
-use orphanproof_suites::outcome::{Finding, FootprintItem, RunInfo, Verdict, VersionPair};
+use orphanproof_harness::object::ObjectRef;
+use orphanproof_suites::outcome::{Diagnosis, Finding, FootprintItem, RunInfo, Severity, Verdict, VersionPair};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,9 @@ pub struct Report {
     #[schemars(extend("const" = FORMAT_VERSION))]
     pub format_version: u32,
     pub verdict: Verdict,
+    /// The findings, grouped by what the maintainer must change, worst first.
+    #[serde(default)]
+    pub causes: Vec<Cause>,
     /// What weighs on the verdict apart from the cases.
     pub concerns: Vec<Concern>,
     /// The profiles that had a scenario in the run.
@@ -26,10 +30,46 @@ pub struct Report {
     pub waivers: Vec<WaiverUse>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
+    /// The least severity that fails the gate.
+    #[serde(default)]
+    pub fail_on: Severity,
     pub coverage: Coverage,
     /// The provenance: one entry for each Kubernetes version and repeat.
     #[schemars(length(min = 1))]
     pub runs: Vec<RunReport>,
+}
+
+/// One bug, however many objects and cases show it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cause {
+    /// Each of its findings has this as its `cause`. A waiver can name it as its `rule`.
+    pub id: String,
+    pub title: String,
+    /// That of its gravest finding.
+    pub severity: Severity,
+    /// The objects that it harms, each once, however many cases had it. If only some are excused, the others.
+    pub objects: Vec<ObjectRef>,
+    /// How many further objects a waiver or the baseline excuses.
+    pub excused_objects: usize,
+    /// What follows from it.
+    pub consequences: Vec<Consequence>,
+    /// The ids of the cases that show it.
+    pub cases: Vec<String>,
+    /// What to change.
+    pub remedy: String,
+    /// Lines for `retain`, should its objects stay on purpose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retain: Option<String>,
+    /// Its gravest finding in the simplest case. This is excused only if all that would fail the gate are.
+    pub simplest: ReportedFinding,
+}
+
+/// The findings of one rule that only follow from a cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Consequence {
+    pub rule: String,
+    pub objects: Vec<ObjectRef>,
 }
 
 /// A run that ended early or judged nothing, or a waiver that has expired.
@@ -54,7 +94,7 @@ pub struct ProfileReport {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Conformance {
-    /// Every scenario of the profile ran in full and passed.
+    /// Every scenario of the profile that can apply ran in full and passed.
     Success,
     /// Nothing failed, but something was left out, waived or inconclusive.
     Partial,
@@ -80,13 +120,16 @@ pub struct ScenarioReport {
 pub struct ReportedFinding {
     #[serde(flatten)]
     pub finding: Finding,
+    /// The id of its entry in `causes`.
+    #[serde(default)]
+    pub cause: String,
     /// The id of its case.
     pub case: String,
     /// An index into `runs`.
     pub run: usize,
     /// The command that runs its case again.
     pub reproduce: String,
-    /// Why this error does not fail the gate.
+    /// Why it does not fail the gate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waived: Option<Excuse>,
 }
@@ -113,6 +156,9 @@ pub struct Case {
     /// Where the evidence is short, or why it is skipped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether it is skipped because it cannot apply. Its profile is then complete without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inapplicable: bool,
     /// If its repeats disagree, what the rules said in each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaky: Vec<Verdict>,
@@ -150,7 +196,7 @@ pub enum WaiverStatus {
     Expired,
 }
 
-/// The errors of an earlier report.
+/// The findings of an earlier report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Baseline {
     pub operator: String,
@@ -161,6 +207,20 @@ pub struct Baseline {
     /// Whether its fingerprints come from runs that compared names. If not, a finding's former fingerprint matches too.
     #[serde(default, rename = "comparedNames")]
     pub compared_names: bool,
+    /// The same as `errors`, for warnings.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub warnings: BTreeMap<String, BTreeSet<String>>,
+    /// The same findings with their causes. A report of release 0.1.0 gives none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnosed: Vec<KnownFinding>,
+}
+
+/// A finding of an earlier report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct KnownFinding {
+    pub fingerprint: String,
+    pub severity: Severity,
+    pub diagnosis: Diagnosis,
 }
 
 /// How much of the operator was tried.

@@ -4,7 +4,7 @@ use orphanproof_harness::config::Waiver;
 use orphanproof_harness::object::ObjectRef;
 use orphanproof_suites::outcome::{CaseResult, Finding, Verdict};
 
-use super::{Baseline, Report, Run};
+use super::{Baseline, Gate, Report, Run};
 use crate::catalog::Entry;
 use crate::words;
 
@@ -79,10 +79,10 @@ pub fn waiver(name: &str, expires: &str) -> Waiver {
 }
 
 pub fn report(runs: &[Run]) -> Report {
-    Report::new(runs, None, &catalog()).unwrap()
+    Report::new(runs, Gate::default(), &catalog()).unwrap()
 }
 
 pub fn against(old: &Run, new: &Run) -> Report {
     let baseline = Baseline::of(&report(std::slice::from_ref(old)));
-    Report::new(std::slice::from_ref(new), Some(baseline), &catalog()).unwrap()
+    Report::new(std::slice::from_ref(new), Gate { baseline: Some(baseline), ..Gate::default() }, &catalog()).unwrap()
 }

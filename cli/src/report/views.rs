@@ -40,13 +40,6 @@ pub struct Distinct<'a> {
     pub all: Vec<(&'a str, &'a ReportedFinding)>,
 }
 
-impl Distinct<'_> {
-    pub fn cases(&self, report: &Report) -> Vec<String> {
-        let all = self.all.iter();
-        words::distinct(all.map(|(_, found)| report.runs[found.run].key.qualify(&found.case)))
-    }
-}
-
 impl ReportedFinding {
     /// `error`, `waived` or `warning`, which is also the order of their weight.
     pub fn level(&self) -> String {
@@ -54,10 +47,6 @@ impl ReportedFinding {
             Some(_) => Verdict::Waived.name(),
             None => self.finding.severity.name(),
         }
-    }
-
-    pub fn fails(&self) -> bool {
-        self.finding.severity == Severity::Error && self.waived.is_none()
     }
 
     pub fn excuse(&self) -> Option<String> {
@@ -87,6 +76,11 @@ impl ScenarioReport {
     pub fn findings_of<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = &'a ReportedFinding> {
         let findings = self.findings.iter();
         findings.filter(|found| found.run == case.run && found.case == case.id)
+    }
+
+    /// Whether it has cases, and no setting or cluster would have let one of them run.
+    pub fn cannot_apply(&self) -> bool {
+        !self.cases.is_empty() && self.cases.iter().all(|case| case.inapplicable)
     }
 
     pub fn is_flaky(&self) -> bool {
@@ -206,6 +200,15 @@ impl Report {
         scenarios.flat_map(|scenario| scenario.cases.iter().map(move |case| (scenario, case)))
     }
 
+    pub fn findings(&self) -> impl Iterator<Item = &ReportedFinding> {
+        self.scenarios.iter().flat_map(|scenario| &scenario.findings)
+    }
+
+    /// Whether a finding fails the gate.
+    pub fn fails(&self, found: &ReportedFinding) -> bool {
+        found.finding.severity >= self.fail_on && found.waived.is_none()
+    }
+
     /// Errors first, then waived errors, then warnings.
     pub fn distinct_findings(&self) -> Vec<Distinct<'_>> {
         let mut groups: Vec<Distinct> = Vec::new();
@@ -230,12 +233,11 @@ impl Report {
         groups
     }
 
-    /// "2 errors, 1 warning in 7 cases".
+    /// "2 errors, 1 warning in 7 cases", counting causes.
     pub fn tally(&self) -> String {
-        let groups = self.distinct_findings();
-        let levels = [("error", "error"), ("waived", "waived error"), ("warning", "warning")];
+        let levels = [("error", "error"), ("waived", "waived cause"), ("warning", "warning")];
         let counts = levels.into_iter().filter_map(|(level, noun)| {
-            let count = groups.iter().filter(|g| g.first.level() == level).count();
+            let count = self.causes.iter().filter(|cause| cause.simplest.level() == level).count();
             (count > 0).then(|| words::count(count, noun))
         });
         let mut tally = words::all_of(counts);
@@ -254,6 +256,12 @@ impl Report {
         tally
     }
 
+    /// A case's reason, less what ended the run, which is said once among the concerns.
+    pub fn shorten(&self, reason: String) -> String {
+        let is_said = |cause: &str| self.concerns.iter().any(|concern| concern.reason.contains(cause));
+        if reason.strip_prefix("not run: ").is_some_and(is_said) { "not run".to_owned() } else { reason }
+    }
+
     pub fn duration_ms(&self) -> u64 {
         let durations = self.runs.iter().map(|run| run.info.duration_ms);
         durations.fold(0, u64::saturating_add)
@@ -261,9 +269,15 @@ impl Report {
 
     /// What the runs and their cases note, each once.
     pub fn notes(&self) -> Vec<String> {
+        self.notes_on(|_| true)
+    }
+
+    /// The same, less the notes that only other cases have.
+    pub fn notes_on(&self, is_wanted: fn(&Case) -> bool) -> Vec<String> {
         let of_runs = self.runs.iter().flat_map(|run| &run.info.notes);
         let mut notes = words::distinct(of_runs.cloned());
-        for note in words::distinct(self.cases().flat_map(|(_, case)| &case.notes)) {
+        for note in words::distinct(self.cases().filter(|(_, case)| is_wanted(case)).flat_map(|(_, case)| &case.notes))
+        {
             let cases = self.cases().filter(|(_, case)| case.notes.contains(note));
             let ids = words::distinct(cases.map(|(_, case)| &case.id));
             if !notes.contains(note) {
@@ -278,7 +292,7 @@ impl Report {
         let waivers = self.waivers.iter();
         let unused = waivers.filter(|entry| entry.status == WaiverStatus::Unused);
         let warn = |entry: &WaiverUse| {
-            let waiver = gate::describe(&entry.waiver);
+            let waiver = waivers::describe(&entry.waiver);
             format!("{waiver} is unused: remove it if the bug is fixed")
         };
         unused.map(warn).collect()

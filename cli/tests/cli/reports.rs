@@ -119,7 +119,9 @@ fn github_gets_annotations_and_a_summary_and_no_command_from_the_cluster(desk: D
     let out = Ran::of(&mut merge).exits(1).out;
     let commands: Vec<_> = out.lines().filter(|line| line.trim_start().starts_with("::")).collect();
     assert_eq!(commands.len(), 1, "{out}");
-    assert!(commands[0].starts_with("::error title=error[orphaned] Namespace left-1::it stayed%0A"));
+    assert!(
+        commands[0].starts_with("::error title=error[orphaned] Namespace left-1::it stayed\\n::stop-commands::x%0A")
+    );
     assert!(desk.read("summary.md").starts_with("earlier step\n## Cleanup conformance of op"));
 }
 
@@ -134,15 +136,53 @@ fn colour_follows_the_environment(desk: Desk, #[case] set: &[&str], #[case] colo
 }
 
 /// The files come from a real run of the first release, and must never be edited.
-#[test]
-fn a_run_of_format_1_still_opens_and_is_judged_the_same() {
+fn stored_run() -> Desk {
     let desk = Desk::new();
     for name in ["run.json", "orphanproof-runs.json", "report.json", "journals/delete_widget.jsonl"] {
         let stored = crate::in_repository(&format!("cli/tests/stored/format-1/{name}"));
         desk.write(&format!("out/{name}"), std::fs::read_to_string(stored).unwrap());
     }
+    desk
+}
+
+#[test]
+fn a_run_of_format_1_still_opens_and_is_judged_the_same() {
+    let desk = stored_run();
     desk.write("old.json", desk.read("out/report.json"));
     desk.run("report show old.json").exits(1).says("error[orphaned] ClusterRoleBinding widget-a7708c8826");
-    desk.run("judge out").exits(1).says("2 errors");
+    desk.run("judge out").exits(1).says("leaves its ClusterRole and ClusterRoleBinding behind").says("1 error in");
+    assert_eq!(desk.json("out/report.json")["scenarios"][0]["findings"].as_array().unwrap().len(), 2);
     desk.run("judge out --baseline old.json").exits(0).says("WAIVED");
+}
+
+#[rstest]
+#[case::by_its_id("run.json", r#""formatVersion": 1,"#, r#""formatVersion": 1, "id": "0123","#)]
+#[case::by_its_time("run.json", r#""started": "20"#, r#""started": "21"#)]
+#[case::by_the_journals_id("journals/delete_widget.jsonl", r#""case":"#, r#""run":"0123","case":"#)]
+fn the_journal_of_another_run_is_refused(#[case] file: &str, #[case] from: &str, #[case] to: &str) {
+    let desk = stored_run();
+    let path = format!("out/{file}");
+    desk.write(&path, desk.read(&path).replacen(from, to, 1));
+    desk.run("judge out").exits(2).says("journals/delete_widget.jsonl is the journal of another run");
+}
+
+#[test]
+fn a_report_whose_verdict_was_edited_is_refused() {
+    let desk = stored_run();
+    desk.write("edited.json", desk.read("out/report.json").replace(r#""verdict": "fail""#, r#""verdict": "pass""#));
+    desk.run("report show edited.json").exits(2).says("it contradicts itself: delete/widget is pass");
+}
+
+#[rstest]
+fn warnings_fail_on_request_and_footprints_show_on_request(desk: Desk) {
+    let mut report = shard(1, true).to_string().replace(r#""severity":"error""#, r#""severity":"warning""#);
+    report = report.replace(r#""fail""#, r#""pass""#);
+    desk.write("warned1/report.json", report);
+    desk.run("report merge warned1 clean2 --out lenient").exits(0);
+    desk.run("report merge warned1 clean2 --out strict --fail-on warning").exits(1).says("FAIL: 1 warning");
+    desk.run("report show strict").exits(1);
+
+    let desk = stored_run();
+    assert!(!desk.run("report show out").exits(1).out.contains("Footprint"));
+    desk.run("report show out --verbose").exits(1).says("Footprint of widget");
 }

@@ -62,7 +62,7 @@ impl Case<'_> {
 
     pub(crate) async fn hold_each(&mut self, dependents: &[(String, ObjectRef)]) -> Flow {
         if dependents.is_empty() {
-            return Err(Stop::Skip("the operator made no object that could be held".to_owned()));
+            return Err(Stop::Inapplicable("the operator made no object that could be held".to_owned()));
         }
         for (uid, name) in dependents {
             self.hold(uid, name).await?;

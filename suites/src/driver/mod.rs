@@ -48,8 +48,10 @@ use crate::plan::{NotRun, Variant};
 pub enum Stop {
     /// The case cannot pass. The text gives the cause, and what to try.
     Doubt(String),
-    /// The scenario does not apply, for this reason.
+    /// The case was not run, for this reason. Another configuration or cluster could have run it.
     Skip(String),
+    /// The scenario cannot apply to this sample or operator, so its profile is complete without it.
+    Inapplicable(String),
     /// A cleanup has missed its deadline, and what it left is to stay for inspection.
     Overdue,
     /// The operator does nothing for the sample, which no other scenario will change.
@@ -77,6 +79,7 @@ impl Stop {
     fn not_run(cause: NotRun) -> Self {
         match cause {
             NotRun::Skipped(reason) => Self::Skip(reason),
+            NotRun::Inapplicable(reason) => Self::Inapplicable(reason),
             NotRun::Inconclusive(cause) => Self::Doubt(cause),
         }
     }

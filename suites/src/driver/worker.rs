@@ -211,7 +211,7 @@ impl Worker {
         let header = &mut session.header;
         planned.scenario.clone_into(&mut header.scenario);
         header.versions.clone_from(&planned.versions);
-        header.at_fault_point = planned.is_at_fault_point();
+        (header.at_fault_point, header.inapplicable) = (planned.is_at_fault_point(), false);
         // A sample's promises are about the release under test.
         let promises = Some(&planned.sample).filter(|_| release == CURRENT);
         header.finalizers = promises.map(|sample| sample.finalizers.clone()).unwrap_or_default();
@@ -230,6 +230,10 @@ impl Worker {
             Err(Stop::Broke(error)) => return Err(error),
             Err(Stop::Overdue) => Step::EndedEarly,
             Err(Stop::Skip(reason)) => Step::Skipped { reason },
+            Err(Stop::Inapplicable(reason)) => {
+                self.session.header.inapplicable = true;
+                Step::Skipped { reason }
+            }
             Err(Stop::Doubt(cause)) => Step::limitation(cause),
             Err(Stop::Lifeless(cause)) => {
                 self.session
@@ -293,6 +297,13 @@ impl Worker {
             self.session.reset(Restart::IfNeeded).await?;
             self.needs_reset = false;
         }
+        Ok(())
+    }
+
+    /// Undoes the last case and restarts the controllers, so that the next case finds what it would find alone.
+    pub async fn start_over(&mut self) -> Result<()> {
+        self.session.reset(Restart::Always).await?;
+        self.needs_reset = false;
         Ok(())
     }
 

@@ -13,11 +13,17 @@ use crate::outcome::VersionPair;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Header {
     pub format_version: u32,
+    /// The id in the `run.json` of the run that recorded it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     pub case: String,
     pub scenario: String,
     pub versions: Option<VersionPair>,
     /// Whether the case injects a fault at a point of the operator's trace.
     pub at_fault_point: bool,
+    /// Whether it was skipped because its scenario cannot apply to this sample or operator.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inapplicable: bool,
     /// Whether nobody else used the cluster.
     pub exclusive: bool,
     pub simulated_node: bool,

@@ -403,9 +403,4 @@ impl<'a> Histories<'a> {
         });
         history.is_cleared(at) || deleted.any(|other| other.id == history.id || is_its_namespace(other))
     }
-
-    /// Whether the user has declared that this object stays.
-    pub fn is_retained(&self, history: &ObjectHistory) -> bool {
-        self.header().retain.iter().any(|retain| retain.entry.is_none() && retain.objects.matches(&history.name))
-    }
 }

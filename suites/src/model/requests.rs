@@ -1,5 +1,10 @@
 //! The operator's requests that failed.
 
+#[path = "reaction.rs"]
+mod reaction;
+#[path = "retained.rs"]
+mod retained;
+
 use std::collections::{HashMap, HashSet};
 
 use orphanproof_harness::fault::INJECTED;
@@ -27,14 +32,18 @@ pub(crate) struct Refusals<'a> {
 impl<'a> Refusals<'a> {
     pub fn of(histories: &Histories<'a>) -> Self {
         let mut refusals = Self::default();
-        let mut missed = HashSet::new();
+        let (mut missed, mut conflicts) = (HashSet::new(), HashMap::new());
         let failed = histories.requests().filter(|(_, request)| request.code >= 400 && !is_routine(request));
         for (at, request) in
             failed.filter(|(at, request)| histories.in_cleanup(*at) && !is_overcome(histories, *at, request))
         {
+            let target = (&request.verb, &request.resource, &request.namespace, &request.name);
             if request.code == 404 {
-                let is_retry = !missed.insert((&request.verb, &request.resource, &request.namespace, &request.name));
-                refusals.not_found.extend(is_retry.then_some((at, request)));
+                refusals.not_found.extend((!missed.insert(target)).then_some((at, request)));
+                continue;
+            }
+            // Every controller that writes from a cache meets conflicts. Only one that keeps coming explains anything.
+            if request.code == 409 && *conflicts.entry(target).and_modify(|count| *count += 1).or_insert(1) < REPEATS {
                 continue;
             }
             for kind in [None, Some(request.kind.as_str())] {

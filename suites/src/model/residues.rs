@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 
 use orphanproof_harness::object::is_timestamp;
-use wildmatch::WildMatch;
 
 use super::Model;
 use super::attribution::{Addition, Form};
@@ -83,10 +82,7 @@ impl Model<'_> {
             header.startup.entries.iter().map(|(object, path)| (key_of(object), path.as_str())).collect();
         let is_due = |addition: &Addition| {
             let history = &self.objects[addition.object];
-            let retained = header.retain.iter().any(|retain| {
-                retain.objects.matches(&history.name)
-                    && retain.entry.as_ref().is_some_and(|glob| WildMatch::new(glob).matches(&addition.path))
-            });
+            let retained = self.is_entry_retained(&history.name, &addition.path);
             let at_startup = startup.contains(&(key_of(&history.name), addition.path.as_str()));
             // An entry that the operator put back was there before any owner.
             let is_part = self.attribution.parts.contains_key(&history.id);

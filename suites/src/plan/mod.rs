@@ -13,8 +13,10 @@ pub(crate) type Variants = Result<Vec<Variant>, NotRun>;
 /// Why a case does not run.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum NotRun {
-    /// The scenario cannot apply.
+    /// Another configuration or cluster could have run it.
     Skipped(String),
+    /// The scenario cannot apply to this sample or operator.
+    Inapplicable(String),
     /// The scenario applies, and the harness could not run it.
     Inconclusive(String),
 }
@@ -22,6 +24,10 @@ pub(crate) enum NotRun {
 impl NotRun {
     pub fn skipped(reason: &str) -> Self {
         Self::Skipped(reason.to_owned())
+    }
+
+    pub fn inapplicable(reason: &str) -> Self {
+        Self::Inapplicable(reason.to_owned())
     }
 }
 
@@ -108,6 +114,9 @@ pub(crate) struct Variant {
     pub subject: String,
     pub point: Option<Point>,
     pub start: Start,
+    /// For one of many objects of the footprint: what identical ones have in common. Only the first of them is run,
+    /// and `maxPoints` caps the rest.
+    pub target_form: Option<String>,
 }
 
 impl Variant {
@@ -130,9 +139,9 @@ impl Variant {
     }
 }
 
-/// `variants`, or a skip with this reason if there is none.
+/// `variants` or, if there is none, the reason for which the scenario cannot apply.
 pub(crate) fn unless_empty(variants: impl IntoIterator<Item = Variant>, reason: &str) -> Variants {
-    Some(Vec::from_iter(variants)).filter(|variants| !variants.is_empty()).ok_or_else(|| NotRun::skipped(reason))
+    Some(Vec::from_iter(variants)).filter(|variants| !variants.is_empty()).ok_or_else(|| NotRun::inapplicable(reason))
 }
 
 /// `text` as part of a case's id: lower-case words joined by `-`.

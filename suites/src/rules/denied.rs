@@ -39,6 +39,7 @@ fn check(model: &Model) -> Vec<Violation> {
         );
         let message = format!("The operator was not allowed to {} {object}: {}", request.verb, request.message);
         let mut violation = Violation::about(Cause::RequestDenied, object, *at, message);
+        violation.mechanism = format!("{} {}", request.verb, request.resource);
         violation.objects.extend(model.with_key(key_of(&violation.object)).next_back().map(|history| history.id));
         violations.push(violation);
     }

@@ -1,5 +1,6 @@
 //! The rules. Each is a pure function from a journal to violations.
 
+mod cause;
 mod collateral;
 mod crashed;
 mod denied;
@@ -10,13 +11,15 @@ mod orphaned;
 mod recreated;
 mod released_early;
 mod residue;
+mod resurrected;
 mod retain;
 mod stuck;
 mod unhealthy;
 mod unmet;
 mod violation;
 
-pub(crate) use violation::{Cause, Violation};
+pub(crate) use cause::Cause;
+pub(crate) use violation::Violation;
 
 use crate::model::Model;
 
@@ -40,6 +43,7 @@ pub static ALL: &[Rule] = &[
     invalid_owner::RULE,
     collateral::RULE,
     recreated::RULE,
+    resurrected::RULE,
     denied::RULE,
     foreign_finalizer::RULE,
     crashed::RULE,

@@ -21,7 +21,8 @@ fn check(model: &Model) -> Vec<Violation> {
     let mut violations = Vec::new();
     for (at, checkpoint) in model.checkpoints().filter(|(_, checkpoint)| checkpoint.ends_deletion()) {
         let trees = model.leftovers(at, checkpoint);
-        let live = trees.iter().filter(|tree| model.objects[tree.root].is_live(at));
+        let is_leak = |root: &ObjectHistory| root.is_live(at) && model.resurrects(root).is_none();
+        let live = trees.iter().filter(|tree| is_leak(&model.objects[tree.root]));
         violations.extend(live.map(|tree| survivor(model, tree, at, checkpoint)));
         violations.extend(kept_by_policy(model, at));
         if model.header().exclusive && model.all_gone(at) {
@@ -50,16 +51,32 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
             model.time_between(gone.at, created.at).as_secs_f64()
         )
     }));
-    story.extend(last_refusal(model, at, Some(&history.name.kind)));
+    let orphaning = model.orphaned_by_operator(history);
+    let refusal = last_refusal(model, at, Some(&history.name.kind));
+    let release = owner.and_then(ObjectHistory::release).filter(|release| *release > created.at);
+    story.push_str(&match (orphaning, refusal, owner) {
+        (Some((parent, _)), ..) => {
+            format!(" The operator deleted {} with orphan propagation, which removed the owner reference.", parent.name)
+        }
+        (_, Some(refusal), _) => refusal,
+        _ if release.is_some() => " The operator removed its finalizer without deleting it.".to_owned(),
+        (.., Some(owner)) if model.has_ignored(owner, at) => {
+            " The owner had no finalizer, and the operator never acted on the deletion.".to_owned()
+        }
+        _ => String::new(),
+    });
     let is_a_needs = references.iter().any(|owner| model.created_needs().any(|need| need.uid() == owner["uid"]));
     let cause = match (part, checkpoint) {
         (Some(part), Checkpoint::Cleanup) if model.may_be_made_for_a_need(history, part) => Cause::LeakOrWorkForANeed,
+        _ if orphaning.is_some() => Cause::LeakByOrphanDeletion,
         (Some(_), _) if is_a_needs => Cause::LeakBelowANeed,
         (Some(_), _) if departure.is_some() => Cause::CameBack,
         (None, Checkpoint::Uninstall) => Cause::LeakAfterUninstall,
+        _ if model.version_at(created.at) != model.version_at(at) => Cause::LeakAcrossVersions,
         _ => Cause::Leak,
     };
     Violation {
+        decisive: orphaning.map(|(_, at)| at).or(release).or(Some(created.at)),
         retain: Some(retain_lines(model, &history.name, &[])),
         by_timing: part.filter(|part| part.direct && part.basis < Basis::ControlRun).map(|_| created.at),
         ..Violation::on(cause, history, at, story).with(tree.rest.iter().map(|id| &model.objects[*id]))
@@ -70,7 +87,7 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
 pub(super) fn came_back(model: &Model, entries: bool) -> Vec<Violation> {
     let violation = |(at, step): &(Position, &Step)| {
         let Step::CameBack { owner, object, entry, after_ms } = step else { return None };
-        let owner = model.by_uid(owner).filter(|_| entry.is_some() == entries)?;
+        let owner = model.by_uid(owner).filter(|owner| entry.is_some() == entries && !owner.name.same_place(object))?;
         let what = entry.as_ref().map_or(format!("created {object}"), |path| format!("added {path} to {object}"));
         let message = format!("The operator {what} {:.1} s after {} had gone.", *after_ms as f64 / 1000.0, owner.name);
         let paths = Vec::from_iter(entry.as_deref());

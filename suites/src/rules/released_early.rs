@@ -5,7 +5,6 @@ use orphanproof_harness::record::Party;
 use super::{Cause, Rule, Violation};
 use crate::model::Model;
 use crate::model::classify::own_finalizers;
-use crate::model::history::{ObjectHistory, Position};
 
 pub(super) const RULE: Rule = Rule {
     id: "released-early",
@@ -17,7 +16,7 @@ pub(super) const RULE: Rule = Rule {
 fn check(model: &Model) -> Vec<Violation> {
     let mut violations = Vec::new();
     for owner in model.owners() {
-        let Some(at) = release(owner) else { continue };
+        let Some(at) = owner.release() else { continue };
         for (id, _) in model.attribution.parts.iter().filter(|(_, part)| part.owner == owner.id) {
             let history = &model.objects[*id];
             let (Some(object), Some(deletion)) = (history.at(at), history.deletion()) else { continue };
@@ -39,13 +38,4 @@ fn check(model: &Model) -> Vec<Violation> {
         }
     }
     violations
-}
-
-/// When the last of the operator's finalizers came off a terminating owner.
-fn release(owner: &ObjectHistory) -> Option<Position> {
-    let (_, after) = owner.writes().find(|(before, after)| {
-        let had = own_finalizers(before.object);
-        before.object.is_terminating() && !had.is_empty() && had.iter().all(|own| !after.finalizers().contains(own))
-    })?;
-    (after.party() != Some(Party::Harness)).then_some(after.at)
 }

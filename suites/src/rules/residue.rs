@@ -30,14 +30,17 @@ fn check(model: &Model) -> Vec<Violation> {
             let Some(surest) = surest.find(|cause| causes.contains(cause)) else { continue };
             let left = additions.into_iter().zip(causes).filter(|(_, cause)| *cause == surest);
             let left: Vec<_> = left.map(|(addition, _)| addition).collect();
-            violations.push(residue(model, &model.objects[id], &left, surest, at));
+            let is_for_no_owner = surest == Cause::Leak && left.iter().all(|addition| addition.owner.is_none());
+            let cause = if is_for_no_owner { Cause::EntryAfterUninstall } else { surest };
+            violations.push(residue(model, &model.objects[id], &left, cause, at));
         }
     }
     violations
 }
 
 fn residue(model: &Model, history: &ObjectHistory, additions: &[&Addition], cause: Cause, at: Position) -> Violation {
-    let paths = outermost(additions.iter().map(|addition| addition.path.as_str()));
+    let all_paths: Vec<_> = additions.iter().map(|addition| addition.path.as_str()).collect();
+    let paths = outermost(all_paths.iter().copied());
     let owner = additions.iter().find_map(|addition| addition.owner);
     let purpose = match owner.map(|owner| &model.objects[owner].name) {
         Some(owner) if cause == Cause::LeakOrWorkForANeed => format!("for a need or for {owner}"),
@@ -53,6 +56,7 @@ fn residue(model: &Model, history: &ObjectHistory, additions: &[&Addition], caus
     let mut violation = Violation::on(cause, history, at, story).at_entries(model, &paths);
     violation.objects.extend(owner);
     violation.by_timing = additions.iter().filter(is_weakly_tied).map(|addition| addition.at).max();
-    violation.retain = Some(retain_lines(model, &history.name, &paths));
+    violation.retain = Some(retain_lines(model, &history.name, &all_paths));
+    violation.decisive = additions.iter().map(|addition| addition.at).max();
     violation
 }

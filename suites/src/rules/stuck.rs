@@ -1,4 +1,7 @@
+use std::collections::BTreeSet;
+
 use orphanproof_harness::object::Object;
+use serde_json::Value;
 
 use super::denied::last_refusal;
 use super::{Cause, Rule, Violation};
@@ -64,6 +67,17 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
         story.push_str(&format!(" Terminating below it: {}.", list(waiting)));
     }
     story.extend(last_refusal(model, at, None));
+    let terminating = || tree.all().map(|id| &model.objects[id]).filter(|history| !history.is_live(at));
+    let finalizers = |of: fn(&Value) -> Vec<&str>| -> BTreeSet<String> {
+        let finalizers = terminating().filter_map(|history| history.at(at)).flat_map(of);
+        finalizers.map(|finalizer| model.with_placeholders(finalizer)).collect()
+    };
+    // Kubernetes' own finalizers only wait for something else.
+    let blocking = Some(finalizers(own_finalizers)).filter(|own| !own.is_empty());
+    if blocking.is_some() && !model.is_uninstalled(at) && model.has_ignored(history, at) {
+        story.push_str(" The operator never acted on the deletion: it made no write after it.");
+    }
+    let blocking = blocking.unwrap_or_else(|| finalizers(Object::finalizers));
     let versions = across_versions(model, tree, at);
     story.extend(versions.clone());
     let cause = match versions {
@@ -71,7 +85,8 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
         None if model.is_uninstalled(at) => Cause::HangWithNoController,
         None => Cause::Hang,
     };
-    Violation::on(cause, history, at, story)
+    let decisive = model.refusals.last(None, at).map(|(at, _)| at).or(history.deletion().map(|deletion| deletion.at));
+    Violation { decisive, mechanism: list(blocking), ..Violation::on(cause, history, at, story) }
         .with(rest().filter(|history| !history.is_live(at)))
         .with(rest().filter(|history| history.is_live(at)))
 }

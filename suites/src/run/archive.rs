@@ -1,13 +1,18 @@
 //! The folder that holds a run: `run.json`, `journals/` and `logs/`.
 
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
-use orphanproof_harness::object::ObjectRef;
+use jiff::{SignedDuration, Timestamp};
+use orphanproof_harness::object::{Object, ObjectRef};
 use orphanproof_harness::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::attempts;
 use crate::journal::{FORMAT_VERSION, Journal};
+use crate::model::Model;
 use crate::outcome::{CaseResult, Outcome, RunInfo, Verdict};
 
 const INDEX: &str = "run.json";
@@ -16,6 +21,9 @@ const INDEX: &str = "run.json";
 #[serde(rename_all = "camelCase")]
 struct Index {
     format_version: u32,
+    /// Each of its journals has the same. Absent from format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
     #[serde(flatten)]
     info: RunInfo,
     cases: Vec<Listed>,
@@ -29,15 +37,22 @@ struct Listed {
     journal: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     at_fault_point: bool,
+    /// The journals of its further attempts, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    again: Vec<String>,
 }
 
 /// With no folder, nothing is written.
-pub(super) struct Archive(Option<PathBuf>);
+pub(super) struct Archive {
+    dir: Option<PathBuf>,
+    run: String,
+}
 
 impl Archive {
     /// Makes the folder, and removes an earlier run's journals and logs from it.
-    pub fn create(dir: Option<&Path>) -> Result<Self> {
-        let Some(dir) = dir else { return Ok(Self(None)) };
+    pub fn create(dir: Option<&Path>, info: &RunInfo) -> Result<Self> {
+        let run = format!("{:016x}", RandomState::new().hash_one(&info.started));
+        let Some(dir) = dir else { return Ok(Self { dir: None, run }) };
         let unusable = |error| Error::Input(format!("cannot write to {}: {error}", dir.display()));
         let earlier = std::fs::remove_file(dir.join(INDEX)).is_ok();
         for (folder, ending) in [("journals", "jsonl"), ("logs", "log")] {
@@ -50,13 +65,15 @@ impl Archive {
             };
             files.filter(|path| earlier && ours(path)).try_for_each(std::fs::remove_file).map_err(unusable)?;
         }
-        Ok(Self(Some(dir.to_owned())))
+        Ok(Self { dir: Some(dir.to_owned()), run })
     }
 
     /// Writes a journal, and returns its path within the folder.
     pub fn store(&self, journal: &Journal) -> Result<Option<String>> {
-        let Some(dir) = &self.0 else { return Ok(None) };
+        let Some(dir) = &self.dir else { return Ok(None) };
         let path = format!("journals/{}.jsonl", file_name(&journal.header.case));
+        let mut journal = journal.clone();
+        journal.header.run = Some(self.run.clone());
         journal.save(&dir.join(&path)).map(|()| Some(path))
     }
 
@@ -69,21 +86,23 @@ impl Archive {
     }
 
     fn append_to(&self, log: &str, text: &str) -> Result<()> {
-        let Some(dir) = &self.0 else { return Ok(()) };
+        let Some(dir) = &self.dir else { return Ok(()) };
         let path = dir.join(format!("logs/{}.log", file_name(log)));
         let file = std::fs::File::options().create(true).append(true).open(&path);
         file.and_then(|mut file| file.write_all(text.as_bytes()))
             .context(format_args!("cannot write {}", path.display()))
     }
 
-    pub fn finish(&self, outcome: &Outcome) -> Result<()> {
-        let Some(dir) = &self.0 else { return Ok(()) };
+    pub fn finish(&self, outcome: &Outcome, further: &BTreeMap<String, Vec<CaseResult>>) -> Result<()> {
+        let Some(dir) = &self.dir else { return Ok(()) };
         let cases = outcome.cases.iter().map(|case| Listed {
             id: case.id.clone(),
             journal: case.journal.clone(),
             at_fault_point: case.fault_fired.is_some(),
+            again: further.get(&case.id).into_iter().flatten().map_while(|attempt| attempt.journal.clone()).collect(),
         });
-        let index = Index { format_version: FORMAT_VERSION, info: outcome.info.clone(), cases: cases.collect() };
+        let (id, info) = (Some(self.run.clone()), outcome.info.clone());
+        let index = Index { format_version: FORMAT_VERSION, id, info, cases: cases.collect() };
         let step = format!("cannot write {}", dir.join(INDEX).display());
         std::fs::write(dir.join(INDEX), serde_json::to_vec_pretty(&index).context(&step)?).context(&step)
     }
@@ -120,18 +139,49 @@ pub(super) fn judge(dir: &Path) -> Result<Outcome> {
     let unreadable = |cause: String| Error::Input(format!("cannot read a run from {}: {cause}", path.display()));
     let text = std::fs::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
     Journal::check_version(&text).map_err(unreadable)?;
-    let Index { info, cases, .. } = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
-    let judge = |Listed { id, journal, at_fault_point }: Listed| {
-        let Some(file) = journal else { return unreached(&id, at_fault_point, &info) };
+    let Index { id: run, info, cases, .. } = serde_json::from_str(&text).map_err(|it| unreadable(it.to_string()))?;
+    let judge_file = |id: &str, file: String, at_fault_point: bool| {
         let is_inside = Path::new(&file).components().all(|part| matches!(part, Component::Normal(_)));
-        match is_inside.then(|| Journal::load(&dir.join(&file))) {
+        Ok(match is_inside.then(|| Journal::load(&dir.join(&file))) {
+            Some(Ok(journal))
+                if journal.header.run != run || (run.is_none() && is_from_another_time(&journal, &info)) =>
+            {
+                return Err(unreadable(format!("{file} is the journal of another run; put back this run's own")));
+            }
             Some(Ok(journal)) if journal.header.case == id => {
                 CaseResult { journal: Some(file), ..crate::verdict::judge(&journal) }
             }
-            Some(Err(error)) => inconclusive(&id, at_fault_point, error.to_string()),
-            _ => inconclusive(&id, at_fault_point, format!("{file} is not the journal of this case")),
-        }
+            Some(Err(error)) => inconclusive(id, at_fault_point, error.to_string()),
+            _ => inconclusive(id, at_fault_point, format!("{file} is not the journal of this case")),
+        })
     };
-    let cases = cases.into_iter().map(judge).collect();
+    let judge_case = |Listed { id, journal, at_fault_point, again }: Listed| {
+        let Some(file) = journal else { return Ok(unreached(&id, at_fault_point, &info)) };
+        let further =
+            again.into_iter().zip(2..).map(|(file, n)| judge_file(&attempts::id_of(&id, n), file, at_fault_point));
+        let further = further.collect::<Result<Vec<_>>>()?;
+        let mut first = judge_file(&id, file, at_fault_point)?;
+        // An attempt that cannot be read may have held an error.
+        if let Some(lost) = further.iter().find(|attempt| attempt.journal.is_none()) {
+            (first.verdict, first.reason) = (first.verdict.max(Verdict::Inconclusive), lost.reason.clone());
+        }
+        Ok(attempts::combine(first, &further))
+    };
+    let cases = cases.into_iter().map(judge_case).collect::<Result<_>>()?;
     Ok(Outcome { info, cases })
+}
+
+/// Whether a journal that names no run has an owner that was created before this run began or after it ended.
+///
+/// Only the local cluster is sure to share the clock of the run. Both times are in whole seconds.
+fn is_from_another_time(journal: &Journal, info: &RunInfo) -> bool {
+    const ROUNDING: SignedDuration = SignedDuration::from_secs(2);
+    let Some(started) = info.started.parse::<Timestamp>().ok().filter(|_| info.cluster == "local") else {
+        return false;
+    };
+    let length = SignedDuration::from_millis(info.duration_ms.try_into().unwrap_or_default());
+    let model = Model::of(journal);
+    let mut created =
+        model.owners().filter_map(|it| it.first().object.text("/metadata/creationTimestamp").parse().ok());
+    created.any(|time: Timestamp| !(-ROUNDING..=length + ROUNDING).contains(&time.duration_since(started)))
 }

@@ -30,7 +30,7 @@ impl Coverage {
         if sample.probe.is_none() && versions.any(|version| !own_finalizers(version.object).is_empty()) {
             self.unprobed.insert(sample.name.clone());
         }
-        let is_met = |retain: &Retain| model.objects.iter().any(|history| retain.objects.matches(&history.name));
+        let is_met = |retain: &Retain| model.objects.iter().any(|history| model.is_about(retain, &history.name));
         let lines = model.header().retain.iter().enumerate();
         self.retained.extend(lines.filter(|(_, retain)| is_met(retain)).map(|(position, _)| position));
     }

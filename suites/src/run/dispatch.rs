@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::ledger::Ledger;
-use super::{Options, experiments, planning};
+use super::{Options, attempts, experiments, planning};
 use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
 use crate::journal::Step;
-use crate::outcome::{Event, Verdict};
+use crate::outcome::{Event, Finding, Verdict};
 use crate::plan::Variant;
 use crate::scenarios::{Cases, Scenario};
 use crate::verdict::open_questions;
@@ -76,8 +76,59 @@ impl<'r> Dispatcher<'r> {
                 experiments::compare_names(self.setup, worker, &source.planned.sample, release).await?;
             }
         }
+        // A command with --case is itself a further attempt.
+        if kept.is_none() && self.options.cases.is_empty() {
+            let queue = Mutex::new(self.simplest_cases()?);
+            try_join_all(workers.iter_mut().enumerate().map(|(index, worker)| self.confirm(index, worker, &queue)))
+                .await?;
+        }
         let leaving = workers.iter_mut().enumerate().filter(|(index, _)| kept != Some(*index));
         join_all(leaving.map(|(_, worker)| worker.finalize_last_case())).await;
+        Ok(())
+    }
+
+    /// The simplest case of each cause, with the findings that it is to show again.
+    fn simplest_cases(&self) -> Result<VecDeque<(Planned, Vec<Finding>)>> {
+        let ledger = &mut self.state.lock().ledger;
+        ledger.apply_names(self.setup)?;
+        let mut by_case: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (id, finding) in attempts::simplest_cases(&ledger.results(self.scenarios)) {
+            by_case.entry(id).or_default().push(finding.clone());
+        }
+        let with_plan = |(id, findings)| Some((ledger.source_of(id)?.planned.clone(), findings));
+        Ok(by_case.into_iter().filter_map(with_plan).collect())
+    }
+
+    /// Runs cases again, each as its `reproduce` command would: on restarted controllers, beside no other case.
+    async fn confirm(
+        &self,
+        index: usize,
+        worker: &mut Worker,
+        queue: &Mutex<VecDeque<(Planned, Vec<Finding>)>>,
+    ) -> Result<()> {
+        let next = || queue.lock().pop_front();
+        while let Some((planned, findings)) = next() {
+            for _ in 0..MOST_ATTEMPTS {
+                let number = {
+                    let ledger = &self.state.lock().ledger;
+                    let further = ledger.further_attempts(&planned.id);
+                    if !attempts::needs_another(&Vec::from_iter(&findings), &further) {
+                        break;
+                    }
+                    further.len() + 2
+                };
+                self.setup.progress.step(format!("running {} again, to see whether it fails every time", planned.id));
+                worker.start_over().await?;
+                self.catch_up(index, worker)?;
+                let again = Planned { id: attempts::id_of(&planned.id, number), may_overlap: false, ..planned.clone() };
+                let mut case_run = worker.run_unreported(&again).await?;
+                if experiments::follow_up(self.setup, worker, &again, &mut case_run).await? {
+                    self.state.lock().ledger.record(&again, &case_run)?;
+                }
+                worker.conclude_watches().await?;
+                self.catch_up(index, worker)?;
+            }
+        }
         Ok(())
     }
 
@@ -134,6 +185,10 @@ impl<'r> Dispatcher<'r> {
     fn record(&self, state: &mut State, index: usize, planned: &Planned, case_run: &CaseRun) -> Result<()> {
         let verdict = state.ledger.record(planned, case_run)?;
         self.keep_if_asked(state, index, verdict);
+        let has_warning = state.ledger.result_of(&planned.id).is_some_and(|result| !result.findings.is_empty());
+        if self.options.keep && self.options.keep_at_warning && has_warning {
+            state.kept.get_or_insert(index);
+        }
         Ok(())
     }
 
@@ -178,15 +233,13 @@ impl<'r> Dispatcher<'r> {
         let traced: Vec<_> =
             self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))).collect();
         let Some(first) = traced.first() else { return Ok(()) };
-        // Which points a cap keeps may differ between runs, and a report's command must replay its case.
-        let cap = self.setup.config.resilience.max_points.filter(|_| self.options.cases.is_empty());
         for sample in &self.setup.config.samples {
             self.setup.progress.step(format!("tracing the life of {}", sample.name));
             let whole = |scenario| planning::case(scenario, sample, Ok(Variant::default()));
             match worker.trace(&Planned { id: String::new(), ..whole(first) }).await? {
                 Ok(trace) => {
                     for scenario in &traced {
-                        let (cases, over_cap) = planning::traced(cap, scenario, sample, &trace);
+                        let (cases, over_cap) = planning::traced(self.setup, self.options, scenario, sample, &trace);
                         if over_cap > 0 {
                             let info = &mut self.state.lock().ledger.info;
                             *info.points_over_cap.entry(scenario.id.to_owned()).or_default() += over_cap;

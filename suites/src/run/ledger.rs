@@ -6,15 +6,15 @@ use orphanproof_harness::cluster::{Simulated, Simulation};
 use orphanproof_harness::object::ObjectRef;
 use orphanproof_harness::{Context, Error, Result};
 
-use super::Options;
 use super::archive::{Archive, unreached};
 use super::coverage::Coverage;
+use super::{Options, attempts};
 use crate::driver::{CaseRun, Planned, Setup};
 use crate::journal::{Journal, Step};
 use crate::model::Model;
 use crate::outcome::{CaseResult, Event, Outcome, RunInfo, Verdict};
 use crate::scenarios::Scenario;
-use crate::verdict::{judge, open_questions};
+use crate::verdict::{AGAIN, judge, open_questions};
 
 pub(super) struct Ledger<'o> {
     options: &'o Options,
@@ -53,7 +53,7 @@ impl<'o> Ledger<'o> {
     pub fn new(options: &'o Options, info: RunInfo) -> Result<Self> {
         Ok(Self {
             options,
-            archive: Archive::create(options.out.as_deref())?,
+            archive: Archive::create(options.out.as_deref(), &info)?,
             info,
             notes: BTreeSet::new(),
             own: Vec::new(),
@@ -104,6 +104,22 @@ impl<'o> Ledger<'o> {
         self.recorded.values().filter_map(|recorded| recorded.source.as_ref())
     }
 
+    pub fn result_of(&self, id: &str) -> Option<&CaseResult> {
+        self.recorded.get(id).map(|recorded| &recorded.result)
+    }
+
+    /// The results so far, in the order of the report.
+    pub fn results(&self, scenarios: &[Scenario]) -> Vec<&CaseResult> {
+        let mut results: Vec<_> = self.own.iter().filter_map(|id| self.result_of(id)).collect();
+        results.sort_by_key(|case| scenarios.iter().position(|scenario| scenario.id == case.scenario));
+        results
+    }
+
+    /// The results of the further attempts at a case.
+    pub fn further_attempts(&self, id: &str) -> Vec<&CaseResult> {
+        (2..).map_while(|number| self.result_of(&attempts::id_of(id, number))).collect()
+    }
+
     /// Judges and reports a case that has run.
     pub fn record(&mut self, planned: &Planned, case_run: &CaseRun) -> Result<Verdict> {
         let model = Model::of(&case_run.journal);
@@ -125,7 +141,8 @@ impl<'o> Ledger<'o> {
         result.journal = stored.clone().ok().flatten();
         let (id, verdict) = (result.id.clone(), result.verdict);
         let earlier = self.recorded.get(&id).map(|earlier| earlier.result.verdict);
-        if is_news || earlier != Some(verdict) {
+        let is_first_attempt = !id.contains(AGAIN);
+        if is_first_attempt && (is_news || earlier != Some(verdict)) {
             if earlier.is_some() {
                 self.repeats += 1;
                 self.announce();
@@ -134,7 +151,7 @@ impl<'o> Ledger<'o> {
         }
         let mut bytes = Vec::new();
         journal.write(&mut bytes).context("cannot keep a journal")?;
-        self.last = Some(id.clone());
+        self.last = is_first_attempt.then(|| id.clone()).or(self.last.take());
         self.recorded.insert(id, Recorded { result, journal: bytes, source });
         stored.map(|_| verdict)
     }
@@ -179,6 +196,8 @@ impl<'o> Ledger<'o> {
     }
 
     pub fn finish(self, setup: &Setup, scenarios: &[Scenario]) -> Result<Outcome> {
+        let further_of = |id: &String| (id.clone(), self.further_attempts(id).into_iter().cloned().collect());
+        let further: BTreeMap<String, Vec<CaseResult>> = self.own.iter().map(further_of).collect();
         let Self { options, archive, mut info, mut notes, own, at_fault_points, mut recorded, coverage, .. } = self;
         info.simulated.sort();
         info.simulated.dedup();
@@ -200,13 +219,13 @@ impl<'o> Ledger<'o> {
         let is_planned = |scenario: &&Scenario| info.planned.iter().any(|id| id.split('/').next() == Some(scenario.id));
         let untraced = scenarios.iter().filter(|scenario| !is_planned(scenario)).map(|scenario| scenario.id.to_owned());
         let result = |id: String| match recorded.remove(&id) {
-            Some(recorded) => recorded.result,
+            Some(recorded) => attempts::combine(recorded.result, &further[&id]),
             None => unreached(&id, at_fault_points.contains(&id), &info),
         };
         let mut cases: Vec<_> = own.into_iter().chain(untraced).map(result).collect();
         cases.sort_by_key(|case| scenarios.iter().position(|scenario| scenario.id == case.scenario));
         let outcome = Outcome { info, cases };
-        archive.finish(&outcome)?;
+        archive.finish(&outcome, &further)?;
         Ok(outcome)
     }
 }

@@ -1,6 +1,8 @@
 //! A whole run: from a configuration to an outcome.
 
 mod archive;
+mod attempts;
+mod cap;
 mod coverage;
 mod dispatch;
 mod experiments;
@@ -44,6 +46,8 @@ pub struct Options {
     pub out: Option<PathBuf>,
     /// Stop at the first case that fails or is inconclusive, and leave the cluster as it is.
     pub keep: bool,
+    /// With `keep`, stop at a case with a warning too.
+    pub keep_at_warning: bool,
     /// How many local clusters run cases side by side.
     pub jobs: usize,
     /// The command line, for reports.

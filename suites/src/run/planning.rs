@@ -4,7 +4,7 @@ use orphanproof_harness::config::Sample;
 use orphanproof_harness::object::Object;
 use orphanproof_harness::{Error, Result};
 
-use super::Options;
+use super::{Options, cap};
 use crate::driver::{Planned, Setup};
 use crate::outcome::VersionPair;
 use crate::plan::{CURRENT, NotRun, Start, Trace, Variant, Variants, Way, slug};
@@ -66,7 +66,7 @@ pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {
 fn expand(scenario: &Scenario, sample: &Sample, variants: Variants) -> Vec<Planned> {
     match variants {
         Ok(variants) if variants.is_empty() => {
-            expand(scenario, sample, Err(NotRun::skipped("the operator made no such request")))
+            expand(scenario, sample, Err(NotRun::inapplicable("the operator made no such request")))
         }
         Ok(variants) => variants.into_iter().map(|variant| case(scenario, sample, Ok(variant))).collect(),
         Err(reason) => vec![case(scenario, sample, Err(reason))],
@@ -112,29 +112,21 @@ fn across_releases(setup: &Setup, scenario: &Scenario, previous: usize, paths: V
 }
 
 /// The cases that follow from a sample's trace, and how many points the cap has left out.
-pub(super) fn traced(cap: Option<usize>, scenario: &Scenario, sample: &Sample, trace: &Trace) -> (Vec<Planned>, usize) {
+pub(super) fn traced(
+    setup: &Setup,
+    options: &Options,
+    scenario: &Scenario,
+    sample: &Sample,
+    trace: &Trace,
+) -> (Vec<Planned>, usize) {
     let Cases::Traced(variants) = scenario.cases else { return (Vec::new(), 0) };
     let mut variants = variants(trace, sample);
-    let mut over_cap = 0;
-    if let (Ok(variants), Some(cap)) = (&mut variants, cap) {
-        let keys: Vec<_> = variants.iter().filter(|variant| variant.point.is_some()).map(|point| point.way).collect();
-        let (kept, mut indices) = (spread(&keys, cap), 0..);
-        variants.retain(|variant| variant.point.is_none() || indices.next().is_some_and(|at| kept.contains(&at)));
-        over_cap = keys.len() - kept.len();
-    }
+    // Which points a cap keeps may differ between runs, and a report's command must replay its case.
+    let over_cap = match &mut variants {
+        Ok(variants) if options.cases.is_empty() => cap::apply(variants, setup.config.resilience.max_points),
+        _ => 0,
+    };
     (expand(scenario, sample, variants), over_cap)
-}
-
-/// The indices of at most `cap` cases: one from each equal stretch, with the key least used so far.
-/// So a cap drops neither the whole of cleanup nor a whole kind of fault.
-fn spread(keys: &[impl PartialEq], cap: usize) -> Vec<usize> {
-    let cap = cap.min(keys.len());
-    let mut kept: Vec<usize> = Vec::new();
-    for stretch in 0..cap {
-        let uses = |at: &usize| kept.iter().filter(|other| keys[**other] == keys[*at]).count();
-        kept.extend((stretch * keys.len() / cap..(stretch + 1) * keys.len() / cap).min_by_key(uses));
-    }
-    kept
 }
 
 /// Refuses a `--case` that is already known not to exist.
@@ -177,20 +169,10 @@ pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> 
         }
         lines.extend(asked(setup, options, &scenario).map(|case| match case.variant {
             Ok(_) => format!("run: {}", case.id),
-            Err(NotRun::Skipped(reason) | NotRun::Inconclusive(reason)) => format!("skip: {}: {reason}", case.id),
+            Err(NotRun::Skipped(reason) | NotRun::Inapplicable(reason) | NotRun::Inconclusive(reason)) => {
+                format!("skip: {}: {reason}", case.id)
+            }
         }));
     }
     Ok(lines)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::spread;
-
-    #[test]
-    fn a_cap_keeps_every_stretch_and_every_kind_of_fault() {
-        let keys = ["conflict", "error", "lost-reply"].repeat(3);
-        assert_eq!(spread(&keys, 3), [0, 4, 8]);
-        assert_eq!(spread(&keys, 20), Vec::from_iter(0..9));
-    }
 }

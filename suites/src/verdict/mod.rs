@@ -1,5 +1,8 @@
 //! Turns a journal into a verdict. Nothing else sets a severity.
 
+mod circumstances;
+mod consequences;
+mod diagnosis;
 mod experiments;
 mod inventory;
 mod limitations;
@@ -10,13 +13,14 @@ mod timeline;
 
 use std::collections::BTreeSet;
 
+pub(crate) use circumstances::AGAIN;
 pub(crate) use experiments::open_questions;
 use timeline::Narrator;
 
 use crate::journal::{Journal, LearnedNames, Step};
 use crate::model::Model;
 use crate::outcome::{CaseResult, Finding, Severity, Verdict};
-use crate::rules::{self, Rule, Violation};
+use crate::rules::{self, Cause, Rule, Violation};
 
 pub(crate) fn judge(journal: &Journal) -> CaseResult {
     let model = Model::of(journal);
@@ -33,8 +37,14 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         let keys = entries.into_iter().map(|entry| (rule.id, violation.object.clone(), entry.cloned()));
         keys.filter(|key| seen.insert(key.clone())).count() > 0
     });
-    let findings: Vec<_> = (weighed.into_iter())
-        .map(|(rule, violation, severity)| finding(&model, &mut narrator, rule, violation, severity))
+    let diagnoses = diagnosis::of(&model, &Vec::from_iter(weighed.iter().map(|(rule, it, _)| (*rule, it))));
+    let findings: Vec<_> = (weighed.into_iter().zip(diagnoses))
+        .map(|((rule, violation, severity), (diagnosis, remedy))| Finding {
+            severity,
+            remedy: remedy.to_owned(),
+            diagnosis: Some(diagnosis),
+            ..finding(&model, &mut narrator, rule, violation)
+        })
         .collect();
 
     let skipped = model.steps.iter().find_map(|(_, step)| match step {
@@ -60,6 +70,7 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         scenario: header.scenario.clone(),
         verdict,
         reason,
+        inapplicable: verdict == Verdict::Skipped && header.inapplicable,
         findings,
         notes,
         footprint,
@@ -72,29 +83,32 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
     }
 }
 
-fn finding(model: &Model, narrator: &mut Narrator, rule: &Rule, violation: Violation, severity: Severity) -> Finding {
-    let learned = fingerprint(model, rule, &violation, &model.header().names);
-    let former = fingerprint(model, rule, &violation, &LearnedNames::default());
+fn finding(model: &Model, narrator: &mut Narrator, rule: &Rule, violation: Violation) -> Finding {
+    let learned = fingerprint(model, rule.id, &violation, &model.header().names);
+    // Release 0.1.0 reported a resurrected owner as a leak.
+    let former_rule = if violation.cause == Cause::Resurrected { "orphaned" } else { rule.id };
+    let former = fingerprint(model, former_rule, &violation, &LearnedNames::default());
+    let (timeline, decisive) = narrator.timeline(&violation);
     Finding {
         rule: rule.id.to_owned(),
-        severity,
         former_fingerprint: Some(former).filter(|former| *former != learned),
         fingerprint: learned,
-        timeline: narrator.timeline(&violation),
-        remedy: violation.cause.remedy().unwrap_or(rule.remedy).to_owned(),
+        timeline,
+        decisive,
         message: violation.message,
         object: violation.object,
         related: violation.related,
         retain: violation.retain,
+        ..Finding::default()
     }
 }
 
-fn fingerprint(model: &Model, rule: &Rule, violation: &Violation, names: &LearnedNames) -> String {
+fn fingerprint(model: &Model, rule: &str, violation: &Violation, names: &LearnedNames) -> String {
     let (object, normalize) = (&violation.object, |text: &str| names.mask(&model.mask_owners(text)));
     let namespace = object.namespace.as_ref().map(|namespace| normalize(namespace) + "/").unwrap_or_default();
     let is_sample =
         model.owners().next().is_some_and(|owner| owner.name.same_kind(object) && owner.name.name == object.name);
     let name = if is_sample { object.name.clone() } else { normalize(&object.name) };
     let entries: BTreeSet<_> = violation.entries.iter().map(|path| names.mask(path)).collect();
-    entries.iter().fold(format!("{}:{}:{namespace}{name}", rule.id, object.kind), |start, entry| start + " " + entry)
+    entries.iter().fold(format!("{rule}:{}:{namespace}{name}", object.kind), |start, entry| start + " " + entry)
 }

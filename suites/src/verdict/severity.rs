@@ -17,7 +17,8 @@ enum Weight {
 fn weight(cause: Cause) -> Weight {
     use Cause::*;
     match cause {
-        Leak | LeakBelowANeed | LeakAfterUninstall | CameBack => Weight::Error,
+        Leak | LeakBelowANeed | LeakByOrphanDeletion | LeakAcrossVersions | CameBack => Weight::Error,
+        LeakAfterUninstall | EntryAfterUninstall | Resurrected => Weight::Error,
         Hang | HangBelowCrd | HangAcrossVersions | HangWithNoController => Weight::Error,
         Damage | DamageOutside | RemovedWithCrd | DataLostInSwitch | OrphanOwnedAgain | FinalizerLostInOutage => {
             Weight::Error

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use orphanproof_harness::object::{Object, ObjectRef};
 use orphanproof_harness::record::Op;
 
-use crate::journal::Step;
+use crate::journal::{Step, What};
 use crate::model::history::{Id, ObjectHistory, Position};
-use crate::model::leaves::outermost;
+use crate::model::leaves::{is_below, leaves, outermost};
 use crate::model::{Model, list};
 use crate::outcome::{Moment, MomentKind};
 use crate::rules::Violation;
@@ -28,7 +28,8 @@ impl<'e, 'a> Narrator<'e, 'a> {
         Self { model, told: HashMap::new() }
     }
 
-    pub fn timeline(&mut self, violation: &Violation) -> Vec<Moment> {
+    /// The moments, and the index of the decisive one.
+    pub fn timeline(&mut self, violation: &Violation) -> (Vec<Moment>, Option<usize>) {
         let model = self.model;
         let owner_of_part =
             violation.objects.first().and_then(|id| model.attribution.parts.get(id)).map(|part| part.owner);
@@ -42,20 +43,40 @@ impl<'e, 'a> Narrator<'e, 'a> {
                 step_line(step, *at == violation.at).map(|(kind, text)| (*at, kind, None, text))
             }),
         );
-        let refusal =
-            model.refusals.last(Some(&violation.object.kind), violation.at).filter(|(_, request)| request.code != 409);
-        lines.extend(refusal.map(|(at, request)| {
-            (
-                at,
-                MomentKind::Refused,
-                Some(violation.object.clone()),
-                format!("{} refused ({})", request.verb, request.code),
-            )
-        }));
+        let refusal = model.refusals.last(Some(&violation.object.kind), violation.at).map(|(at, _)| at);
+        let decisive = violation.decisive.unwrap_or(violation.happened);
+        for at in refusal.into_iter().chain([decisive]) {
+            if lines.iter().all(|(other, ..)| *other != at) {
+                lines.extend(entry_line(model, at));
+            }
+        }
         lines.retain(|(at, ..)| *at <= violation.at);
         lines.sort_by_key(|(at, ..)| *at);
         let at_ms = |at: Position| model.journal.entries[at].at_ms;
-        lines.into_iter().map(|(at, kind, object, text)| Moment { at_ms: at_ms(at), kind, object, text }).collect()
+        let decisive = lines.iter().position(|(at, kind, ..)| *at == decisive && *kind != MomentKind::Judged);
+        let moments = lines.into_iter().map(|(at, kind, object, text)| Moment { at_ms: at_ms(at), kind, object, text });
+        (moments.collect(), decisive)
+    }
+}
+
+/// The line for a write or a request that the history of an object would not mention.
+fn entry_line(model: &Model, at: Position) -> Option<Line> {
+    match &model.journal.entries.get(at)?.what {
+        What::Request(request) => {
+            let kind = if request.kind.is_empty() { &request.resource } else { &request.kind };
+            let name = request.name.as_deref().unwrap_or("*");
+            let object = ObjectRef::new(&request.api_version, kind, request.namespace.as_deref(), name);
+            Some((at, MomentKind::Refused, Some(object), format!("{} refused ({})", request.verb, request.code)))
+        }
+        What::Change(change) => {
+            let history = model.by_uid(change.object.uid())?;
+            let (before, after) = history.writes().find(|(_, after)| after.at == at)?;
+            let (had, has) = (leaves(before.object), leaves(after.object));
+            let differing = had.keys().chain(has.keys()).filter(|path| had.get(*path) != has.get(*path));
+            let text = format!("{} changed by {}", list(outermost(differing.map(String::as_str))), after.author());
+            Some((at, MomentKind::Changed, Some(history.name.clone()), text))
+        }
+        _ => None,
     }
 }
 
@@ -88,9 +109,17 @@ fn object_lines(model: &Model, history: &ObjectHistory) -> Vec<Line> {
         let additions = model.attribution.additions_to(history.id);
         let later = &additions[additions.partition_point(|addition| addition.at < after.at)..];
         let added = later.iter().take_while(|addition| addition.at == after.at);
-        let entries = outermost(added.map(|addition| addition.path.as_str()));
+        let paths = added.map(|addition| addition.path.as_str());
+        let entries = outermost(paths.filter(|path| !is_below(path, "metadata.ownerReferences")));
         if !entries.is_empty() {
             add(after.at, MomentKind::Changed, format!("{} added{by}", list(entries)));
+        }
+        for (from, to, verb) in [(after, before, "added"), (before, after, "removed")] {
+            let has_it = |uid: &str| to.object.owner_references().iter().any(|other| other["uid"] == uid);
+            for reference in from.object.owner_references().iter().filter(|it| !has_it(it.text("/uid"))) {
+                let (kind, name) = (reference.text("/kind"), reference.text("/name"));
+                add(after.at, MomentKind::Changed, format!("owner reference to {kind} {name} {verb}{by}"));
+            }
         }
         let begins_deletion = !before.object.is_terminating() && after.object.is_terminating();
         if begins_deletion {

@@ -13,7 +13,7 @@ use std::fmt::Write;
 use libtest_mimic::{Arguments, Trial};
 use orphanproof_fixtures::{CORRECT_STYLES, EXPECTATIONS};
 use orphanproof_suites::outcome::{Outcome, Verdict};
-use orphanproof_suites::scenarios;
+use orphanproof_suites::{causes, scenarios};
 use serde::Serialize;
 use stored::{Kind, RUNS, StoredRun};
 
@@ -77,7 +77,7 @@ fn has_the_listed_findings(run: &StoredRun) {
     });
 }
 
-/// A line for each case and each finding. It has no messages, so that better wording changes no list.
+/// A line for each case, each finding and each cause. It has no messages, so that better wording changes no list.
 fn listing(outcome: &Outcome) -> String {
     let mut text = format!("run: {}\n", word(outcome.verdict()));
     for case in &outcome.cases {
@@ -87,6 +87,10 @@ fn listing(outcome: &Outcome) -> String {
         }));
         lines.sort();
         text.extend(lines);
+    }
+    let findings = outcome.cases.iter().flat_map(|case| case.findings.iter().map(|found| (&*case.scenario, found)));
+    for cause in causes::group(&Vec::from_iter(findings)) {
+        writeln!(text, "cause {}: {}", cause.id, cause.findings.len()).unwrap();
     }
     text
 }

@@ -5,7 +5,7 @@ use orphanproof_harness::{Context, Result};
 use orphanproof_suites::rules;
 
 use crate::exit::Exit;
-use crate::render::terminal::table;
+use crate::render::text::table;
 use crate::{catalog, print};
 
 /// Each rule's text follows a line `# id`, and each of its parts a line `## title`.

@@ -11,7 +11,7 @@ use console::style;
 use jiff::Timestamp;
 use orphanproof_harness::config::Config;
 use orphanproof_harness::{Error, Result};
-use orphanproof_suites::outcome::{Outcome, RunInfo};
+use orphanproof_suites::outcome::{Outcome, RunInfo, Severity};
 use orphanproof_suites::{Kept, Options};
 use tokio_util::sync::CancellationToken;
 
@@ -21,14 +21,14 @@ use crate::args::{self, Subject};
 use crate::exit::{self, Exit};
 use crate::folder::{Folder, Index, Slot};
 use crate::progress::Display;
-use crate::report::{Baseline, Report, Run, RunKey};
+use crate::report::{Gate, Report, Run, RunKey};
 use crate::{catalog, inert, print, signals, stored, words};
 
 const NEVER_BEGAN: &str = "it was interrupted before it wrote a record";
 
 pub async fn run(mut args: args::Run) -> Result<Exit> {
     // The baseline may be the very report that this run replaces.
-    let baseline = stored::baseline(args.baseline.as_deref());
+    let baseline = stored::baseline(args.gate.baseline.as_deref());
     if !args.dry_run && args.out.exists() {
         Folder::claim(&args.out)?.withdraw_reports()?;
     }
@@ -42,7 +42,11 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
         let cause = "--keep is for one run: leave out --repeat, and give one --kubernetes-version";
         return Err(Error::Input(cause.to_owned()));
     }
+    let gate = Gate { baseline, fail_on: args.gate.fail_on.unwrap_or_default() };
     for (_, options) in &mut series {
+        options.keep_at_warning = gate.fail_on == Severity::Warning;
+        // Or else the command that reproduces a warning would pass.
+        options.command += if options.keep_at_warning { " --fail-on warning" } else { "" };
         (options.keep, options.jobs) = (args.keep, args.jobs.get());
     }
     if args.dry_run {
@@ -57,8 +61,8 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
         }
     }
     let folder = Folder::claim(&args.out)?;
-    let (report, kept) = conduct(&config, series, baseline, &folder, &interrupted).await?;
-    let exit = publish(&report, &folder);
+    let (report, kept) = conduct(&config, series, gate, &folder, &interrupted).await?;
+    let exit = publish(&report, &folder, args.detail);
     drop(folder);
     if let Some(kept) = kept {
         hold(kept, &interrupted).await;
@@ -86,7 +90,7 @@ fn series(subject: &Subject, repeats: u32) -> Result<Vec<(RunKey, Options)>> {
 pub(super) async fn conduct(
     config: &Config,
     series: Vec<(RunKey, Options)>,
-    baseline: Option<Baseline>,
+    gate: Gate,
     folder: &Folder,
     interrupted: &CancellationToken,
 ) -> Result<(Report, Option<Kept>)> {
@@ -95,7 +99,7 @@ pub(super) async fn conduct(
         planned: planned(config, options),
         trouble: Some(NEVER_BEGAN.to_owned()),
     });
-    let mut index = Index::new(slots.collect(), baseline);
+    let mut index = Index::new(slots.collect(), gate);
     folder.begin(&mut index)?;
 
     let (mut runs, mut kept, mut config) = (Vec::new(), None, config.clone());
@@ -130,7 +134,7 @@ pub(super) async fn conduct(
             print::warning(&error.to_string());
         }
     }
-    let report = Report::new(&runs, index.baseline, &catalog::scenarios())?;
+    let report = Report::new(&runs, index.gate(), &catalog::scenarios())?;
     Ok((report, kept))
 }
 

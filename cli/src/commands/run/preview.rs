@@ -11,7 +11,7 @@ use super::{programs, series};
 use crate::args::Validate;
 use crate::exit::Exit;
 use crate::progress::Display;
-use crate::report::{RunKey, gate};
+use crate::report::{RunKey, waivers};
 use crate::{inert, print, words};
 
 pub async fn validate(mut args: Validate) -> Result<Exit> {
@@ -52,8 +52,8 @@ async fn show(config: &Config, series: Vec<(RunKey, Options)>, lines: fn(&Review
         programs::missing(config).for_each(|complaint| print::warning(&complaint));
     }
     for waiver in &config.waivers {
-        if gate::has_expired(waiver, Timestamp::now()) {
-            let waiver = gate::describe(waiver);
+        if waivers::has_expired(waiver, Timestamp::now()) {
+            let waiver = waivers::describe(waiver);
             print::warning(&format!("{waiver} has expired, and will fail the run"));
         }
     }

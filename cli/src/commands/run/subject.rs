@@ -7,7 +7,7 @@ use orphanproof_harness::{Error, Result};
 use orphanproof_suites::Options;
 
 use crate::args::{DEFAULT_CONFIG, Inline, Selection, Subject};
-use crate::report::gate;
+use crate::report::waivers;
 use crate::{catalog, words};
 
 impl Subject {
@@ -29,7 +29,7 @@ impl Subject {
         let config = Config::load(file)?;
         self.cluster.default_to(config.cluster);
         self.cluster.check()?;
-        gate::check(&config)?;
+        waivers::check(&config)?;
         Ok(config)
     }
 

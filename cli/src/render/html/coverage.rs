@@ -1,59 +1,67 @@
 //! How much of the operator was tried: its kinds, its version pairs and its fault points.
 
-use std::fmt::{Formatter, Result};
+use maud::{Markup, html};
 
 use super::cell;
-use crate::render::Text;
 use crate::report::Coverage;
 
-pub fn section(f: &mut Formatter, coverage: &Coverage) -> Result {
-    if coverage.is_empty() {
-        return Ok(());
+pub fn section(coverage: &Coverage) -> Markup {
+    html! {
+        @if !coverage.is_empty() {
+            section {
+                h2 { "Coverage" }
+                .tables { (kinds(coverage)) (versions(coverage)) (fault_points(coverage)) }
+            }
+        }
     }
-    writeln!(f, r#"<section><h2>Coverage</h2><div class="tables">"#)?;
-    kinds(f, coverage)?;
-    versions(f, coverage)?;
-    fault_points(f, coverage)?;
-    writeln!(f, "</div></section>")
 }
 
-fn kinds(f: &mut Formatter, coverage: &Coverage) -> Result {
-    if coverage.kinds_installed.is_empty() {
-        return Ok(());
+fn kinds(coverage: &Coverage) -> Markup {
+    html! {
+        @if !coverage.kinds_installed.is_empty() {
+            ul.card.kinds {
+                @for kind in &coverage.kinds_installed {
+                    li {
+                        code { (kind) } " "
+                        @if coverage.kinds_exercised.contains(kind) {
+                            span.pill.pass { "exercised" }
+                        } @else {
+                            span.pill.skipped { "not exercised" }
+                        }
+                    }
+                }
+            }
+        }
     }
-    write!(f, r#"<ul class="card kinds">"#)?;
-    for kind in &coverage.kinds_installed {
-        let (class, word) =
-            if coverage.kinds_exercised.contains(kind) { ("pass", "exercised") } else { ("skipped", "not exercised") };
-        writeln!(f, r#"<li><code>{}</code> <span class="pill {class}">{word}</span></li>"#, Text(kind))?;
-    }
-    writeln!(f, "</ul>")
 }
 
-fn versions(f: &mut Formatter, coverage: &Coverage) -> Result {
+fn versions(coverage: &Coverage) -> Markup {
     let versions = coverage.versions();
-    if versions.is_empty() {
-        return Ok(());
+    html! {
+        @if !versions.is_empty() {
+            .card.scroll {
+                table {
+                    tr { th { "From version" } @for to in &versions { th { "to " (to) } } }
+                    @for from in &versions {
+                        tr { td { b { (from) } } @for to in &versions { (cell(coverage.switch(from, to))) } }
+                    }
+                }
+            }
+        }
     }
-    write!(f, r#"<div class="card scroll"><table><tr><th>From version</th>"#)?;
-    versions.iter().try_for_each(|to| write!(f, "<th>to {}</th>", Text(to)))?;
-    for from in &versions {
-        write!(f, "</tr>\n<tr><td><b>{}</b></td>", Text(from))?;
-        versions.iter().try_for_each(|to| write!(f, "{}", cell(coverage.switch(from, to))))?;
-    }
-    writeln!(f, "</tr></table></div>")
 }
 
-fn fault_points(f: &mut Formatter, coverage: &Coverage) -> Result {
-    if coverage.fault_points.is_empty() {
-        return Ok(());
+fn fault_points(coverage: &Coverage) -> Markup {
+    html! {
+        @if !coverage.fault_points.is_empty() {
+            .card.scroll {
+                table {
+                    tr { @for name in ["Fault points", "Existing", "Run", "Unreached", "Capped"] { th { (name) } } }
+                    @for points in &coverage.fault_points {
+                        tr { td { b { (points.scenario) } } @for count in points.counts() { td { (count) } } }
+                    }
+                }
+            }
+        }
     }
-    write!(f, r#"<div class="card scroll"><table><tr>"#)?;
-    let head = ["Fault points", "Existing", "Run", "Unreached", "Capped"];
-    head.iter().try_for_each(|name| write!(f, "<th>{name}</th>"))?;
-    for points in &coverage.fault_points {
-        write!(f, "</tr>\n<tr><td><b>{}</b></td>", Text(&points.scenario))?;
-        points.counts().iter().try_for_each(|count| write!(f, "<td>{count}</td>"))?;
-    }
-    writeln!(f, "</tr></table></div>")
 }

@@ -2,59 +2,53 @@
 //!
 //! Each moment gets a column of its own: on a scale of time, all but the deadline would overlap.
 
-use std::fmt::{Formatter, Result};
-
+use maud::{Markup, html};
 use orphanproof_harness::object::ObjectRef;
 use orphanproof_suites::outcome::{Finding, Moment, MomentKind};
 
-use crate::render::Text;
 use crate::report::Named;
 use crate::words;
 
-pub fn lanes(f: &mut Formatter, finding: &Finding) -> Result {
+pub fn lanes(finding: &Finding) -> Markup {
     let moments = &finding.timeline;
-    if moments.is_empty() {
-        return Ok(());
-    }
-    write!(f, r#"<div class="scroll"><table class="lanes"><tr><td></td>"#)?;
-    for moment in moments {
-        write!(f, r#"<th scope="col">{}</th>"#, words::duration(moment.at_ms))?;
-    }
-    writeln!(f, "</tr>")?;
     let mut objects = words::distinct(moments.iter().map(|moment| moment.object.as_ref()));
     objects.sort_by_key(Option::is_none);
-    for object in objects {
-        lane(f, moments, object, object == Some(&finding.object))?;
-    }
-    writeln!(f, "</table></div>")?;
-    write!(f, r#"<details class="story"><summary>The timeline in words</summary><ul>"#)?;
-    for moment in moments {
-        write!(f, "<li><small>{}</small> ", words::duration(moment.at_ms))?;
-        if let Some(object) = &moment.object {
-            write!(f, "<code>{}</code> ", Text(object))?;
+    html! {
+        @if !moments.is_empty() {
+            .scroll {
+                table.lanes {
+                    tr { td {} @for moment in moments { th scope="col" { (words::duration(moment.at_ms)) } } }
+                    @for object in objects { (lane(finding, object)) }
+                }
+            }
+            @if let Some(moment) = finding.decisive.and_then(|at| moments.get(at)) {
+                p.story { b { "Decisive: " } (in_words(moment)) }
+            }
+            details.story {
+                summary { "The timeline in words" }
+                ul { @for moment in moments { li { (in_words(moment)) } } }
+            }
         }
-        write!(f, "{}</li>", Text(&moment.text))?;
     }
-    writeln!(f, "</ul></details>")
 }
 
-fn lane(f: &mut Formatter, moments: &[Moment], object: Option<&ObjectRef>, blamed: bool) -> Result {
-    let class = if blamed { r#" class="blamed""# } else { "" };
-    write!(f, r#"<tr{class}><th scope="row">"#)?;
-    match object {
-        Some(object) => write!(f, "<b>{}</b> <code>{}</code>", Text(&object.kind), Text(&object.name))?,
-        None => write!(f, "<b>Controller and harness</b>")?,
+fn in_words(moment: &Moment) -> Markup {
+    html! {
+        small { (words::duration(moment.at_ms)) } " "
+        @if let Some(object) = &moment.object { code { (object) } " " }
+        (moment.text)
     }
-    write!(f, "</th>")?;
+}
+
+fn lane(finding: &Finding, object: Option<&ObjectRef>) -> Markup {
     let is_own = |moment: &&Moment| moment.object.as_ref() == object;
-    let mut state = match moments.iter().find(is_own).map(|first| first.kind) {
+    let mut state = match finding.timeline.iter().find(is_own).map(|first| first.kind) {
         _ if object.is_none() => "up",
         Some(MomentKind::Created) => "absent",
         _ => "alive",
     };
-    for moment in moments {
-        let before = state;
-        let own = Some(moment).filter(is_own);
+    let cell = |(at, moment): (usize, &Moment)| {
+        let (before, own) = (state, Some(moment).filter(is_own));
         state = match own.map(|moment| moment.kind) {
             Some(MomentKind::Created) => "alive",
             Some(MomentKind::DeletionTimestamp) => "terminating",
@@ -63,14 +57,23 @@ fn lane(f: &mut Formatter, moments: &[Moment], object: Option<&ObjectRef>, blame
             Some(MomentKind::ControllerUp) => "up",
             _ => state,
         };
-        let line = if moment.kind == MomentKind::Judged { " finish" } else { "" };
-        write!(f, r#"<td class="from-{before} to-{state}{line}">"#)?;
-        if let Some(moment) = own {
-            let (kind, text) = (moment.kind.name(), Text(&moment.text));
-            let label = kind.replace('-', " ");
-            write!(f, r#"<span class="{kind}" title="{text}">{label}</span>"#)?;
+        html! {
+            td class={ "from-" (before) " to-" (state) @if moment.kind == MomentKind::Judged { " finish" } } {
+                @if own.is_some() {
+                    span class={ (moment.kind.name()) @if finding.decisive == Some(at) { " decisive" } } title=(moment.text) {
+                        (moment.kind.name().replace('-', " "))
+                    }
+                }
+            }
         }
-        write!(f, "</td>")?;
+    };
+    let cells: Vec<_> = finding.timeline.iter().enumerate().map(cell).collect();
+    html! {
+        tr.blamed[object == Some(&finding.object)] {
+            th scope="row" {
+                @if let Some(object) = object { b { (object.kind) } " " code { (object.name) } } @else { b { "Controller and harness" } }
+            }
+            @for cell in cells { (cell) }
+        }
     }
-    writeln!(f, "</tr>")
 }

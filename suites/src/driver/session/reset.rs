@@ -28,6 +28,8 @@ const REMOVAL_ROUNDS: usize = 10;
 pub(in crate::driver) enum Restart {
     /// They restart if the case has left something, so that nothing of it stays in their memory either.
     IfNeeded,
+    /// They restart, whatever the case has left.
+    Always,
     /// They are stopped, and left down.
     Later,
 }
@@ -121,7 +123,7 @@ impl Session {
         if self.finalize_owners(&model).await {
             plan = ResetPlan::of(&Model::of(&self.complete_journal().await?));
         }
-        let needs_restart = restart == Restart::Later
+        let needs_restart = restart != Restart::IfNeeded
             || plan.needs_force()
             || self.controllers.is_stopped()
             || !self.memory.get_mut().to_remove.is_empty()

@@ -56,8 +56,11 @@ fn destroyed(model: &Model, history: &ObjectHistory, since: Position, at: Positi
         return None;
     }
     let by = deletion.by.map_or(String::new(), |_| format!(" by {}", deletion.author()));
+    let adoption = history.adoption(deletion.at).filter(|_| !deletion.by_operator());
+    let why = adoption.map_or("", |_| " The operator had given it an owner reference.");
     Some(Violation {
         happened: deletion.at,
-        ..Violation::on(Cause::Damage, history, at, format_args!("{what}, and was deleted{by}."))
+        decisive: adoption,
+        ..Violation::on(Cause::Damage, history, at, format_args!("{what}, and was deleted{by}.{why}"))
     })
 }

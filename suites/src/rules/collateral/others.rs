@@ -54,7 +54,7 @@ pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<
 fn retained_since(model: &Model, history: &ObjectHistory, at: Position) -> Option<Position> {
     let is_ours = model.header().exclusive || model.attribution.parts.contains_key(&history.id);
     let mut binding = model.header().retain.iter().filter(|retain| retain.entry.is_none() && !retain.may_go);
-    (is_ours && history.class != Class::NamespaceDefault && binding.any(|retain| retain.objects.matches(&history.name)))
+    (is_ours && history.class != Class::NamespaceDefault && binding.any(|retain| model.is_about(retain, &history.name)))
         .then(|| {
             let mut later = model.steps.iter().filter(|(when, _)| *when > history.first().at);
             later.find(|(_, step)| matches!(step, Step::Deleting { .. })).map_or(at, |(when, _)| *when)

@@ -50,7 +50,9 @@ async fn run(case: &mut Case<'_>) -> Flow {
         }
     }
     if planted == 0 {
-        return Err(Stop::Skip("the footprint has no object beside which a bystander can be planted".to_owned()));
+        return Err(Stop::Inapplicable(
+            "the footprint has no object beside which a bystander can be planted".to_owned(),
+        ));
     }
     case.rest(Quiet::Brief).await;
     case.delete(&owner, Propagation::Background).await?;

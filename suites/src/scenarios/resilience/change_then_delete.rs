@@ -1,7 +1,7 @@
 use orphanproof_harness::config::Sample;
 
 use crate::driver::{Case, Flow, Propagation, Stop};
-use crate::plan::{Variant, Variants, unless_empty};
+use crate::plan::{NotRun, Variant, Variants};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -13,7 +13,10 @@ pub const SCENARIO: Scenario = Scenario {
 };
 
 fn variants(sample: &Sample) -> Variants {
-    unless_empty(sample.changes.iter().map(|change| Variant::about(&change.name)), "the sample declares no `changes`")
+    if sample.changes.is_empty() {
+        return Err(NotRun::skipped("the sample declares no `changes`"));
+    }
+    Ok(sample.changes.iter().map(|change| Variant::about(&change.name)).collect())
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {

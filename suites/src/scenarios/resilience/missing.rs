@@ -17,8 +17,9 @@ pub(super) async fn target(case: &Case<'_>) -> Flow<Target> {
 /// Deletes an object that is not an owner. A refusal means that it is protected, which is safe.
 pub(super) async fn remove(case: &mut Case<'_>, object: &Value) -> Flow {
     let refusal = case.remove(&object.reference(), object.uid(), Propagation::Background, Vec::new()).await?;
-    refusal
-        .map_or(Ok(()), |refusal| Err(Stop::Skip(format!("{} cannot be deleted first: {refusal}", object.reference()))))
+    refusal.map_or(Ok(()), |refusal| {
+        Err(Stop::Inapplicable(format!("{} cannot be deleted first: {refusal}", object.reference())))
+    })
 }
 
 /// Waits for the cleanup of an owner that has lost `missing`, holding it to what `key` promises.

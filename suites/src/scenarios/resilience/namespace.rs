@@ -25,7 +25,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         "v1",
         "Namespace",
         None,
-        manifest.namespace().ok_or_else(|| Stop::Skip("the owner is cluster-scoped".to_owned()))?,
+        manifest.namespace().ok_or_else(|| Stop::Inapplicable("the owner is cluster-scoped".to_owned()))?,
     );
     let uid = case.named(&name).map(|namespace| namespace.uid().to_owned()).filter(|uid| case.has_made_namespace(uid));
     let uid = uid.ok_or_else(|| {
@@ -44,7 +44,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         case.stop_controllers().await?;
     }
     if let Some(refusal) = case.remove(&name, &uid, Propagation::Background, vec![owner.uid.clone()]).await? {
-        return Err(Stop::Skip(format!("the deletion of {name} was refused, which is safe: {refusal}")));
+        return Err(Stop::Inapplicable(format!("the deletion of {name} was refused, which is safe: {refusal}")));
     }
     let is_reached = |case: &Case| case.current(&owner.uid).is_none_or(|owner| owner.is_terminating());
     let is_blocked = || {

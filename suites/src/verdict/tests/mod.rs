@@ -1,5 +1,6 @@
 //! Each rule, firing and staying quiet, on journals that a [`Story`] writes.
 
+mod causes;
 mod collateral;
 mod experiments;
 mod fairness;
@@ -12,6 +13,7 @@ mod outside;
 pub(crate) mod plots;
 mod properties;
 mod residue;
+mod resurrected;
 mod scale;
 mod siblings;
 mod story;

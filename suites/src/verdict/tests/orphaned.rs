@@ -71,7 +71,7 @@ fn the_lines_that_a_finding_prints_declare_the_object() {
     let (mut story, _) = leak(Story::new(), object("ClusterRole", "web-reader-9f8e7d6c"));
     let lines = story.checkpoint().judge().findings[0].retain.clone().unwrap();
     let declared = &parse_embedded(&lines).unwrap()["retain"][0];
-    assert_eq!(declared["name"], "*-reader-*");
+    assert_eq!(declared["name"], "{owner}-reader-{random}");
     story.retain(declared.kind(), declared.text("/name"), None);
     assert_eq!(story.passes().footprint[1].fate, Fate::Retained);
 }
@@ -201,13 +201,19 @@ fn after_a_restart_only_a_lock_on_the_controllers_pod_is_the_controllers() {
 }
 
 #[rstest]
-#[case("web-9f8e7d6c", "web*-*")]
-#[case("9f8e7d6c", "9f8e7d6c")]
-fn a_suggested_promise_never_excuses_a_whole_kind(#[case] name: &str, #[case] glob: &str) {
-    let mut story = Story::new();
-    let web = story.owner("ns/web");
-    story.create(Operator, object("ClusterRole", name));
-    story.request_delete(web);
-    let lines = story.checkpoint().judge().findings.remove(0).retain.unwrap();
-    assert!(lines.contains(&format!("name: {glob:?},")), "{lines}");
+#[case::a_longer_name("web-reader", "web-reader-admin")]
+#[case::a_word_for_a_hash("web-9f8e7d6c", "web-admin")]
+#[case::a_word_for_the_owner("web-reader", "admin-reader")]
+#[case::no_word_of_its_own("9f8e7d6c", "admin")]
+#[case::another_namespace("system/web-reader", "other/web-reader")]
+fn a_suggested_line_matches_nothing_else(#[case] kept: &str, #[case] other: &str) {
+    let kind = if kept.contains('/') { "Role" } else { "ClusterRole" };
+    let (mut story, _) = leak(Story::new(), object(kind, kept));
+    let lines = story.clone().checkpoint().judge().findings.remove(0).retain.unwrap();
+    let declared = &parse_embedded(&lines).unwrap()["retain"][0];
+    story.retain(kind, declared.text("/name"), None);
+    story.journal.header.retain[0].objects.namespace = declared["namespace"].as_str().map(str::to_owned);
+    story.clone().checkpoint().passes();
+    story.create(Operator, object(kind, other));
+    story.checkpoint().fails(&[&format!("error orphaned {kind} {other}: outlived")]);
 }

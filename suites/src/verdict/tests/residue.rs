@@ -103,7 +103,7 @@ fn the_printed_lines_retain_no_more_than_they_must() {
     story.create(Operator, object("ConfigMap", "system/x7k2p9-web"));
     story.request_delete(web);
     let lines = story.checkpoint().judge().findings.remove(0).retain.unwrap();
-    assert!(lines.contains(r#"name: "*-web*", namespace: "system","#), "{lines}");
+    assert!(lines.contains(r#"name: "{random}-{owner}", namespace: "system","#), "{lines}");
 }
 
 #[test]

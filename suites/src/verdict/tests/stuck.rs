@@ -28,7 +28,7 @@ fn a_hanging_owner_is_one_finding_that_names_what_holds_it() {
 fn a_conflict_is_quoted_only_until_the_operator_has_overcome_it() {
     let (mut story, _, child) = hang(Story::new());
     story.delete(Operator, child);
-    story.refuse("update", child, 409, "the object has been modified");
+    (0..3).for_each(|_| story.refuse("update", child, 409, "the object has been modified"));
     story.clone().checkpoint().fails(&["error stuck Widget ns/web: last refused request was update sprockets (409)"]);
     story.release(child);
     let result = story.checkpoint().fails(&["error stuck Widget ns/web: still terminating"]);

@@ -1,0 +1,129 @@
+//! The entries of `causes`, from the findings of every case.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use orphanproof_harness::object::ObjectRef;
+use orphanproof_suites::causes::{Group, group};
+use orphanproof_suites::outcome::{Attempts, Severity};
+
+use super::{Cause, Consequence, Report, ReportedFinding, ScenarioReport};
+use crate::words;
+
+/// Enough runs to see, nine times in ten, a race that shows in one of four.
+const REPEATS_FOR_A_RACE: usize = 8;
+
+type Located<'r> = (&'r str, &'r ReportedFinding);
+
+fn grouped(scenarios: &[ScenarioReport]) -> (Vec<Located<'_>>, Vec<Group>) {
+    let all: Vec<_> = scenarios.iter().flat_map(|it| it.findings.iter().map(|found| (&*it.id, found))).collect();
+    let groups = group(&Vec::from_iter(all.iter().map(|(scenario, found)| (*scenario, &found.finding))));
+    (all, groups)
+}
+
+/// Gives each finding the id of its cause.
+pub fn assign(scenarios: &mut [ScenarioReport]) {
+    let (_, groups) = grouped(scenarios);
+    let mut findings: Vec<_> = scenarios.iter_mut().flat_map(|scenario| &mut scenario.findings).collect();
+    for Group { id, findings: members, .. } in groups {
+        members.into_iter().for_each(|at| findings[at].cause.clone_from(&id));
+    }
+}
+
+/// The causes of a report that has been through the gate, worst first.
+pub fn of(report: &Report) -> Vec<Cause> {
+    let (all, groups) = grouped(&report.scenarios);
+    let members = |group: &Group| Vec::from_iter(group.findings.iter().map(|at| all[*at]));
+    let mut causes: Vec<_> = groups.iter().filter_map(|group| cause(report, &group.id, &members(group))).collect();
+    causes.sort_by_key(|cause| Reverse(gravity(report, &cause.simplest)));
+    causes
+}
+
+fn gravity(report: &Report, found: &ReportedFinding) -> (bool, Severity) {
+    (report.fails(found), found.finding.severity)
+}
+
+fn cause(report: &Report, id: &str, members: &[Located]) -> Option<Cause> {
+    let (scenario, first) = members.first()?;
+    let findings = || members.iter().map(|(_, found)| *found);
+    let mut simplest = findings().min_by_key(|found| Reverse(gravity(report, found)))?.clone();
+    if simplest.finding.attempts.is_some_and(|Attempts { failed, of }| failed < of) {
+        simplest.reproduce += &format!(" --repeat {REPEATS_FOR_A_RACE}");
+    }
+    let is_beside_simplest = |found: &&ReportedFinding| (found.run, &found.case) == (simplest.run, &simplest.case);
+    let (mut ordered, others): (Vec<_>, Vec<_>) = findings().partition(is_beside_simplest);
+    ordered.extend(others);
+    let (excused, shown): (Vec<_>, Vec<_>) =
+        ordered.into_iter().partition(|found| found.waived.is_some() && simplest.waived.is_none());
+    let is_consequence = |found: &&ReportedFinding| found.finding.diagnosis.as_ref().is_some_and(|it| it.consequence);
+    let (following, direct): (Vec<_>, Vec<_>) = shown.into_iter().partition(is_consequence);
+    let consequence = |rule: &String| {
+        let of_rule: Vec<_> = following.iter().copied().filter(|found| found.finding.rule == *rule).collect();
+        Consequence { rule: rule.clone(), objects: objects(&of_rule) }
+    };
+    let retain = each_once(&direct).into_iter().filter_map(|found| found.finding.retain.as_deref());
+    let retain = words::distinct(retain.flat_map(str::lines)).join("\n");
+    Some(Cause {
+        id: id.to_owned(),
+        title: first.finding.diagnosis_in(scenario).title,
+        severity: findings().map(|found| found.finding.severity).max()?,
+        objects: objects(&direct),
+        excused_objects: objects(&excused).len(),
+        consequences: words::distinct(following.iter().map(|it| &it.finding.rule))
+            .into_iter()
+            .map(consequence)
+            .collect(),
+        cases: words::distinct(findings().map(|found| report.runs[found.run].key.qualify(&found.case))),
+        remedy: first.finding.remedy.clone(),
+        retain: Some(retain).filter(|lines| !lines.is_empty()),
+        simplest,
+    })
+}
+
+/// The findings less those that another case had before. Within one case, each is about another object.
+fn each_once<'r>(findings: &[&'r ReportedFinding]) -> Vec<&'r ReportedFinding> {
+    let (mut fingerprints, mut first_cases) = (HashSet::new(), HashSet::new());
+    let is_new = |found: &&ReportedFinding| {
+        // Two rules may fire on one object.
+        let fingerprint = found.finding.fingerprint.split_once(':').map_or(&*found.finding.fingerprint, |it| it.1);
+        let place = (fingerprint.to_owned(), found.run, found.case.clone());
+        if fingerprints.insert(fingerprint.to_owned()) {
+            first_cases.insert(place.clone());
+        }
+        first_cases.contains(&place)
+    };
+    findings.iter().copied().filter(is_new).collect()
+}
+
+fn objects(findings: &[&ReportedFinding]) -> Vec<ObjectRef> {
+    words::distinct(each_once(findings).into_iter().map(|found| found.finding.object.clone()))
+}
+
+impl Cause {
+    /// The lines that each format shows below the title and the message, with at most `most` names in each.
+    pub fn facts(&self, report: &Report, most: usize) -> Vec<(&'static str, String)> {
+        let (simplest, mut objects) = (&self.simplest, words::some_of(&self.objects, most));
+        if self.excused_objects > 0 {
+            objects += &format!("; {} more excused", self.excused_objects);
+        }
+        let consequences =
+            self.consequences.iter().map(|it| format!("{} {}", it.rule, words::some_of(&it.objects, most)));
+        let related = Some(&simplest.finding.related).filter(|related| !related.is_empty());
+        let related = related.map(|related| format!("with {}", words::some_of(related, most)));
+        let attempts = match simplest.finding.attempts {
+            Some(Attempts { failed, of }) if failed < of => format!(", a race: failed {failed} of {of}"),
+            Some(Attempts { failed, of }) if of > 1 => format!(", failed {failed} of {of}"),
+            _ => String::new(),
+        };
+        let case = report.runs[simplest.run].key.qualify(&simplest.case);
+        let others = self.cases.iter().filter(|other| **other != case);
+        let facts = [
+            ("waived", simplest.excuse().unwrap_or_default()),
+            ("objects", [objects].into_iter().chain(related).collect::<Vec<_>>().join("; ")),
+            ("leads to", consequences.collect::<Vec<_>>().join("; ")),
+            ("case", format!("{case}{attempts}")),
+            ("also in", words::some_of(others, most)),
+        ];
+        facts.into_iter().filter(|(_, text)| !text.is_empty()).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! Decides which cases run again to show whether a cause is a race, and what those attempts add to a result.
+
+use std::cmp::Reverse;
+
+use crate::causes;
+use crate::outcome::{Attempts, CaseResult, Finding, Severity, Verdict};
+use crate::verdict::AGAIN;
+
+/// How often a case runs in all once its attempts have disagreed.
+const ATTEMPTS_OF_A_RACE: usize = 4;
+
+/// The id under which a further attempt is journaled. The first has the number 1.
+pub(super) fn id_of(case: &str, number: usize) -> String {
+    format!("{case}{AGAIN}{number}")
+}
+
+/// For each cause, the id of the simplest case that shows it at its gravest, with the finding there.
+pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> Vec<(&'c str, &'c Finding)> {
+    let all: Vec<_> = cases.iter().flat_map(|case| case.findings.iter().map(move |finding| (*case, finding))).collect();
+    let groups = causes::group(&Vec::from_iter(all.iter().map(|(case, finding)| (case.scenario.as_str(), *finding))));
+    let simplest = |group: causes::Group| group.findings.into_iter().min_by_key(|at| Reverse(all[*at].1.severity));
+    groups.into_iter().filter_map(simplest).map(|at| (all[at].0.id.as_str(), all[at].1)).collect()
+}
+
+fn shows(case: &CaseResult, finding: &Finding) -> bool {
+    let id = |finding: &Finding| finding.diagnosis.as_ref().map(|diagnosis| diagnosis.id.clone());
+    case.findings.iter().any(|other| id(other) == id(finding) && other.severity >= finding.severity)
+}
+
+/// An attempt that was not judged in full says nothing by lacking a finding.
+fn count<'c>(finding: &Finding, attempts: impl Iterator<Item = &'c CaseResult> + Clone) -> Attempts {
+    let failed = attempts.clone().filter(|case| shows(case, finding)).count();
+    let missed = attempts.filter(|case| case.reason.is_none() && !shows(case, finding)).count();
+    Attempts { failed, of: failed + missed }
+}
+
+/// Whether a case that has had these further attempts needs another, for the sake of `findings`.
+pub(super) fn needs_another(findings: &[&Finding], further: &[&CaseResult]) -> bool {
+    let is_race = |finding: &&Finding| {
+        let Attempts { failed, of } = count(finding, further.iter().copied());
+        failed < of
+    };
+    further.is_empty() || (further.len() + 1 < ATTEMPTS_OF_A_RACE && findings.iter().any(is_race))
+}
+
+/// The result of a case with its further attempts. They clear nothing, and an error that only they show stands too.
+pub(super) fn combine(first: CaseResult, further: &[CaseResult]) -> CaseResult {
+    let mut combined = first.clone();
+    for attempt in further {
+        let is_new_error = |finding: &&Finding| finding.severity == Severity::Error && !shows(&combined, finding);
+        let errors: Vec<_> = attempt.findings.iter().filter(is_new_error).cloned().collect();
+        if !errors.is_empty() {
+            (combined.verdict, combined.inapplicable) = (Verdict::Fail, false);
+            let journal = attempt.journal.iter().map(|journal| format!(", in {journal}")).collect::<String>();
+            combined.notes.push(format!("Another attempt showed an error that the first did not{journal}."));
+            combined.findings.splice(0..0, errors);
+        }
+    }
+    for finding in combined.findings.iter_mut().filter(|_| !further.is_empty()) {
+        finding.attempts = Some(count(finding, std::iter::once(&first).chain(further)));
+    }
+    combined
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::outcome::Diagnosis;
+
+    /// `E` is an error and `W` a warning of one cause, `X` an error of another, `-` a pass and `?` no verdict.
+    fn attempt(letter: char) -> CaseResult {
+        let finding = |id: &str, severity| Finding {
+            severity,
+            diagnosis: Some(Diagnosis { id: id.to_owned(), ..Diagnosis::default() }),
+            ..Finding::default()
+        };
+        let (verdict, findings) = match letter {
+            'E' => (Verdict::Fail, vec![finding("one", Severity::Error)]),
+            'W' => (Verdict::Pass, vec![finding("one", Severity::Warning)]),
+            'X' => (Verdict::Fail, vec![finding("other", Severity::Error)]),
+            '-' => (Verdict::Pass, Vec::new()),
+            _ => (Verdict::Inconclusive, Vec::new()),
+        };
+        CaseResult { verdict, findings, reason: (letter == '?').then(String::new), ..CaseResult::default() }
+    }
+
+    #[rstest]
+    #[case::steady("EE", Verdict::Fail, &[(2, 2)])]
+    #[case::a_race_clears_nothing("E---", Verdict::Fail, &[(1, 4)])]
+    #[case::no_verdict_does_not_count("E?", Verdict::Fail, &[(1, 1)])]
+    #[case::a_warning_is_not_the_error("EWEW", Verdict::Fail, &[(2, 4)])]
+    #[case::a_warning_stays_one("WW", Verdict::Pass, &[(2, 2)])]
+    #[case::a_later_error_stands("WX--", Verdict::Fail, &[(1, 4), (1, 4)])]
+    fn attempts_are_counted(#[case] letters: &str, #[case] verdict: Verdict, #[case] counts: &[(usize, usize)]) {
+        let attempts: Vec<_> = letters.chars().map(attempt).collect();
+        let combined = combine(attempts[0].clone(), &attempts[1..]);
+        let counted = combined.findings.iter().filter_map(|finding| finding.attempts).map(|it| (it.failed, it.of));
+        assert_eq!((combined.verdict, Vec::from_iter(counted)), (verdict, counts.to_vec()));
+    }
+
+    #[rstest]
+    #[case("", true)]
+    #[case("E", false)]
+    #[case("?", false)]
+    #[case("-", true)]
+    #[case("-E", true)]
+    #[case("-E-", false)]
+    fn only_a_race_gets_more_than_one_further_attempt(#[case] letters: &str, #[case] needed: bool) {
+        let further: Vec<_> = letters.chars().map(attempt).collect();
+        assert_eq!(needs_another(&[&attempt('E').findings[0]], &Vec::from_iter(&further)), needed);
+    }
+}

@@ -1,0 +1,91 @@
+//! Finds the violations of a case that only follow from another.
+
+use orphanproof_harness::object::Object;
+
+use crate::journal::Role;
+use crate::model::Model;
+use crate::model::classify::own_finalizers;
+use crate::model::history::{ObjectHistory, Position};
+use crate::rules::{Cause, Rule, Violation};
+
+type Fired<'v> = (&'static Rule, &'v Violation);
+
+/// For each violation, the index of the one that explains it, which is its own if none does.
+pub(super) fn roots(model: &Model, fired: &[Fired]) -> Vec<usize> {
+    // Few causes explain others, and a case may have thousands of leaks.
+    let mut candidates: Vec<_> = (0..fired.len()).filter_map(|at| Some((depth(model, fired[at].1)?, at))).collect();
+    candidates.sort_unstable();
+    let root = |own: usize| {
+        let deeper =
+            candidates.iter().take_while(|(other, _)| depth(model, fired[own].1).is_none_or(|depth| *other < depth));
+        deeper.map(|(_, at)| *at).find(|at| explains(model, fired[*at].1, fired[own]))
+    };
+    let direct: Vec<_> = (0..fired.len()).map(root).collect();
+    (0..fired.len()).map(|own| std::iter::successors(Some(own), |at| direct[*at]).last().unwrap_or(own)).collect()
+}
+
+/// For a violation that can explain others: only one with a lower number can explain it in turn.
+fn depth(model: &Model, violation: &Violation) -> Option<u8> {
+    use Cause::*;
+    Some(match violation.cause {
+        Resurrected => 0,
+        InvalidOwnerReference | RequestDenied | ControllerExited => 1,
+        RecreatedOnce | RecreatedRepeatedly => 2,
+        LeakAfterUninstall if is_served_by_a_service(violation) => 2,
+        HangWithNoController | Damage => 3,
+        Hang | HangBelowCrd if model.objects[*violation.objects.first()?].role == Some(Role::Instance) => 3,
+        _ => return None,
+    })
+}
+
+fn is_served_by_a_service(violation: &Violation) -> bool {
+    violation.object.kind.ends_with("WebhookConfiguration") || violation.object.kind == "APIService"
+}
+
+fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
+    use Cause::*;
+    let (is_hang, is_leak) = (rule.id == "stuck", ["orphaned", "residue"].contains(&rule.id));
+    let history = other.objects.first().map(|id| &model.objects[*id]);
+    let made = if other.entries.is_empty() { history.map(|history| history.first().at) } else { other.decisive };
+    let made = if other.cause == CameBack { Some(other.at) } else { made };
+    let is_made_after = |at: Position| made.is_some_and(|made| made >= at);
+    let waits_for_collector = || {
+        let objects = other.objects.iter().filter_map(|id| model.objects[*id].at(other.at));
+        is_hang && objects.filter(|it| it.is_terminating()).all(|it| own_finalizers(it).is_empty())
+    };
+    let is_in_same_cleanup = || {
+        model.in_cleanup(root.at)
+            && root.at <= other.at
+            && !model.checkpoints().any(|(at, it)| it.ends_deletion() && at > root.at && at < other.at)
+    };
+    match root.cause {
+        // The operator works for the new object as for any owner.
+        Resurrected => (is_hang || is_leak || rule.id == "recreated") && is_made_after(root.at),
+        InvalidOwnerReference => {
+            root.object == other.object && (is_leak || rule.id == "collateral")
+                || (waits_for_collector() && other.related.contains(&root.object))
+        }
+        RequestDenied => is_in_same_cleanup() && (is_hang || (is_leak && root.object.kind == other.object.kind)),
+        ControllerExited => is_hang && other.cause != HangWithNoController && is_in_same_cleanup(),
+        RecreatedOnce | RecreatedRepeatedly => {
+            let owner = root.objects.first().and_then(|id| model.attribution.parts.get(id)).map(|part| part.owner);
+            let began = owner.and_then(|owner| model.objects[owner].deletion()).map(|deletion| deletion.at);
+            waits_for_collector() || (is_leak && began.is_some_and(is_made_after))
+        }
+        LeakAfterUninstall => other.cause == ClusterUnhealthy || waits_for_collector(),
+        HangWithNoController => {
+            let is_of_an_owner = |it: &ObjectHistory| it.is_owner() || model.attribution.parts.contains_key(&it.id);
+            matches!(other.cause, RemovedByUninstall | RemovedWithCrd)
+                || (is_leak
+                    && model.is_uninstalled(other.at)
+                    && other.objects.iter().any(|id| is_of_an_owner(&model.objects[*id])))
+        }
+        // A CRD waits for its instances, and whatever waits for the CRD does too.
+        Hang | HangBelowCrd => {
+            let crds = other.objects.iter().map(|id| model.objects[*id].first().object).filter(|it| it.is_crd());
+            is_hang && crds.map(|crd| crd.text("/spec/names/kind")).any(|kind| kind == root.object.kind)
+        }
+        Damage => other.cause == SuccessorIncomplete,
+        _ => false,
+    }
+}

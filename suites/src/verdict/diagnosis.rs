@@ -1,0 +1,252 @@
+//! Names the cause of each violation by what the maintainer must change, and picks the advice that fits.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::circumstances::{self, Circumstance, EARLY, LIVE_UNINSTALL, word};
+use super::consequences;
+use crate::model::history::{Id, ObjectHistory, Position};
+use crate::model::{Model, list};
+use crate::outcome::Diagnosis;
+use crate::rules::{Cause, Rule, Violation};
+
+/// The diagnosis and the remedy of each violation.
+pub(super) fn of(model: &Model, fired: &[(&'static Rule, &Violation)]) -> Vec<(Diagnosis, &'static str)> {
+    let leaks = fired.iter().filter(|(rule, _)| rule.id == "orphaned");
+    let leaked_kinds = leaks.map(|(_, violation)| violation.object.kind.as_str()).collect();
+    let mut case = Case { model, leaked_kinds, cleaned_up: HashMap::new() };
+    let own: Vec<_> = fired.iter().map(|(rule, violation)| case.diagnose(rule, violation)).collect();
+    let under_its_root = |(at, root): (usize, usize)| {
+        let (Diagnosis { id, title, racy, .. }, remedy) = own[root].clone();
+        (Diagnosis { id, title, racy, consequence: at != root, ..own[at].0.clone() }, remedy)
+    };
+    consequences::roots(model, fired).into_iter().enumerate().map(under_its_root).collect()
+}
+
+struct Case<'m, 'a> {
+    model: &'m Model<'a>,
+    leaked_kinds: BTreeSet<&'m str>,
+    /// By owner and checkpoint, whether the operator did any cleanup.
+    cleaned_up: HashMap<(Id, Position), bool>,
+}
+
+/// The parts of a cause's id, and its title.
+type Named = (Vec<String>, String);
+
+fn named<const N: usize>(parts: [&str; N], title: String) -> Named {
+    (parts.map(word).into(), title)
+}
+
+/// `title` with "an" in place of "a" before a kind such as Ingress.
+fn with_articles(title: &str) -> String {
+    let mut words: Vec<_> = title.split(' ').map(str::to_owned).collect();
+    for at in 1..words.len() {
+        if words[at - 1].eq_ignore_ascii_case("a") && words[at].starts_with(['A', 'E', 'I', 'O', 'o']) {
+            words[at - 1].push('n');
+        }
+    }
+    words.join(" ")
+}
+
+impl<'m, 'a> Case<'m, 'a> {
+    fn diagnose(&mut self, rule: &Rule, violation: &Violation) -> (Diagnosis, &'static str) {
+        use Cause::*;
+        let owner = self.owner(violation);
+        let circumstances = circumstances::of(self.model, violation, owner);
+        let is_live_uninstall = circumstances.iter().any(|it| it.id == LIVE_UNINSTALL);
+        let cause = match violation.cause {
+            HangBelowCrd if is_live_uninstall => HangWithNoController,
+            // The reconcile that made it was under way, and no finalizer held the owner meanwhile.
+            CameBack
+                if circumstances.iter().any(|it| it.id == EARLY) && owner.is_some_and(|it| it.release().is_none()) =>
+            {
+                Leak
+            }
+            cause => cause,
+        };
+        // The cleanup exists, or the finalizer comes off, in other cases. So the circumstances are the cause.
+        let by_circumstance = matches!(cause, Leak | LeakOrWorkForANeed | Hang) && !circumstances.is_empty();
+        let (parts, mut title) = self.name(rule, violation, cause, owner, by_circumstance);
+        let ids: BTreeSet<_> = circumstances.iter().map(|it| it.id.clone()).collect();
+        let mut id = parts.join("/");
+        let mut remedy = cause.remedy().or_else(|| self.remedy(rule, violation, owner));
+        if by_circumstance {
+            id = format!("{id}:{}", Vec::from_iter(ids.iter().cloned()).join("+"));
+            let clauses = circumstances.iter().map(|it| &*it.clause).filter(|clause| !clause.is_empty());
+            title = format!("{title} when {}", Vec::from_iter(clauses).join(" and "));
+            let advice = |it: &Circumstance| if cause == Hang { it.for_a_hang } else { it.for_a_leak };
+            remedy = circumstances.iter().find_map(advice).or(remedy);
+        }
+        let diagnosis = Diagnosis {
+            id,
+            title: with_articles(&title),
+            circumstances: ids,
+            mechanism: if cause == HangWithNoController { "no controller" } else { &violation.mechanism }.to_owned(),
+            consequence: false,
+            racy: matches!(cause, RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain | Resurrected),
+        };
+        (diagnosis, remedy.unwrap_or(rule.remedy))
+    }
+
+    fn owner(&self, violation: &Violation) -> Option<&'m ObjectHistory<'a>> {
+        let model = self.model;
+        let owner_of = |id: &Id| {
+            let history = &model.objects[*id];
+            let of_part = model.attribution.parts.get(id).map(|part| &model.objects[part.owner]);
+            of_part.or(history.is_owner().then_some(history))
+        };
+        let current = || model.current_owner(violation.at).or_else(|| model.owners().next());
+        violation.objects.iter().find_map(owner_of).or_else(current)
+    }
+
+    fn name(
+        &mut self,
+        rule: &Rule,
+        violation: &Violation,
+        cause: Cause,
+        owner: Option<&ObjectHistory>,
+        by_circumstance: bool,
+    ) -> Named {
+        use Cause::*;
+        let (kind, mechanism) = (violation.object.kind.as_str(), violation.mechanism.as_str());
+        let of = owner.map_or("owner", |owner| owner.name.kind.as_str());
+        let by_kind = |what: &str, title: String| named([rule.id, what, kind], title);
+        let once = |what: &str, title: &str| named([rule.id, what], title.to_owned());
+        match cause {
+            Leak | LeakOrWorkForANeed if by_circumstance => {
+                named(["orphaned", of], format!("The cleanup of a {of} is incomplete"))
+            }
+            Leak | LeakOrWorkForANeed => self.missing_cleanup(rule, violation, owner),
+            LeakBelowANeed => by_kind("below-a-need", format!("A {kind} that is made for a {of} stays with a need")),
+            LeakAfterUninstall | EntryAfterUninstall => {
+                named(["orphaned", "uninstall"], "The uninstall leaves what the operator made for itself".to_owned())
+            }
+            LeakByOrphanDeletion => by_kind("orphan-deletion", format!("The operator's own delete orphans a {kind}")),
+            LeakAcrossVersions => named(
+                [rule.id, of, "other-release"],
+                format!("One release does not clean up what another made for a {of}"),
+            ),
+            CameBack => {
+                named(["orphaned", of, "too-late"], format!("The operator still works for a {of} that is gone"))
+            }
+            KeptByRetentionPolicy => by_kind("policy", format!("A retention policy keeps a {kind}")),
+            UnattributedSurvivor => by_kind("third-party", format!("A {kind} that another controller made stays")),
+            Bookkeeping => by_kind("bookkeeping", format!("A time, a count or a checksum in a {kind} stays changed")),
+            Hang if mechanism.is_empty() => named([rule.id, kind], format!("A {kind} never finishes terminating")),
+            Hang => named([rule.id, mechanism], format!("The finalizer {mechanism} is never removed")),
+            HangBelowCrd => by_kind("below-crd", format!("A {kind} keeps its finalizer, and so blocks its CRD")),
+            HangAcrossVersions => named(
+                [rule.id, mechanism, "other-release"],
+                format!("One release adds the finalizer {mechanism}, and another ignores it"),
+            ),
+            HangWithNoController => {
+                once("live-uninstall", "An uninstall with live owners leaves no controller to remove their finalizers")
+            }
+            ReleasedBeforeCrd | ReleasedBeforeDependent => {
+                named([rule.id, of, kind], format!("The operator releases a {of} before its {kind} is gone"))
+            }
+            InvalidOwnerReference => named([rule.id, of, kind], format!("A {kind} has an invalid owner reference")),
+            Damage | PossibleDamage => self.damage(violation),
+            RemovedByUninstall => once("uninstall", "The uninstall deletes users' objects"),
+            RemovedWithCrd => once("crd", "The uninstall deletes the CRDs, and with them every owner"),
+            DataLostInSwitch => by_kind("other-release", format!("A change of release deletes a live {of}'s {kind}")),
+            RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain => {
+                named(["recreated", of], format!("The operator goes on reconciling a {of} that is being deleted"))
+            }
+            Resurrected => named([rule.id, kind], format!("The operator creates a deleted {kind} again")),
+            OrphanDeletedOnPurpose => named(
+                [rule.id, of, "orphan"],
+                format!("The operator deletes what an orphan deletion of a {of} should keep"),
+            ),
+            FinalizerLostInOutage => {
+                by_kind("outage", format!("A {kind} loses its finalizer while the controller is down"))
+            }
+            DamageOutside | PossibleDamageOutside => {
+                named([rule.id, of, "outside"], format!("The cleanup of a {of} deletes too much outside the cluster"))
+            }
+            RequestDenied => {
+                named([rule.id, mechanism], format!("The operator is not allowed to {mechanism} in cleanup"))
+            }
+            FinalizerStripped => by_kind("removed", format!("The operator removes others' finalizers from a {kind}")),
+            FinalizerOverwritten => once("overwritten", "The operator's updates erase others' finalizers"),
+            ControllerExited => named([rule.id, &violation.object.name], "The controller exits by itself".to_owned()),
+            ClusterUnhealthy => once("uninstall", "The uninstall leaves the cluster unhealthy"),
+            PromiseUnmet => by_kind("promise", format!("A {kind} does not do what its sample promises")),
+            SuccessorIncomplete => {
+                by_kind("successor", format!("A {kind} that takes a deleted one's name does not get its dependents"))
+            }
+        }
+    }
+
+    /// Each kind takes a step of its own in cleanup, unless there is no cleanup at all.
+    fn missing_cleanup(&mut self, rule: &Rule, violation: &Violation, owner: Option<&ObjectHistory>) -> Named {
+        let (model, kind, at) = (self.model, violation.object.kind.as_str(), violation.at);
+        let of = owner.map_or("owner", |owner| owner.name.kind.as_str());
+        let has_cleanup = owner.is_none_or(|owner| {
+            *self.cleaned_up.entry((owner.id, at)).or_insert_with(|| model.has_cleaned_up_after(owner, at))
+        });
+        match rule.id {
+            "external-leak" => {
+                named([rule.id, of], format!("The cleanup of a {of} leaves resources outside the cluster"))
+            }
+            _ if !has_cleanup => {
+                named(["orphaned", of, "no-cleanup"], format!("Nothing cleans up after a deleted {of}"))
+            }
+            "residue" => {
+                named([rule.id, of, kind], format!("The cleanup of a {of} leaves its entry in a shared {kind}"))
+            }
+            _ => {
+                // A role and its binding are made, and forgotten, together.
+                let stem = |kind: &str| kind.replace("RoleBinding", "Role");
+                let kinds = self.leaked_kinds.iter().filter(|other| stem(other) == stem(kind));
+                let kinds = list(kinds).replace(", ", " and ");
+                named([rule.id, of, &stem(kind)], format!("The cleanup of a {of} leaves its {kinds} behind"))
+            }
+        }
+    }
+
+    /// By the write that should not have happened.
+    fn damage(&self, violation: &Violation) -> Named {
+        let kind = violation.object.kind.as_str();
+        let history = violation.objects.first().map(|id| &self.model.objects[*id]);
+        let deletion = history.and_then(ObjectHistory::deletion).filter(|it| it.at == violation.happened);
+        let is_a_part = history.is_some_and(|history| self.model.attribution.parts.contains_key(&history.id));
+        let (what, title) = match deletion {
+            None => ("changed", format!("The operator changes or takes out what others need in a {kind}")),
+            Some(deletion) if deletion.by_operator() || deletion.by.is_none() => {
+                ("deleted", format!("The operator deletes a {kind} that must stay"))
+            }
+            Some(_) if is_a_part => ("shared", format!("A {kind} that a live owner needs goes with another owner")),
+            Some(_) => {
+                ("adopted", format!("The operator adopts a {kind} that is not its own, which then goes with the owner"))
+            }
+        };
+        named(["collateral", what, kind], title)
+    }
+
+    /// Advice that depends on where the object is, or on how it was harmed.
+    fn remedy(&self, rule: &Rule, violation: &Violation, owner: Option<&ObjectHistory>) -> Option<&'static str> {
+        let owner = &owner?.name;
+        Some(match rule.id {
+            "orphaned" if owner.namespace.is_none() || owner.namespace == violation.object.namespace => {
+                "Give it an owner reference when you create it, so that the garbage collector removes it."
+            }
+            "orphaned" => {
+                "It is outside its owner's namespace, so an owner reference cannot remove it. Delete it in a finalizer \
+                 that is saved before the object is made."
+            }
+            "collateral" => match self.damage(violation).0[1].as_str() {
+                "deleted" => {
+                    "Delete only what carries this owner's UID, with a UID precondition. Delete a shared object only with its last user."
+                }
+                "shared" => {
+                    "Give a shared object an owner reference for each owner that uses it, or give each owner its own."
+                }
+                "adopted" => {
+                    "Put no owner reference on an object that the operator did not create. Report the conflict in the owner's status."
+                }
+                _ => "Take out only this owner's entries, in a write that names the resourceVersion that was read.",
+            },
+            _ => return None,
+        })
+    }
+}
