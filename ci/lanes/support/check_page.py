@@ -44,7 +44,7 @@ def check_view(browser: Browser, file: Path, report: Json, view: str, screenshot
 
     check_matrix(page, report)
     check_graph(page, report)
-    check_findings(page, report)
+    check_causes(page, report)
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
     overflow = page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
     assert overflow == 0, f"{file.name} is {overflow} px too wide in the {view} view"
@@ -76,11 +76,14 @@ def check_graph(page: Page, report: Json) -> None:
     assert len(borders) - borders.count(borders[0]) == len(left), "the leaks, and only they, must stand out"
 
 
-def check_findings(page: Page, report: Json) -> None:
-    findings = report["scenarios"][0]["findings"]
-    assert page.locator(".finding").count() == page.locator(".matrix a").count() == len(findings)
-    for finding, link in zip(findings, page.locator(".matrix a").all(), strict=True):
+def check_causes(page: Page, report: Json) -> None:
+    causes = report["causes"]
+    assert page.locator(".finding").count() == page.locator(".matrix a").count() == len(causes)
+    for cause, link in zip(causes, page.locator(".matrix a").all(), strict=True):
         link.click()
+        finding = cause["simplest"]
+        assert shown(page, ".finding:target h3 b") == [cause["title"]]
+        assert len(shown(page, ".finding:target .lanes .decisive")) == 1
         assert finding["message"] in shown(page, ".finding:target .prose")
         moments = finding["timeline"]
         objects = {(moment["object"]["kind"], moment["object"]["name"]) for moment in moments if "object" in moment}
