@@ -3,6 +3,7 @@
 //! A case sees only its own circumstances. If a simpler case has the same finding, those circumstances are not needed,
 //! and both findings have the simpler one's cause.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use crate::outcome::{Diagnosis, Finding};
@@ -13,7 +14,7 @@ use crate::outcome::{Diagnosis, Finding};
 pub struct Group {
     /// The id of the cause. A waiver can name it.
     pub id: String,
-    /// The indices of its findings: those that the id is taken from, simplest first, and then the rest.
+    /// The indices of its findings: those that the id is taken from, gravest and then simplest first, and then the rest.
     pub findings: Vec<usize>,
 }
 
@@ -27,7 +28,12 @@ impl Diagnosis {
 
     /// Whether a finding with this diagnosis is the same bug as `other`, given that their fingerprints are equal.
     pub fn accounts_for(&self, other: &Self) -> bool {
-        self.mechanism == other.mechanism && self.circumstances.is_subset(&other.circumstances)
+        self.has_mechanism_of(other) && self.circumstances.is_subset(&other.circumstances)
+    }
+
+    /// The same, whatever the circumstances. What only followed from one cause accounts for no other.
+    pub fn has_mechanism_of(&self, other: &Self) -> bool {
+        self.mechanism.is_superset(&other.mechanism) && (!self.consequence || self.id == other.id)
     }
 
     fn subject(&self) -> &str {
@@ -92,8 +98,10 @@ pub fn group(findings: &[(&str, &Finding)]) -> Vec<Group> {
         });
         groups[position].findings.push(at);
     }
-    for Group { id, findings } in &mut groups {
-        findings.sort_by_key(|at| (diagnoses[*at].id != *id, diagnoses[*at].consequence));
+    for Group { id, findings: members } in &mut groups {
+        members.sort_by_key(|at| {
+            (diagnoses[*at].id != *id, diagnoses[*at].consequence, Reverse(findings[*at].1.severity))
+        });
     }
     groups
 }

@@ -86,9 +86,9 @@ pub struct Diagnosis {
     pub title: String,
     /// How its case differs from a plain deletion, such as `controller-down`.
     pub circumstances: BTreeSet<String>,
-    /// What tells two bugs with one fingerprint apart: the finalizer that blocks, or the verb that was refused.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub mechanism: String,
+    /// What tells two bugs with one fingerprint apart, such as the finalizers that block, or how the object was harmed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub mechanism: BTreeSet<String>,
     /// Whether it only follows from another finding of its case, whose `id` and `title` it has.
     pub consequence: bool,
     /// Whether a race picks the objects that this cause harms.

@@ -43,7 +43,10 @@ impl Baseline {
     fn knows_cause(&self, scenario: &str, finding: &Finding, new: &Diagnosis) -> bool {
         let mut known = self.diagnosed.iter().filter(|known| known.severity >= finding.severity);
         known.any(|KnownFinding { fingerprint, diagnosis: old, .. }| {
-            let is_untried = old.mechanism == new.mechanism && !self.judged.contains(scenario);
+            // One finalizer can hang for many reasons, so a hang under other circumstances is another bug.
+            let is_untried = !self.judged.contains(scenario)
+                && old.has_mechanism_of(new)
+                && (finding.rule != "stuck" || new.circumstances.is_subset(&old.circumstances));
             (new.racy && old.id == new.id && !old.consequence)
                 || (*fingerprint == finding.fingerprint && (old.accounts_for(new) || is_untried))
         })

@@ -48,6 +48,18 @@ fn as_released(mut finding: Finding) -> Finding {
     finding
 }
 
+fn following(mut finding: Finding, id: &str) -> Finding {
+    let diagnosis = finding.diagnosis.as_mut().unwrap();
+    (diagnosis.id, diagnosis.consequence) = (id.to_owned(), true);
+    finding
+}
+
+fn outside(items: &[&str]) -> Finding {
+    let mut finding = found("external-leak", "owner", "external-leak/w");
+    finding.diagnosis.as_mut().unwrap().mechanism = items.iter().map(|item| (*item).to_owned()).collect();
+    finding
+}
+
 fn warning(mut finding: Finding) -> Finding {
     finding.severity = Warning;
     finding
@@ -63,6 +75,9 @@ fn warning(mut finding: Finding) -> Finding {
 #[case::a_further_leak(found("orphaned", "a", "orphaned/w/role"), found("orphaned", "b", "orphaned/w/role"), Fail)]
 #[case::the_same_hang(hang("secret"), hang("secret"), Waived)]
 #[case::another_hang_of_the_same_object(hang("secret"), hang("binding"), Fail)]
+#[case::a_hang_that_only_followed(following(hang("secret"), "denied/delete"), hang("secret"), Fail)]
+#[case::a_further_leak_outside(outside(&["bucket"]), outside(&["bucket", "volume"]), Fail)]
+#[case::fewer_leaks_outside(outside(&["bucket", "volume"]), outside(&["bucket"]), Waived)]
 #[case::it_takes_more(hang("secret"), hang("secret+controller-down"), Waived)]
 #[case::it_takes_less(hang("secret+controller-down"), hang("secret"), Fail)]
 fn a_baseline_excuses_the_same_bug_and_no_other(#[case] old: Finding, #[case] new: Finding, #[case] verdict: Verdict) {
@@ -77,6 +92,8 @@ fn a_baseline_excuses_the_same_bug_and_no_other(#[case] old: Finding, #[case] ne
 #[case::a_further_leak("orphaned", Some("a"), vec![found("orphaned", "b", "orphaned/w/role")], Fail)]
 #[case::a_released_waiver("orphaned", Some("z"), vec![found("resurrected", "z", "resurrected/w")], Waived)]
 #[case::its_cause("stuck/cleanup:without-secret", None, vec![hang("secret"), hang("secret+controller-down")], Waived)]
+#[case::what_follows("denied", Some("a"), vec![found("denied", "a", "denied/delete"), following(hang("x"), "denied/delete")], Waived)]
+#[case::what_does_not_follow("denied", Some("a"), vec![found("denied", "a", "denied/delete"), hang("x")], Fail)]
 #[case::another_cause("stuck/cleanup:without-secret", None, vec![hang("binding")], Fail)]
 fn a_waiver_excuses_the_same_bug_and_no_other(
     #[case] rule: &str,
@@ -88,6 +105,12 @@ fn a_waiver_excuses_the_same_bug_and_no_other(
     let waiver = Waiver { rule: rule.into(), name: name.map(str::to_owned), ..waiver("", "2031-01-31") };
     run.outcome.info.waivers = vec![waiver];
     assert_eq!(report(&[run]).verdict, verdict);
+}
+
+#[test]
+fn a_hang_for_want_of_another_object_is_new_in_a_scenario_that_the_baseline_did_not_judge() {
+    let old = run([case("delete/w", Fail, [hang("secret")])]);
+    assert_eq!(against(&old, &failing([hang("binding")])).verdict, Fail);
 }
 
 #[test]

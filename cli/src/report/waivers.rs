@@ -6,9 +6,10 @@ use jiff::tz::TimeZone;
 use orphanproof_harness::config::{Config, Waiver};
 use orphanproof_harness::object::ObjectRef;
 use orphanproof_harness::{Error, Result};
+use orphanproof_suites::outcome::FootprintItem;
 use wildmatch::WildMatch;
 
-use super::{ReportedFinding, ScenarioReport};
+use super::{Case, ReportedFinding, ScenarioReport};
 use crate::catalog;
 
 /// Refuses waivers that could never match.
@@ -18,6 +19,10 @@ pub fn check(config: &Config) -> Result<()> {
         catalog::check_rule(rule_of(&waiver.rule))
             .and(scenario.map_or(Ok(()), catalog::check_scenario))
             .map_err(|cause| Error::Input(format!("{origin}: {cause}")))?;
+        if ["orphaned/", "residue/"].iter().any(|leak| waiver.rule.starts_with(leak)) && waiver.name.is_none() {
+            let cause = "the waiver for a leak's cause needs a `name`, or it would excuse the next leak too";
+            return Err(Error::Input(format!("{origin}: {cause}")));
+        }
     }
     Ok(())
 }
@@ -39,6 +44,12 @@ pub fn has_expired(waiver: &Waiver, at: Timestamp) -> bool {
 /// The rule with which the id of a cause begins.
 pub fn rule_of(id: &str) -> &str {
     id.split('/').next().unwrap_or_default()
+}
+
+/// The owners of a case, and the objects that come straight from them. Only those can the operator make again.
+fn made_directly(case: &Case) -> impl Iterator<Item = &FootprintItem> {
+    let is_owner = |object: &ObjectRef| case.footprint.iter().any(|it| it.parent.is_none() && it.object == *object);
+    case.footprint.iter().filter(move |item| item.entries.is_empty() && item.parent.as_ref().is_none_or(is_owner))
 }
 
 /// A waiver, as it applies to the findings of one report.
@@ -68,9 +79,21 @@ impl<'w> Cover<'w> {
             let cases = scenario.cases.iter().filter(|case| case.run == found.run && case.id == found.case);
             self.races.contains(&race.id)
                 || ([rule_of(&race.id), &race.id].contains(&&*self.waiver.rule)
-                    && cases.flat_map(|case| &case.footprint).any(|item| self.matches(&item.object)))
+                    && cases.flat_map(made_directly).any(|item| self.matches(&item.object)))
         });
-        self.is_for(&scenario.id) && (self.names(found) || is_same_race)
+        self.is_for(&scenario.id) && (self.names(found) || is_same_race || self.names_the_root_of(scenario, found))
+    }
+
+    /// A waiver for a refused request also covers the hang that follows from it in the same case.
+    fn names_the_root_of(&self, scenario: &ScenarioReport, found: &ReportedFinding) -> bool {
+        let Some(own) = found.finding.diagnosis.as_ref().filter(|diagnosis| diagnosis.consequence) else {
+            return false;
+        };
+        let is_root = |other: &&ReportedFinding| {
+            (other.run, &other.case) == (found.run, &found.case)
+                && other.finding.diagnosis.as_ref().is_some_and(|root| root.id == own.id && !root.consequence)
+        };
+        scenario.findings.iter().filter(is_root).any(|root| self.names(root))
     }
 
     fn names(&self, found: &ReportedFinding) -> bool {

@@ -39,7 +39,10 @@ impl<'a> Refusals<'a> {
         {
             let target = (&request.verb, &request.resource, &request.namespace, &request.name);
             if request.code == 404 {
-                refusals.not_found.extend((!missed.insert(target)).then_some((at, request)));
+                let is_retry = !missed.insert(target);
+                refusals
+                    .not_found
+                    .extend((is_retry && !is_cleaned_up(histories, at, request)).then_some((at, request)));
                 continue;
             }
             // Every controller that writes from a cache meets conflicts. Only one that keeps coming explains anything.
@@ -59,6 +62,16 @@ impl<'a> Refusals<'a> {
         let last = |all: &'r Vec<Refusal<'a>>| all[..all.partition_point(|(at, _)| *at <= until)].last().copied();
         self.by_kind.get(&kind).and_then(last).or_else(|| last(&self.not_found).filter(|_| kind.is_none()))
     }
+}
+
+/// Whether a request missed an object that went in the ordinary way, as the requests of a repeated cleanup do.
+fn is_cleaned_up(histories: &Histories, at: Position, request: &Request) -> bool {
+    let Some(name) = request.name.as_deref() else { return false };
+    let key = (group_of(&request.api_version), &*request.kind, request.namespace.as_deref(), name);
+    histories
+        .with_key(key)
+        .next_back()
+        .is_some_and(|it| it.deletion().is_some() && !histories.removed_by_harness(it, at))
 }
 
 /// A conflict explains nothing if the operator has written to the object since.

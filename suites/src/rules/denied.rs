@@ -39,7 +39,7 @@ fn check(model: &Model) -> Vec<Violation> {
         );
         let message = format!("The operator was not allowed to {} {object}: {}", request.verb, request.message);
         let mut violation = Violation::about(Cause::RequestDenied, object, *at, message);
-        violation.mechanism = format!("{} {}", request.verb, request.resource);
+        violation.mechanism.insert(format!("{} {}", request.verb, request.resource));
         violation.objects.extend(model.with_key(key_of(&violation.object)).next_back().map(|history| history.id));
         violations.push(violation);
     }
@@ -60,7 +60,10 @@ fn is_for_cleanup(model: &Model, at: Position, request: &Request) -> bool {
 pub(super) fn last_refusal(model: &Model, before: Position, kind: Option<&str>) -> Option<String> {
     let (_, request) = model.refusals.last(kind, before)?;
     Some(format!(
-        " The last refused request was {} {} ({}): {}",
-        request.verb, request.resource, request.code, request.message
+        " The last refused request was {} {} ({}): {}.",
+        request.verb,
+        request.resource,
+        request.code,
+        request.message.trim_end_matches('.')
     ))
 }

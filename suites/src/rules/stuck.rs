@@ -34,7 +34,8 @@ fn check(model: &Model) -> Vec<Violation> {
             let mut violation = hang(model, tree, at);
             if let Some(crd) = crds.iter().find(|crd| waits_for(crd, history, at)) {
                 violation.message.push_str(&format!(" It keeps {} terminating.", crd.name));
-                violation = violation.with([*crd]).because(Cause::HangBelowCrd);
+                let cause = if model.is_uninstalled(at) { Cause::HangWithNoController } else { Cause::HangBelowCrd };
+                violation = violation.with([*crd]).because(cause);
             }
             violations.push(violation);
         }
@@ -66,7 +67,9 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
     if !waiting.is_empty() {
         story.push_str(&format!(" Terminating below it: {}.", list(waiting)));
     }
-    story.extend(last_refusal(model, at, None));
+    // What failed before the controller went does not explain why nobody removes the finalizer now.
+    let refusal = model.refusals.last(None, at).filter(|_| !model.is_uninstalled(at)).map(|(at, _)| at);
+    story.extend(refusal.and_then(|_| last_refusal(model, at, None)));
     let terminating = || tree.all().map(|id| &model.objects[id]).filter(|history| !history.is_live(at));
     let finalizers = |of: fn(&Value) -> Vec<&str>| -> BTreeSet<String> {
         let finalizers = terminating().filter_map(|history| history.at(at)).flat_map(of);
@@ -85,8 +88,8 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
         None if model.is_uninstalled(at) => Cause::HangWithNoController,
         None => Cause::Hang,
     };
-    let decisive = model.refusals.last(None, at).map(|(at, _)| at).or(history.deletion().map(|deletion| deletion.at));
-    Violation { decisive, mechanism: list(blocking), ..Violation::on(cause, history, at, story) }
+    let decisive = refusal.or(history.deletion().map(|deletion| deletion.at));
+    Violation { decisive, mechanism: blocking, ..Violation::on(cause, history, at, story) }
         .with(rest().filter(|history| !history.is_live(at)))
         .with(rest().filter(|history| history.is_live(at)))
 }

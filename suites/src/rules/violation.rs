@@ -22,8 +22,8 @@ pub(crate) struct Violation {
     pub happened: Position,
     /// The write that a maintainer should look at, if that is not the one in `happened`.
     pub decisive: Option<Position>,
-    /// The finalizers that block a deletion, or the request that was refused.
-    pub mechanism: String,
+    /// The finalizers that block a deletion, the request that was refused, or what is left outside the cluster.
+    pub mechanism: BTreeSet<String>,
     /// The write that only a name or its timing ties to an owner. A control run can overrule that.
     pub by_timing: Option<Position>,
     pub retain: Option<String>,
@@ -43,7 +43,7 @@ impl Violation {
             at,
             happened: at,
             decisive: None,
-            mechanism: String::new(),
+            mechanism: BTreeSet::new(),
             by_timing: None,
             retain: None,
             entries: BTreeSet::new(),

@@ -22,9 +22,14 @@ pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> Vec<(&'c str, &'c 
     groups.into_iter().filter_map(simplest).map(|at| (all[at].0.id.as_str(), all[at].1)).collect()
 }
 
-fn shows(case: &CaseResult, finding: &Finding) -> bool {
+/// Whether `other` shows the cause of `finding`, at least as gravely.
+fn is_instance(other: &Finding, finding: &Finding) -> bool {
     let id = |finding: &Finding| finding.diagnosis.as_ref().map(|diagnosis| diagnosis.id.clone());
-    case.findings.iter().any(|other| id(other) == id(finding) && other.severity >= finding.severity)
+    id(other) == id(finding) && other.severity >= finding.severity
+}
+
+fn shows(case: &CaseResult, finding: &Finding) -> bool {
+    case.findings.iter().any(|other| is_instance(other, finding))
 }
 
 /// An attempt that was not judged in full says nothing by lacking a finding.
@@ -47,7 +52,10 @@ pub(super) fn needs_another(findings: &[&Finding], further: &[&CaseResult]) -> b
 pub(super) fn combine(first: CaseResult, further: &[CaseResult]) -> CaseResult {
     let mut combined = first.clone();
     for attempt in further {
-        let is_new_error = |finding: &&Finding| finding.severity == Severity::Error && !shows(&combined, finding);
+        let is_new_error = |finding: &&Finding| {
+            let mut known = combined.findings.iter().filter(|other| other.fingerprint == finding.fingerprint);
+            finding.severity == Severity::Error && !known.any(|other| is_instance(other, finding))
+        };
         let errors: Vec<_> = attempt.findings.iter().filter(is_new_error).cloned().collect();
         if !errors.is_empty() {
             (combined.verdict, combined.inapplicable) = (Verdict::Fail, false);
@@ -69,7 +77,7 @@ mod tests {
     use super::*;
     use crate::outcome::Diagnosis;
 
-    /// `E` is an error and `W` a warning of one cause, `X` an error of another, `-` a pass and `?` no verdict.
+    /// `E` is an error and `W` a warning of one cause, `F` the same error on a further object, `X` an error of another, `-` a pass and `?` no verdict.
     fn attempt(letter: char) -> CaseResult {
         let finding = |id: &str, severity| Finding {
             severity,
@@ -78,6 +86,7 @@ mod tests {
         };
         let (verdict, findings) = match letter {
             'E' => (Verdict::Fail, vec![finding("one", Severity::Error)]),
+            'F' => (Verdict::Fail, vec![Finding { fingerprint: "further".into(), ..finding("one", Severity::Error) }]),
             'W' => (Verdict::Pass, vec![finding("one", Severity::Warning)]),
             'X' => (Verdict::Fail, vec![finding("other", Severity::Error)]),
             '-' => (Verdict::Pass, Vec::new()),
@@ -92,6 +101,7 @@ mod tests {
     #[case::no_verdict_does_not_count("E?", Verdict::Fail, &[(1, 1)])]
     #[case::a_warning_is_not_the_error("EWEW", Verdict::Fail, &[(2, 4)])]
     #[case::a_warning_stays_one("WW", Verdict::Pass, &[(2, 2)])]
+    #[case::a_further_object_stands("EF", Verdict::Fail, &[(2, 2), (2, 2)])]
     #[case::a_later_error_stands("WX--", Verdict::Fail, &[(1, 4), (1, 4)])]
     fn attempts_are_counted(#[case] letters: &str, #[case] verdict: Verdict, #[case] counts: &[(usize, usize)]) {
         let attempts: Vec<_> = letters.chars().map(attempt).collect();

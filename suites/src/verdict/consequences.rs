@@ -6,6 +6,7 @@ use crate::journal::Role;
 use crate::model::Model;
 use crate::model::classify::own_finalizers;
 use crate::model::history::{ObjectHistory, Position};
+use crate::model::leaves::{covers, leaves};
 use crate::rules::{Cause, Rule, Violation};
 
 type Fired<'v> = (&'static Rule, &'v Violation);
@@ -68,11 +69,12 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
         RequestDenied => is_in_same_cleanup() && (is_hang || (is_leak && root.object.kind == other.object.kind)),
         ControllerExited => is_hang && other.cause != HangWithNoController && is_in_same_cleanup(),
         RecreatedOnce | RecreatedRepeatedly => {
-            let owner = root.objects.first().and_then(|id| model.attribution.parts.get(id)).map(|part| part.owner);
-            let began = owner.and_then(|owner| model.objects[owner].deletion()).map(|deletion| deletion.at);
-            waits_for_collector() || (is_leak && began.is_some_and(is_made_after))
+            let Some(part) = root.objects.first().and_then(|id| model.attribution.parts.get(id)) else { return false };
+            let Some(began) = model.objects[part.owner].deletion().map(|deletion| deletion.at) else { return false };
+            (waits_for_collector() && other.objects.contains(&part.owner))
+                || (is_leak && is_made_after(began) && had_before(model, other, began))
         }
-        LeakAfterUninstall => other.cause == ClusterUnhealthy || waits_for_collector(),
+        LeakAfterUninstall => other.cause == ClusterUnhealthy || (other.object.kind == "Namespace" && is_hang),
         HangWithNoController => {
             let is_of_an_owner = |it: &ObjectHistory| it.is_owner() || model.attribution.parts.contains_key(&it.id);
             matches!(other.cause, RemovedByUninstall | RemovedWithCrd)
@@ -88,4 +90,17 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
         Damage => other.cause == SuccessorIncomplete,
         _ => false,
     }
+}
+
+/// Whether an owner had the like of a leaked object or entry before `at`, so that the leak is a copy that was made again.
+fn had_before(model: &Model, leak: &Violation, at: Position) -> bool {
+    if leak.entries.is_empty() {
+        let signature = model.signature(&leak.object);
+        let mut earlier = model.footprint().take_while(|(history, _)| history.first().at < at);
+        return earlier.any(|(it, _)| it.name.kind == leak.object.kind && model.signature(&it.name) == signature);
+    }
+    let holder = leak.objects.first().map(|id| &model.objects[*id]);
+    let paths = holder.and_then(|holder| holder.at(at)).map(leaves).unwrap_or_default().into_keys();
+    let masked = paths.map(|path| (model.mask_owners(&path), String::new())).collect();
+    leak.entries.iter().all(|entry| covers(&masked, entry))
 }

@@ -4,22 +4,25 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::circumstances::{self, Circumstance, EARLY, LIVE_UNINSTALL, word};
 use super::consequences;
+use super::harm::Harm;
 use crate::model::history::{Id, ObjectHistory, Position};
 use crate::model::{Model, list};
-use crate::outcome::Diagnosis;
+use crate::outcome::{Diagnosis, Severity};
 use crate::rules::{Cause, Rule, Violation};
 
 /// The diagnosis and the remedy of each violation.
-pub(super) fn of(model: &Model, fired: &[(&'static Rule, &Violation)]) -> Vec<(Diagnosis, &'static str)> {
+pub(super) fn of(model: &Model, weighed: &[(&'static Rule, Violation, Severity)]) -> Vec<(Diagnosis, &'static str)> {
+    let fired: Vec<_> = weighed.iter().map(|(rule, violation, _)| (*rule, violation)).collect();
     let leaks = fired.iter().filter(|(rule, _)| rule.id == "orphaned");
     let leaked_kinds = leaks.map(|(_, violation)| violation.object.kind.as_str()).collect();
     let mut case = Case { model, leaked_kinds, cleaned_up: HashMap::new() };
-    let own: Vec<_> = fired.iter().map(|(rule, violation)| case.diagnose(rule, violation)).collect();
+    let own: Vec<_> =
+        weighed.iter().map(|(rule, violation, severity)| case.diagnose(rule, violation, *severity)).collect();
     let under_its_root = |(at, root): (usize, usize)| {
         let (Diagnosis { id, title, racy, .. }, remedy) = own[root].clone();
         (Diagnosis { id, title, racy, consequence: at != root, ..own[at].0.clone() }, remedy)
     };
-    consequences::roots(model, fired).into_iter().enumerate().map(under_its_root).collect()
+    consequences::roots(model, &fired).into_iter().enumerate().map(under_its_root).collect()
 }
 
 struct Case<'m, 'a> {
@@ -48,13 +51,11 @@ fn with_articles(title: &str) -> String {
 }
 
 impl<'m, 'a> Case<'m, 'a> {
-    fn diagnose(&mut self, rule: &Rule, violation: &Violation) -> (Diagnosis, &'static str) {
+    fn diagnose(&mut self, rule: &Rule, violation: &Violation, severity: Severity) -> (Diagnosis, &'static str) {
         use Cause::*;
         let owner = self.owner(violation);
         let circumstances = circumstances::of(self.model, violation, owner);
-        let is_live_uninstall = circumstances.iter().any(|it| it.id == LIVE_UNINSTALL);
         let cause = match violation.cause {
-            HangBelowCrd if is_live_uninstall => HangWithNoController,
             // The reconcile that made it was under way, and no finalizer held the owner meanwhile.
             CameBack
                 if circumstances.iter().any(|it| it.id == EARLY) && owner.is_some_and(|it| it.release().is_none()) =>
@@ -65,10 +66,24 @@ impl<'m, 'a> Case<'m, 'a> {
         };
         // The cleanup exists, or the finalizer comes off, in other cases. So the circumstances are the cause.
         let by_circumstance = matches!(cause, Leak | LeakOrWorkForANeed | Hang) && !circumstances.is_empty();
-        let (parts, mut title) = self.name(rule, violation, cause, owner, by_circumstance);
+        let (mut parts, mut title) = self.name(rule, violation, cause, owner, by_circumstance);
+        let mut remedy = cause.remedy().or_else(|| self.remedy(rule, violation, owner));
+        let kind = &violation.object.kind;
+        if cause == HangWithNoController && circumstances.iter().all(|it| it.id != LIVE_UNINSTALL) {
+            (parts, title) = named(
+                [rule.id, "uninstall", kind],
+                format!("The uninstall leaves a {kind} with a finalizer and no controller"),
+            );
+            remedy = Some("Delete it, and wait until it is gone, before the controller goes, as in a pre-delete hook.");
+        } else if cause == RecreatedOnce && severity == Severity::Warning {
+            title = "A reconcile makes a dependent again, once, while its owner is being deleted".to_owned();
+            remedy = Some(
+                "If the reconciler returns early when the owner has a deletion timestamp, this one was already under \
+                 way. That is harmless as long as the dependent goes with its owner, as it did here.",
+            );
+        }
         let ids: BTreeSet<_> = circumstances.iter().map(|it| it.id.clone()).collect();
         let mut id = parts.join("/");
-        let mut remedy = cause.remedy().or_else(|| self.remedy(rule, violation, owner));
         if by_circumstance {
             id = format!("{id}:{}", Vec::from_iter(ids.iter().cloned()).join("+"));
             let clauses = circumstances.iter().map(|it| &*it.clause).filter(|clause| !clause.is_empty());
@@ -80,11 +95,23 @@ impl<'m, 'a> Case<'m, 'a> {
             id,
             title: with_articles(&title),
             circumstances: ids,
-            mechanism: if cause == HangWithNoController { "no controller" } else { &violation.mechanism }.to_owned(),
+            mechanism: self.mechanism(rule, violation, cause),
             consequence: false,
             racy: matches!(cause, RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain | Resurrected),
         };
         (diagnosis, remedy.unwrap_or(rule.remedy))
+    }
+
+    fn mechanism(&self, rule: &Rule, violation: &Violation, cause: Cause) -> BTreeSet<String> {
+        let how = match cause {
+            Cause::HangWithNoController => "no controller",
+            Cause::CameBack => "made too late",
+            Cause::LeakByOrphanDeletion => "orphan deletion",
+            Cause::Damage | Cause::PossibleDamage => self.harm(violation).word(),
+            _ if ["orphaned", "residue"].contains(&rule.id) => "not removed",
+            _ => return violation.mechanism.clone(),
+        };
+        [how.to_owned()].into()
     }
 
     fn owner(&self, violation: &Violation) -> Option<&'m ObjectHistory<'a>> {
@@ -107,7 +134,7 @@ impl<'m, 'a> Case<'m, 'a> {
         by_circumstance: bool,
     ) -> Named {
         use Cause::*;
-        let (kind, mechanism) = (violation.object.kind.as_str(), violation.mechanism.as_str());
+        let (kind, mechanism) = (violation.object.kind.as_str(), &*list(&violation.mechanism));
         let of = owner.map_or("owner", |owner| owner.name.kind.as_str());
         let by_kind = |what: &str, title: String| named([rule.id, what, kind], title);
         let once = |what: &str, title: &str| named([rule.id, what], title.to_owned());
@@ -145,7 +172,10 @@ impl<'m, 'a> Case<'m, 'a> {
                 named([rule.id, of, kind], format!("The operator releases a {of} before its {kind} is gone"))
             }
             InvalidOwnerReference => named([rule.id, of, kind], format!("A {kind} has an invalid owner reference")),
-            Damage | PossibleDamage => self.damage(violation),
+            Damage | PossibleDamage => {
+                let harm = self.harm(violation);
+                by_kind(harm.word(), harm.title(kind))
+            }
             RemovedByUninstall => once("uninstall", "The uninstall deletes users' objects"),
             RemovedWithCrd => once("crd", "The uninstall deletes the CRDs, and with them every owner"),
             DataLostInSwitch => by_kind("other-release", format!("A change of release deletes a live {of}'s {kind}")),
@@ -204,23 +234,8 @@ impl<'m, 'a> Case<'m, 'a> {
         }
     }
 
-    /// By the write that should not have happened.
-    fn damage(&self, violation: &Violation) -> Named {
-        let kind = violation.object.kind.as_str();
-        let history = violation.objects.first().map(|id| &self.model.objects[*id]);
-        let deletion = history.and_then(ObjectHistory::deletion).filter(|it| it.at == violation.happened);
-        let is_a_part = history.is_some_and(|history| self.model.attribution.parts.contains_key(&history.id));
-        let (what, title) = match deletion {
-            None => ("changed", format!("The operator changes or takes out what others need in a {kind}")),
-            Some(deletion) if deletion.by_operator() || deletion.by.is_none() => {
-                ("deleted", format!("The operator deletes a {kind} that must stay"))
-            }
-            Some(_) if is_a_part => ("shared", format!("A {kind} that a live owner needs goes with another owner")),
-            Some(_) => {
-                ("adopted", format!("The operator adopts a {kind} that is not its own, which then goes with the owner"))
-            }
-        };
-        named(["collateral", what, kind], title)
+    fn harm(&self, violation: &Violation) -> Harm {
+        Harm::of(self.model, violation)
     }
 
     /// Advice that depends on where the object is, or on how it was harmed.
@@ -234,18 +249,7 @@ impl<'m, 'a> Case<'m, 'a> {
                 "It is outside its owner's namespace, so an owner reference cannot remove it. Delete it in a finalizer \
                  that is saved before the object is made."
             }
-            "collateral" => match self.damage(violation).0[1].as_str() {
-                "deleted" => {
-                    "Delete only what carries this owner's UID, with a UID precondition. Delete a shared object only with its last user."
-                }
-                "shared" => {
-                    "Give a shared object an owner reference for each owner that uses it, or give each owner its own."
-                }
-                "adopted" => {
-                    "Put no owner reference on an object that the operator did not create. Report the conflict in the owner's status."
-                }
-                _ => "Take out only this owner's entries, in a write that names the resourceVersion that was read.",
-            },
+            "collateral" => self.harm(violation).remedy(),
             _ => return None,
         })
     }

@@ -64,6 +64,7 @@ pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     limitations.extend(isolated_network(model, violations));
     limitations.extend(stub_finalizer(model, violations));
     limitations.extend(stall(model, violations));
+    limitations.extend(within_grace(model, violations));
     limitations.extend(under_another_manager(model));
     limitations.extend(ambiguous(model));
     limitations.extend(with_no_control_run(model, violations));
@@ -90,9 +91,11 @@ pub(super) fn emptiness(model: &Model) -> Option<&'static str> {
 /// A cleanup that missed its deadline has not passed, although its checkpoint then found nothing to report.
 fn late_finish(model: &Model, violations: &Violations) -> Option<Limitation> {
     let mut missed = model.steps.iter().filter(|(_, step)| matches!(step, Step::DeadlineExceeded { .. }));
+    let reports_a_survivor =
+        |(rule, violation): &(&Rule, Violation)| needs_a_fair_wait(rule) || violation.cause == Cause::Resurrected;
     let is_unreported = missed.any(|(missed, _)| {
         let Some((at, checkpoint)) = model.checkpoints().find(|(at, _)| at > missed) else { return true };
-        model.pending(at, checkpoint).is_empty() || !violations.iter().any(|(rule, _)| needs_a_fair_wait(rule))
+        model.pending(at, checkpoint).is_empty() || !violations.iter().any(reports_a_survivor)
     });
     is_unreported.then(|| spoils_a_pass("the cleanup ended just after its deadline; raise timeouts.cleanup".to_owned()))
 }
@@ -106,6 +109,21 @@ fn stall(model: &Model, violations: &Violations) -> Option<Limitation> {
     Some(undermines(format!(
         "the control plane did not answer for {length:.0?}; run again on a machine with less load"
     )))
+}
+
+/// A Pod may take all of its grace period, and the harness does not wait for one that is hours long.
+fn within_grace(model: &Model, violations: &Violations) -> Option<Limitation> {
+    let hangs = violations.iter().filter(|(rule, _)| rule.id == "stuck");
+    let mut objects = hangs.flat_map(|(_, hang)| hang.objects.iter().map(|id| (&model.objects[*id], hang.at)));
+    objects.find_map(|(history, at)| {
+        let grace = history.at(at)?["metadata"]["deletionGracePeriodSeconds"].as_u64()?;
+        (model.time_between(history.deletion()?.at, at).as_secs() < grace).then(|| {
+            undermines(format!(
+                "{} was still within its grace period of {grace} s; give the sample a shorter one",
+                history.name
+            ))
+        })
+    })
 }
 
 /// A Job that only seemed to run may have hidden a leak, or caused one.
@@ -150,7 +168,7 @@ pub(super) fn pod_behind_a_hang<'m, 'a>(
 /// A hang may come from a Pod that is not really there: if the operator tried to reach one, or if no deletion has
 /// been seen to finish beside such Pods.
 fn simulated_pod(model: &Model, violations: &Violations) -> Option<Limitation> {
-    violations.iter().find(|(rule, _)| rule.id == "stuck")?;
+    violations.iter().find(|(rule, hang)| rule.id == "stuck" && hang.cause != Cause::HangWithNoController)?;
     model.footprint().find(|(history, _)| history.is("", "Pod") || history.is("", "Service"))?;
     if has_failed_dial(model) || model.requests().any(|(at, request)| model.in_cleanup(at) && reaches_a_pod(request)) {
         let cause =

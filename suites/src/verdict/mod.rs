@@ -4,6 +4,7 @@ mod circumstances;
 mod consequences;
 mod diagnosis;
 mod experiments;
+mod harm;
 mod inventory;
 mod limitations;
 mod severity;
@@ -37,7 +38,7 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         let keys = entries.into_iter().map(|entry| (rule.id, violation.object.clone(), entry.cloned()));
         keys.filter(|key| seen.insert(key.clone())).count() > 0
     });
-    let diagnoses = diagnosis::of(&model, &Vec::from_iter(weighed.iter().map(|(rule, it, _)| (*rule, it))));
+    let diagnoses = diagnosis::of(&model, &weighed);
     let findings: Vec<_> = (weighed.into_iter().zip(diagnoses))
         .map(|((rule, violation, severity), (diagnosis, remedy))| Finding {
             severity,

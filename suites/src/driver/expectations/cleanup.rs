@@ -15,6 +15,9 @@ use crate::model::leftovers::Tree;
 /// Kubernetes itself looks at a terminating namespace, or a CRD with objects, only every 5 to 8 s.
 const KUBERNETES_ROUNDS: Duration = Duration::from_secs(20);
 
+/// A grace period may be days long. A Pod that uses more of it than this makes the case inconclusive.
+const LONGEST_GRACE: Duration = Duration::from_secs(300);
+
 pub(in crate::driver) struct Cleanup {
     checkpoint: Checkpoint,
     deadline: Duration,
@@ -25,7 +28,7 @@ pub(in crate::driver) struct Cleanup {
     pub known_leaks: BTreeMap<String, usize>,
     /// The groups that the garbage collector may not know yet.
     pub unknown_groups: Vec<String>,
-    /// The most time so far that was not the operator's.
+    /// The time that has passed, and that was not the operator's.
     allowance: Duration,
     clean_at: Option<Duration>,
     /// When something was pending again after that. It gets a deadline of its own.
@@ -98,14 +101,16 @@ impl Expectation for Cleanup {
         if delays.groups.iter().any(|group| self.unknown_groups.contains(group)) {
             return Some(CleanupEnd::CollectorUnaware);
         }
-        self.allowance = self.allowance.max(delays.allowance);
+        // What has gone adds only as much of its grace period as it has used.
+        self.allowance = self.allowance.max(delays.allowance.min(waited));
+        let allowance = self.allowance.max(delays.allowance);
         let lag = if delays.has_garbage { KUBERNETES_ROUNDS } else { Duration::ZERO };
         let is_known = |(signature, count): (&String, &usize)| {
             self.known_leaks.get(signature).is_some_and(|known| *count <= known * model.owners().count())
         };
         if waited < self.clean_at.unwrap_or_default() + self.window {
             None
-        } else if waited > self.returned_at.unwrap_or_default() + self.deadline + self.allowance + lag {
+        } else if waited > self.returned_at.unwrap_or_default() + self.deadline + allowance + lag {
             Some(CleanupEnd::Overdue)
         } else {
             let has_stopped = silence >= self.silences.open_ended && !delays.is_moving;
@@ -143,7 +148,7 @@ impl Delays {
             let rounds = if waits_for_a_round && object.is_terminating() { KUBERNETES_ROUNDS } else { Duration::ZERO };
             delays.has_garbage |= !object.is_terminating() && is_garbage(model, object);
             delays.is_moving |= delays.has_garbage || object.is_terminating();
-            delays.allowance = delays.allowance.max(grace + rounds);
+            delays.allowance = delays.allowance.max(grace.min(LONGEST_GRACE) + rounds);
             let owners = object.owner_references().iter().map(|owner| group_of(owner.text("/apiVersion")));
             if !object.owner_references().is_empty() || object.finalizers().contains(&"foregroundDeletion") {
                 delays.groups.extend(owners.chain([object.group()]).map(str::to_owned));

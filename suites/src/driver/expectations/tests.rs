@@ -247,6 +247,24 @@ fn makes(name: &'static str, due: u64) -> impl FnMut(&mut Story, u64) {
 }
 
 #[test]
+fn a_pod_adds_only_the_part_of_its_grace_period_that_it_used() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    story.create(Operator, object("ClusterRole", "web"));
+    let terminating =
+        json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 604_800}});
+    let pod = story.create_under(Operator, web, object_with("Pod", "ns/web-0", terminating));
+    story.request_delete(web);
+    let cleanup = Cleanup::new(Checkpoint::Cleanup, seconds(30), SILENCES);
+    let stops_after_50_s = |story: &mut Story, second| {
+        if second == 50 {
+            story.delete(Operator, pod);
+        }
+    };
+    assert_eq!(wait(&mut story, cleanup, stops_after_50_s), (80, CleanupEnd::Overdue));
+}
+
+#[test]
 fn what_comes_back_within_the_window_gets_a_deadline_of_its_own() {
     let watch = |cleanup: &mut Cleanup| cleanup.window = LATE_WORK;
     assert_eq!(delete(false, |_| {}, makes("web", 8)), (1, CleanupEnd::Clean));

@@ -27,6 +27,14 @@ fn an_owner_that_the_operator_creates_again_explains_what_is_made_for_it() {
 }
 
 #[test]
+fn it_explains_the_deadline_that_it_outlives() {
+    let (mut story, _) = released();
+    story.create(Operator, object("Widget", "ns/web"));
+    story.step(Step::DeadlineExceeded { logs: String::new() });
+    assert_eq!(story.checkpoint().fails(&["error resurrected Widget ns/web: again"]).reason, None);
+}
+
+#[test]
 fn deleting_it_again_does_not_undo_that() {
     let (mut story, _) = released();
     let again = story.create(Operator, object("Widget", "ns/web"));

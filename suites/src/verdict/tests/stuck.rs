@@ -150,3 +150,16 @@ fn a_hang_quotes_only_a_refusal_that_may_be_its_cause(
     let result = story.checkpoint().fails(&["error stuck Widget ns/web: still terminating"]);
     assert_eq!(result.findings[0].message.contains(message), quoted);
 }
+
+#[rstest]
+#[case::still_running(604_800, Verdict::Inconclusive, "warning")]
+#[case::stopped(0, Verdict::Fail, "error")]
+fn a_pod_may_use_its_grace_period(#[case] seconds: u64, #[case] verdict: Verdict, #[case] severity: &str) {
+    let mut story = Story::new();
+    let web = story.finalized_owner("ns/web");
+    let pod = story.create_under(Operator, web, held_by("example.com/drain", "Pod", "ns/web-0"));
+    story.request_delete(web);
+    story.delete(Operator, pod);
+    story.edit(Kubernetes, pod, json!({"metadata": {"deletionGracePeriodSeconds": seconds}}));
+    story.checkpoint().gives(verdict, &[&format!("{severity} stuck Widget ns/web: still terminating")]);
+}
