@@ -83,6 +83,22 @@ fn the_first_run_example_is_valid() {
 }
 
 #[test]
+fn every_recipe_is_valid() {
+    let desk = Desk::with_project();
+    let gadgets = in_repository("fixtures/go-operator");
+    for (name, target) in [("config", "config"), ("chart", "chart"), ("previous", ".")] {
+        std::os::unix::fs::symlink(gadgets.join(target), desk.path(name)).unwrap();
+    }
+    let manual = fs::read_to_string(in_repository("docs/recipes.md")).unwrap();
+    let recipes: Vec<_> = manual.split("```yaml\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    assert_eq!(recipes.len(), manual.matches("\n## ").count());
+    for recipe in recipes {
+        desk.write("orphanproof.yaml", recipe);
+        desk.run("validate").exits(0).says("delete/");
+    }
+}
+
+#[test]
 fn every_link_in_the_manual_leads_to_a_file() {
     let pages = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     for page in pages.filter(|path| path.extension() == Some("md".as_ref())).chain([in_repository("README.md")]) {

@@ -39,8 +39,9 @@ fn manual_project() -> Project {
 #[test]
 fn the_manuals_examples_mean_what_it_says() {
     let project = manual_project();
-    let loaded: Vec<_> = (examples().iter().map(|text| project.load(text).unwrap())).collect();
-    let [first, releases, steps, controllers, samples, stand_ins, settings] = &loaded[..] else {
+    let whole = examples().into_iter().filter(|text| !text.starts_with("samples:"));
+    let loaded: Vec<_> = whole.map(|text| project.load(text).unwrap()).collect();
+    let [first, releases, steps, controllers, stand_ins, settings] = &loaded[..] else {
         panic!("the manual has {} examples", loaded.len());
     };
     assert_eq!(first.samples[0].name, "widget");
@@ -62,12 +63,6 @@ fn the_manuals_examples_mean_what_it_says() {
     assert_eq!(manager.env["WORKERS"], "4");
     let workload = scheduler.workload.as_ref().unwrap().to_string();
     assert_eq!(workload, "StatefulSet widget-system/widget-scheduler");
-    let sample = &samples.samples[0];
-    assert_eq!(sample.terminating.as_ref().unwrap().status, "False");
-    assert_eq!(sample.without_shared, Some(Promise::Waits));
-    let lift = json!({"metadata": {"annotations": {"example.com/halted": null}}});
-    assert_eq!(sample.after_crash, Some(lift));
-    assert_eq!(samples.samples[1].owner.object.name(), "first");
     assert_eq!((first.cluster, steps.cluster), (None, Some(Provider::Kind)));
     let kinds = Vec::from_iter(stand_ins.stand_ins.kinds.iter().map(|kind| (&*kind.plural, kind.scope)));
     assert_eq!(kinds, [("gateways", Scope::Namespaced), ("gatewayclasses", Scope::Cluster)]);
@@ -76,6 +71,27 @@ fn the_manuals_examples_mean_what_it_says() {
     assert_eq!(settings.timeouts.quiet, Some(Duration::from_millis(500)));
     assert!(settings.lifecycle.rollback_crds);
     assert_eq!(settings.resilience.max_points, Some(50));
+}
+
+#[test]
+fn each_key_of_a_sample_has_an_example_under_its_own_heading() {
+    let project = manual_project();
+    let samples_of = |key: &str| {
+        let section = MANUAL.split(&format!("### `{key}`\n")).nth(1).unwrap_or_else(|| panic!("no heading for {key}"));
+        let example = section.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+        assert!(example.contains(&format!(" {key}:")), "{key} is not in its example");
+        project.load(&format!("operator: {{name: w}}\n{example}")).unwrap().samples
+    };
+    let schema = schema();
+    let mut shapes = schema["definitions"].as_object().unwrap().values().map(|shape| &shape["properties"]);
+    let keys = shapes.find(|keys| keys["neverReady"].is_object()).unwrap().as_object().unwrap().keys();
+    keys.for_each(|key| drop(samples_of(key)));
+
+    assert_eq!(samples_of("owner")[1].owner.object.name(), "first");
+    assert_eq!(samples_of("terminating")[0].terminating.as_ref().unwrap().status, "False");
+    assert_eq!(samples_of("withoutShared")[0].without_shared, Some(Promise::Waits));
+    let lift = json!({"metadata": {"annotations": {"example.com/halted": null}}});
+    assert_eq!(samples_of("afterCrash")[0].after_crash, Some(lift));
 }
 
 #[test]
