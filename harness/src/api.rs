@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Method, header};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -24,6 +24,10 @@ pub const INSTALLER_AGENT: &str = "orphanproof-installer";
 pub const UNANSWERED: &str = "the API server did not answer";
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(60);
+/// How long a request is sent again while the server sheds load, as a managed cluster does under many lists.
+const THROTTLED_LIMIT: Duration = Duration::from_secs(45);
+/// The same while it says that it is unavailable. An aggregated API that is down says so for good.
+const UNAVAILABLE_LIMIT: Duration = Duration::from_secs(2);
 
 /// A request that failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,6 +48,11 @@ impl ApiError {
     /// Whether the request failed because a webhook did not answer.
     pub fn is_webhook_outage(&self) -> bool {
         self.message.contains("failed calling webhook") || self.message.contains("conversion webhook for")
+    }
+
+    /// Whether RBAC, an admission webhook or an admission policy has forbidden the request.
+    pub(crate) fn is_denial(&self) -> bool {
+        self.code == Some(403) || ["denied the request", "denied request"].iter().any(|it| self.message.contains(it))
     }
 
     pub(crate) fn unanswered(message: impl ToString) -> Self {
@@ -140,10 +149,22 @@ impl Api {
     pub async fn request_text(&self, request: http::request::Builder, body: Vec<u8>) -> ApiResult<String> {
         let request = request.body(body).map_err(ApiError::unanswered)?;
         let what = format!("{} {}", request.method(), request.uri().path());
-        tokio::time::timeout(REQUEST_LIMIT, self.client.request_text(request))
-            .await
-            .map_err(|_| ApiError::unanswered(format!("{UNANSWERED} {what}")))?
-            .map_err(ApiError::from)
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(5));
+        loop {
+            let reply = tokio::time::timeout(REQUEST_LIMIT, self.client.request_text(request.clone())).await;
+            let reply =
+                reply.map_err(|_| ApiError::unanswered(format!("{UNANSWERED} {what}")))?.map_err(ApiError::from);
+            let limit = match reply.as_ref().err().and_then(|error| error.code) {
+                Some(429) => THROTTLED_LIMIT,
+                Some(503 | 504) => UNAVAILABLE_LIMIT,
+                _ => return reply,
+            };
+            if began.elapsed() + pause > limit {
+                return reply;
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(2));
+        }
     }
 
     /// Sends `body` to `path` and parses the reply.
@@ -265,12 +286,15 @@ pub fn absent_as_none<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
 pub(crate) async fn read_config(kubeconfig: &Path) -> Result<kube::Config> {
     crate::pki::install_provider();
     let step = format!("cannot use the kubeconfig {}", kubeconfig.display());
-    let file = Kubeconfig::read_from(kubeconfig).context(&step)?;
+    let mut file = Kubeconfig::read_from(kubeconfig).context(&step)?;
+    let context = file.contexts.iter().find(|named| Some(&named.name) == file.current_context.as_ref());
+    let name = context.and_then(|named| Some(&named.context.as_ref()?.cluster));
+    let cluster = file.clusters.iter_mut().find(|named| Some(&named.name) == name).and_then(|it| it.cluster.as_mut());
+    // With no proxy in the file kube would read the environment's, and fail on one that does not apply.
+    let configured = cluster.and_then(|cluster| cluster.proxy_url.replace("chosen-below".to_owned()));
     let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.context(&step)?;
-    let host = config.cluster_url.host().unwrap_or_default();
-    if host == "localhost" || host.starts_with("127.") {
-        config.proxy_url = None;
-    }
+    config.proxy_url =
+        crate::connection::choose_proxy(&config.cluster_url, configured, |name| std::env::var(name).ok())?;
     config.read_timeout = None;
     Ok(config)
 }

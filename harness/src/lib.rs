@@ -19,6 +19,7 @@ pub mod fault;
 pub mod force;
 pub mod install;
 pub mod object;
+mod open_files;
 mod pki;
 pub mod process;
 pub mod progress;

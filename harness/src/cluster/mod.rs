@@ -42,6 +42,7 @@ impl ClusterOptions {
     // An `async fn` is compiled again in each crate that awaits it, and this one holds all four providers.
     pub fn start<'a>(&'a self, tools: &'a Tools, progress: &'a Progress) -> BoxFuture<'a, Result<Arc<dyn Cluster>>> {
         Box::pin(async move {
+            crate::open_files::raise_limit();
             let cluster: Arc<dyn Cluster> = match self.provider {
                 Provider::Local => Arc::new(local::start(tools, progress).await?),
                 Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),

@@ -17,6 +17,7 @@ use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::link::{AGENT_SOCKET, Call, Listener, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
+use crate::open_files::next_connection;
 use crate::{Context, Result};
 
 /// The argument on which the `orphanproof` program calls [`run`].
@@ -74,7 +75,7 @@ async fn accept_from_node(listener: Listener) -> io::Result<()> {
         splice(program?, node).await
     }
     loop {
-        tokio::spawn(carry(listener.accept().await?));
+        tokio::spawn(carry(next_connection(|| listener.accept()).await));
     }
 }
 
@@ -102,7 +103,7 @@ impl Forwarders {
 async fn forward(listener: TcpListener, sockets: Arc<Sockets>) -> io::Result<()> {
     let call = listener.local_addr()?;
     loop {
-        let (program, sockets) = (listener.accept().await?.0, sockets.clone());
+        let (program, sockets) = (next_connection(|| listener.accept()).await.0, sockets.clone());
         tokio::spawn(async move { splice(program, sockets.connect(NODE_SOCKET, &Call::Connect(call)).await?).await });
     }
 }

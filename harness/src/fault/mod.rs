@@ -98,6 +98,7 @@ pub struct Injector {
     proxy: Option<Server>,
     users: Vec<String>,
     probes: u32,
+    refusal: Option<String>,
 }
 
 impl Injector {
@@ -119,8 +120,16 @@ impl Injector {
             admission::serve(Arc::clone(&state), request.uri().path() == path, request)
         })
         .await?;
-        let mut injector =
-            Self { api, run: run.to_owned(), shared, webhook, proxy: None, users: Vec::new(), probes: 0 };
+        let mut injector = Self {
+            api,
+            run: run.to_owned(),
+            shared,
+            webhook,
+            proxy: None,
+            users: Vec::new(),
+            probes: 0,
+            refusal: None,
+        };
         if let Some(node) = cluster.node() {
             let (state, upstream) = (Arc::clone(&injector.shared), proxy::upstream(cluster.kubeconfig()).await?);
             let proxy =
@@ -146,7 +155,14 @@ impl Injector {
         self.probes += 1;
         let probe = format!("orphanproof-probe-{}-{}", self.run, self.probes);
         let configuration = admission::configuration(&self.webhook, &self.run, &users, &probe);
-        self.api.apply(&configuration).await.context("cannot register the fault injector")?;
+        match self.api.apply(&configuration).await {
+            // GKE Autopilot, for one, allows no webhook that matches every resource.
+            Err(error) if error.is_denial() => {
+                self.refusal = Some(error.message);
+                return Ok(false);
+            }
+            other => _ = other.context("cannot register the fault injector")?,
+        }
         let object =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": probe, "namespace": "default"}});
         let deadline = Instant::now() + REACH_LIMIT;
@@ -163,6 +179,11 @@ impl Injector {
         }
         self.users = users;
         Ok(true)
+    }
+
+    /// What the cluster said, if [`Injector::register`] failed because a policy forbids the webhook.
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref()
     }
 
     /// Lets `trap` answer each request of the operator from now on.

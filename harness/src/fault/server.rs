@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::open_files::next_connection;
 use crate::pki::{Authority, with_api_service};
 use crate::{Context, Result};
 
@@ -49,7 +50,8 @@ impl Server {
         let url = format!("https://{}", listener.local_addr().context(&step)?);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            loop {
+                let (stream, _) = next_connection(|| listener.accept()).await;
                 while connections.try_join_next().is_some() {}
                 let (acceptor, service) = (acceptor.clone(), hyper::service::service_fn(handle.clone()));
                 connections.spawn(async move {
@@ -77,4 +79,37 @@ pub(super) fn json_reply(code: u16, body: &serde_json::Value) -> Reply {
 pub(super) fn failure(code: u16) -> serde_json::Value {
     let reason = if code == 409 { "Conflict" } else { "InternalError" };
     serde_json::json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": super::INJECTED})
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::time::Duration;
+
+    use super::*;
+
+    /// The test uses up its descriptors, so it runs again as a process of its own.
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_server_still_answers_after_descriptors_were_short() {
+        const IS_CHILD: &str = "ORPHANPROOF_TEST_CHILD";
+        if std::env::var_os(IS_CHILD).is_none() {
+            let mut child = tokio::process::Command::new(std::env::current_exe().unwrap());
+            child.arg("a_server_still_answers_after_descriptors_were_short").env(IS_CHILD, "");
+            let printed = crate::process::run(&mut child, Duration::from_secs(120)).await.unwrap();
+            return assert!(printed.contains(" 1 passed"), "{printed}");
+        }
+        crate::pki::install_provider();
+        let server = Server::start([127, 0, 0, 1].into(), async |_| json_reply(200, &"".into())).await.unwrap();
+        rlimit::Resource::NOFILE.set(64, 64).unwrap();
+        let mut files = Vec::from_iter(std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()));
+        files.pop();
+        let mut caller = std::net::TcpStream::connect(server.url.trim_start_matches("https://")).unwrap();
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        drop(files);
+        // Only a server that has accepted the connection answers this with a TLS alert.
+        caller.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+        let mut record_type = [0];
+        caller.read_exact(&mut record_type).unwrap();
+        assert_eq!(record_type, [21]);
+    }
 }

@@ -49,6 +49,8 @@ pub(crate) struct Target {
 pub(crate) enum Injection {
     /// The cluster has no route to this machine.
     NoRoute,
+    /// A policy of the cluster forbids the webhook.
+    Forbidden,
     /// It should have one, but the API server did not call the webhook in time.
     Unanswered,
     Writes,
@@ -63,6 +65,9 @@ impl Injection {
             Self::NoRoute => {
                 Some(NotRun::skipped("the API server cannot reach this machine, so no fault can be injected"))
             }
+            Self::Forbidden => Some(NotRun::skipped(
+                "a policy of this cluster forbids the fault injector's webhook, so no fault can be injected",
+            )),
             Self::Unanswered => Some(NotRun::Inconclusive(
                 "the API server did not call the fault injector in time, so no fault was injected; \
                  check that no firewall stands between the cluster and this machine, and run again with less load"

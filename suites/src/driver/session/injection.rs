@@ -11,7 +11,7 @@ pub(super) enum Faults {
     Untried,
     NoRoute,
     /// The injector stays, since the controllers may be talking through its proxy.
-    Unanswered(#[expect(dead_code)] Box<Injector>),
+    Unanswered(Box<Injector>),
     Ready(Box<Injector>),
 }
 
@@ -31,6 +31,7 @@ impl Session {
             && !injector.register(&self.recorder).await?
             && let Faults::Ready(injector) = std::mem::replace(&mut self.faults, Faults::NoRoute)
         {
+            self.notes.extend(injector.refusal().map(|said| format!("The cluster refused the fault injector: {said}")));
             self.faults = Faults::Unanswered(injector);
         }
         Ok(())
@@ -47,6 +48,7 @@ impl Session {
     pub fn injection(&self) -> Injection {
         match &self.faults {
             Faults::NoRoute => Injection::NoRoute,
+            Faults::Unanswered(injector) if injector.refusal().is_some() => Injection::Forbidden,
             Faults::Untried | Faults::Unanswered(_) => Injection::Unanswered,
             Faults::Ready(injector) if injector.has_proxy() => Injection::WritesAndReads,
             Faults::Ready(_) => Injection::Writes,

@@ -15,11 +15,11 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 
 use super::Node;
-use super::mirror::RETRY_PAUSE;
 use super::services::{address, selects_pod};
 use crate::cluster::local::components::TUNNEL_SOCKET;
 use crate::entrypoint::link::Sockets;
 use crate::object::Object;
+use crate::open_files::next_connection;
 use crate::{Context, Result};
 
 /// The longest that the API server waits for a webhook.
@@ -84,13 +84,8 @@ pub(super) fn listen(dir: &Path) -> Result<UnixListener> {
 
 pub(super) async fn serve(node: Arc<Node>, listener: UnixListener) {
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(carry(node.clone(), stream))),
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection to a Service");
-                tokio::time::sleep(RETRY_PAUSE).await;
-            }
-        }
+        let (stream, _) = next_connection(|| listener.accept()).await;
+        tokio::spawn(carry(node.clone(), stream));
     }
 }
 
