@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::api::Api;
+use crate::api::{Api, absent_as_none};
 use crate::controllers::REPLICAS_ANNOTATION;
 use crate::deletion::{delete, is_custom, when_admitted};
 use crate::force::{HOLD, WEBHOOKS_ANNOTATION, close_webhooks, edit_finalizers};
+use crate::infrastructure::is_volume;
 use crate::install::Receipt;
 use crate::object::{Object, RUN_LABEL};
 use crate::record::kinds::discover;
@@ -23,12 +24,14 @@ use crate::{Context, Result};
 /// Returns a line for each thing that it did.
 pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<Vec<String>> {
     let is_ours = |object: &Value| {
+        // An operator may copy its owner's labels to a volume.
         object["metadata"]["labels"][RUN_LABEL].as_str().is_some_and(|id| run.is_none_or(|run| run == id))
+            && !is_volume(object)
     };
     let replicas =
         |object: &Value| object["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str()?.parse::<u64>().ok();
     let is_opened = |object: &Value| object["metadata"]["annotations"][WEBHOOKS_ANNOTATION].is_string();
-    let mut found = Vec::new();
+    let (mut found, mut done) = (Vec::new(), Vec::new());
     for resource in discover(api).await?.kinds.values().filter(|resource| resource.kind != "Event") {
         let listed = list(api, resource, true, |mut object| {
             if is_ours(&object)
@@ -41,9 +44,14 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
                 found.push(object);
             }
         });
-        crate::api::absent_as_none(listed.await).context(format_args!("cannot list {}", resource.plural))?;
+        match listed.await {
+            // An aggregated API that is down must not keep the rest of the cluster from being restored.
+            Err(error) if error.code == Some(503) => {
+                done.push(format!("could not look at {} in {}: {error}", resource.plural, resource.api_version));
+            }
+            other => _ = absent_as_none(other).context(format_args!("cannot list {}", resource.plural))?,
+        }
     }
-    let mut done = Vec::new();
     let ours = |stage: u8| {
         found.iter().filter(move |object| is_ours(object) && stage_of(object) == stage).map(Object::reference).collect()
     };

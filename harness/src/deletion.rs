@@ -47,14 +47,19 @@ pub(crate) async fn delete(
     for object in objects {
         while let Some(left) = api.get(&object).await? {
             if Instant::now() > deadline {
-                let holders = left.finalizers().join(", ");
-                return Err(Error::Environment(format!(
-                    "{object} is still terminating, held by [{holders}]; is the operator running?"
-                )));
+                return Err(Error::Environment(format!("{object} is still terminating, {}", holders(&left))));
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         done.push(format!("deleted {object}"));
     }
     Ok(())
+}
+
+/// A namespace is held by what is in it, and names those finalizers in a condition.
+fn holders(object: &Value) -> String {
+    match object.condition("NamespaceFinalizersRemaining").filter(|condition| condition["status"] == "True") {
+        Some(condition) => format!("and says: {}", condition.text("/message")),
+        None => format!("held by [{}]; is the operator running?", object.finalizers().join(", ")),
+    }
 }

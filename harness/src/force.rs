@@ -39,6 +39,8 @@ pub async fn edit_finalizers(api: &Api, object: &ObjectRef, edit: impl Fn(&mut V
 }
 
 /// Deletes the objects with these UIDs, strips their finalizers, and waits until they are gone.
+///
+/// It is for the simulated node alone. Elsewhere, use [`crate::infrastructure::remove`].
 pub async fn remove(api: &Api, recorder: &Recorder, uids: &[String]) -> Result<()> {
     let deadline = Instant::now() + REMOVAL_LIMIT;
     let left = || uids.iter().filter_map(|uid| recorder.object(uid));

@@ -17,7 +17,9 @@ pub mod entrypoint;
 pub mod error;
 pub mod fault;
 pub mod force;
+pub mod infrastructure;
 pub mod install;
+mod node_images;
 pub mod object;
 mod open_files;
 mod pki;
@@ -27,6 +29,7 @@ pub mod record;
 pub mod stand_in;
 mod suggest;
 pub mod tools;
+mod version;
 pub mod yaml;
 
 pub use error::{Context, Error, Result};

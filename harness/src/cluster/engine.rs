@@ -18,8 +18,6 @@ const NO_CONTAINERS: &str = "or use `--cluster local`, which needs no containers
 #[derive(Clone, Debug)]
 pub(super) struct Engine {
     program: PathBuf,
-    /// Tells this engine from others on the machine.
-    pub id: String,
     /// Its address, as `DOCKER_HOST` spells it.
     pub endpoint: String,
 }
@@ -40,13 +38,19 @@ impl Engine {
                      Install Docker, {NO_CONTAINERS}."
                 ))
             })?;
-        let mut engine = Self { program, id: String::new(), endpoint: String::new() };
+        let mut engine = Self { program, endpoint: String::new() };
         let unreachable = |cause| {
             Error::Environment(format!(
                 "cannot reach the container engine: {cause}\n\
                  Start Docker and check that `docker version` works for this user, {NO_CONTAINERS}."
             ))
         };
+        if engine.ask(&["--version"]).await.is_ok_and(|version| version.starts_with("podman")) {
+            return Err(Error::Environment(format!(
+                "`docker` on PATH is Podman's emulation of it, which kind and testcontainers cannot use\n\
+                 Install Docker's own client and point DOCKER_HOST at Podman's socket, {NO_CONTAINERS}."
+            )));
+        }
         let endpoint = ["context", "inspect", "-f", "{{.Endpoints.docker.Host}}"];
         engine.endpoint = engine.ask(&endpoint).await.map_err(unreachable)?;
         if !is_local(&engine.endpoint) {
@@ -58,7 +62,6 @@ impl Engine {
         }
         // Some versions of `docker info` succeed with no engine; `docker version` does not.
         engine.ask(&["version"]).await.map_err(unreachable)?;
-        engine.id = engine.ask(&["info", "-f", "{{.ID}}"]).await?;
         Ok(engine)
     }
 
@@ -173,7 +176,7 @@ mod tests {
         std::fs::write(&program, script).unwrap();
         std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
         std::fs::write(&containers, "abc\n").unwrap();
-        let engine = Engine { program, id: String::new(), endpoint: String::new() };
+        let engine = Engine { program, endpoint: String::new() };
         let claim = Claim { label: "cluster=a".into(), containers: 1, network: None };
         drop(engine.removal(&claim).unwrap());
         assert_eq!(std::fs::read_to_string(containers).unwrap(), "");

@@ -6,9 +6,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::ClusterOptions;
-use super::engine_images::check_version;
 use super::engine_nodes::Nodes;
 use crate::api::{Api, HARNESS_AGENT};
+use crate::node_images::check_version;
 use crate::{Error, Result};
 
 /// Long enough for k3s to pull the images of its add-ons.

@@ -13,10 +13,10 @@ use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
 
 use super::engine::{Claim, Engine};
-use super::engine_images::{K3S, K3S_DEFAULT};
 use super::engine_nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine_ready::{self, SHARING_REMEDY};
 use super::{Cluster, ClusterOptions};
+use crate::node_images::{K3S, K3S_DEFAULT};
 use crate::progress::Progress;
 use crate::tools::Tools;
 use crate::{Context, Error, Result};
@@ -48,8 +48,7 @@ pub struct K3sCluster {
 pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress) -> Result<K3sCluster> {
     let image = K3S.chosen(options)?;
     let image = image.as_deref().unwrap_or(K3S_DEFAULT);
-    let engine = Engine::connect().await?;
-    check_same_engine(&engine).await?;
+    let engine = connect().await?;
     if engine.ask(&["image", "inspect", image]).await.is_err() {
         progress.step(format!("pulling {image}"));
         (engine.ask_within(TRANSFER_LIMIT, &["pull", image]).await).map_err(|cause| {
@@ -69,20 +68,39 @@ pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress
     nodes.add(name.clone());
 
     progress.step("waiting for the cluster's nodes and DNS");
-    let read = ["exec", &name, "cat", "/etc/rancher/k3s/k3s.yaml"];
+    // No `exec` yet. On cgroup v2 it would join the root cgroup, which k3s must empty before it can start.
+    let (original, copy) = (format!("{name}:/etc/rancher/k3s/k3s.yaml"), nodes.dir().join("k3s.yaml"));
     let kubeconfig = engine_ready::until(&nodes, || async {
         let port = port.context("the engine published no port for the API server")?;
-        with_port(&nodes.engine.ask(&read).await?, port)
+        nodes.engine.ask(&["cp", &original, &copy.to_string_lossy()]).await?;
+        with_port(&std::fs::read_to_string(&copy).context("cannot read k3s's kubeconfig")?, port)
     });
     write_private(&nodes.kubeconfig, &kubeconfig.await?)?;
     engine_ready::wait(&nodes, options, true).await?;
     Ok(K3sCluster { gateway: nodes.gateway().await?, nodes })
 }
 
+/// The user's engine, if k3s can run in it.
+pub(super) async fn connect() -> Result<Engine> {
+    let engine = Engine::connect().await?;
+    if engine.ask(&["info", "-f", "{{.SecurityOptions}}"]).await?.contains("name=rootless") {
+        return Err(Error::Environment(
+            "the container engine is rootless, and k3s cannot run in it\nUse `--cluster kind`, or an engine that runs as root."
+                .to_owned(),
+        ));
+    }
+    check_same_engine(&engine).await?;
+    Ok(engine)
+}
+
 /// testcontainers ignores Docker's contexts. In another engine, nothing would remove its container.
 async fn check_same_engine(engine: &Engine) -> Result<()> {
-    let id = async { docker_client_instance().await.ok()?.info().await.ok()?.id };
-    if id.await.as_ref() == Some(&engine.id) {
+    // An engine is known by its host and its storage, since Podman makes up a new ID for every request.
+    let reached = async {
+        let info = docker_client_instance().await.ok()?.info().await.ok()?;
+        Some(format!("{} {}", info.name?, info.docker_root_dir?))
+    };
+    if reached.await == Some(engine.ask(&["info", "-f", "{{.Name}} {{.DockerRootDir}}"]).await?) {
         return Ok(());
     }
     Err(Error::Environment(format!(
@@ -97,7 +115,7 @@ async fn run_server(image: &str, name: &str, shared: &str) -> Result<Option<u16>
     let audit = AUDIT_FLAGS.map(|(flag, value)| format!("--kube-apiserver-arg={flag}={value}"));
     let command = ["server"].into_iter().chain(SERVER_FLAGS);
     let (repository, tag) = split_reference(image);
-    let container = GenericImage::new(repository, tag)
+    let request = GenericImage::new(repository, tag)
         .with_exposed_port(ContainerPort::Tcp(API_PORT))
         .with_cmd(command.map(str::to_owned).chain(audit))
         .with_container_name(name)
@@ -106,12 +124,20 @@ async fn run_server(image: &str, name: &str, shared: &str) -> Result<Option<u16>
         .with_privileged(true)
         .with_mount(Mount::bind_mount(shared, SHARED))
         .with_host_config_modifier(configure_host)
-        .with_startup_timeout(TRANSFER_LIMIT)
-        .start()
-        .await?;
+        .with_startup_timeout(TRANSFER_LIMIT);
+    let proxies = proxy_variables(|name| std::env::var(name).ok()).into_iter();
+    let container = proxies.fold(request, |request, (name, value)| request.with_env_var(name, value)).start().await?;
     // Its destructor needs a runtime, and knows nothing of `detach`. `Nodes` removes the container.
     let container = std::mem::ManuallyDrop::new(container);
     Ok(container.get_host_port_ipv4(API_PORT).await.ok())
+}
+
+/// The user's proxy, for pulling images. With this prefix k3s gives a variable to containerd alone, so the API
+/// server still calls webhooks and the fault injector directly.
+fn proxy_variables(variable: impl Fn(&str) -> Option<String>) -> Vec<(String, String)> {
+    let value = |name: &str| [name, &name.to_lowercase()].into_iter().filter_map(&variable).find(|it| !it.is_empty());
+    let names = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"].into_iter();
+    names.filter_map(|name| Some((format!("CONTAINERD_{name}"), value(name)?))).collect()
 }
 
 fn configure_host(host: &mut HostConfig) {
@@ -190,6 +216,14 @@ users:
     #[case("k3s:v1@sha256:abc", ("k3s:v1@sha256", "abc"))]
     fn splits_any_reference(#[case] image: &str, #[case] halves: (&str, &str)) {
         assert_eq!(split_reference(image), halves);
+    }
+
+    #[test]
+    fn containerd_gets_the_users_proxy_in_either_spelling() {
+        let set = HashMap::from([("HTTPS_PROXY", ""), ("https_proxy", "http://a:1"), ("NO_PROXY", ".example")]);
+        let variables = proxy_variables(|name| set.get(name).map(|value| (*value).to_owned()));
+        let lines = Vec::from_iter(variables.iter().map(|(name, value)| format!("{name}={value}")));
+        assert_eq!(lines, ["CONTAINERD_HTTPS_PROXY=http://a:1", "CONTAINERD_NO_PROXY=.example"]);
     }
 
     #[test]

@@ -10,10 +10,11 @@ use super::engine::{Claim, Engine};
 use super::engine_nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine_ready::{self, SHARING_REMEDY};
 use super::kind_config::KindConfig;
-use super::{Cluster, ClusterOptions, engine_images, kind_manager};
+use super::{Cluster, ClusterOptions, kind_manager};
 use crate::progress::Progress;
 use crate::tools::{Tool, Tools};
-use crate::{Error, Result, process};
+use crate::version::Version;
+use crate::{Error, Result, node_images, process};
 
 const NETWORK_VARIABLE: &str = "KIND_EXPERIMENTAL_DOCKER_NETWORK";
 
@@ -27,9 +28,11 @@ pub struct KindCluster {
 /// Creates a cluster and waits until it works.
 pub async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress) -> Result<KindCluster> {
     let config = KindConfig::load(options.kind_config.as_deref())?;
-    let image = engine_images::KIND.chosen(options)?;
+    let image = node_images::KIND.chosen(options)?;
     let engine = Engine::connect().await?;
     let kind = tools.path(Tool::Kind).await?;
+    let printed = process::run(Command::new(&kind).arg("version"), TRANSFER_LIMIT).await?;
+    check_kind_version(&printed, node_images::release(options)?)?;
 
     let name = unique_name()?;
     let claim = Claim {
@@ -66,6 +69,18 @@ pub async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress)
     kind_manager::take_over(&mut nodes, &control_plane).await?;
     engine_ready::wait(&nodes, options, config.has_pod_network()).await?;
     Ok(KindCluster { gateway: nodes.gateway().await?, nodes, control_plane })
+}
+
+/// kubeadm 1.37 no longer reads the configuration that kind wrote before 0.32, and fails only once the node is up.
+fn check_kind_version(printed: &str, release: Option<Version>) -> Result<()> {
+    let minor = printed.strip_prefix("kind v0.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+    match (minor, release) {
+        (Some(minor @ ..32), Some(release)) if release.minor >= 37 => Err(Error::Environment(format!(
+            "Kubernetes {release} needs kind 0.32 or later, and this is kind 0.{minor}\n\
+             Install a newer kind and put it on PATH."
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Users attach registries to kind's network, so one that exists is joined. kind never removes
@@ -118,5 +133,21 @@ impl Cluster for KindCluster {
 
     fn detach(&self) -> Option<String> {
         Some(self.nodes.detach())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("0.31.0", "1.37.0", false)]
+    #[case("0.31.0", "1.36.4", true)]
+    #[case("0.32.0", "1.37.0", true)]
+    fn a_kind_that_is_too_old_for_the_image_is_refused(#[case] kind: &str, #[case] release: &str, #[case] fits: bool) {
+        let printed = format!("kind v{kind} go1.25.5 linux/amd64");
+        assert_eq!(check_kind_version(&printed, Version::parse(release)).is_ok(), fits);
     }
 }

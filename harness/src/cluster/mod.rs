@@ -1,7 +1,6 @@
 //! The clusters that a run can use, behind one interface.
 
 mod engine;
-mod engine_images;
 mod engine_nodes;
 mod engine_ready;
 mod existing;
@@ -36,6 +35,15 @@ impl ClusterOptions {
             Provider::Existing => existing::choose(self).map(drop),
             _ => Ok(()),
         }
+    }
+
+    /// Checks that the container engine can run a kind or k3s cluster, and returns its version and address.
+    pub fn check_engine(&self) -> BoxFuture<'_, Result<String>> {
+        Box::pin(async move {
+            let engine =
+                if self.provider == Provider::K3s { k3s::connect().await? } else { engine::Engine::connect().await? };
+            Ok(format!("{} at {}", engine.ask(&["version", "-f", "{{.Server.Version}}"]).await?, engine.endpoint))
+        })
     }
 
     /// Starts the cluster, or connects to it.

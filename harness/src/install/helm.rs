@@ -12,6 +12,8 @@ use crate::object::Object;
 use crate::tools::Tool;
 use crate::{Context, Error, Result};
 
+const KEEP_HISTORY: &str = "--history-max=0";
+
 /// Ends a command with where the chart comes from.
 pub(super) fn source_arguments(helm: &mut Command, chart: &HelmChart) {
     helm.args(chart.repo.iter().map(|url| format!("--repo={url}")))
@@ -60,22 +62,23 @@ impl Site {
                 self.await_admission(object).await?;
             }
         }
-        let mut helm = self.shell.tool(Tool::Helm).await?;
-        helm.args(["install", "--create-namespace"]);
+        let mut helm = self.helm_change("install").await?;
+        // They are in place. From version 4 Helm would apply them again, over those that are to stay as they are.
+        helm.args(["--create-namespace", "--skip-crds"]);
         self.deploy(ledger, release, helm).await
     }
 
     pub(super) async fn helm_upgrade(&self, ledger: &mut Ledger, release: &HelmRelease) -> Result<()> {
         let mut helm = self.helm_change("upgrade").await?;
         // Given no values, Helm would reuse those of the other release.
-        helm.arg("--reset-values");
+        helm.args(["--reset-values", KEEP_HISTORY]);
         self.deploy(ledger, release, helm).await
     }
 
     pub(super) async fn helm_rollback(&self, release: &HelmRelease, revision: u64) -> Result<()> {
         self.before_hooks(release).await?;
         let (id, mut helm) = (release.id(), self.helm_change("rollback").await?);
-        helm.args([&id.name, &revision.to_string(), "--namespace", &id.namespace]);
+        helm.args([&id.name, &revision.to_string(), "--namespace", &id.namespace, KEEP_HISTORY]);
         let step = format!("cannot roll back the Helm release {id}");
         self.shell.change(&mut helm).await.context(step)?;
         self.await_crds(release.templates().iter().map(|m| &m.object).collect()).await
@@ -123,8 +126,8 @@ impl Site {
         let mut helm = self.shell.tool(Tool::Helm).await?;
         let version = self.shell.render(helm.args(["version", "--short"])).await?;
         let mut helm = self.shell.tool(Tool::Helm).await?;
-        helm.args([verb, "--history-max=0"]);
-        // From version 4 Helm applies on the server, where our scaling owns the replica count.
+        helm.arg(verb);
+        // From version 4 Helm applies on the server, where our scaling and our own applies own fields.
         helm.args((!version.starts_with("v3")).then_some("--force-conflicts"));
         Ok(helm)
     }

@@ -212,6 +212,9 @@ impl<'a> Renderer<'a> {
 
     /// Whether a template that failed to execute might succeed with a cluster to look at.
     fn may_need_cluster(&self, chart: &HelmChart, failure: &str) -> bool {
+        if failure.contains("chart requires kubeVersion") {
+            return !self.shell.tools.knows_kubernetes_version();
+        }
         if !failure.contains("execution error") && !failure.contains("executing \"") {
             return false;
         }
@@ -229,9 +232,17 @@ impl<'a> Renderer<'a> {
 
     async fn crds_of(&self, chart: &HelmChart) -> Result<Vec<Manifest>> {
         let name = format!("the chart {}", chart.chart);
+        let (folder, mut source) = (self.shell.scratch()?, PathBuf::from(&chart.chart));
+        // From 4.2.1 Helm reports a pull from a registry on standard output, where it would run into the CRDs.
+        if chart.repo.is_some() || !source.is_absolute() {
+            let mut helm = self.shell.tool(Tool::Helm).await?;
+            super::helm::source_arguments(helm.args(["pull", "--destination"]).arg(folder.path()), chart);
+            self.shell.render(&mut helm).await.map_err(|error| blame(&name, &error))?;
+            let step = format!("cannot find {name} after pulling it");
+            source = files_below(folder.path()).context(&step)?.pop().context(&step)?;
+        }
         let mut helm = self.shell.tool(Tool::Helm).await?;
-        super::helm::source_arguments(helm.args(["show", "crds"]), chart);
-        let output = self.shell.render(&mut helm).await;
+        let output = self.shell.render(helm.args(["show", "crds"]).arg(source)).await;
         parse_rendered(&output.map_err(|error| blame(&name, &error))?, &name)
     }
 }

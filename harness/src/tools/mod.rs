@@ -1,18 +1,24 @@
 //! Finds the programs that a run needs, and downloads those that are missing.
 
+mod cache;
+mod conda;
 mod download;
 mod pins;
+mod platform;
 #[cfg(test)]
 mod tests;
+mod upstream;
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use cache::{Entry, is_executable};
 use pins::{PINS, Pin};
+use platform::Platform;
 
-use crate::cluster_options::ClusterOptions;
+use crate::cluster_options::{ClusterOptions, Provider};
 use crate::progress::Progress;
-use crate::{Context, Error, Result};
+use crate::version::Version;
+use crate::{Context, Error, Result, node_images};
 
 /// The first etcd that can report a watch's progress, which streaming lists need.
 const ETCD_WITH_STREAMING_LISTS: [u32; 3] = [3, 5, 13];
@@ -75,13 +81,24 @@ impl Tool {
     }
 }
 
-/// Where programs come from: `--bin-dir`, then `PATH`, then the cache, then conda-forge.
+/// Where a program that is not on this machine can be had.
+enum Source {
+    Conda(&'static Pin<'static>),
+    KubernetesProject,
+    EtcdProject,
+}
+
+/// Where programs come from: `--bin-dir`, then `PATH`, then the cache, then a download.
 #[derive(Clone)]
 pub struct Tools {
     bin_dir: Option<PathBuf>,
     search_path: Vec<PathBuf>,
     cache: Option<PathBuf>,
-    kubernetes_version: &'static str,
+    platform: Platform,
+    version: Version,
+    version_text: String,
+    /// If not, `version` is only the default, and the cluster may run any other.
+    is_version_known: bool,
     own_program: Option<PathBuf>,
     progress: Progress,
 }
@@ -90,17 +107,26 @@ impl Tools {
     /// Checks the options. Nothing is downloaded yet.
     pub fn new(options: &ClusterOptions, progress: Progress) -> Result<Self> {
         let search_path = std::env::var_os("PATH").unwrap_or_default();
+        let known = match options.provider {
+            Provider::Local => Some(pick_version(options.kubernetes_version.as_deref())?),
+            Provider::Kind | Provider::K3s => node_images::release(options)?,
+            Provider::Existing => None,
+        };
+        let version = known.clone().map_or_else(|| pick_version(None), Ok)?;
         Ok(Self {
             bin_dir: options.bin_dir.as_deref().map(check_bin_dir).transpose()?,
             search_path: std::env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
             cache: cache_dir(),
-            kubernetes_version: pick_version(options.kubernetes_version.as_deref())?,
+            platform: Platform::current(),
+            version_text: version.to_string(),
+            version,
+            is_version_known: known.is_some(),
             own_program: options.own_program.clone(),
             progress,
         })
     }
 
-    /// The Kubernetes releases that can be downloaded, oldest first.
+    /// The Kubernetes releases whose digests this program carries, oldest first.
     pub fn pinned_versions() -> Vec<&'static str> {
         let servers = PINS.iter().filter(|pin| pin.package == Tool::ApiServer.package());
         let mut versions: Vec<_> = servers.map(|pin| pin.version).collect();
@@ -109,9 +135,15 @@ impl Tools {
         versions
     }
 
-    /// The pinned release that was chosen, such as `1.34.3`. Programs in `--bin-dir` may differ.
+    /// The version that was chosen, such as `1.34.3`, or `1.37` for a minor version that is not pinned.
+    /// Programs in `--bin-dir`, and a cluster whose version the flags do not tell, may differ.
     pub fn kubernetes_version(&self) -> &str {
-        self.kubernetes_version
+        &self.version_text
+    }
+
+    /// Whether the cluster is known to run [`Tools::kubernetes_version`].
+    pub(crate) fn knows_kubernetes_version(&self) -> bool {
+        self.is_version_known
     }
 
     /// The program, if it is on this machine already.
@@ -125,7 +157,7 @@ impl Tools {
                 _ => found.next(),
             }
         };
-        let cached = || within(&download::folder(self.cache.as_ref()?, self.pin(tool)?));
+        let cached = || within(&self.cached_folder(tool)?);
         let given = self.bin_dir.as_ref().and_then(within);
         given.or_else(installed).or_else(cached)
     }
@@ -147,29 +179,80 @@ impl Tools {
         receiver.await.context(format_args!("cannot get {}", tool.program()))?
     }
 
-    fn download(&self, tool: Tool) -> Result<PathBuf> {
+    /// What the user must do to get a program, if it cannot be downloaded for this machine.
+    pub fn how_to_install(&self, tool: Tool) -> Option<String> {
         let program = tool.program();
-        let pin = self.pin(tool).context(format_args!(
-            "{program} was not found, and no download is pinned for {}: \
-             put it in a folder and pass --bin-dir",
-            platform()
-        ))?;
+        self.source(tool).is_none().then(|| match (tool, self.platform.os) {
+            (Tool::Helm | Tool::Kustomize | Tool::Kind, "darwin") => {
+                format!("install it with `brew install {program}`")
+            }
+            (Tool::Etcd | Tool::ApiServer | Tool::ControllerManager | Tool::Bubblewrap, "darwin") => {
+                "the local cluster's programs are downloaded for Linux only, so use `--cluster kind`".to_owned()
+            }
+            (Tool::Bubblewrap, _) => "install your distribution's package `bubblewrap`".to_owned(),
+            (Tool::ApiServer | Tool::ControllerManager, _) => "put it in a folder and pass --bin-dir".to_owned(),
+            _ => "install it and put it on PATH".to_owned(),
+        })
+    }
+
+    fn source(&self, tool: Tool) -> Option<Source> {
+        let pinned = |tool: Tool| {
+            PINS.iter().rev().find(|pin| {
+                pin.platform == self.platform.conda
+                    && pin.package == tool.package()
+                    && (!tool.follows_kubernetes_version() || pin.version == self.version_text)
+            })
+        };
+        match (tool, self.platform.os) {
+            // The pinned etcd is too old for the releases that came after the pinned ones.
+            (Tool::Etcd, "linux") if pinned(Tool::ApiServer).is_none() => Some(Source::EtcdProject),
+            (Tool::ApiServer | Tool::ControllerManager, "linux") | (Tool::Kubectl, "linux" | "darwin") => {
+                Some(pinned(tool).map_or(Source::KubernetesProject, Source::Conda))
+            }
+            _ => pinned(tool).map(Source::Conda),
+        }
+    }
+
+    fn entry<'a>(&self, cache: &'a Path, tool: Tool, version: &'a str) -> Entry<'a> {
+        Entry { cache, platform: self.platform.conda, package: tool.package(), version }
+    }
+
+    fn cached_folder(&self, tool: Tool) -> Option<PathBuf> {
+        let cache = self.cache.as_deref()?;
+        let version = match self.source(tool)? {
+            Source::Conda(pin) => pin.version.to_owned(),
+            Source::EtcdProject => upstream::ETCD_VERSION.to_owned(),
+            Source::KubernetesProject => {
+                upstream::cached_release(cache, self.platform, tool.package(), &self.version)?.to_string()
+            }
+        };
+        Some(self.entry(cache, tool, &version).folder())
+    }
+
+    fn download(&self, tool: Tool) -> Result<PathBuf> {
+        let (program, platform, progress) = (tool.program(), self.platform, &self.progress);
+        let remedy = self.how_to_install(tool).unwrap_or_default();
+        let source = (self.source(tool))
+            .context(format_args!("{program} was not found, and has no download for {}: {remedy}", platform.conda))?;
         let cache = self
             .cache
             .as_ref()
             .context(format_args!("there is no home folder to keep {program} in: set ORPHANPROOF_CACHE"))?;
         let programs: Vec<_> =
-            Tool::ALL.into_iter().filter(|other| other.package() == pin.package).map(Tool::program).collect();
-        download::install(&download::channel_url(), pin, &programs, cache, &self.progress)
-            .map(|folder| folder.join(program))
-    }
-
-    fn pin(&self, tool: Tool) -> Option<&'static Pin<'static>> {
-        PINS.iter().rev().find(|pin| {
-            pin.platform == platform()
-                && pin.package == tool.package()
-                && (!tool.follows_kubernetes_version() || pin.version == self.kubernetes_version)
-        })
+            Tool::ALL.into_iter().filter(|other| other.package() == tool.package()).map(Tool::program).collect();
+        let folder = match source {
+            Source::Conda(pin) => conda::install(&conda::site(), pin, &programs, cache, progress),
+            Source::EtcdProject => {
+                let entry = self.entry(cache, tool, upstream::ETCD_VERSION);
+                upstream::install_etcd(&upstream::etcd_site(), &entry, platform, progress)
+            }
+            Source::KubernetesProject => {
+                let site = upstream::kubernetes_site();
+                let release = upstream::release_of(&site, &self.version)?.to_string();
+                upstream::install_kubernetes(&site, &self.entry(cache, tool, &release), platform, &programs, progress)
+            }
+        };
+        Ok(folder?.join(program))
     }
 }
 
@@ -190,22 +273,12 @@ fn numbers(version: &str) -> Vec<u32> {
     parts.map_while(|part| part.parse().ok()).collect()
 }
 
-fn pick_version(wanted: Option<&str>) -> Result<&'static str> {
-    let pinned = Tools::pinned_versions();
-    let fits = |version: &str| {
-        wanted.is_none_or(|wanted| {
-            let wanted = wanted.strip_prefix('v').unwrap_or(wanted);
-            version == wanted || version.rsplit_once('.').is_some_and(|(minor, _)| minor == wanted)
-        })
-    };
-    pinned.iter().rev().copied().find(|version| fits(version)).ok_or_else(|| {
-        Error::Input(format!(
-            "--kubernetes-version {:?} is not pinned: choose one of {}, \
-             or bring your own programs with --bin-dir",
-            wanted.unwrap_or_default(),
-            pinned.join(", ")
-        ))
-    })
+/// A pinned release where one fits, since its digest does not depend on the site that serves it.
+fn pick_version(flag: Option<&str>) -> Result<Version> {
+    let wanted = flag.map(Version::of_flag).transpose()?;
+    let mut pinned = Tools::pinned_versions().into_iter().rev().filter_map(Version::parse);
+    let fitting = pinned.find(|release| wanted.as_ref().is_none_or(|wanted| wanted.admits(release)));
+    fitting.or(wanted).context("no release of Kubernetes is pinned")
 }
 
 /// The result is absolute, because children start in other folders.
@@ -223,10 +296,6 @@ fn check_bin_dir(dir: &Path) -> Result<PathBuf> {
     std::path::absolute(dir).map_err(|cause| refuse(cause.to_string()))
 }
 
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-}
-
 fn cache_dir() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
     let shared = || {
@@ -235,15 +304,4 @@ fn cache_dir() -> Option<PathBuf> {
     };
     let dir = variable("ORPHANPROOF_CACHE").or_else(|| Some(shared()?.join("orphanproof")))?;
     std::path::absolute(dir).ok()
-}
-
-/// This machine, by conda's name for it.
-fn platform() -> &'static str {
-    match (std::env::consts::OS, std::env::consts::ARCH) {
-        ("linux", "x86_64") => "linux-64",
-        ("linux", "aarch64") => "linux-aarch64",
-        ("macos", "x86_64") => "osx-64",
-        ("macos", "aarch64") => "osx-arm64",
-        _ => "this platform",
-    }
 }

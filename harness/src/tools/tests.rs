@@ -12,6 +12,16 @@ use tempfile::TempDir;
 use super::*;
 use crate::progress::Update;
 
+fn site(url: &str) -> download::Site {
+    download::Site { name: "the test", mirror_variable: "MIRROR", url: url.to_owned() }
+}
+
+/// For a machine with nothing on `PATH` and no cache.
+fn tools_on(os: &str, arch: &str, options: &ClusterOptions) -> Tools {
+    let tools = Tools::new(options, Progress::default()).unwrap();
+    Tools { platform: Platform::of(os, arch), search_path: Vec::new(), cache: None, ..tools }
+}
+
 /// A package that holds `bin/wanted` and `bin/other`, and the cache to put it in.
 struct Package {
     build: &'static str,
@@ -40,7 +50,7 @@ impl Package {
             encoder.write_all(&tar).unwrap();
             encoder.finish().unwrap()
         };
-        let sha256 = download::hex(ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref());
+        let sha256 = sha256(&bytes);
         Self { build, bytes, sha256, cache: TempDir::new().unwrap() }
     }
 
@@ -56,11 +66,11 @@ impl Package {
     }
 
     fn install(&self, channel: &str, progress: &Progress) -> Result<PathBuf> {
-        download::install(channel, &self.pin(), &["wanted"], self.cache.path(), progress)
+        conda::install(&site(channel), &self.pin(), &["wanted"], self.cache.path(), progress)
     }
 
     fn folder(&self) -> PathBuf {
-        download::folder(self.cache.path(), &self.pin())
+        conda::entry(self.cache.path(), &self.pin()).folder()
     }
 
     /// Answers one request with `body`, under the package's true length, once `gate` returns.
@@ -101,7 +111,7 @@ fn only_the_wanted_programs_are_unpacked(#[values("0.conda", "0.tar.bz2")] build
 
 #[rstest]
 #[case::wrong_hash(|bytes: &mut Vec<u8>| bytes[40] ^= 1, "its SHA-256 is")]
-#[case::cut_connection(|bytes: &mut Vec<u8>| bytes.truncate(40), "cannot download demo-1.0-0.conda")]
+#[case::cut_connection(|bytes: &mut Vec<u8>| bytes.truncate(40), "cannot download linux-64/demo-1.0-0.conda")]
 fn a_bad_download_is_not_kept(#[case] damage: fn(&mut Vec<u8>), #[case] expected: &str) {
     let package = Package::new("0.conda");
     let mut damaged = package.bytes.clone();
@@ -145,17 +155,149 @@ fn two_runs_at_once_download_once() {
 }
 
 #[rstest]
-#[case(None, "1.34.3")]
-#[case(Some("1.29"), "1.29.4")]
-#[case(Some("v1.31.4"), "1.31.4")]
-fn a_pinned_version_is_picked(#[case] wanted: Option<&str>, #[case] expected: &str) {
-    assert_eq!(pick_version(wanted).unwrap(), expected);
+#[case(Provider::Local, None, None, Some("1.34.3"))]
+#[case(Provider::Local, Some("1.29"), None, Some("1.29.4"))]
+#[case(Provider::Local, Some("v1.31.4"), None, Some("1.31.4"))]
+#[case(Provider::Local, Some("1.34.1"), None, Some("1.34.1"))]
+#[case(Provider::Local, Some("1.37"), None, Some("1.37"))]
+#[case(Provider::Local, Some("1.38.0-rc.0"), None, Some("1.38.0-rc.0"))]
+#[case(Provider::Kind, Some("1.35"), None, Some("1.35.0"))]
+#[case(Provider::Kind, Some("1.33.7"), None, Some("1.33.7"))]
+#[case(Provider::Kind, None, Some("localhost:5000/node:v1.31.2@sha256:ab"), Some("1.31.2"))]
+#[case(Provider::Kind, None, Some("mine:v1.2.3"), None)]
+#[case(Provider::Kind, None, None, None)]
+#[case(Provider::K3s, Some("1.37"), None, Some("1.37.2"))]
+#[case(Provider::K3s, None, None, Some("1.34.12"))]
+#[case(Provider::Existing, None, None, None)]
+fn the_version_is_that_of_the_cluster(
+    #[case] provider: Provider,
+    #[case] flag: Option<&str>,
+    #[case] image: Option<&str>,
+    #[case] expected: Option<&str>,
+) {
+    let (kubernetes_version, node_image) = (flag.map(str::to_owned), image.map(str::to_owned));
+    let tools =
+        tools_on("linux", "x86_64", &ClusterOptions { provider, kubernetes_version, node_image, ..Default::default() });
+    assert_eq!(tools.knows_kubernetes_version().then(|| tools.kubernetes_version()), expected);
 }
 
 #[rstest]
-fn another_version_is_refused(#[values("1.28", "1.3", "1", "1.34.1", "", "latest")] wanted: &str) {
-    let result = pick_version(Some(wanted));
-    assert_matches!(result, Err(Error::Input(message)) if message.contains("1.29.4, 1.30.3"));
+#[case("x86_64", "1.34", false)]
+#[case("x86_64", "1.34.1", true)]
+#[case("x86_64", "1.37", true)]
+#[case("aarch64", "1.34", true)]
+fn what_is_not_pinned_comes_from_its_project(#[case] arch: &str, #[case] version: &str, #[case] expected: bool) {
+    let options = ClusterOptions { kubernetes_version: Some(version.to_owned()), ..Default::default() };
+    let tools = tools_on("linux", arch, &options);
+    assert_eq!(matches!(tools.source(Tool::Etcd).unwrap(), Source::EtcdProject), expected);
+    for tool in [Tool::ApiServer, Tool::ControllerManager, Tool::Kubectl] {
+        assert_eq!(matches!(tools.source(tool).unwrap(), Source::KubernetesProject), expected);
+    }
+}
+
+#[rstest]
+#[case("macos", Tool::Kind, "`brew install kind`")]
+#[case("macos", Tool::Helm, "`brew install helm`")]
+#[case("macos", Tool::ApiServer, "use `--cluster kind`")]
+#[case("linux", Tool::Bubblewrap, "package `bubblewrap`")]
+#[tokio::test]
+async fn a_program_with_no_download_comes_with_what_to_install(
+    #[case] os: &str,
+    #[case] tool: Tool,
+    #[case] advice: &str,
+) {
+    let tools = tools_on(os, "aarch64", &ClusterOptions::default());
+    assert!(tools.how_to_install(tool).unwrap().contains(advice));
+    assert!(tools.path(tool).await.unwrap_err().to_string().contains(advice));
+}
+
+/// Serves these files on loopback, and 404 for any other.
+fn mirror(files: Vec<(String, Vec<u8>)>) -> download::Site {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
+            let found = files.iter().find(|(path, _)| head[0] == format!("GET /{path} HTTP/1.1"));
+            let (status, body) = found.map_or(("404 Not Found", &[][..]), |(_, body)| ("200 OK", body));
+            write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
+            stream.write_all(body).unwrap();
+        }
+    });
+    site(&url)
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    download::hex(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
+}
+
+#[rstest]
+#[case::minor("1.37", &sha256(b"program"), Ok(()))]
+#[case::release("1.37.3", &sha256(b"program"), Ok(()))]
+#[case::tampered("1.37", &sha256(b"another"), Err("was discarded: its SHA-256 is"))]
+#[case::login_page("1.37", "<html>", Err("holds no digest"))]
+#[case::unknown_release("1.37.99", "", Err("no such release"))]
+#[case::unknown_minor("1.99", "", Err("no such release"))]
+#[case::marker_of_another_minor("1.38", "", Err("does not name a release"))]
+fn kubernetes_for_arm_is_checked_against_its_published_digest(
+    #[case] flag: &str,
+    #[case] digest: &str,
+    #[case] expected: Result<(), &str>,
+) {
+    let files = [
+        ("stable-1.37.txt", "v1.37.3\n"),
+        ("stable-1.38.txt", "v1.37.3\n"),
+        ("v1.37.3/bin/linux/arm64/kubectl", "program"),
+        ("v1.37.3/bin/linux/arm64/kubectl.sha256", digest),
+    ];
+    let (site, cache) = (mirror(files.map(|(path, text)| (path.into(), text.into())).into()), TempDir::new().unwrap());
+    let options = ClusterOptions { kubernetes_version: Some(flag.to_owned()), ..Default::default() };
+    let tools = Tools { cache: Some(cache.path().to_owned()), ..tools_on("linux", "aarch64", &options) };
+    let installed = upstream::release_of(&site, &tools.version).and_then(|release| {
+        let release = release.to_string();
+        let entry = tools.entry(cache.path(), Tool::Kubectl, &release);
+        upstream::install_kubernetes(&site, &entry, tools.platform, &["kubectl"], &Progress::default())
+    });
+    match expected {
+        Ok(()) => assert_eq!(fs::read(installed.unwrap().join("kubectl")).unwrap(), b"program"),
+        Err(cause) => assert_matches!(installed, Err(error) if error.to_string().contains(cause)),
+    }
+    assert_eq!(tools.find(Tool::Kubectl).is_some(), expected.is_ok());
+}
+
+#[rstest]
+#[case::listed("arm64", false, Ok(()))]
+#[case::tampered("arm64", true, Err("was discarded"))]
+#[case::not_listed("amd64", false, Err("has no digest for"))]
+fn etcd_for_arm_is_checked_against_its_published_digest(
+    #[case] listed: &str,
+    #[case] is_tampered: bool,
+    #[case] expected: Result<(), &str>,
+) {
+    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    let mut header = tar::Header::new_gnu();
+    header.set_size(7);
+    tar.append_data(&mut header, "etcd-v3.0.0-linux-arm64/etcd", &b"program"[..]).unwrap();
+    let mut archive = tar.into_inner().unwrap().finish().unwrap();
+    let list = format!(
+        "{}  etcd-v3.0.0-darwin-arm64.zip\n{}  etcd-v3.0.0-linux-{listed}.tar.gz\n",
+        sha256(b""),
+        sha256(&archive)
+    );
+    archive.extend(is_tampered.then_some(0));
+    let site = mirror(vec![
+        ("v3.0.0/SHA256SUMS".into(), list.into()),
+        ("v3.0.0/etcd-v3.0.0-linux-arm64.tar.gz".into(), archive),
+    ]);
+    let (tools, cache) = (tools_on("linux", "aarch64", &ClusterOptions::default()), TempDir::new().unwrap());
+    let entry = tools.entry(cache.path(), Tool::Etcd, "3.0.0");
+    let installed = upstream::install_etcd(&site, &entry, tools.platform, &Progress::default());
+    match expected {
+        Ok(()) => assert_eq!(fs::read(installed.unwrap().join("etcd")).unwrap(), b"program"),
+        Err(cause) => assert_matches!(installed, Err(error) if error.to_string().contains(cause)),
+    }
+    assert_eq!(entry.folder().exists(), expected.is_ok());
 }
 
 #[rstest]
@@ -196,12 +338,9 @@ fn programs_are_found_in_order(
         assert!(shell.status().unwrap().success());
     }
     let tools = Tools {
-        own_program: None,
         bin_dir: with_bin_dir.then(|| root.path().join("given")),
         search_path: vec![root.path().join("installed")],
-        cache: None,
-        kubernetes_version: "1.34.3",
-        progress: Progress::default(),
+        ..tools_on("macos", "aarch64", &ClusterOptions::default())
     };
     assert_eq!(tools.find(tool), expected.map(program_in));
 }

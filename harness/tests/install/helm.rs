@@ -1,8 +1,13 @@
 //! The real Helm on a real control plane.
 
-use orphanproof_harness::cluster::Provider::{Existing, Local};
+use orphanproof_harness::cluster::ClusterOptions;
+use orphanproof_harness::cluster::Provider::{self, Existing, K3s, Kind, Local};
 use orphanproof_harness::install::Direction::{Rollback, Upgrade};
+use orphanproof_harness::install::prepare;
 use orphanproof_harness::object::Object;
+use orphanproof_harness::progress::Progress;
+use orphanproof_harness::tools::Tools;
+use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, kept, printing};
@@ -118,8 +123,14 @@ async fn a_chart_that_reads_the_cluster_survives_a_failed_uninstall() {
 #[ignore = "live run; ci/nightly runs it"]
 async fn objects_move_from_manifests_into_a_chart() {
     let project = Project::new();
-    project.objects("plain.yaml", [deployment("manager"), config_map("old", "")]);
-    project.chart("chart", [deployment("manager")]);
+    let widgets = |version| annotated(crd("Widget"), "version", version);
+    project.objects(
+        "plain.yaml",
+        [deployment("manager"), config_map("old", ""), config_map("moved", "old"), widgets("old")],
+    );
+    // Both differ from what the installer has applied, which to Helm 4 is a conflict.
+    project.chart("chart", [deployment("manager"), config_map("moved", "new")]);
+    project.objects("chart/crds/widget.yaml", [widgets("new")]);
     let config = project.config("install: [{manifests: plain.yaml}]", "");
     let plain = prepared(&config, Existing).await.unwrap();
     let charted = project.config("install: [{helm: {chart: chart}}]", "");
@@ -129,7 +140,9 @@ async fn objects_move_from_manifests_into_a_chart() {
 
     installer.install(&plain).await.unwrap();
     let before = bench.live("default", &deployment("manager")).await;
-    installer.switch(&charted, Upgrade, true).await.unwrap();
+    installer.switch(&charted, Upgrade, false).await.unwrap();
+    assert_eq!(bench.live("default", &config_map("moved", "")).await["data"]["value"], "new");
+    assert_eq!(bench.live("", &crd("Widget")).await["metadata"]["annotations"]["version"], "old");
     let after = bench.live("default", &deployment("manager")).await;
     assert_eq!(before.uid(), after.uid());
     assert!(bench.is_deleted("default", &config_map("old", "")).await);
@@ -137,4 +150,34 @@ async fn objects_move_from_manifests_into_a_chart() {
     installer.switch(&plain, Rollback, true).await.unwrap();
     assert!(bench.api.list("v1", "Secret", None).await.unwrap().is_empty());
     assert!(!bench.is_deleted("default", &deployment("manager")).await);
+}
+
+#[rstest]
+#[case(Kind, Some("1.35"), Ok(Some("v1.35.0")))]
+#[case(K3s, Some("1.36.1"), Ok(Some("v1.36.1")))]
+#[case(Local, Some("1.37.3"), Ok(Some("v1.37.3")))]
+#[case(Kind, Some("1.33.7"), Err("requires kubeVersion"))]
+#[case::only_the_cluster_can_tell(Existing, None, Ok(None))]
+#[tokio::test]
+async fn a_chart_is_rendered_for_the_clusters_version(
+    #[case] provider: Provider,
+    #[case] version: Option<&str>,
+    #[case] expected: Result<Option<&str>, &str>,
+) {
+    let project = Project::new();
+    project.chart("chart", [deployment("manager"), config_map("version", "{{ .Capabilities.KubeVersion.Version }}")]);
+    project.write("chart/Chart.yaml", "{apiVersion: v2, name: widgets, version: 1.0.0, kubeVersion: '>=1.35.0-0'}");
+    let controllers = if provider == Local { printing("") } else { "deployment: default/manager".to_owned() };
+    let config =
+        project.config(&format!("install: [{{helm: {{chart: chart}}}}], controllers: [{{{controllers}}}]"), "");
+    let mut options = ClusterOptions::default();
+    (options.provider, options.kubernetes_version) = (provider, version.map(str::to_owned));
+    let prepared =
+        prepare(&config.operator, &config, &Tools::new(&options, Progress::default()).unwrap(), provider).await;
+    match expected {
+        Ok(version) => {
+            assert_eq!(prepared.unwrap().objects.iter().find_map(|it| it["data"]["value"].as_str()), version)
+        }
+        Err(cause) => assert!(project.refusal(prepared).contains(cause)),
+    }
 }

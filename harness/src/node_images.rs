@@ -1,10 +1,11 @@
 //! Which image the nodes run.
 
-use super::ClusterOptions;
+use crate::cluster_options::{ClusterOptions, Provider};
+use crate::version::Version;
 use crate::{Error, Result};
 
 /// A project's official node images.
-pub(super) struct Catalog {
+pub(crate) struct Catalog {
     repository: &'static str,
     /// What follows the Kubernetes version in a tag.
     suffix: &'static str,
@@ -13,7 +14,7 @@ pub(super) struct Catalog {
 }
 
 /// kind publishes tags again for each of its releases, so these carry digests.
-pub(super) const KIND: Catalog = Catalog {
+pub(crate) const KIND: Catalog = Catalog {
     repository: "kindest/node",
     suffix: "",
     tags: &[
@@ -24,12 +25,14 @@ pub(super) const KIND: Catalog = Catalog {
         "v1.33.7@sha256:d26ef333bdb2cbe9862a0f7c3803ecc7b4303d8cea8e814b481b09949d353040",
         "v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48",
         "v1.35.0@sha256:452d707d4862f52530247495d180205e029056831160e22870e37e3f6c1ac31f",
+        "v1.36.4@sha256:099e049362a1526b2db71494e1947aae99bd16290d7c895f2b7ea312e3cbfaed",
+        "v1.37.0@sha256:a1ed56cfb0e7b93589bdf97c8cd566405a265939e3620fc4f5de89adff580ae5",
     ],
 };
 
-pub(super) const K3S_DEFAULT: &str = "rancher/k3s:v1.34.12-k3s1";
+pub(crate) const K3S_DEFAULT: &str = "rancher/k3s:v1.34.12-k3s1";
 
-pub(super) const K3S: Catalog = Catalog {
+pub(crate) const K3S: Catalog = Catalog {
     repository: "rancher/k3s",
     suffix: "-k3s1",
     tags: &[
@@ -40,6 +43,8 @@ pub(super) const K3S: Catalog = Catalog {
         "v1.33.13-k3s1",
         "v1.34.12-k3s1",
         "v1.35.9-k3s1",
+        "v1.36.5-k3s1",
+        "v1.37.2-k3s1",
     ],
 };
 
@@ -56,46 +61,39 @@ impl Catalog {
         }
     }
 
-    fn image(&self, version: &str) -> Result<String> {
-        let wanted = numbers(version);
-        let pinned = |wanted: &[u32]| {
-            self.tags.iter().find(|tag| {
-                let version = tag.split(['-', '@']).next().and_then(numbers);
-                version.is_some_and(|version| version.starts_with(wanted))
-            })
-        };
-        let tag = match wanted.as_deref() {
-            Some(exact @ [1, minor, patch]) => {
-                pinned(exact).map_or_else(|| format!("v1.{minor}.{patch}{}", self.suffix), |tag| (*tag).to_owned())
-            }
-            Some(line @ [1, minor]) => pinned(line).map(|t| (*t).to_owned()).ok_or_else(|| {
-                Error::Input(format!(
-                    "no {} image is pinned for Kubernetes {version}: \
-                     give a full version, such as 1.{minor}.0, or --node-image",
-                    self.repository
-                ))
-            })?,
-            _ => {
-                return Err(Error::Input(format!("{version:?} is not a Kubernetes version such as 1.34 or 1.34.3")));
-            }
-        };
-        Ok(format!("{}:{tag}", self.repository))
+    fn image(&self, flag: &str) -> Result<String> {
+        let wanted = Version::of_flag(flag)?;
+        let pinned = self.tags.iter().find(|tag| Version::of_build(tag).is_some_and(|release| wanted.admits(&release)));
+        match pinned {
+            Some(tag) => Ok(format!("{}:{tag}", self.repository)),
+            None if wanted.is_release() => Ok(format!("{}:v{wanted}{}", self.repository, self.suffix)),
+            None => Err(Error::Input(format!(
+                "no {} image is pinned for Kubernetes {wanted}: give a full version, such as {wanted}.0, or --node-image",
+                self.repository
+            ))),
+        }
     }
 }
 
-fn numbers(version: &str) -> Option<Vec<u32>> {
-    let version = version.strip_prefix('v').unwrap_or(version);
-    version.split('.').map(|part| part.parse().ok()).collect()
+/// The release that the nodes of a kind or k3s cluster will run, if the flags tell.
+pub(crate) fn release(options: &ClusterOptions) -> Result<Option<Version>> {
+    let image = match options.provider {
+        Provider::Kind => KIND.chosen(options)?,
+        _ => K3S.chosen(options)?.or_else(|| Some(K3S_DEFAULT.to_owned())),
+    };
+    let name = image.as_deref().and_then(|image| image.split('@').next());
+    let tag = name.and_then(|name| name.rsplit_once(":v")).map(|(_, tag)| tag);
+    // The tag of an image of the user's own may be a version of anything.
+    Ok(tag.and_then(Version::of_build).filter(Version::is_supported))
 }
 
 /// Fails if `--kubernetes-version` was given and the nodes report another one.
-pub(super) fn check_version(options: &ClusterOptions, served: &str) -> Result<()> {
+pub(crate) fn check_version(options: &ClusterOptions, served: &str) -> Result<()> {
     let Some(wanted) = &options.kubernetes_version else {
         return Ok(());
     };
-    let actual = served.split(['-', '+']).next().and_then(numbers);
-    match actual.zip(numbers(wanted)) {
-        Some((actual, wanted)) if actual.starts_with(&wanted) => Ok(()),
+    match Version::parse(wanted).zip(Version::of_build(served)) {
+        Some((wanted, served)) if wanted.admits(&served) => Ok(()),
         _ => {
             Err(Error::Input(format!("the node image runs Kubernetes {served}, but --kubernetes-version is {wanted}")))
         }
@@ -113,6 +111,8 @@ mod tests {
     #[case(KIND, "1.33", "kindest/node:v1.33.7@sha256:d26e")]
     #[case(KIND, "v1.34.3", "kindest/node:v1.34.3@sha256:0849")]
     #[case(KIND, "1.29.1", "kindest/node:v1.29.1")]
+    #[case(KIND, "1.37", "kindest/node:v1.37.0@sha256:a1ed")]
+    #[case(K3S, "1.36", "rancher/k3s:v1.36.5-k3s1")]
     #[case(K3S, "1.34", K3S_DEFAULT)]
     #[case(K3S, "1.30.14", "rancher/k3s:v1.30.14-k3s2")]
     #[case(K3S, "1.34.1", "rancher/k3s:v1.34.1-k3s1")]
@@ -124,7 +124,8 @@ mod tests {
     }
 
     #[rstest]
-    #[case("1.3", "is pinned")]
+    #[case("1.99", "is pinned")]
+    #[case("1.3", "too old")]
     #[case("latest", "not a Kubernetes version")]
     #[case("1", "not a Kubernetes version")]
     #[case("1.34.3.1", "not a Kubernetes version")]
