@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use orphanproof_harness::cluster::Simulated;
 use orphanproof_harness::object::Object;
 use rustls::pki_types::pem::PemObject;
@@ -15,6 +16,13 @@ use crate::support::*;
 
 /// In a Pod, the test is the webhook. It refuses whatever it is shown, and converts anything.
 fn serve_if_in_a_pod() {
+    serve_if_in_a_pod_with(answer);
+}
+
+type Connection = BufReader<rustls::StreamOwned<rustls::ServerConnection, std::net::TcpStream>>;
+
+/// In a Pod, serves with the certificate that the node has issued, and never returns.
+pub fn serve_if_in_a_pod_with(answer: fn(&mut Connection) -> std::io::Result<()>) {
     let Ok(port) = std::env::var("LISTEN_ON") else {
         return;
     };
@@ -33,12 +41,16 @@ fn serve_if_in_a_pod() {
     println!("\nport {}", listener.local_addr().unwrap().port());
     for socket in listener.incoming() {
         let connection = rustls::ServerConnection::new(tls.clone()).unwrap();
-        std::thread::spawn(|| answer(rustls::StreamOwned::new(connection, socket?)));
+        std::thread::spawn(move || {
+            let mut stream = BufReader::new(rustls::StreamOwned::new(connection, socket?));
+            answer(&mut stream)?;
+            stream.get_mut().conn.send_close_notify();
+            stream.get_mut().flush()
+        });
     }
 }
 
-fn answer(stream: impl Read + Write) -> std::io::Result<()> {
-    let mut stream = BufReader::new(stream);
+fn answer(stream: &mut Connection) -> std::io::Result<()> {
     let head = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let length = head.filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).last();
     let mut review: Value = serde_json::from_reader(stream.by_ref().take(length.unwrap_or(0)))?;
@@ -63,6 +75,11 @@ fn answer(stream: impl Read + Write) -> std::io::Result<()> {
 
 fn client_config(lab: &Lab) -> Value {
     json!({"caBundle": "Cg==", "service": {"namespace": lab.namespace, "name": "hook"}})
+}
+
+/// Whether the webhook is trusted without the system's roots, which on macOS the harness cannot set.
+fn has_authority(webhook: &Value) -> bool {
+    webhook.text("/clientConfig/caBundle").starts_with(&BASE64_STANDARD.encode("-----BEGIN CERTIFICAT"))
 }
 
 async fn create_service(lab: &Lab<'_>, target_port: u16) {
@@ -112,7 +129,8 @@ async fn admission_reaches_the_target_port_while_the_process_is_up() {
     let command = this_test("webhooks::admission_reaches_the_target_port_while_the_process_is_up");
     let app = lab.run(deployment(pod, container), command).await;
     create_service(&lab, lab.line(&app, "port ").await.parse().unwrap()).await;
-    create_webhook(&lab).await;
+    let configuration = create_webhook(&lab).await;
+    lab.until(&configuration, |it| has_authority(&it["webhooks"][0])).await;
     until_admission_says(&lab, "refused by the process").await;
     let secret = lab.place(core("Secret", "webhook-cert", json!({})));
     assert_eq!(lab.simulated(Simulated::CertificateIssued), [secret.reference()]);
@@ -156,6 +174,7 @@ async fn conversion_reaches_the_port_that_the_process_was_given() {
         },
     });
     lab.api.create(&crd).await.unwrap();
+    lab.until(&crd, |it| has_authority(&it["spec"]["conversion"]["webhook"])).await;
     let mut thing = lab.place(core("Thing", "a", json!({"apiVersion": "example.com/v1"})));
     eventually("a Thing", async || lab.api.apply(&thing).await.ok()).await;
     thing["apiVersion"] = "example.com/v2".into();

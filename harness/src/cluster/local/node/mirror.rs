@@ -34,6 +34,7 @@ pub(super) struct Mirrors {
     pub volumes: Mirror,
     pub mutating_webhooks: Mirror,
     pub validating_webhooks: Mirror,
+    pub api_services: Mirror,
     /// Only their versions and `spec.conversion`.
     pub crds: Mirror,
     /// Only their versions.
@@ -63,6 +64,7 @@ impl Mirrors {
             volumes: mirror("v1", "PersistentVolume", whole),
             mutating_webhooks: mirror(admission, "MutatingWebhookConfiguration", whole),
             validating_webhooks: mirror(admission, "ValidatingWebhookConfiguration", whole),
+            api_services: mirror("apiregistration.k8s.io/v1", "APIService", whole),
             crds: mirror("apiextensions.k8s.io/v1", "CustomResourceDefinition", outline),
             config_maps: mirror("v1", "ConfigMap", outline),
             secrets: mirror("v1", "Secret", outline),

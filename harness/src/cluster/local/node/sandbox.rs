@@ -15,6 +15,7 @@ use super::pod::Pod;
 use super::sources::{Data, Sources};
 use super::tunnel::Route;
 use super::volumes::{Credentials, Volumes};
+use super::webhooks;
 use crate::api::escape;
 use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
@@ -98,7 +99,11 @@ impl<'a> Sandbox<'a> {
         self.container_variables = environment::of_container(&pod, container, &mut self.sources).await?;
         let cert_dir = match self.write_volumes().await? {
             Some(mounted) => mounted,
-            None => self.write_certificate()?,
+            None if self.isolation.is_some() => self.write_certificate()?,
+            None => {
+                webhooks::trust(&self.pod.node, &pod).await;
+                self.write_certificate()?
+            }
         };
         let root = self.dir.join("root");
         make_dir(&root.join("tmp"))?;
@@ -155,6 +160,7 @@ impl<'a> Sandbox<'a> {
                 let (api_version, kind) = ("v1".to_owned(), "Secret".to_owned());
                 let secret = ObjectRef { api_version, kind, name, ..pod.reference() };
                 self.pod.node.record(Simulated::CertificateIssued, secret);
+                webhooks::trust(&self.pod.node, &pod).await;
             }
         }
         Ok(mounted.cert_dir)

@@ -22,6 +22,46 @@ pub(super) struct Reviewed {
     /// The version that the node has patched, which the mirror may still show.
     superseded: BTreeMap<String, String>,
     bypassed: BTreeSet<String>,
+    /// The namespace and labels of the Pods whose certificate the node has issued.
+    certified: Vec<(Option<String>, Value)>,
+}
+
+impl Reviewed {
+    fn is_superseded(&self, object: &Value) -> bool {
+        self.superseded.get(object.uid()).is_some_and(|patched| patched == object.resource_version())
+    }
+
+    /// Does what a CA injector would for `client`, which names a Service and has a `caBundle`.
+    ///
+    /// An empty bundle means the system's roots. On macOS those are the keychain's, whatever `SSL_CERT_FILE` says.
+    fn mend_bundle(&self, node: &Node, client: &mut Value) {
+        if has_placeholder(client) {
+            client["caBundle"].take();
+        }
+        let is_certified = |service: Arc<Value>| {
+            self.certified.iter().any(|(namespace, labels)| selects(&service, namespace.as_deref(), labels))
+        };
+        if client.text("/caBundle").is_empty() && service_of(node, client).is_some_and(is_certified) {
+            client["caBundle"] = BASE64_STANDARD.encode(node.authority.pem()).into();
+        }
+    }
+}
+
+fn service_of(node: &Node, client: &Value) -> Option<Arc<Value>> {
+    node.mirrors.services.get(&(client.text("/service/namespace").to_owned(), client.text("/service/name").to_owned()))
+}
+
+/// Makes the API server trust the certificate that the node has issued to a Pod.
+pub(super) async fn trust(node: &Node, pod: &Value) {
+    let pods = (pod.namespace().map(str::to_owned), pod["metadata"]["labels"].clone());
+    {
+        let certified = &mut node.webhooks.lock().await.certified;
+        certified.retain(|known| *known != pods);
+        certified.push(pods);
+    }
+    // What fails now is tried again when the Pod's status changes.
+    let _ = review(node).await;
+    let _ = review_other_clients(node).await;
 }
 
 pub(super) async fn keep_callable(node: Arc<Node>) {
@@ -46,16 +86,14 @@ pub(super) async fn review(node: &Node) -> ApiResult<()> {
 
 async fn review_one(node: &Node, configuration: &Value, reviewed: &mut Reviewed) -> ApiResult<()> {
     let (uid, version) = (configuration.uid(), configuration.resource_version());
-    if reviewed.superseded.get(uid).is_some_and(|patched| patched == version) {
+    if reviewed.is_superseded(configuration) {
         return Ok(());
     }
     let mut webhooks = configuration.items("/webhooks").to_vec();
     for webhook in &mut webhooks {
-        if has_placeholder(&webhook["clientConfig"]) {
-            webhook["clientConfig"]["caBundle"].take();
-        }
+        reviewed.mend_bundle(node, &mut webhook["clientConfig"]);
         let is_settled = webhook["failurePolicy"] == "Ignore" && reviewed.bypassed.contains(uid);
-        if !is_settled && is_only_simulated(node, &webhook["clientConfig"]["service"]).await? {
+        if !is_settled && is_only_simulated(node, &webhook["clientConfig"]).await? {
             webhook["failurePolicy"] = "Ignore".into();
             if reviewed.bypassed.insert(uid.to_owned()) {
                 node.record(Simulated::WebhookBypassed, configuration.reference());
@@ -70,9 +108,8 @@ async fn review_one(node: &Node, configuration: &Value, reviewed: &mut Reviewed)
     Ok(())
 }
 
-async fn is_only_simulated(node: &Node, reference: &Value) -> ApiResult<bool> {
-    let key = (reference.text("/namespace").to_owned(), reference.text("/name").to_owned());
-    let Some(service) = node.mirrors.services.get(&key) else {
+async fn is_only_simulated(node: &Node, client: &Value) -> ApiResult<bool> {
+    let Some(service) = service_of(node, client) else {
         return Ok(false);
     };
     let has_pod = node.mirrors.pods.all().iter().any(|pod| selects_pod(&service, pod));
@@ -95,20 +132,43 @@ async fn is_only_simulated(node: &Node, reference: &Value) -> ApiResult<bool> {
     Ok(true)
 }
 
-/// A CRD with a placeholder is not even established, since Kubernetes 1.31.
+/// Follows conversion webhooks and aggregated APIs. A CRD with a placeholder is not even established, since Kubernetes 1.31.
 pub(super) async fn keep_conversion_callable(node: Arc<Node>) {
-    let api = &node.api;
-    let act = |crd: Arc<Value>| async move {
-        if has_placeholder(&crd["spec"]["conversion"]["webhook"]["clientConfig"]) {
-            let patch = json!({
-                "metadata": {"resourceVersion": crd.resource_version()},
-                "spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": null}}}},
-            });
-            api.merge(&crd.reference(), "", &patch).await?;
+    let all = &node.mirrors;
+    let mut inputs = [&all.crds, &all.api_services, &all.services, &all.pods].map(Clone::clone);
+    loop {
+        insist(|| review_other_clients(&node)).await;
+        futures::future::select_all(inputs.iter_mut().map(|input| Box::pin(input.changed()))).await;
+    }
+}
+
+async fn review_other_clients(node: &Node) -> ApiResult<()> {
+    let mut reviewed = node.webhooks.lock().await;
+    let mut outcome = Ok(());
+    let places = [(&node.mirrors.crds, "/spec/conversion/webhook/clientConfig"), (&node.mirrors.api_services, "/spec")];
+    for (mirror, path) in places {
+        for object in mirror.all() {
+            // An APIService that skips verification may have no bundle.
+            let client =
+                object.pointer(path).filter(|it| it["service"].is_object() && it["insecureSkipTLSVerify"] != true);
+            let Some(client) = client.filter(|_| !reviewed.is_superseded(&object)) else { continue };
+            let mut mended = client.clone();
+            reviewed.mend_bundle(node, &mut mended);
+            if mended != *client {
+                let bundle = json!({"caBundle": mended["caBundle"]});
+                let mut patch =
+                    path.rsplit('/').filter(|key| !key.is_empty()).fold(bundle, |inner, key| json!({key: inner}));
+                patch["metadata"]["resourceVersion"] = object.resource_version().into();
+                match node.api.merge(&object.reference(), "", &patch).await {
+                    Ok(_) => {
+                        _ = reviewed.superseded.insert(object.uid().to_owned(), object.resource_version().to_owned())
+                    }
+                    Err(error) => outcome = Err(error),
+                }
+            }
         }
-        Ok(())
-    };
-    node.mirrors.crds.clone().reconcile(act).await;
+    }
+    outcome
 }
 
 /// Whether `caBundle` holds a filler such as `Cg==`, which an injector is meant to replace.
