@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::audit::Event;
 use super::managers::Managers;
 use super::state::{Seen, State};
+use super::store::Store;
 use super::types::{Actor, Evidence, Op, Party, Request};
 use crate::api::{HARNESS_AGENT, NODE_AGENT};
 use crate::object::Object;
@@ -52,8 +53,9 @@ pub(super) struct Attribution {
     pub activity: Activity,
     pub managers: Managers,
     by_uid: HashMap<String, Vec<Write>>,
-    /// Writes to Secrets, whose responses are not logged, by namespace and by name if known.
-    by_name: HashMap<(Option<String>, Option<String>), Vec<Write>>,
+    /// Writes whose responses are not logged, by `plural.group`, by namespace and by name if known. Those are writes
+    /// to Secrets, and to an aggregated API, whose replies the API server only passes on.
+    by_name: HashMap<(String, Option<String>, Option<String>), Vec<Write>>,
     repeats: HashMap<(String, String, u16), (u32, Instant)>,
 }
 
@@ -73,6 +75,7 @@ impl Attribution {
             "system:k3s-",
             "k3s-",
             "system:serviceaccount:kube-system:local-path-",
+            "system:serviceaccount:local-path-storage:local-path-provisioner-",
         ];
         let built_in = user.strip_prefix("system:serviceaccount:kube-system:").is_some()
             && (agent.starts_with("kube-") || agent.starts_with("k3s") || agent.contains("system:serviceaccount:"));
@@ -103,7 +106,8 @@ impl Attribution {
         };
         let Some(response) = event.response_object else {
             actor.evidence = Evidence::AuditTiming;
-            let name = (event.object_ref.namespace, event.object_ref.name);
+            let target = event.object_ref;
+            let name = (format!("{}.{}", target.resource, target.api_group), target.namespace, target.name);
             let write = Write { at, effect, version: String::new(), actor };
             return self.by_name.entry(name).or_default().push(write);
         };
@@ -118,7 +122,7 @@ impl Attribution {
         }
     }
 
-    fn writer(&self, seen: &Seen) -> Option<Actor> {
+    fn writer(&self, seen: &Seen, store: &Store) -> Option<Actor> {
         let object = &seen.change.object;
         let wanted = match (seen.change.op, seen.begins_deletion) {
             (Op::Added, _) => Effect::Create,
@@ -126,11 +130,13 @@ impl Attribution {
             (Op::Deleted, false) => Effect::Release,
             (Op::Modified, false) => Effect::Update,
         };
-        if object.is("", "Secret") {
+        let cache = store.caches.get(&(object.group().to_owned(), object.kind().to_owned()));
+        if let Some(cache) = cache.filter(|cache| !cache.shares_clock || object.is("", "Secret")) {
+            let resource = format!("{}.{}", cache.resource.plural, cache.resource.group());
             let namespace = object.namespace().map(str::to_owned);
             let wanted = if wanted == Effect::Release { Effect::Update } else { wanted };
             let latest = |name: Option<&str>, slack: Duration| {
-                let writes = self.by_name.get(&(namespace.clone(), name.map(str::to_owned)))?.iter();
+                let writes = self.by_name.get(&(resource.clone(), namespace.clone(), name.map(str::to_owned)))?.iter();
                 writes.filter(|w| w.effect == wanted && w.at <= seen.at + slack).max_by_key(|w| w.at)
             };
             let at_slack = |slack| latest(Some(object.name()), slack).or_else(|| latest(None, slack));
@@ -181,10 +187,9 @@ impl State {
             self.audit_operator(&event, at, &actor, is_read);
         }
         let stored = (200..300).contains(&event.response_status.code) && !event.uri.contains("dryRun=");
-        let has_result = event.response_object.is_some() || event.object_ref.resource == "secrets";
         let is_renewal =
             event.object_ref.resource == "leases" && actor.party == Party::Kubernetes && event.verb == "update";
-        if !is_read && stored && has_result && !is_renewal {
+        if !is_read && stored && !is_renewal {
             self.attribution.add_write(event, at, actor);
         }
     }
@@ -232,7 +237,25 @@ impl State {
         }
         let is_open = |seen: &&mut Seen| seen.change.by.as_ref().is_none_or(|by| by.evidence != Evidence::Audit);
         for seen in tape.changes.iter_mut().filter(is_open) {
-            seen.change.by = self.attribution.writer(seen);
+            // An aggregated API may be gone by now, and what was known of its writes still holds.
+            seen.change.by = self.attribution.writer(seen, &self.store).or(seen.change.by.take());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::k3s("kube-system:local-path-provisioner-service-account", Party::Kubernetes)]
+    #[case::kind("local-path-storage:local-path-provisioner-service-account", Party::Kubernetes)]
+    #[case::a_neighbour("local-path-storage:default", Party::Other)]
+    fn the_clusters_own_provisioner_is_part_of_kubernetes(#[case] account: &str, #[case] party: Party) {
+        let mut event = Event { user_agent: "local-path-provisioner/v0.0.0".to_owned(), ..Event::default() };
+        event.user.username = format!("system:serviceaccount:{account}");
+        assert_eq!(Attribution::default().actor(&event).party, party);
     }
 }

@@ -28,7 +28,7 @@ pub(crate) struct Discovery {
     /// Group versions whose server does not answer.
     pub stale: Vec<String>,
     /// Kinds that hold objects and cannot be watched.
-    pub unwatchable: Vec<String>,
+    pub unwatchable: Vec<Resource>,
 }
 
 pub(crate) async fn discover(api: &Api) -> Result<Discovery> {
@@ -64,7 +64,7 @@ impl Discovery {
             if can("list") && can("watch") {
                 self.kinds.entry(key_of(&resource)).or_insert(resource);
             } else if can("create") && can("delete") {
-                self.unwatchable.push(format!("{} in {api_version}", resource.kind));
+                self.unwatchable.push(resource);
             }
         }
     }

@@ -44,6 +44,8 @@ impl Managers {
             NODE_AGENT | "kubelet" | "k3s" | "kube-apiserver" | "kube-controller-manager" | "kube-scheduler" => {
                 Party::Kubernetes
             }
+            // The storage provisioner of kind and k3s.
+            "local-path-provisioner" => Party::Kubernetes,
             _ if self.background.contains(manager) => Party::Background,
             _ if self.learned.contains(manager) => Party::Operator,
             _ => Party::Other,

@@ -13,6 +13,7 @@ mod store;
 mod supervisor;
 mod sync;
 mod types;
+mod unwatchable;
 pub(crate) mod watch;
 
 use std::sync::Arc;
@@ -145,10 +146,13 @@ impl Recorder {
                 let changes = state.tape.iter().flat_map(|tape| &tape.changes).map(|seen| &seen.change);
                 // What the API server writes straight to its storage has no audit event.
                 let audited = |change: &&Change| !matches!(change.object.kind(), "IPAddress" | "Lease" | "Endpoints");
-                let unknown = changes.filter(audited).find(|change| change.op == Op::Added && change.by.is_none());
-                let Some(object) = unknown.map(|change| change.object.reference()) else { break };
-                if Instant::now() > deadline {
-                    state.gap(format!("the audit log does not say who created {object}"));
+                let unknown = changes.filter(audited).filter(|change| change.op == Op::Added && change.by.is_none());
+                let gaps =
+                    unknown.map(|it| format!("the audit log does not say who created {}", it.object.reference()));
+                // What an earlier wait has given up on is not waited for again.
+                let gaps: Vec<_> = gaps.filter(|gap| !state.tape.iter().any(|tape| tape.gaps.contains(gap))).collect();
+                if gaps.is_empty() || Instant::now() > deadline {
+                    gaps.into_iter().for_each(|gap| state.gap(gap));
                     break;
                 }
             }
@@ -200,9 +204,12 @@ impl Recorder {
     }
 
     async fn refresh_kinds(&self) -> Result<Vec<String>> {
-        let mut supervisor = self.supervisor.lock().await;
-        supervisor.refresh(&self.shared).await?;
-        Ok(supervisor.blind.clone())
+        let (blind, unwatchable) = {
+            let mut supervisor = self.supervisor.lock().await;
+            supervisor.refresh(&self.shared).await?;
+            (supervisor.blind.clone(), supervisor.unwatchable.clone())
+        };
+        Ok([blind, self.unwatchable_gaps(&unwatchable).await].concat())
     }
 
     /// Reads the audit log up to now. An event is written after its response, so this sends a

@@ -21,8 +21,9 @@ pub(super) struct Supervisor {
     custom: HashMap<String, (String, Option<Resource>)>,
     /// Groups that are, or were, a CRD's. Discovery lags behind their CRDs in both directions.
     custom_kinds: HashSet<KindKey>,
-    /// What cannot be watched, and so may hide a leak.
+    /// The APIs that do not answer, and so may hide a leak.
     pub blind: Vec<String>,
+    pub unwatchable: Vec<Resource>,
 }
 
 impl Supervisor {
@@ -32,7 +33,7 @@ impl Supervisor {
         // Metrics are computed on request, so no object can be left among them.
         let stale = stale.iter().filter(|version| !version.contains("metrics.k8s.io/"));
         self.blind = stale.map(|version| format!("the API {version} does not answer")).collect();
-        self.blind.extend(unwatchable.iter().map(|kind| format!("{kind} cannot be watched")));
+        self.unwatchable = unwatchable;
 
         let mut state = shared.state.lock();
         let mut wanted = BTreeMap::new();
@@ -45,6 +46,9 @@ impl Supervisor {
                 wanted.insert(key_of(resource), (resource.clone(), uid.clone()));
             }
         }
+        // A CRD that is being deleted loses verbs, and one version of a kind may lack what another has.
+        self.unwatchable
+            .retain(|kind| !self.custom_kinds.contains(&key_of(kind)) && !discovered.contains_key(&key_of(kind)));
         let built_in = discovered.into_iter().filter(|(key, _)| !self.custom_kinds.contains(key));
         wanted.extend(built_in.map(|(key, resource)| (key, (resource, String::new()))));
         wanted.retain(|key, _| !kinds::is_ignored(key));

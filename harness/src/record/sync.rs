@@ -72,6 +72,7 @@ impl Recorder {
         let key = key_of(&resource);
         let listed = self.list_versions(&resource).await;
         let is_listed = listed.is_ok();
+        let is_aggregated = self.shared.state.lock().store.caches.get(&key).is_some_and(|cache| !cache.shares_clock);
         let cause = match listed {
             Ok(count) => {
                 let covered = || {
@@ -85,7 +86,8 @@ impl Recorder {
             }
             // Its CRD has just gone, and its objects went first.
             Err(error) if error.code == Some(404) => return Ok(None),
-            Err(error) if error.code.is_none() => return Err(Error::from(error)),
+            // An aggregated API that hangs says nothing about the API server.
+            Err(error) if error.code.is_none() && !is_aggregated => return Err(Error::from(error)),
             Err(error) => format!("{} in {} cannot be listed: {error}", resource.kind, resource.api_version),
         };
         let mut state = self.shared.state.lock();

@@ -1,6 +1,8 @@
 //! The local cluster, on the real control plane.
 
+mod aggregated;
 mod control_plane;
+mod infrastructure;
 mod lifetime;
 mod not_run;
 mod processes;

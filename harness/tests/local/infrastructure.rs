@@ -1,0 +1,41 @@
+use orphanproof_harness::cluster::Cluster;
+use orphanproof_harness::force::edit_finalizers;
+use orphanproof_harness::infrastructure;
+use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Recorder;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const LOAD_BALANCER: &str = "service.k8s.aws/resources";
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn a_pod_keeps_its_grace_period_a_service_its_finalizer_and_a_volume_stays() {
+    let cluster = start(None).await;
+    cluster.wake_collector().await.unwrap();
+    let lab = Lab::on(&cluster, "cloud").await;
+    let held = |kind: &str, spec: Value| {
+        core(kind, "a", json!({"metadata": {"finalizers": [LOAD_BALANCER, "example.com/ours"]}, "spec": spec}))
+    };
+    // On another node, so that no kubelet ends it early.
+    let pod = held("Pod", json!({"nodeName": "elsewhere", "containers": [{"name": "a", "image": "a"}]}));
+    let volume = json!({"capacity": {"storage": "1Mi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/a"}});
+    let pod = lab.create(pod).await;
+    let service = lab.create(held("Service", json!({"ports": [{"port": 80}]}))).await;
+    let volume = lab.api.create(&core("PersistentVolume", "a", json!({"spec": volume}))).await.unwrap();
+    let recorder = Recorder::start(&cluster).await.unwrap();
+
+    let uids = [&pod, &service, &volume].map(|object| object.uid().to_owned());
+    let removal = infrastructure::remove(&lab.api, &recorder, &uids, |_, finalizer| finalizer == "example.com/ours");
+    let cloud = async {
+        for object in [&pod, &service] {
+            let seen = lab.until(object, |it| it.is_terminating() && it.finalizers() == [LOAD_BALANCER]).await;
+            assert_eq!(seen["metadata"]["deletionGracePeriodSeconds"], if object == &pod { 30 } else { 0 });
+            edit_finalizers(&lab.api, &object.reference(), Vec::clear).await.unwrap();
+            lab.api.delete_with(&object.reference(), json!({"gracePeriodSeconds": 0})).await.unwrap();
+        }
+    };
+    assert_eq!(tokio::join!(removal, cloud).0.unwrap(), [volume.uid()]);
+    assert!(!lab.until(&volume, |_| true).await.is_terminating());
+}
