@@ -15,13 +15,16 @@ use crate::deletion::{delete, is_custom};
 use crate::object::{Object, ObjectRef};
 use crate::{Context, Result};
 
-/// `clean` deletes what a receipt lists, so only administrators may be able to write one.
-const NAMESPACE: &str = "kube-system";
-const LABEL: &str = "orphanproof.dev/receipt";
+/// A receipt is this annotation on a ClusterRole that has no rules, and this label.
+///
+/// `clean` deletes what a receipt lists, so only administrators may be able to write one. Tenants can often create
+/// a namespace of any name, and GKE Autopilot lets nobody write to `kube-system`.
+const KEY: &str = "orphanproof.dev/receipt";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Receipt {
-    /// Its ConfigMap.
+    /// The object that holds it.
     #[serde(skip)]
     pub stored_in: Option<ObjectRef>,
     /// The places that were empty before the run.
@@ -36,17 +39,24 @@ pub(crate) struct Receipt {
 impl Receipt {
     /// Every run's receipts, newest first.
     pub async fn all(api: &Api) -> Result<Vec<Self>> {
-        let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps?labelSelector={LABEL}");
-        let list = api.get_path(&path).await.context("cannot list what runs have installed")?;
-        let mut stored = list.items("/items").to_vec();
-        stored.sort_by(|a, b| b.text("/metadata/creationTimestamp").cmp(a.text("/metadata/creationTimestamp")));
-        let read = |stored: &Value| {
-            let stored_in = ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), stored.name());
-            let receipt =
-                serde_json::from_str(stored.text("/data/receipt")).context(format_args!("cannot read {stored_in}"));
-            Ok(Self { stored_in: Some(stored_in), ..receipt? })
-        };
-        stored.iter().map(read).collect()
+        let places = [
+            (RBAC, "ClusterRole", format!("/apis/{RBAC}/clusterroles")),
+            // Where release 0.1.0 kept them.
+            ("v1", "ConfigMap", "/api/v1/namespaces/kube-system/configmaps".to_owned()),
+        ];
+        let mut receipts = Vec::new();
+        for (api_version, kind, path) in places {
+            let list = api.get_path(&format!("{path}?labelSelector={KEY}")).await;
+            let list = list.context("cannot list what runs have installed")?;
+            // Names end in the time at which they were given.
+            for stored in list.items("/items").iter().rev() {
+                let stored_in = ObjectRef::new(api_version, kind, stored.namespace(), stored.name());
+                let text = stored["metadata"]["annotations"][KEY].as_str().unwrap_or(stored.text("/data/receipt"));
+                let receipt = serde_json::from_str(text).context(format_args!("cannot read {stored_in}"))?;
+                receipts.push(Self { stored_in: Some(stored_in), ..receipt });
+            }
+        }
+        Ok(receipts)
     }
 
     /// What is left of the install, in the order of an uninstall.
@@ -70,16 +80,16 @@ impl Receipt {
     }
 
     async fn store(&mut self, api: &Api) -> Result<()> {
-        let step = format!("cannot note the install in a ConfigMap in {NAMESPACE}");
-        let data = json!({"receipt": serde_json::to_string(self).context(&step)?});
+        let step = "cannot note the install in a ClusterRole";
+        let text = serde_json::to_string(self).context(step)?;
         let is_new = self.stored_in.is_none();
         // Named before it is made, so that an interrupt cannot lose it.
         let stored_in = self.stored_in.get_or_insert_with(|| {
             let name = format!("orphanproof-install-{}", jiff::Timestamp::now().as_microsecond());
-            ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), &name)
+            ObjectRef::new(RBAC, "ClusterRole", None, &name)
         });
-        let stored = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data,
-            "metadata": {"namespace": NAMESPACE, "name": stored_in.name, "labels": {LABEL: ""}}});
+        let stored = json!({"apiVersion": RBAC, "kind": "ClusterRole",
+            "metadata": {"name": stored_in.name, "labels": {KEY: ""}, "annotations": {KEY: text}}});
         let written = if is_new { api.create(&stored).await } else { api.merge(stored_in, "", &stored).await };
         written.map(drop).context(step)
     }
