@@ -1,7 +1,9 @@
 //! `--cluster existing` and `clean`, where no kubelet is needed.
 
+mod cloud;
 #[path = "../desk/mod.rs"]
 mod desk;
+mod managed;
 mod site;
 
 use std::collections::BTreeSet;

@@ -40,7 +40,7 @@ pub struct Site {
     pub api: Api,
     /// The flags that name the cluster, without `--disposable`.
     pub flags: String,
-    _cluster: Arc<dyn Cluster>,
+    cluster: Arc<dyn Cluster>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,9 +78,13 @@ impl Site {
             kubeconfig.contexts[0].name
         );
         let api = Api::connect(cluster.kubeconfig(), "somebody-else").await.unwrap();
-        let site = Self { desk, api, flags, _cluster: cluster };
+        let site = Self { desk, api, flags, cluster };
         site.await_furniture().await;
         site
+    }
+
+    pub fn kubeconfig(&self) -> &std::path::Path {
+        self.cluster.kubeconfig()
     }
 
     /// Waits for what Kubernetes puts in each namespace.

@@ -62,10 +62,15 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
     let mut kept = None;
     for (index, mut worker) in workers.into_iter().enumerate() {
         ended = ended.clone().and(wind_up(&mut ledger, &mut worker, ended.as_ref().err()).await);
-        if kept_index == Some(index) {
+        let is_kept = kept_index == Some(index);
+        let closed = if is_kept { Ok(()) } else { worker.close().await };
+        // Only now is it known what the run has had to leave on the cluster.
+        let notes = worker.describe(&mut ledger.info);
+        ledger.notes.extend(notes);
+        if is_kept {
             let (kubeconfig, removal) = (worker.cluster().kubeconfig().to_owned(), worker.cluster().detach());
             kept = Some(Kept { kubeconfig, removal, _worker: Box::new(worker) });
-        } else if let Err(error) = worker.close().await {
+        } else if let Err(error) = closed {
             let before = ended.err().map(|earlier| format!("{earlier}; also ")).unwrap_or_default();
             ended = Err(Error::Environment(format!(
                 "{before}the cluster is not as it was found: {error}; try `orphanproof clean`"
@@ -155,13 +160,11 @@ fn redact(workers: &[Worker], text: String) -> String {
     redactors.fold(text, |text, redactor| redactor.text(&text))
 }
 
-/// Keeps what a worker knows: the journal of a case that was cut off, logs and provenance.
+/// Keeps what a worker knows: the journal of a case that was cut off, and logs.
 async fn wind_up(ledger: &mut Ledger<'_>, worker: &mut Worker, error: Option<&Error>) -> Result<()> {
     let cut_off = error.map(|error| worker.cut_off(&error.to_string())).transpose()?.flatten();
     if let Some(journal) = cut_off.filter(|journal| ledger.is_open(&journal.header.case)) {
         ledger.record_cut_off(&journal)?;
     }
-    let notes = worker.describe(&mut ledger.info);
-    ledger.notes.extend(notes);
     worker.logs().await?.iter().try_for_each(|(workload, text)| ledger.archive.append_log(workload, text))
 }

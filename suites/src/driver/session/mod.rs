@@ -4,6 +4,7 @@ mod finalize;
 mod injection;
 mod memory;
 mod releases;
+mod removal;
 mod reset;
 mod stand_ins;
 mod tape;
@@ -31,6 +32,7 @@ use injection::Faults;
 pub(crate) use memory::LateResult;
 use memory::Memory;
 use parking_lot::Mutex;
+use removal::Finalizers;
 pub(super) use reset::Restart;
 
 use super::Quiet;
@@ -128,6 +130,9 @@ pub(super) struct Session {
     made: BTreeSet<String>,
     /// By UID, what the operator changed when it started, as it was before.
     changed: BTreeMap<String, Value>,
+    finalizers: Mutex<Finalizers>,
+    /// The UIDs of what could not be removed without risk to real infrastructure.
+    left_alone: Mutex<BTreeSet<String>>,
     pub images: BTreeMap<String, String>,
     pub kubernetes_version: String,
     pub kinds_installed: BTreeSet<String>,
@@ -200,6 +205,8 @@ impl Session {
             own_namespaces: BTreeSet::new(),
             made: BTreeSet::new(),
             changed: BTreeMap::new(),
+            finalizers: Mutex::default(),
+            left_alone: Mutex::default(),
             images: BTreeMap::new(),
             kinds_installed: BTreeSet::new(),
             notes: BTreeSet::new(),

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use orphanproof_harness::Result;
-use orphanproof_harness::force;
 use orphanproof_harness::install::{Direction, ResolvedController};
 use orphanproof_harness::record::Party;
 
@@ -115,6 +114,7 @@ impl Session {
 
     /// Keeps what a later wipe must undo.
     pub(super) fn remember(&mut self, model: &Model) {
+        self.finalizers.get_mut().learn(model);
         let for_needs = &mut self.header.made_for_no_owner;
         for_needs.extend(model.made_for_needs().map(|history| history.uid().to_owned()));
         for_needs.retain(|uid| self.recorder.exists(uid));
@@ -137,18 +137,6 @@ impl Session {
         }
     }
 
-    /// A webhook or an APIService whose server is gone stands in the way of other requests.
-    fn blocks_removals(&self, uid: &str) -> bool {
-        self.recorder.object(uid).is_some_and(|object| object["webhooks"].is_array() || object["kind"] == "APIService")
-    }
-
-    /// Deletes the objects with these UIDs, and strips their finalizers.
-    pub async fn force_remove(&self, uids: impl IntoIterator<Item = String>) -> Result<()> {
-        let (first, rest): (Vec<_>, Vec<_>) = uids.into_iter().partition(|uid| self.blocks_removals(uid));
-        force::remove(&self.api, &self.recorder, &first).await?;
-        force::remove(&self.api, &self.recorder, &rest).await
-    }
-
     /// Removes the operator and all that it has done, by force.
     pub async fn wipe(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.installed) || self.setup.releases[self.release].release.install.is_empty() {
@@ -162,12 +150,12 @@ impl Session {
         }
         let (first, rest): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.made).into_iter().partition(|uid| self.blocks_removals(uid));
-        force::remove(&self.api, &self.recorder, &first).await?;
+        self.force_remove(first).await?;
         self.installer.purge().await?;
-        force::remove(&self.api, &self.recorder, &rest).await?;
+        self.force_remove(rest).await?;
         for (uid, initial) in std::mem::take(&mut self.changed) {
             if self.recorder.exists(&uid) {
-                force::put_back(&self.api, &initial).await?;
+                self.put_back(initial).await?;
             }
         }
         self.controllers.adopt([]).await

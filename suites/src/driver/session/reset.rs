@@ -119,9 +119,9 @@ impl Session {
         let model = Model::of(&journal);
         self.remember(&model);
         self.await_comebacks().await;
-        let mut plan = ResetPlan::of(&model);
+        let mut plan = self.reset_plan(&model);
         if self.finalize_owners(&model).await {
-            plan = ResetPlan::of(&Model::of(&self.complete_journal().await?));
+            plan = self.reset_plan(&Model::of(&self.complete_journal().await?));
         }
         let needs_restart = restart != Restart::IfNeeded
             || plan.needs_force()
@@ -144,6 +144,15 @@ impl Session {
         self.start_controllers().await?;
         self.rest(Quiet::Brief).await;
         Ok(())
+    }
+
+    /// What is to be undone, less what an earlier removal has had to leave.
+    fn reset_plan(&self, model: &Model) -> ResetPlan {
+        let mut plan = ResetPlan::of(model);
+        for list in [&mut plan.harness_objects, &mut plan.leftovers] {
+            list.retain(|uid| !self.is_left_alone(uid));
+        }
+        plan
     }
 
     /// A namespace takes seconds to go, so those of earlier cases stay unless they would add to the next footprint.
@@ -190,7 +199,7 @@ impl Session {
     async fn remove_and_revert(&self) -> Result<()> {
         let journal = self.complete_journal().await?;
         let model = Model::of(&journal);
-        let ResetPlan { harness_objects, mut leftovers, damaged } = ResetPlan::of(&model);
+        let ResetPlan { harness_objects, mut leftovers, damaged } = self.reset_plan(&model);
         leftovers.extend(harness_objects);
         leftovers.extend(std::mem::take(&mut self.memory.lock().to_remove));
         for uid in &damaged {
@@ -199,7 +208,7 @@ impl Session {
             if let Some(initial) =
                 self.recorder.initial(uid).or(first).filter(|_| !self.switched || self.recorder.exists(uid))
             {
-                force::put_back(&self.api, &initial).await?;
+                self.put_back(initial).await?;
             }
         }
         let mut counts = Vec::new();
@@ -210,7 +219,7 @@ impl Session {
                 return Ok(());
             }
             self.force_remove(leftovers).await?;
-            leftovers = ResetPlan::of(&Model::of(&self.complete_journal().await?)).leftovers;
+            leftovers = self.reset_plan(&Model::of(&self.complete_journal().await?)).leftovers;
         }
         let Some(object) = leftovers.iter().find_map(|uid| self.recorder.object(uid)) else { return Ok(()) };
         Err(Error::Environment(format!(
@@ -220,11 +229,16 @@ impl Session {
         )))
     }
 
-    /// Leaves a cluster that is not ours as it was found. `unfinished` is a case that was cut off.
+    /// Leaves a cluster that is not ours as it was found, and notes what had to stay. `unfinished` is a case that
+    /// was cut off.
     pub async fn close(&mut self, unfinished: bool) -> Result<()> {
-        if self.cluster.is_exclusive() {
-            return Ok(());
-        }
+        let restored = if self.cluster.is_exclusive() { Ok(()) } else { self.restore(unfinished).await };
+        let notes = self.left_behind().await;
+        self.notes.extend(notes);
+        restored
+    }
+
+    async fn restore(&mut self, unfinished: bool) -> Result<()> {
         self.setup.progress.step("restoring the cluster");
         let mut outcome = Ok(());
         if unfinished {

@@ -1,6 +1,7 @@
 //! What the scenarios that remove something ahead of the operator have in common.
 
 use orphanproof_harness::config::Promise;
+use orphanproof_harness::infrastructure::is_volume;
 use orphanproof_harness::object::Object;
 use serde_json::Value;
 
@@ -16,6 +17,9 @@ pub(super) async fn target(case: &Case<'_>) -> Flow<Target> {
 
 /// Deletes an object that is not an owner. A refusal means that it is protected, which is safe.
 pub(super) async fn remove(case: &mut Case<'_>, object: &Value) -> Flow {
+    if is_volume(object) && !case.is_exclusive() {
+        return Err(Stop::Skip("a volume is not deleted from a cluster that may have real disks".to_owned()));
+    }
     let refusal = case.remove(&object.reference(), object.uid(), Propagation::Background, Vec::new()).await?;
     refusal.map_or(Ok(()), |refusal| {
         Err(Stop::Inapplicable(format!("{} cannot be deleted first: {refusal}", object.reference())))

@@ -1,0 +1,109 @@
+//! A cluster with real disks behind it: what a run leaves to their provisioner.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use orphanproof_fixtures::{Project, Switch};
+use orphanproof_harness::force::edit_finalizers;
+use orphanproof_harness::object::Object;
+use serde_json::{Value, json};
+
+use crate::desk::Ran;
+use crate::site::{Install, Site};
+
+const ON_VOLUMES: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+const ON_CLAIMS: &str = "disks.cloud.test/backup";
+
+/// A controller that holds every claim and volume until it has released what is behind it.
+#[derive(Default)]
+struct Cloud {
+    /// How long a release takes; `None` is for ever.
+    delay: Option<Duration>,
+    retains_volumes: bool,
+    /// The UIDs of what it has held, and of what it has let go.
+    held: BTreeSet<String>,
+    released: BTreeSet<String>,
+    terminating_since: BTreeMap<String, Instant>,
+}
+
+impl Cloud {
+    async fn reconcile(&mut self, site: &Site, object: &Value, finalizer: &str) {
+        let (name, uid) = (object.reference(), object.uid().to_owned());
+        if !object.is_terminating() && !self.held.contains(&uid) {
+            if self.retains_volumes && object.kind() == "PersistentVolume" {
+                site.api.merge(&name, "", &json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})).await.unwrap();
+            }
+            edit_finalizers(&site.api, &name, |all| all.push(finalizer.to_owned())).await.unwrap();
+            self.held.insert(uid);
+        } else if object.is_terminating() && object.finalizers().contains(&finalizer) {
+            let since = *self.terminating_since.entry(uid.clone()).or_insert_with(Instant::now);
+            if self.delay.is_some_and(|delay| since.elapsed() > delay) {
+                self.released.insert(uid);
+                edit_finalizers(&site.api, &name, |all| all.retain(|it| it != finalizer)).await.unwrap();
+            }
+        }
+    }
+
+    /// Works while an operator that keeps its claim is judged in these scenarios.
+    async fn beside_a_run(&mut self, scenarios: &str) -> (Site, Ran) {
+        let project = Project { switches: vec![Switch::RetainsClaim], ..Project::default() };
+        let site = Site::new(project, Install::Beforehand).await;
+        let work = async {
+            loop {
+                for (kind, finalizer) in [("PersistentVolumeClaim", ON_CLAIMS), ("PersistentVolume", ON_VOLUMES)] {
+                    for object in site.api.list("v1", kind, None).await.unwrap() {
+                        self.reconcile(&site, &object, finalizer).await;
+                    }
+                }
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let ran = tokio::select! {
+            ran = site.start(&format!("run --disposable --scenario {scenarios}")).ended() => ran,
+            never = work => never,
+        };
+        (site, ran)
+    }
+}
+
+fn left_behind(site: &Site) -> Vec<String> {
+    let report = site.desk.json("orphanproof-out/report.json");
+    let notes = report.items("/runs/0/notes").iter().map(|note| note.text("").to_owned());
+    notes.filter(|note| note.contains("was left behind")).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn the_provisioner_releases_every_disk_itself() {
+    let mut cloud = Cloud { delay: Some(Duration::from_secs(2)), ..Cloud::default() };
+    let (site, ran) = cloud.beside_a_run("delete,foreground").await;
+    ran.exits(0);
+    assert!(cloud.held.len() >= 4, "{:?}", cloud.held);
+    assert_eq!(cloud.released, cloud.held);
+    assert_eq!(left_behind(&site), [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn a_retained_volume_keeps_its_provisioners_finalizer_and_is_named() {
+    let mut cloud = Cloud { delay: Some(Duration::ZERO), retains_volumes: true, ..Cloud::default() };
+    let (site, ran) = cloud.beside_a_run("delete,foreground").await;
+    let volumes = site.api.list("v1", "PersistentVolume", None).await.unwrap();
+    assert!(volumes.len() >= 2, "{volumes:?}");
+    assert_eq!(left_behind(&site).len(), volumes.len());
+    volumes.iter().fold(ran.exits(0), |ran, volume| {
+        assert!(!volume.is_terminating() && volume.finalizers().contains(&ON_VOLUMES), "{volume}");
+        ran.says(volume.name())
+    });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "it waits three minutes for a provisioner that never answers, so ci/nightly runs it"]
+async fn a_finalizer_that_its_provisioner_never_removes_survives_the_run_and_is_named() {
+    let (site, ran) = Cloud::default().beside_a_run("delete").await;
+    ran.exits(3).says("the cluster is not as it was found");
+    let claim = site.api.list("v1", "PersistentVolumeClaim", None).await.unwrap().pop().unwrap();
+    assert_eq!(claim.finalizers(), [ON_CLAIMS]);
+    let note = format!("{} was left behind: it is held by {ON_CLAIMS}", claim.reference());
+    assert!(left_behind(&site).iter().any(|it| it.starts_with(&note)), "{:?}", left_behind(&site));
+}

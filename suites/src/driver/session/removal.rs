@@ -1,0 +1,172 @@
+//! Removes what a case has left, with as much force as the cluster can bear.
+//!
+//! Behind the simulated node there is nothing real, so every finalizer is stripped. On any other cluster a
+//! finalizer may be all that releases a disk or a load balancer, so only the operator's and the harness's are.
+
+use std::collections::BTreeSet;
+
+use orphanproof_harness::force::{self, HOLD};
+use orphanproof_harness::object::Object;
+use orphanproof_harness::record::{Op, Party};
+use orphanproof_harness::{Result, infrastructure};
+use serde_json::Value;
+
+use super::Session;
+use crate::model::Model;
+use crate::model::classify::{is_custom_group, is_foreign};
+
+/// Whose each finalizer is, as far as the run has seen.
+#[derive(Clone, Default)]
+pub(super) struct Finalizers {
+    /// The operator added these to objects that existed.
+    operators: BTreeSet<String>,
+    /// Another controller did.
+    others: BTreeSet<String>,
+    /// These were on objects of Kubernetes' own kinds when the operator created them.
+    created_with: BTreeSet<String>,
+    /// The API groups of the owners.
+    groups: BTreeSet<String>,
+}
+
+impl Finalizers {
+    pub fn learn(&mut self, model: &Model) {
+        let groups = model.owners().map(|owner| owner.name.group().to_owned());
+        self.groups.extend(groups.filter(|group| group.contains('.')));
+        for history in &model.objects {
+            // On another operator's kind it may be that operator's, as with an Argo CD Application.
+            let creation = history.creation().filter(|it| it.by_operator() && !is_custom_group(history.name.group()));
+            self.created_with.extend(creation.iter().flat_map(|it| it.finalizers()).map(str::to_owned));
+            for (before, write) in history.writes().filter(|(_, write)| write.op == Some(Op::Modified)) {
+                let known = match write.party() {
+                    Some(Party::Operator) => &mut self.operators,
+                    Some(Party::Other | Party::Background | Party::Kubernetes) => &mut self.others,
+                    _ => continue,
+                };
+                let added = write.finalizers().into_iter().filter(|it| !before.finalizers().contains(it));
+                known.extend(added.map(str::to_owned));
+            }
+        }
+    }
+
+    /// Whether a finalizer on a live object is the harness's or the operator's. In doubt, it is not.
+    fn may_strip(&self, object: &Value, finalizer: &str) -> bool {
+        if is_foreign(finalizer) || self.others.contains(finalizer) {
+            return finalizer == HOLD;
+        }
+        // What a mutating webhook adds to a request is in nobody's managed fields.
+        let was_requested = (object.items("/metadata/managedFields").iter())
+            .any(|entry| entry["fieldsV1"]["f:metadata"]["f:finalizers"][format!("v:\"{finalizer}\"")].is_object());
+        self.operators.contains(finalizer)
+            || (self.created_with.contains(finalizer) && was_requested)
+            || self.groups.iter().any(|group| object.group() == group || finalizer.contains(group))
+    }
+}
+
+impl Session {
+    fn may_have_infrastructure(&self) -> bool {
+        self.cluster.node().is_none()
+    }
+
+    fn known_finalizers(&self) -> Finalizers {
+        let journal = self.journal_as_is();
+        let mut finalizers = self.finalizers.lock();
+        finalizers.learn(&Model::of(&journal));
+        finalizers.clone()
+    }
+
+    /// A webhook or an APIService whose server is gone stands in the way of other requests.
+    pub(super) fn blocks_removals(&self, uid: &str) -> bool {
+        self.recorder.object(uid).is_some_and(|object| object["webhooks"].is_array() || object["kind"] == "APIService")
+    }
+
+    /// Deletes the objects with these UIDs, without waiting for the operator to finalize them.
+    pub async fn force_remove(&self, uids: impl IntoIterator<Item = String>) -> Result<()> {
+        let uids = uids.into_iter().filter(|uid| !self.is_left_alone(uid));
+        let (first, rest): (Vec<_>, Vec<_>) = uids.partition(|uid| self.blocks_removals(uid));
+        for uids in [first, rest].iter().filter(|uids| !uids.is_empty()) {
+            if self.may_have_infrastructure() {
+                let known = self.known_finalizers();
+                let may_strip = |object: &Value, finalizer: &str| known.may_strip(object, finalizer);
+                let left = infrastructure::remove(&self.api, &self.recorder, uids, may_strip).await?;
+                self.left_alone.lock().extend(left);
+            } else {
+                force::remove(&self.api, &self.recorder, uids).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts an object back as it was, apart from the finalizers that other controllers have added since.
+    pub(super) async fn put_back(&self, mut initial: Value) -> Result<()> {
+        if let Some(now) = self.recorder.object(initial.uid()).filter(|_| self.may_have_infrastructure()) {
+            let (known, before) = (self.known_finalizers(), initial.finalizers());
+            let added = now.finalizers().into_iter().filter(|it| !before.contains(it) && !known.may_strip(&now, it));
+            initial["metadata"]["finalizers"] = before.iter().copied().chain(added).collect();
+        }
+        force::put_back(&self.api, &initial).await
+    }
+
+    /// Whether an earlier removal has given up on this object.
+    pub(super) fn is_left_alone(&self, uid: &str) -> bool {
+        self.left_alone.lock().contains(uid)
+    }
+
+    /// A note for each object that could not be removed safely, and is still there.
+    pub(super) async fn left_behind(&self) -> Vec<String> {
+        let objects: Vec<_> = self.left_alone.lock().iter().filter_map(|uid| self.recorder.object(uid)).collect();
+        let mut notes = Vec::new();
+        for seen in objects {
+            // The watch may lag. If the cluster does not answer, what was last seen is the best that is known.
+            let now = self.api.get(&seen.reference()).await.unwrap_or(Some(seen));
+            notes.extend(
+                now.map(|it| format!("{} was left behind: {}.", it.reference(), infrastructure::why_left(&it))),
+            );
+        }
+        notes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::verdict::tests::{Story, held_by, object};
+
+    #[rstest]
+    #[case::the_harnesss("Service", HOLD, true)]
+    #[case::added_by_the_operator("Service", "added", true)]
+    #[case::requested_by_the_operator("Service", "requested", true)]
+    #[case::named_after_the_owners_group("Service", "example.com/unseen", true)]
+    #[case::on_the_operators_kind("Widget", "unseen", true)]
+    #[case::a_load_balancers("Service", "service.kubernetes.io/load-balancer-cleanup", false)]
+    #[case::added_by_a_provisioner("Service", "disks.example.com/release", false)]
+    #[case::added_to_the_owner_by_another("Widget", "disks.example.com/release", false)]
+    #[case::injected_by_a_webhook("Service", "injected", false)]
+    #[case::set_for_another_operator("Service", "resources.cd.test", false)]
+    #[case::never_seen("Service", "unseen", false)]
+    fn only_the_operators_and_the_harnesss_finalizers_may_be_stripped(
+        #[case] kind: &str,
+        #[case] finalizer: &str,
+        #[case] expected: bool,
+    ) {
+        let mut story = Story::new();
+        story.owner("ns/web");
+        for (by, added) in [(Party::Operator, "added"), (Party::Other, "disks.example.com/release")] {
+            let secret = story.create(Party::Operator, object("Secret", &format!("ns/{by:?}")));
+            story.set_finalizers(by, secret, &[added]);
+        }
+        ["requested", "injected"].iter().for_each(|it| _ = story.create(Party::Operator, held_by(it, "Pod", it)));
+        let mut application = held_by("resources.cd.test", "Application", "ns/app");
+        application["apiVersion"] = "cd.test/v1".into();
+        story.create(Party::Operator, application);
+        let mut known = Finalizers::default();
+        known.learn(&Model::of(&story.journal));
+
+        let mut live = object(kind, "ns/any");
+        let requested = json!({"v:\"requested\"": {}, "v:\"resources.cd.test\"": {}});
+        live["metadata"]["managedFields"] = json!([{"fieldsV1": {"f:metadata": {"f:finalizers": requested}}}]);
+        assert_eq!(known.may_strip(&live, finalizer), expected);
+    }
+}
