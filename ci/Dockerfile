@@ -25,6 +25,8 @@ ENV PATH=/opt/orphanproof:/usr/local/bin:/usr/bin:/bin ORPHANPROOF_CACHE=/opt/or
 # Commas separate several. By default, the newest that is pinned.
 ARG KUBERNETES_VERSION
 ARG ORPHANPROOF_CONDA_MIRROR
+ARG ORPHANPROOF_KUBERNETES_MIRROR
+ARG ORPHANPROOF_ETCD_MIRROR
 RUN orphanproof doctor --download ${KUBERNETES_VERSION:+--kubernetes-version "$KUBERNETES_VERSION"} \
     && install -d -o 65532 -g 65532 /project
 USER 65532:65532
