@@ -26,6 +26,7 @@ mod pki;
 pub mod process;
 pub mod progress;
 pub mod record;
+mod secrets;
 pub mod stand_in;
 mod suggest;
 pub mod tools;

@@ -9,6 +9,9 @@ use crate::running::Running;
 use crate::{edit, essence, of_scenarios, operator};
 
 const SECRET_IN_BASE64: &str = "bWFkZS11cC13aWRnZXQtcGFzc3dvcmQtN2MxZg";
+/// A part of the value as it is escaped in a URL, encoded in a Basic header, and reversed.
+const SECRET_IN_OTHER_FORMS: [&str; 3] = ["%70%61%73%73", "LXdpZGdldC1wYXNzd29yZC03", "drowssap"];
+const SETTING: &str = "in-no-secret";
 
 fn files(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
@@ -18,7 +21,8 @@ fn files(dir: &Path) -> Vec<PathBuf> {
 #[test]
 fn no_artifact_holds_a_secret_or_a_token() {
     let desk = operator(&[Switch::ExposesSecret]);
-    let tell = r#"run: ["/bin/sh", "-c", "tee seen-kubeconfig < \"$KUBECONFIG\"; exec \"$0\" \"$@\"", "#;
+    let tell = r#"env: {DB_PASSWORD: in-no-secret}
+      run: ["/bin/sh", "-c", "echo given $DB_PASSWORD; tee seen-kubeconfig < \"$KUBECONFIG\"; exec \"$0\" \"$@\"", "#;
     edit(&desk, "orphanproof.yaml", "run: [", tell);
     let ran = Running::start(&desk, "run --scenario delete").finish().exits(1);
     let kubeconfig = desk.read("seen-kubeconfig");
@@ -27,13 +31,14 @@ fn no_artifact_holds_a_secret_or_a_token() {
     let artifacts = files(&desk.path("orphanproof-out"));
     let texts = artifacts.iter().map(|path| (path.display().to_string(), fs::read_to_string(path).unwrap()));
     for (name, text) in texts.chain([("stdout".into(), ran.out), ("stderr".into(), ran.err)]) {
-        for secret in [SECRET_VALUE, SECRET_IN_BASE64, token] {
+        for secret in [SECRET_VALUE, SECRET_IN_BASE64, token, SETTING].into_iter().chain(SECRET_IN_OTHER_FORMS) {
             assert!(!text.contains(secret), "{name} holds {secret}");
         }
     }
     for exposed in ["logs/widget-system_widget-controller.log", "journals/delete_widget.jsonl"] {
         assert!(desk.read(&format!("orphanproof-out/{exposed}")).contains("redacted"), "{exposed}");
     }
+    assert!(desk.read("orphanproof-out/logs/widget-system_widget-controller.log").contains("given redacted-"));
 }
 
 #[test]

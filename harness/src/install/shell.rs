@@ -1,20 +1,18 @@
 //! Runs Helm, kustomize and the user's commands, apart from the user's own cluster and settings.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::process::Command;
 
 use crate::config::{Config, Manifest};
 use crate::object::Object;
 use crate::process::{self, PrivateDir};
+use crate::secrets::Secrets;
 use crate::tools::{Tool, Tools};
 use crate::{Context, Error, Result};
 
@@ -31,8 +29,9 @@ pub(super) struct Shell {
     dir: PathBuf,
     kubeconfig: PathBuf,
     home: PrivateDir,
-    /// Longest first, since one may hold another.
-    secrets: Mutex<BTreeSet<(Reverse<usize>, String)>>,
+    secrets: Mutex<Secrets>,
+    /// The names of the objects, which a message must show even if a Secret holds them too.
+    names: Mutex<BTreeSet<String>>,
 }
 
 impl Shell {
@@ -40,13 +39,16 @@ impl Shell {
     pub fn new(tools: Tools, config: &Config, kubeconfig: Option<&Path>) -> Result<Self> {
         let home = PrivateDir::new()?;
         lend_helm_repositories(home.path()).context("cannot read Helm's repositories")?;
+        let mut secrets = Secrets::new(SHORTEST_SECRET)?;
+        secrets.learn_settings(config);
         Ok(Self {
             tools,
             limit: config.timeouts.startup,
             dir: config.dir.clone(),
             kubeconfig: kubeconfig.map_or_else(|| home.path().join("no-cluster"), Path::to_owned),
             home,
-            secrets: Mutex::default(),
+            secrets: Mutex::new(secrets),
+            names: Mutex::default(),
         })
     }
 
@@ -122,33 +124,19 @@ impl Shell {
         output.map_err(|error| Error::Environment(self.redact(&error.to_string())))
     }
 
-    /// Notes the values of the Secrets among `manifests`, for [`Shell::redact`].
+    /// Notes the credentials in `manifests`, for [`Shell::redact`].
     pub fn hide<'a>(&self, manifests: impl IntoIterator<Item = &'a Manifest>) {
-        let objects = manifests.into_iter().map(|manifest| &manifest.object);
-        let values = objects
-            .filter(|object| object.is("", "Secret"))
-            .flat_map(|secret| [&secret["data"], &secret["stringData"]])
-            .filter_map(Value::as_object)
-            .flat_map(|data| data.values());
-        for value in values {
-            let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-            let decoded = BASE64_STANDARD.decode(&text).unwrap_or_default();
-            let forms = [
-                String::from_utf8_lossy(&decoded).into_owned(),
-                BASE64_STANDARD.encode(&text),
-                value.to_string().trim_matches('"').to_owned(),
-                text,
-            ];
-            let long = forms.into_iter().filter(|f| f.len() >= SHORTEST_SECRET);
-            let mut secrets = self.secrets.lock();
-            secrets.extend(long.map(|form| (Reverse(form.len()), form)));
+        for Manifest { object, .. } in manifests {
+            self.secrets.lock().learn_supplied(object);
+            self.names.lock().insert(object.reference().to_string());
         }
     }
 
     /// The API server and Helm both quote what they refuse.
     pub fn redact(&self, message: &str) -> String {
-        let secrets = self.secrets.lock();
-        (secrets.iter()).fold(message.to_owned(), |text, (_, secret)| text.replace(secret, "[redacted]"))
+        let names = Vec::from_iter(self.names.lock().iter().cloned()).join("\n");
+        let redactor = self.secrets.lock().redactor(&names);
+        redactor.map_or_else(|error| error.to_string(), |redactor| redactor.text(message))
     }
 }
 

@@ -6,7 +6,6 @@ mod heartbeat;
 pub(crate) mod kinds;
 mod managers;
 mod queries;
-mod secrets;
 mod stalls;
 mod state;
 mod store;
@@ -23,13 +22,14 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use secrets::Redactor;
+pub use crate::secrets::Redactor;
 pub use stalls::Stall;
 pub use types::{Actor, Change, Evidence, Op, Party, Record, Request};
 
 use crate::api::{Api, HARNESS_AGENT};
 use crate::cluster::Cluster;
 use crate::object::Object;
+use crate::secrets::{SHORTEST, Secrets};
 use crate::{Context, Error, Result};
 use audit::AuditLog;
 use state::{State, Tape};
@@ -71,7 +71,7 @@ impl Recorder {
         let mut state = State {
             store: store::Store::default(),
             tape: None,
-            secrets: secrets::Secrets::new()?,
+            secrets: Secrets::new(SHORTEST)?,
             attribution: attribution::Attribution::default(),
             exclusive: cluster.is_exclusive(),
             last_work: Instant::now(),

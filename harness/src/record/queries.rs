@@ -9,6 +9,7 @@ use super::attribution::Activity;
 use super::store::Stored;
 use super::{Recorder, Redactor};
 use crate::Result;
+use crate::config::Config;
 use crate::object::{Object, ObjectRef, RUN_LABEL};
 
 impl Recorder {
@@ -88,9 +89,14 @@ impl Recorder {
         state.tape.as_ref()?.before.get(uid)?.as_ref().map(Stored::parse)
     }
 
-    /// Hides the values of `object`, if it is a Secret, even if it never reaches the cluster.
+    /// Hides the credentials in one of the user's objects, even if it never reaches the cluster.
     pub fn hide(&self, object: &Value) {
-        self.shared.state.lock().secrets.learn(object);
+        self.shared.state.lock().secrets.learn_supplied(object);
+    }
+
+    /// Hides the credentials among a configuration's Helm values and variables.
+    pub fn hide_settings(&self, config: &Config) {
+        self.shared.state.lock().secrets.learn_settings(config);
     }
 
     /// A redactor for every Secret that was seen so far.
@@ -100,7 +106,7 @@ impl Recorder {
         let mut add = |name: &str| public.extend([name, "\n"]);
         for cache in state.store.caches.values() {
             [&cache.resource.api_version, &cache.resource.kind].into_iter().for_each(|name| add(name));
-            cache.objects.values().for_each(|object| add(&object.name));
+            cache.objects.iter().flat_map(|(uid, object)| [uid, &object.name]).for_each(|name| add(name));
         }
         for object in state.tape.iter().flat_map(|tape| &tape.changes).map(|seen| &seen.change.object) {
             [object.name(), object.uid()].into_iter().chain(object.finalizers()).for_each(&mut add);
@@ -151,7 +157,9 @@ impl Recorder {
 
     /// With no audit log: writes in this namespace keep the cluster from counting as settled.
     pub fn add_namespace(&self, name: &str) {
-        self.shared.state.lock().attribution.managers.namespaces.insert(name.to_owned());
+        let mut state = self.shared.state.lock();
+        state.attribution.managers.namespaces.insert(name.to_owned());
+        state.secrets.add_namespace(name);
     }
 
     /// With no audit log: while the operator is idle, whoever creates objects is somebody else.

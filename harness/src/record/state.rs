@@ -10,11 +10,11 @@ use super::attribution::Attribution;
 use super::heartbeat::{FieldChanges, Modification};
 use super::kinds::{CANARY_GROUP, KindKey};
 use super::managers::last_manager;
-use super::secrets::Secrets;
 use super::stalls::Stalls;
 use super::store::{Store, Stored};
 use super::types::{Change, Op, Record, Request};
 use crate::object::Object;
+use crate::secrets::Secrets;
 
 /// The most JSON that one tape holds. Parsed, it takes about eight times as much.
 const TAPE_LIMIT: usize = 24 << 20;

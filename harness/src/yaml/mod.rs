@@ -9,6 +9,7 @@ mod scalar;
 mod text;
 
 use std::fmt;
+use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -21,6 +22,7 @@ use crate::Error;
 
 /// Kubernetes stores no larger string in a ConfigMap or a Secret.
 const MAX_EMBEDDED_BYTES: usize = 1 << 20;
+const MAX_VALUES_BYTES: usize = 64 << 20;
 
 /// A line and a column, both counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,7 +138,11 @@ impl Node {
 /// Reads the JSON or YAML that a string holds, if that is one map or one list.
 pub fn parse_embedded(text: &str) -> Option<Value> {
     let start = text.trim_start();
-    let may_be_collection = start.starts_with(['{', '[']) || text.contains([':', '-']);
+    // Most strings are names and addresses, in which no space follows a colon or a dash.
+    let is_indicator = |(at, _)| text.as_bytes().get(at + 1).is_none_or(u8::is_ascii_whitespace);
+    let may_be_collection = start.starts_with(['{', '['])
+        || text.match_indices([':', '-']).any(is_indicator)
+        || (text.contains(['{', '[']) && text.contains([':', '-']));
     if text.len() > MAX_EMBEDDED_BYTES || !may_be_collection {
         return None;
     }
@@ -155,6 +161,18 @@ pub fn parse_embedded(text: &str) -> Option<Value> {
         [node] if !matches!(node.content, Content::Scalar(..)) => Some(node.to_value()),
         _ => None,
     }
+}
+
+/// The documents of a file of Helm values. `None` if it cannot be read, or is a pipe, which only Helm may read.
+pub(crate) fn read_values(path: &Path) -> Option<Vec<Value>> {
+    let text = read_text(Some(path).filter(|path| path.is_file())?, MAX_VALUES_BYTES).ok()?.ok()?;
+    let mut documents = Vec::new();
+    let keep = |node: Node| {
+        documents.push(node.to_value());
+        Ok(())
+    };
+    each_document(&text, Dialect::Generated, keep).ok()?;
+    Some(documents)
 }
 
 #[cfg(test)]

@@ -133,3 +133,19 @@ async fn what_does_not_render_is_bad_input(
     let refusal = project.refusal(prepared(&config, Kind).await);
     assert!(refusal.starts_with("cannot render") && refusal.contains(cause), "{refusal}");
 }
+
+#[rstest]
+#[case::set("set: {db.password: sword<fish}")]
+#[case::file("values: [values.yaml]")]
+#[tokio::test]
+async fn a_chart_that_fails_does_not_show_a_password_among_its_values(#[case] values: &str) {
+    let project = Project::new();
+    project.chart("chart", []);
+    project.write("values.yaml", "db:\n  password: sword<fish\n");
+    let forms = ["toJson", "urlquery", "b64enc"].map(|form| format!("({form} .Values.db.password)")).join(" ");
+    project.write("chart/templates/all.yaml", format!("{{{{ fail (cat `refused:` {forms}) }}}}"));
+    let config = project.config(&format!("install: [{{helm: {{chart: chart, {values}}}}}]"), "");
+    let refusal = project.refusal(prepared(&config, Local).await);
+    assert!(refusal.contains("refused:") && refusal.matches("redacted-").count() == 3, "{refusal}");
+    assert!(!refusal.contains("sword") && !refusal.contains("c3dvcmQ"), "{refusal}");
+}

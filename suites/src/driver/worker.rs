@@ -17,6 +17,7 @@ use super::{Case, Flow, Script, Stop};
 use crate::journal::{Journal, Step, millis};
 use crate::model::Model;
 use crate::model::history::Position;
+use crate::model::vocabulary::hash_unneeded_words;
 use crate::model::work::Work;
 use crate::outcome::{RunInfo, VersionPair};
 use crate::plan::{CURRENT, NotRun, Start, Trace, Variant};
@@ -281,7 +282,9 @@ impl Worker {
                  list it under `fieldManagers` if only the operator uses it, or use a cluster with an audit log"
             )));
         }
-        journal.redact(&self.session.recorder.redactor()?);
+        let redactor = self.session.recorder.redactor()?;
+        journal.redact(&redactor);
+        hash_unneeded_words(&mut journal, |word| redactor.hash_word(word));
         Ok(journal)
     }
 

@@ -1,4 +1,4 @@
-//! Removes copies of Secret values from a journal before it is judged or written.
+//! Removes copies of secrets from a journal before it is judged or written.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,37 +10,39 @@ use super::{ClearedEntry, Journal, Step, What};
 impl Journal {
     pub fn redact(&mut self, redactor: &Redactor) {
         let text = |text: &mut String| *text = redactor.text(text);
-        let texts = |texts: &mut BTreeSet<String>| *texts = texts.iter().map(|text| redactor.text(text)).collect();
+        // What rules compare, with each other or with an object, must lose the same as the objects do.
+        let path = |path: &mut String| *path = redactor.path(path);
+        let paths = |paths: &mut BTreeSet<String>| *paths = paths.iter().map(|path| redactor.path(path)).collect();
         let header = &mut self.header;
         let entries = &mut header.startup.entries;
-        *entries = entries.iter().map(|(object, path)| (object.clone(), redactor.text(path))).collect();
+        *entries = entries.iter().map(|(object, path)| (object.clone(), redactor.path(path))).collect();
         let entries = &mut header.of_earlier_owners;
-        *entries = entries.iter().map(|(uid, path)| (uid.clone(), path.as_deref().map(|p| redactor.text(p)))).collect();
+        *entries = entries.iter().map(|(uid, path)| (uid.clone(), path.as_deref().map(|p| redactor.path(p)))).collect();
         if let Some(control) = &mut header.control {
-            control.made = control.made.iter().map(|(made, repeats)| (redactor.text(made), *repeats)).collect();
-            texts(&mut control.removed);
+            control.made = control.made.iter().map(|(made, repeats)| (redactor.path(made), *repeats)).collect();
+            paths(&mut control.removed);
         }
         if let Some(plain) = &mut header.plain_lifecycle {
-            plain.leaves = plain.leaves.iter().map(|(left, count)| (redactor.text(left), *count)).collect();
+            plain.leaves = plain.leaves.iter().map(|(left, count)| (redactor.path(left), *count)).collect();
         }
         for entry in &mut self.entries {
             match &mut entry.what {
                 What::Existing(object) | What::Change(Change { object, .. }) => redactor.value(Arc::make_mut(object)),
                 What::Request(request) => {
                     text(&mut request.message);
-                    request.name.iter_mut().for_each(text);
+                    request.name.iter_mut().for_each(path);
                 }
                 What::Gap(cause) => text(cause),
                 // No catch-all: a new step must say whether it carries text from the cluster.
                 What::Step(step) => match step {
-                    Step::Created { supplied: items, .. } | Step::Probed { items } => texts(items),
+                    Step::Created { supplied: items, .. } | Step::Probed { items } => paths(items),
                     Step::Clearing { entries, outside, .. } => {
                         let redact =
-                            |entry: &ClearedEntry| ClearedEntry { path: redactor.text(&entry.path), ..entry.clone() };
+                            |entry: &ClearedEntry| ClearedEntry { path: redactor.path(&entry.path), ..entry.clone() };
                         *entries = entries.iter().map(redact).collect();
-                        texts(outside);
+                        paths(outside);
                     }
-                    Step::CameBack { entry, .. } => entry.iter_mut().for_each(text),
+                    Step::CameBack { entry, .. } => entry.iter_mut().for_each(path),
                     Step::Unhealthy { cause: said, .. }
                     | Step::Unfinished { cause: said, .. }
                     | Step::Limitation { cause: said, .. }

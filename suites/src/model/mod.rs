@@ -16,6 +16,7 @@ mod outside;
 pub(crate) mod progress;
 pub(crate) mod requests;
 pub(crate) mod residues;
+pub(crate) mod vocabulary;
 pub(crate) mod work;
 
 use std::ops::Deref;

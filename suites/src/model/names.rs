@@ -155,8 +155,14 @@ impl LearnedNames {
         let (form, mut offset) = (self.random.iter().find(fits), 0);
         let mask = |word| {
             let was_seen_to_change = form.is_some_and(|form| form.as_bytes()[offset] == b'?');
+            // The hash of a secret is the same in two lifecycles, and has another key in the next run.
+            let is_hash = name[..offset].ends_with("redacted-") && looks_random(word);
             offset += str::len(word);
-            if was_seen_to_change || (looks_random(word) && !self.stable.contains(word)) { "*" } else { word }
+            if was_seen_to_change || is_hash || (looks_random(word) && !self.stable.contains(word)) {
+                "*"
+            } else {
+                word
+            }
         };
         let masked: String = tokens(name).map(mask).collect();
         // The five parts of a UUID are one random thing, though its short parts may not look it.
@@ -244,6 +250,13 @@ mod tests {
             names.map(|name| ("ClusterRole".to_owned(), name)).into()
         };
         assert_eq!(LearnedNames::of(&footprint("1a2b3c4d", "tofu"), &footprint("9f8e7d6c", "aeon")).mask(name), masked);
+    }
+
+    #[test]
+    fn the_hash_of_a_secret_is_random_although_it_came_again() {
+        let path = "backends[db://app:redacted-0123456789abcdef@db]";
+        let footprint = [("Pool".to_owned(), path.to_owned())].into();
+        assert_eq!(LearnedNames::of(&footprint, &footprint).mask(path), "backends[db://app:redacted-*@db]");
     }
 
     #[rstest]

@@ -10,6 +10,7 @@ use tokio::process::Command;
 use tokio::sync::oneshot;
 
 use crate::process::Process;
+use crate::secrets::CUT_LINE;
 use crate::{Context, Result};
 
 const LIMIT: usize = 4 << 20;
@@ -38,15 +39,18 @@ impl Log {
         let mut tail = self.0.lock();
         let truncated = tail.truncated;
         let bytes = tail.bytes.make_contiguous();
-        // Redaction would not know what is left of a Secret's value in a line that was cut.
-        let line_break = bytes.iter().position(|byte| *byte == b'\n');
-        let start = if truncated { line_break.map_or(bytes.len(), |at| at + 1) } else { 0 };
-        String::from_utf8_lossy(&bytes[start..]).into_owned()
+        let cut_line = if truncated { bytes.split_inclusive(|byte| *byte == b'\n').next() } else { None };
+        // A line that has lost its start is dropped, unless it is most of the log.
+        match cut_line.map_or(0, <[u8]>::len) {
+            length if length > LIMIT / 2 => format!("{CUT_LINE}{}", String::from_utf8_lossy(bytes)),
+            length => String::from_utf8_lossy(&bytes[length..]).into_owned(),
+        }
     }
 
     fn append(&self, bytes: &[u8]) {
-        let bytes = &bytes[bytes.len().saturating_sub(LIMIT)..];
         let mut tail = self.0.lock();
+        tail.truncated |= bytes.len() > LIMIT;
+        let bytes = &bytes[bytes.len().saturating_sub(LIMIT)..];
         let excess = (tail.bytes.len() + bytes.len()).saturating_sub(LIMIT);
         tail.truncated |= excess > 0;
         tail.bytes.drain(..excess);
@@ -120,5 +124,16 @@ mod tests {
         assert!((LIMIT - 20..LIMIT + 20).contains(&text.len()));
         assert!(text.starts_with("flooding\n"));
         assert!(text.ends_with("flooding\nlast \u{fffd}\n[orphanproof] it ended\n"));
+    }
+
+    #[test]
+    fn a_flood_with_no_line_break_leaves_its_end() {
+        let log = Log::default();
+        log.append("flooding ".repeat(1_000_000).as_bytes());
+        log.append(b"last");
+        assert!(log.text().starts_with(CUT_LINE) && log.text().ends_with("flooding last"));
+        log.note("it ended");
+        assert_eq!(log.text().len(), CUT_LINE.len() + LIMIT);
+        assert!(log.text().ends_with("flooding last\n[orphanproof] it ended\n"));
     }
 }

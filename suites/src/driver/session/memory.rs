@@ -128,6 +128,8 @@ impl Session {
             if self.recorder.until(left, is_gone).await {
                 continue;
             }
+            // The journal that gets this step has been redacted already.
+            let entry = entry.map(|path| self.recorder.redactor().map(|it| it.path(&path)).unwrap_or_default());
             let memory = &mut *self.memory.lock();
             let Remembered { case, key, went, .. } = &memory.departed[owner];
             self.setup.knowledge.lock().of(key).deletion.has_late_work = true;

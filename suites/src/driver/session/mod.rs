@@ -153,6 +153,7 @@ impl Session {
         users_objects
             .chain(setup.releases.iter().flat_map(|release| &release.objects))
             .for_each(|object| recorder.hide(object));
+        recorder.hide_settings(&setup.config);
         // Known from the start, so that a name which a Secret has always held does not seem to be new in it.
         let owners = samples().flat_map(|sample| sample.sibling.iter().chain([&sample.owner]));
         owners.for_each(|owner| recorder.add_owner_name(owner.object.name()));

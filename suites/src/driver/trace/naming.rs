@@ -39,7 +39,13 @@ pub(crate) fn describe(attempt: &Attempt, owner: &ObjectRef, recorder: &Recorder
     match attempt {
         Attempt::Read { verb, resource } => describe_read(verb, resource),
         Attempt::Write(write) if write.verb == "create" && recorder.named(&write.new.reference()).is_some() => None,
-        Attempt::Write(write) => describe_write(write, owner),
+        Attempt::Write(write) => {
+            let action = describe_write(write, owner)?;
+            // The word becomes a part of a case's id, which every report shows.
+            let is_public = |word: &String| recorder.redactor().is_ok_and(|redactor| redactor.path(word) == *word);
+            let detail = Some(action.detail).filter(|word| !word.is_empty() && is_public(word)).unwrap_or_default();
+            Some(Action { detail, ..action })
+        }
     }
 }
 

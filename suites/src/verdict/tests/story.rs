@@ -199,7 +199,13 @@ impl Story {
 /// Judging. An expected finding reads `severity rule Kind namespace/name: words of its message`.
 impl Story {
     pub fn judge(&self) -> CaseResult {
-        crate::verdict::judge(&self.journal)
+        let result = crate::verdict::judge(&self.journal);
+        // The tests of scale would only take twice as long.
+        if self.objects.len() < 100 {
+            let as_stored = crate::verdict::judge(&crate::model::vocabulary::tests::hashed(&self.journal));
+            assert_eq!(as_stored, result, "a rule reads a value that journals do not keep; see `model::vocabulary`");
+        }
+        result
     }
 
     /// Asserts the verdict, and that the findings are these and no others, in any order.
