@@ -16,6 +16,7 @@ mod deletion;
 pub mod entrypoint;
 pub mod error;
 pub mod fault;
+pub mod file;
 pub mod force;
 pub mod infrastructure;
 pub mod install;

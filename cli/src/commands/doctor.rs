@@ -102,6 +102,6 @@ fn kubeconfig(cluster: &Cluster) -> Result<String> {
     let usual = std::env::home_dir().map(|home| home.join(".kube/config"));
     let file = cluster.kubeconfig.clone().or(listed).or(usual);
     let file = file.context("there is none: pass --kubeconfig")?;
-    std::fs::File::open(&file).context(format_args!("cannot read {}", file.display()))?;
+    orphanproof_harness::file::open(&file).context(format_args!("cannot read {}", file.display()))?;
     Ok(format!("{} can be read; the cluster was not contacted", file.display()))
 }

@@ -77,3 +77,16 @@ fn refuses_a_wrong_hint(#[case] flags: &str, #[case] cause: &str) {
     desk.run(&format!("init {flags}")).exits(2).says(cause);
     assert!(!desk.path("orphanproof.yaml").exists());
 }
+
+#[rstest]
+fn what_is_no_regular_file_is_passed_over_or_named(#[values("a named pipe", "a device")] kind: &str) {
+    let desk = repository(false);
+    let plain = desk.run("init --print 'my operator'").exits(0).out;
+    for name in ["samples/a.yaml", "b/Chart.yaml", "c/kustomization.yaml", "Dockerfile", "Makefile", "go.mod"] {
+        desk.put_special(&format!("my operator/{name}"), kind);
+    }
+    assert_eq!(desk.run("init --print 'my operator'").exits(0).out, plain);
+    desk.run("init 'my operator' --sample samples/a.yaml").exits(2).says("samples/a.yaml is not a file");
+    desk.put_special("my operator/deploy/4.yaml", kind);
+    desk.run("init --print 'my operator'").exits(0).says("deploy");
+}

@@ -61,3 +61,28 @@ fn only_a_program_that_no_build_will_make_is_missed(#[case] keys: &str, #[case] 
     let programs = warnings.split("there is no program `").skip(1).filter_map(|rest| rest.split('`').next());
     assert_eq!(Vec::from_iter(programs), Vec::from_iter(missed));
 }
+
+#[rstest]
+#[case::in_a_folder("deploy/4.yaml", "validate")]
+#[case::sample("samples/widget.yaml", "validate")]
+#[case::configuration("orphanproof.yaml", "validate")]
+#[case::flag("other.yaml", "validate --sample other.yaml --manifests deploy --run sh")]
+fn what_is_no_regular_file_is_refused_by_name(
+    #[case] file: &str,
+    #[case] line: &str,
+    #[values("a named pipe", "a socket", "a device")] kind: &str,
+) {
+    let desk = Desk::with_project();
+    desk.put_special(file, kind);
+    desk.run(line).exits(2).says(file).says(&format!("it is {kind}, not a regular file"));
+}
+
+#[test]
+fn a_sample_may_come_from_a_shells_pipe() {
+    let desk = Desk::with_project();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    std::io::Write::write_all(&mut writer, desk.read("samples/widget.yaml").as_bytes()).unwrap();
+    drop(writer);
+    let mut validate = desk.command("validate --sample /dev/stdin --manifests deploy --run sh");
+    crate::Ran::of(validate.stdin(reader)).exits(0).says("(Widget)");
+}

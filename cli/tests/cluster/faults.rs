@@ -175,3 +175,17 @@ fn a_flooded_log_is_cut_and_changes_no_verdict() {
     let log = desk.read("orphanproof-out/logs/widget-system_widget-controller.log");
     assert!(log.contains("flood") && log.len() < 5 << 20, "{} bytes", log.len());
 }
+
+/// With 16 MB, etcd cannot reserve its log. With 8 kB, not even the credentials fit.
+#[rstest]
+fn a_full_temporary_folder_is_named(#[values(8 << 10, 16 << 20)] bytes: usize) {
+    let desk = operator(&[]);
+    std::fs::create_dir(desk.path("small")).unwrap();
+    let mut run = std::process::Command::new(crate::running::program(Tool::Bubblewrap));
+    run.args(["--dev-bind", "/", "/", "--size", &bytes.to_string(), "--tmpfs"]).arg(desk.path("small"));
+    run.args([crate::PROGRAM, "run", "--scenario", "delete"])
+        .current_dir(desk.path(""))
+        .env("TMPDIR", desk.path("small"));
+    let ran = crate::Ran::of(&mut run).exits(3).says("small has no space left").says("set TMPDIR");
+    assert!(!format!("{}{}", ran.out, ran.err).contains("go.etcd.io"), "{ran:?}");
+}

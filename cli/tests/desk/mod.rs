@@ -49,6 +49,18 @@ impl Desk {
         fs::write(self.path(name), text.to_string()).unwrap();
     }
 
+    /// Puts `a named pipe`, `a socket` or `a device` in place of a file.
+    pub fn put_special(&self, name: &str, kind: &str) {
+        let path = self.path(name);
+        self.write(name, "");
+        fs::remove_file(&path).unwrap();
+        match kind {
+            "a named pipe" => assert!(Command::new("mkfifo").arg(path).status().unwrap().success()),
+            "a socket" => drop(std::os::unix::net::UnixListener::bind(path).unwrap()),
+            _ => std::os::unix::fs::symlink("/dev/zero", path).unwrap(),
+        }
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }

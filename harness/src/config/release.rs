@@ -257,7 +257,7 @@ fn folder_of(mut path: PathBuf) -> PathBuf {
 /// The name that a chart gives itself, so that two versions of it default to one release.
 fn chart_name(chart: &str) -> String {
     let path = Path::new(chart);
-    let own = std::fs::read_to_string(path.join("Chart.yaml"))
+    let own = crate::file::read_to_string(&path.join("Chart.yaml"))
         .ok()
         .filter(|_| path.is_absolute())
         .and_then(|text| crate::yaml::parse_embedded(&text))

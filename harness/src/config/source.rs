@@ -79,8 +79,8 @@ impl Source<'_> {
             return Err(self.error(node, "the path is empty"));
         }
         let joined = self.join(path);
-        match joined.metadata() {
-            Ok(_) => Ok(joined),
+        match crate::file::refuse_special(&joined) {
+            Ok(()) => Ok(joined),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 let hint = missing_hint(path, &joined);
                 let cause = format!("{} does not exist{hint}", joined.display());

@@ -219,7 +219,7 @@ impl<'a> Renderer<'a> {
             return false;
         }
         let asks = |file: &PathBuf| {
-            let text = std::fs::read_to_string(file).unwrap_or_default();
+            let text = crate::file::read_to_string(file).unwrap_or_default();
             let mut actions = text.split("{{").skip(1).flat_map(|a| a.split("}}").next());
             actions.any(|action| action.contains("lookup ") || (self.unseen_kinds && action.contains("APIVersions")))
         };

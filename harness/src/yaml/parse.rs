@@ -12,7 +12,10 @@ use super::{Content, Entry, Node, Position, TextError, scalar, text};
 
 /// The deepest CRDs in use have about half as many levels.
 const MAX_DEPTH: usize = 100;
-const MAX_VALUES: usize = 4_000_000;
+/// These two bound the memory that a file takes. As a JSON value, a map takes over 600 bytes however little it holds,
+/// and a run keeps several copies of an install.
+const MAX_VALUES: usize = 1_000_000;
+const MAX_MAPS: usize = 250_000;
 const MAX_ALIAS_VALUES: usize = 250_000;
 const MAX_ALIAS_BYTES: usize = 16 << 20;
 
@@ -40,6 +43,7 @@ pub(crate) fn each_document(
         open: Vec::new(),
         anchors: HashMap::new(),
         values: 0,
+        maps: 0,
         aliased: Size::default(),
     };
     for piece in split_json_stream(&text) {
@@ -77,6 +81,7 @@ fn split_json_stream(text: &str) -> Vec<&str> {
 #[derive(Clone, Copy, Default)]
 struct Size {
     values: usize,
+    maps: usize,
     bytes: usize,
     depth: usize,
 }
@@ -84,6 +89,7 @@ struct Size {
 impl Size {
     fn add(&mut self, other: Self) {
         self.values += other.values;
+        self.maps += other.maps;
         self.bytes += other.bytes;
         self.depth = self.depth.max(other.depth);
     }
@@ -103,6 +109,7 @@ struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, (Node, Size)>,
     values: usize,
+    maps: usize,
     aliased: Size,
 }
 
@@ -126,16 +133,13 @@ impl Builder {
                     let absent = style == ScalarStyle::Plain && span.is_empty();
                     let text = if absent { "" } else { &text };
                     let content = scalar_content(text, style, tag.as_deref(), at)?;
-                    let size = Size { values: 1, bytes: text.len(), depth: 0 };
+                    let size = Size { values: 1, bytes: text.len(), ..Size::default() };
                     (Node { at, content }, size, anchor)
                 }
                 Event::Alias(anchor) => self.alias(anchor, at)?,
                 _ => continue,
             };
-            self.values += 1;
-            if self.values > MAX_VALUES {
-                return Err(at.error(format!("the file has more than the limit of {MAX_VALUES} values")));
-            }
+            self.count_value(node.at)?;
             if anchor != 0 {
                 self.anchors.insert(anchor, (node.clone(), size));
             }
@@ -149,6 +153,15 @@ impl Builder {
             }
         }
         Ok(())
+    }
+
+    fn count_value(&mut self, at: Position) -> Result<(), TextError> {
+        self.values += 1;
+        let counts = [(self.values, MAX_VALUES, "values"), (self.maps + self.aliased.maps, MAX_MAPS, "maps")];
+        match counts.into_iter().find(|(count, limit, _)| count > limit) {
+            Some((_, limit, what)) => Err(at.error(format!("the file has more than the limit of {limit} {what}"))),
+            None => Ok(()),
+        }
     }
 
     fn position(&self, marker: &Marker) -> Position {
@@ -192,6 +205,8 @@ impl Builder {
         let mut open = self.open.pop().ok_or_else(|| at.error("not valid YAML"))?;
         open.size.values += 1;
         open.size.depth += 1;
+        open.size.maps += usize::from(is_map);
+        self.maps += usize::from(is_map);
         let content = if is_map {
             Content::Map(self.entries(&open.children)?.into())
         } else {

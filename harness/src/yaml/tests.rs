@@ -70,9 +70,20 @@ fn endless_text_is_refused(#[case] text: String, #[case] cause: &str) {
 }
 
 #[rstest]
+#[case::maps(format!("a:\n{}", "- {}\n".repeat(1_300_000)), "f:250002:3: the file has more than the limit of 250000 maps")]
+#[case::maps_by_alias(format!("- &a [{}]\n- *a", "{},".repeat(130_000)), "f:2:3: the file has more than the limit of 250000 maps")]
+#[case::values("- 1\n".repeat(1_000_001), "limit of 1000000 values")]
+fn a_file_that_would_take_gigabytes_is_refused(#[case] text: String, #[case] cause: &str) {
+    let refusal = read(&text, Dialect::Manifest).unwrap_err();
+    assert!(refusal.contains(cause), "{refusal}");
+}
+
+#[rstest]
 #[case(r#"{"a": [1]}"#, Some(json!({"a": [1]})))]
 #[case("- rolearn: x\n", Some(json!([{"rolearn": "x"}])))]
 #[case("a:\n  b: c", Some(json!({"a": {"b": "c"}})))]
+#[case("a:", Some(json!({"a": null})))]
+#[case("# b\n[a-b]", Some(json!(["a-b"])))]
 #[case("default/widget:8080", None)]
 #[case("plain words", None)]
 #[case("a: 1\n---\nb: 2", None)]

@@ -1,17 +1,19 @@
 //! Turns a file into text, in the encodings that editors and shells write.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
 use super::{Position, TextError};
+use crate::file;
 
 /// Reads a file of at most `limit` bytes. The inner error means that the content is not valid text.
 pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, TextError>> {
     let mut bytes = Vec::new();
     // The size is not asked for, since a pipe has none.
-    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(check_size(bytes.len(), limit).and_then(|()| decode(bytes)))
+    file::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(check_size(bytes.len(), limit).and_then(|()| decode(&bytes)))
 }
 
 pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), TextError> {
@@ -22,30 +24,20 @@ pub(crate) fn check_size(size: usize, limit: usize) -> Result<(), TextError> {
     Ok(())
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String, TextError> {
-    let unit = match bytes.as_slice() {
-        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                undecodable(&String::from_utf8_lossy(valid))
-            });
-        }
+/// A byte order mark decides. With none, YAML's specification tells UTF-16 by a zero in the first character.
+fn decode(bytes: &[u8]) -> Result<String, TextError> {
+    let unmarked = match bytes {
+        [_, 0, ..] => UTF_16LE,
+        [0, ..] => UTF_16BE,
+        _ => UTF_8,
     };
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    let mut text = String::new();
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| undecodable(&text))?);
+    match unmarked.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, _, true) => {
+            let valid = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            Err(after(valid).error("this is neither UTF-8 nor UTF-16 text; save the file as UTF-8"))
+        }
     }
-    match odd {
-        [] => Ok(text),
-        _ => Err(undecodable(&text)),
-    }
-}
-
-fn undecodable(before: &str) -> TextError {
-    after(before).error("this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
 }
 
 /// The position that follows `text`.

@@ -137,7 +137,7 @@ pub(super) fn unreached(id: &str, at_fault_point: bool, info: &RunInfo) -> CaseR
 pub(super) fn judge(dir: &Path) -> Result<Outcome> {
     let path = dir.join(INDEX);
     let unreadable = |cause: String| Error::Input(format!("cannot read a run from {}: {cause}", path.display()));
-    let text = std::fs::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
+    let text = orphanproof_harness::file::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
     Journal::check_version(&text).map_err(unreadable)?;
     let Index { id: run, info, cases, .. } = serde_json::from_str(&text).map_err(|it| unreadable(it.to_string()))?;
     let judge_file = |id: &str, file: String, at_fault_point: bool| {

@@ -2,13 +2,14 @@
 //!
 //! They start in the cluster's private folder, so flags name files relative to it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
 use super::credentials::write;
 use super::log::{Log, Logged};
 use super::ports::Port;
+use super::space;
 use crate::Result;
 use crate::cluster::AUDIT_POLICY;
 use crate::process::last_lines;
@@ -94,6 +95,7 @@ pub(super) struct Component {
     tool: Tool,
     child: Logged,
     log: Log,
+    dir: PathBuf,
 }
 
 impl Component {
@@ -143,8 +145,9 @@ impl Component {
 
     fn spawn(tool: Tool, command: Command) -> Result<Self> {
         let log = Log::default();
+        let dir = command.as_std().get_current_dir().map(Path::to_owned).unwrap_or_default();
         let child = Logged::spawn(command, &log)?;
-        Ok(Self { tool, child, log })
+        Ok(Self { tool, child, log, dir })
     }
 
     /// How it ended, if it has.
@@ -162,8 +165,11 @@ impl Component {
 
     /// Says what is wrong with it, and shows the end of its log.
     pub fn describe(&self, trouble: &str) -> String {
-        let log = last_lines(&self.log.text(), 20);
-        let program = self.tool.program();
+        let (log, program) = (self.log.text(), self.tool.program());
+        if let Some(lack) = space::lack(&self.dir, &log) {
+            return format!("{program} {trouble}: {lack}");
+        }
+        let log = last_lines(&log, 20);
         if log.is_empty() {
             return format!("{program} {trouble}, and printed nothing");
         }

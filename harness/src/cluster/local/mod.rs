@@ -6,6 +6,7 @@ mod files;
 mod log;
 mod node;
 mod ports;
+mod space;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
@@ -54,7 +55,8 @@ pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
     let dir = PrivateDir::new()?;
     let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
     let [api_port, etcd_port, peer_port] = &ports;
-    let (authority, endpoint) = credentials::write_all(dir.path(), api_port.url())?;
+    let (authority, endpoint) = credentials::write_all(dir.path(), api_port.url())
+        .map_err(|error| space::lack(dir.path(), "").map_or(error, Error::Environment))?;
     let kubeconfig = dir.path().join(credentials::ADMIN_KUBECONFIG);
 
     let mut etcd = Component::etcd(&etcd_program, dir.path(), etcd_port, peer_port)?;
@@ -154,6 +156,7 @@ impl Cluster for LocalCluster {
         let etcd = self.etcd.lock().death();
         etcd.or_else(|| self.api_server.lock().death())
             .or_else(|| self.controller_manager.lock().as_mut()?.death())
+            .or_else(|| space::lack(self.dir.path(), ""))
             .or_else(|| self.node.breakdown())
     }
 }
