@@ -41,8 +41,8 @@ pub fn write(f: &mut Formatter, report: &Report, cause: &Cause, room: Room) -> R
     field(f, "timeline", &timeline(&simplest.finding, room.moments))?;
     field(f, "remedy", &cause.remedy)?;
     match &cause.retain {
-        Some(lines) if lines.lines().count() <= room.retain_lines => field(f, "if meant", lines)?,
-        Some(_) => field(f, "if meant", "--verbose prints the lines for `retain`")?,
+        Some(lines) if lines.lines().count() <= room.retain_lines => field(f, "to keep it", lines)?,
+        Some(_) => field(f, "to keep it", "--verbose prints the lines for `retain`")?,
         None => {}
     }
     field(f, "reproduce", &simplest.reproduce)?;
@@ -65,7 +65,7 @@ pub fn plain_finding(report: &Report, found: &ReportedFinding) -> String {
         field(f, "with it", &words::some_of(&finding.related, 4))?;
         field(f, "timeline", &timeline(finding, usize::MAX))?;
         field(f, "remedy", cause.map_or(&finding.remedy, |cause| &cause.remedy))?;
-        field(f, "if meant", finding.retain.as_deref().unwrap_or_default())?;
+        field(f, "to keep it", finding.retain.as_deref().unwrap_or_default())?;
         field(f, "reproduce", &found.reproduce)
     });
     console::strip_ansi_codes(&text).into_owned()

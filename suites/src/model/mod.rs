@@ -14,8 +14,10 @@ pub(crate) mod names;
 mod needs;
 mod outside;
 pub(crate) mod progress;
+mod reaction;
 pub(crate) mod requests;
 pub(crate) mod residues;
+mod retained;
 pub(crate) mod vocabulary;
 pub(crate) mod work;
 

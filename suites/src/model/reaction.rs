@@ -3,10 +3,10 @@
 use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
+use super::Model;
+use super::classify::{Class, own_finalizers};
+use super::history::{ObjectHistory, Position, Version, key_of};
 use crate::journal::{Entry, What};
-use crate::model::Model;
-use crate::model::classify::{Class, own_finalizers};
-use crate::model::history::{ObjectHistory, Position, Version, key_of};
 
 impl<'a> Model<'a> {
     /// Whether the operator wrote to any other object between the deletion of this one and `at`.

@@ -1,10 +1,5 @@
 //! The operator's requests that failed.
 
-#[path = "reaction.rs"]
-mod reaction;
-#[path = "retained.rs"]
-mod retained;
-
 use std::collections::{HashMap, HashSet};
 
 use orphanproof_harness::fault::INJECTED;

@@ -4,7 +4,7 @@ use orphanproof_harness::config::Retain;
 use orphanproof_harness::object::ObjectRef;
 use wildmatch::WildMatch;
 
-use crate::model::history::{Histories, ObjectHistory};
+use super::history::{Histories, ObjectHistory};
 
 impl Histories<'_> {
     /// `text` with `{owner}`, `{namespace}` and `{random}` in place of what differs from case to case.
@@ -24,6 +24,16 @@ impl Histories<'_> {
         retain.objects.kind == object.kind
             && fits(&retain.objects.name, &object.name)
             && fits(&retain.objects.namespace, object.namespace.as_deref().unwrap_or_default())
+    }
+
+    /// Whether a line with `{random}` matches an object of this case. Only two lifecycles show which words are random.
+    pub fn retains_by_a_random_word(&self) -> bool {
+        let has_it = |retain: &&Retain| {
+            let globs = [&retain.objects.name, &retain.objects.namespace, &retain.entry];
+            globs.into_iter().flatten().any(|glob| glob.contains("{random}"))
+        };
+        let mut lines = self.header().retain.iter().filter(has_it);
+        lines.any(|retain| self.objects.iter().any(|history| self.is_about(retain, &history.name)))
     }
 
     /// Whether the user has declared that this object stays.

@@ -1,6 +1,7 @@
 //! The folder that holds a run: `run.json`, `journals/` and `logs/`.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
@@ -140,12 +141,15 @@ pub(super) fn judge(dir: &Path) -> Result<Outcome> {
     let text = orphanproof_harness::file::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
     Journal::check_version(&text).map_err(unreadable)?;
     let Index { id: run, info, cases, .. } = serde_json::from_str(&text).map_err(|it| unreadable(it.to_string()))?;
+    let own_prefixes = RefCell::new(BTreeSet::new());
+    let is_foreign = |journal: &Journal| {
+        journal.header.run != run
+            || (run.is_none() && is_from_another_time(journal, &info, &mut own_prefixes.borrow_mut()))
+    };
     let judge_file = |id: &str, file: String, at_fault_point: bool| {
         let is_inside = Path::new(&file).components().all(|part| matches!(part, Component::Normal(_)));
         Ok(match is_inside.then(|| Journal::load(&dir.join(&file))) {
-            Some(Ok(journal))
-                if journal.header.run != run || (run.is_none() && is_from_another_time(&journal, &info)) =>
-            {
+            Some(Ok(journal)) if is_foreign(&journal) => {
                 return Err(unreadable(format!("{file} is the journal of another run; put back this run's own")));
             }
             Some(Ok(journal)) if journal.header.case == id => {
@@ -173,15 +177,22 @@ pub(super) fn judge(dir: &Path) -> Result<Outcome> {
 
 /// Whether a journal that names no run has an owner that was created before this run began or after it ended.
 ///
-/// Only the local cluster is sure to share the clock of the run. Both times are in whole seconds.
-fn is_from_another_time(journal: &Journal, info: &RunInfo) -> bool {
+/// Only the local cluster is sure to share the clock of the run. Its length leaves out the time that the machine slept,
+/// so a late journal is still its own if its namespaces have one of `own_prefixes`, which timely journals add to.
+fn is_from_another_time(journal: &Journal, info: &RunInfo, own_prefixes: &mut BTreeSet<String>) -> bool {
     const ROUNDING: SignedDuration = SignedDuration::from_secs(2);
     let Some(started) = info.started.parse::<Timestamp>().ok().filter(|_| info.cluster == "local") else {
         return false;
     };
     let length = SignedDuration::from_millis(info.duration_ms.try_into().unwrap_or_default());
     let model = Model::of(journal);
-    let mut created =
-        model.owners().filter_map(|it| it.first().object.text("/metadata/creationTimestamp").parse().ok());
-    created.any(|time: Timestamp| !(-ROUNDING..=length + ROUNDING).contains(&time.duration_since(started)))
+    let created =
+        model.owners().next().and_then(|it| it.first().object.text("/metadata/creationTimestamp").parse().ok());
+    let Some(age) = created.map(|time: Timestamp| time.duration_since(started)) else { return false };
+    let prefix = model.namespaces().find_map(|it| it.name.name.rsplit_once('-')).map(|(prefix, _)| prefix.to_owned());
+    if (-ROUNDING..=length + ROUNDING).contains(&age) {
+        own_prefixes.extend(prefix);
+        return false;
+    }
+    age < -ROUNDING || prefix.is_some_and(|prefix| !own_prefixes.contains(&prefix))
 }

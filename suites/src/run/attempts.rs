@@ -14,18 +14,27 @@ pub(super) fn id_of(case: &str, number: usize) -> String {
     format!("{case}{AGAIN}{number}")
 }
 
-/// For each cause, the id of the simplest case that shows it at its gravest, with the finding there.
+/// For each cause, the id of the simplest case that shows it at its gravest, with each of its findings there.
 pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> Vec<(&'c str, &'c Finding)> {
     let all: Vec<_> = cases.iter().flat_map(|case| case.findings.iter().map(move |finding| (*case, finding))).collect();
     let groups = causes::group(&Vec::from_iter(all.iter().map(|(case, finding)| (case.scenario.as_str(), *finding))));
-    let simplest = |group: causes::Group| group.findings.into_iter().min_by_key(|at| Reverse(all[*at].1.severity));
-    groups.into_iter().filter_map(simplest).map(|at| (all[at].0.id.as_str(), all[at].1)).collect()
+    let mut chosen = Vec::new();
+    for group in groups {
+        let members = || group.findings.iter().map(|at| (all[*at].0.id.as_str(), all[*at].1));
+        let simplest = members().min_by_key(|(_, finding)| Reverse(finding.severity)).map(|(case, _)| case);
+        chosen.extend(members().filter(|(case, _)| Some(*case) == simplest));
+    }
+    chosen
 }
 
-/// Whether `other` shows the cause of `finding`, at least as gravely.
+/// Whether `other` is `finding` again, at least as grave. Where a race picks the objects, any of its cause will do.
 fn is_instance(other: &Finding, finding: &Finding) -> bool {
-    let id = |finding: &Finding| finding.diagnosis.as_ref().map(|diagnosis| diagnosis.id.clone());
-    id(other) == id(finding) && other.severity >= finding.severity
+    let is_same =
+        other.diagnosis.as_ref().zip(finding.diagnosis.as_ref()).is_some_and(|(theirs, own)| match own.racy {
+            true => theirs.id == own.id,
+            false => other.fingerprint == finding.fingerprint && theirs.mechanism.is_superset(&own.mechanism),
+        });
+    is_same && other.severity >= finding.severity
 }
 
 fn shows(case: &CaseResult, finding: &Finding) -> bool {
@@ -81,6 +90,7 @@ mod tests {
     fn attempt(letter: char) -> CaseResult {
         let finding = |id: &str, severity| Finding {
             severity,
+            fingerprint: id.to_owned(),
             diagnosis: Some(Diagnosis { id: id.to_owned(), ..Diagnosis::default() }),
             ..Finding::default()
         };
@@ -101,7 +111,7 @@ mod tests {
     #[case::no_verdict_does_not_count("E?", Verdict::Fail, &[(1, 1)])]
     #[case::a_warning_is_not_the_error("EWEW", Verdict::Fail, &[(2, 4)])]
     #[case::a_warning_stays_one("WW", Verdict::Pass, &[(2, 2)])]
-    #[case::a_further_object_stands("EF", Verdict::Fail, &[(2, 2), (2, 2)])]
+    #[case::a_further_object_stands("EF", Verdict::Fail, &[(1, 2), (1, 2)])]
     #[case::a_later_error_stands("WX--", Verdict::Fail, &[(1, 4), (1, 4)])]
     fn attempts_are_counted(#[case] letters: &str, #[case] verdict: Verdict, #[case] counts: &[(usize, usize)]) {
         let attempts: Vec<_> = letters.chars().map(attempt).collect();

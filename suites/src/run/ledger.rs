@@ -185,7 +185,10 @@ impl<'o> Ledger<'o> {
     /// Judges every case with findings again with all that the run has learned about names, so that a finding has
     /// the same fingerprint in the first case as in the last.
     pub fn apply_names(&mut self, setup: &Setup) -> Result<()> {
-        let with_findings = self.recorded.values().filter(|recorded| !recorded.result.findings.is_empty());
+        let with_findings = self.recorded.values().filter(|recorded| {
+            !recorded.result.findings.is_empty()
+                || recorded.source.as_ref().is_some_and(|it| it.needs_names_of.is_some())
+        });
         for Source { planned, releases, .. } in with_findings.filter_map(|it| it.source.clone()).collect::<Vec<_>>() {
             let annotate = |journal: &mut Journal| {
                 setup.knowledge.lock().annotate_names(&mut journal.header, &releases, &planned.sample.name);

@@ -1,11 +1,12 @@
 //! Finds the violations of a case that only follow from another.
 
 use orphanproof_harness::object::Object;
+use orphanproof_harness::record::Request;
 
 use crate::journal::Role;
 use crate::model::Model;
-use crate::model::classify::own_finalizers;
-use crate::model::history::{ObjectHistory, Position};
+use crate::model::classify::{Class, own_finalizers};
+use crate::model::history::{ObjectHistory, Position, Version};
 use crate::model::leaves::{covers, leaves};
 use crate::rules::{Cause, Rule, Violation};
 
@@ -66,7 +67,8 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
             root.object == other.object && (is_leak || rule.id == "collateral")
                 || (waits_for_collector() && other.related.contains(&root.object))
         }
-        RequestDenied => is_in_same_cleanup() && (is_hang || (is_leak && root.object.kind == other.object.kind)),
+        RequestDenied if is_hang => is_in_same_cleanup() && is_blocked_by(model, root, other),
+        RequestDenied => is_in_same_cleanup() && is_leak && root.object.kind == other.object.kind,
         ControllerExited => is_hang && other.cause != HangWithNoController && is_in_same_cleanup(),
         RecreatedOnce | RecreatedRepeatedly => {
             let Some(part) = root.objects.first().and_then(|id| model.attribution.parts.get(id)) else { return false };
@@ -90,6 +92,19 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
         Damage => other.cause == SuccessorIncomplete,
         _ => false,
     }
+}
+
+/// Whether the operator stopped at a refused request. One that it ignores and goes on from explains no hang.
+fn is_blocked_by(model: &Model, denial: &Violation, hang: &Violation) -> bool {
+    let is_later = |write: &Version| write.by_operator() && (denial.at..hang.at).contains(&write.at);
+    let mut writes = hang.objects.iter().flat_map(|id| model.objects[*id].writes());
+    let has_released =
+        writes.any(|(before, after)| is_later(after) && after.finalizers().len() < before.finalizers().len());
+    let is_retry = |(at, request): (Position, &Request)| {
+        at > denial.at && denial.mechanism.contains(&format!("{} {}", request.verb, request.resource))
+    };
+    let mut others = model.judged().filter(|history| history.class != Class::Lease && !history.is_owner());
+    !has_released && (model.requests().any(is_retry) || !others.any(|history| history.versions.iter().any(is_later)))
 }
 
 /// Whether an owner had the like of a leaked object or entry before `at`, so that the leak is a copy that was made again.

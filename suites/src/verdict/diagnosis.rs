@@ -65,7 +65,9 @@ impl<'m, 'a> Case<'m, 'a> {
             cause => cause,
         };
         // The cleanup exists, or the finalizer comes off, in other cases. So the circumstances are the cause.
-        let by_circumstance = matches!(cause, Leak | LeakOrWorkForANeed | Hang) && !circumstances.is_empty();
+        let by_circumstance = matches!(cause, Leak | LeakOrWorkForANeed | Hang)
+            && !circumstances.is_empty()
+            && !self.is_always_left(violation);
         let (mut parts, mut title) = self.name(rule, violation, cause, owner, by_circumstance);
         let mut remedy = cause.remedy().or_else(|| self.remedy(rule, violation, owner));
         let kind = &violation.object.kind;
@@ -112,6 +114,20 @@ impl<'m, 'a> Case<'m, 'a> {
             _ => return violation.mechanism.clone(),
         };
         [how.to_owned()].into()
+    }
+
+    /// Whether an unreported plain lifecycle, as a trace or an experiment is, has left the same.
+    fn is_always_left(&self, violation: &Violation) -> bool {
+        let Some(plain) = &self.model.header().plain_lifecycle else { return false };
+        let (object, names) = (self.model.signature(&violation.object), &self.model.header().names);
+        match violation.cause {
+            Cause::Hang => !plain.finishes && plain.leaves.contains_key(&object),
+            _ if violation.entries.is_empty() => plain.finishes && plain.leaves.contains_key(&object),
+            _ => violation
+                .entries
+                .iter()
+                .all(|path| plain.leaves.contains_key(&format!("{object} {}", names.mask(path)))),
+        }
     }
 
     fn owner(&self, violation: &Violation) -> Option<&'m ObjectHistory<'a>> {
@@ -207,12 +223,13 @@ impl<'m, 'a> Case<'m, 'a> {
         }
     }
 
-    /// Each kind takes a step of its own in cleanup, unless there is no cleanup at all.
+    /// Each kind takes a step of its own in cleanup, unless there is no finalizer and no cleanup at all.
     fn missing_cleanup(&mut self, rule: &Rule, violation: &Violation, owner: Option<&ObjectHistory>) -> Named {
         let (model, kind, at) = (self.model, violation.object.kind.as_str(), violation.at);
         let of = owner.map_or("owner", |owner| owner.name.kind.as_str());
         let has_cleanup = owner.is_none_or(|owner| {
-            *self.cleaned_up.entry((owner.id, at)).or_insert_with(|| model.has_cleaned_up_after(owner, at))
+            owner.release().is_some()
+                || *self.cleaned_up.entry((owner.id, at)).or_insert_with(|| model.has_cleaned_up_after(owner, at))
         });
         match rule.id {
             "external-leak" => {
@@ -223,6 +240,15 @@ impl<'m, 'a> Case<'m, 'a> {
             }
             "residue" => {
                 named([rule.id, of, kind], format!("The cleanup of a {of} leaves its entry in a shared {kind}"))
+            }
+            _ if owner.is_some_and(|it| {
+                it.name.namespace.as_ref().zip(violation.object.namespace.as_ref()).is_some_and(|(a, b)| a != b)
+            }) =>
+            {
+                named(
+                    [rule.id, of, kind, "other-namespace"],
+                    format!("The cleanup of a {of} leaves its {kind} in another namespace behind"),
+                )
             }
             _ => {
                 // A role and its binding are made, and forgotten, together.

@@ -10,7 +10,7 @@ use crate::rules::{self, Violation};
 pub(crate) struct OpenQuestions {
     /// The writes that only a name or timing ties to an owner, with their signatures. Does the operator make them anyway?
     pub by_timing: Vec<(Position, String)>,
-    /// Whether a finding has a name of the operator's choice, which may be random in part.
+    /// Whether a finding, or what `retain` excuses, has a name of the operator's choice, which may be random in part.
     pub names: bool,
     /// Whether it matters what a plain lifecycle gives on the release that ran last.
     pub plain_lifecycle: bool,
@@ -33,7 +33,7 @@ pub(crate) fn open_questions(journal: &Journal) -> OpenQuestions {
         model.version_at(model.end()).is_some_and(|last| Some(last) == journal.header.previous_release());
     OpenQuestions {
         by_timing: all().filter_map(|violation| Some((violation.by_timing?, signature(violation)))).collect(),
-        names: all().filter(is_named_by_operator).count() > 0,
+        names: all().filter(is_named_by_operator).count() > 0 || model.retains_by_a_random_word(),
         plain_lifecycle: pod_behind_a_hang(&model, &violations).is_some()
             || (ends_on_previous && !violations.is_empty()),
     }

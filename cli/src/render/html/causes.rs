@@ -29,8 +29,8 @@ fn card(report: &Report, cause: &Cause, index: usize) -> Markup {
             (timeline::lanes(&simplest.finding))
             dl {
                 dt { "remedy" } dd { p.prose { (with_code(&cause.remedy)) } }
-                @for (label, text) in cause.facts(report, 8) { dt { (label) } dd { p.prose { (text) } } }
-                @if let Some(retain) = &cause.retain { dt { "if meant" } dd { pre.prose { (retain) } } }
+                @for (label, text) in cause.facts(report, 4) { dt { (label) } dd { p.prose { (text) } } }
+                @if let Some(retain) = &cause.retain { dt { "to keep it" } dd { pre.prose { (retain) } } }
                 dt { "reproduce" } dd { pre.prose { (simplest.reproduce) } }
                 dt { "id" } dd { code { (cause.id) } }
             }

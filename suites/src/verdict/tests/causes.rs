@@ -45,7 +45,7 @@ const ROLE: (&str, &str) = ("ClusterRole", "web-a");
 fn a_leak_of_every_deletion_is_one_cause_for_each_kind() {
     let leaks = [ROLE, ("ClusterRole", "web-b"), ("ClusterRoleBinding", "web-a"), ("Ingress", "edge/web")];
     let cases = ["controller-down", "delete", "early-delete"].map(|scenario| leaking(scenario, &leaks));
-    assert_eq!(causes(&cases), ["orphaned/widget/clusterrole 9", "orphaned/widget/ingress 3"]);
+    assert_eq!(causes(&cases), ["orphaned/widget/clusterrole 9", "orphaned/widget/ingress/other-namespace 3"]);
     let finding = &cases[1].findings[0];
     assert!(finding.message.ends_with("The operator removed its finalizer without deleting it."));
     assert_eq!(decisive(finding), format!("finalizer {FINALIZER} removed by the operator"));
@@ -105,6 +105,45 @@ fn a_hang_quotes_only_a_refusal_that_explains_it(#[case] code: u16, #[case] time
     assert!(!hang.message.contains("never acted"));
     assert_eq!(hang.diagnosis.as_ref().unwrap().consequence, code == 403);
     assert_eq!(causes(&[result]).len(), 1);
+}
+
+#[test]
+fn a_refusal_that_the_operator_goes_on_from_explains_no_hang() {
+    let mut story = in_scenario("delete");
+    let legacy = story.existing(object("Service", "ns/legacy"));
+    let web = story.owner("ns/web");
+    story.set_finalizers(Operator, web, &[FINALIZER, "example.com/backup"]);
+    story.ready(web);
+    story.request_delete(web);
+    story.refuse("delete", legacy, 403, "forbidden");
+    story.set_finalizers(Operator, web, &["example.com/backup"]);
+    assert_eq!(causes(&[story.checkpoint().judge()]), ["stuck/example.com-backup 1", "denied/delete-services 1"]);
+}
+
+#[test]
+fn a_leak_that_a_plain_lifecycle_has_too_is_not_blamed_on_the_outage() {
+    let mut story = in_scenario("controller-down");
+    let leaves = [("ClusterRole {owner}-a".to_owned(), 1)].into();
+    story.journal.header.plain_lifecycle = Some(crate::journal::PlainLifecycle { finishes: true, leaves });
+    let web = story.finalized_owner("ns/web");
+    story.create(Operator, object(ROLE.0, ROLE.1));
+    story.ready(web);
+    story.step(Step::ControllersDown { killed: false });
+    story.request_delete(web);
+    story.release(web);
+    assert_eq!(causes(&[story.checkpoint().judge()]), ["orphaned/widget/clusterrole 1"]);
+}
+
+#[test]
+fn a_word_that_only_looks_random_is_retained_until_lifecycles_are_compared() {
+    let mut story = in_scenario("delete");
+    story.retain("ClusterRole", "{owner}-{random}", None);
+    let web = story.owner("ns/web");
+    story.create(Operator, object("ClusterRole", "web-https"));
+    story.request_delete(web);
+    assert!(crate::verdict::open_questions(&story.checkpoint().journal).names);
+    story.journal.header.names.stable.insert("https".to_owned());
+    story.fails(&["error orphaned ClusterRole web-https: outlived"]);
 }
 
 #[test]
