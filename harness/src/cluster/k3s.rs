@@ -83,7 +83,9 @@ pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress
 /// The user's engine, if k3s can run in it.
 pub(super) async fn connect() -> Result<Engine> {
     let engine = Engine::connect().await?;
-    if engine.ask(&["info", "-f", "{{.SecurityOptions}}"]).await?.contains("name=rootless") {
+    let info = engine.ask(&["info", "-f", "{{.SecurityOptions}} {{.DockerRootDir}}"]).await?;
+    // Podman 4.3 does not report that option, but without root it keeps its storage in the user's home.
+    if info.contains("name=rootless") || info.contains("/.local/share/containers/") {
         return Err(Error::Environment(
             "the container engine is rootless, and k3s cannot run in it\nUse `--cluster kind`, or an engine that runs as root."
                 .to_owned(),
