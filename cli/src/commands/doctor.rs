@@ -7,7 +7,7 @@ use std::time::Duration;
 use orphanproof_harness::process::{self, PrivateDir};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::{Tool, Tools};
-use orphanproof_harness::{Context, Result, entrypoint};
+use orphanproof_harness::{Context, Error, Result, entrypoint};
 use orphanproof_suites::outcome::Verdict;
 use tokio::process::Command;
 
@@ -20,56 +20,82 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 /// Only an `entrypoint` needs them, so a machine without them is not broken.
 const NAMESPACES: &str = "user namespaces";
 
-/// What was checked, and what was found. `None` is a program that is yet to be downloaded.
-type Check = (&'static str, Option<Result<String>>);
+/// What was checked, and what was found.
+type Check = (&'static str, Found);
+
+enum Found {
+    Working(String),
+    Broken(Error),
+    /// A program that a run can download or may not need, and what the user should know of that.
+    Absent(String),
+}
+
+impl From<Result<String>> for Found {
+    fn from(result: Result<String>) -> Self {
+        result.map_or_else(Self::Broken, Self::Working)
+    }
+}
 
 pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
     cluster.check()?;
     let scratch = PrivateDir::new().map(|_| std::env::temp_dir().display().to_string());
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback");
     let mut checks: Vec<Check> =
-        vec![("temporary folder", Some(scratch)), ("loopback", Some(port.map(|_| "ports can be bound".to_owned())))];
+        vec![("temporary folder", scratch.into()), ("loopback", port.map(|_| "ports can be bound".to_owned()).into())];
     let needed: &[Tool] = match cluster.provider() {
         Provider::Local => &[Tool::Etcd, Tool::ApiServer, Tool::ControllerManager],
         Provider::Kind => &[Tool::Kind],
         Provider::K3s | Provider::Existing => &[],
     };
     for version in cluster.versions() {
-        let pinned = version.filter(|_| cluster.provider() == Provider::Local);
-        let tools = Tools::new(&cluster.options(pinned), Progress::default())?;
+        let tools = Tools::new(&cluster.options(version), Progress::default())?;
         for &tool in needed.iter().chain(&[Tool::Helm, Tool::Kustomize]) {
-            checks.push((tool.program(), program(&tools, tool, download).await));
+            checks.push((tool.program(), program(&tools, tool, needed.contains(&tool), download).await));
         }
     }
     match cluster.provider() {
-        Provider::Local => checks.push((NAMESPACES, namespaces(cluster, download).await)),
-        Provider::Kind | Provider::K3s => checks.push(("container engine", Some(engine().await))),
-        Provider::Existing => checks.push(("kubeconfig", Some(kubeconfig(cluster)))),
+        Provider::Local => checks.push((NAMESPACES, namespaces(cluster, download).await?)),
+        Provider::Kind | Provider::K3s => {
+            checks.push(("container engine", cluster.options(None).check_engine().await.into()))
+        }
+        Provider::Existing => checks.push(("kubeconfig", kubeconfig(cluster).into())),
     }
 
     let rows = checks.iter().map(|(what, found)| {
         let (look, word, detail) = match found {
-            Some(Ok(detail)) => (Verdict::Pass, "ok", detail.clone()),
-            Some(Err(error)) if *what == NAMESPACES => (Verdict::Inconclusive, "blocked", error.to_string()),
-            Some(Err(error)) => (Verdict::Fail, "broken", error.to_string()),
-            None => (Verdict::Skipped, "absent", "downloaded when a run needs it".to_owned()),
+            Found::Working(detail) => (Verdict::Pass, "ok", detail.clone()),
+            Found::Broken(error) if *what == NAMESPACES => (Verdict::Inconclusive, "blocked", error.to_string()),
+            Found::Broken(error) => (Verdict::Fail, "broken", error.to_string()),
+            Found::Absent(advice) => (Verdict::Skipped, "absent", advice.clone()),
         };
         let word = colour(look).apply_to(word).to_string();
         vec![word, (*what).to_owned(), inert::line(&detail.trim().replace('\n', " "))]
     });
     print::out(table(&words::distinct(rows)).join("\n"));
     print::out(format!("Pinned Kubernetes versions: {}", words::all_of(Tools::pinned_versions())));
-    if checks.iter().any(|(what, found)| *what != NAMESPACES && matches!(found, Some(Err(_)))) {
+    if checks.iter().any(|(what, found)| *what != NAMESPACES && matches!(found, Found::Broken(_))) {
         return Ok(Exit::Inconclusive);
     }
     Ok(Exit::Success)
 }
 
-async fn program(tools: &Tools, tool: Tool, download: bool) -> Option<Result<String>> {
-    let found = if download { tools.path(tool).await } else { Ok(tools.find(tool)?) };
-    let path = match found {
+/// What to say of a program that is not on this machine. `remedy` is set if it cannot be downloaded.
+fn absence(remedy: Option<String>, is_needed: bool) -> Found {
+    match remedy {
+        None => Found::Absent("downloaded when a run needs it".to_owned()),
+        Some(remedy) if is_needed => Found::Broken(Error::Environment(format!("not found: {remedy}"))),
+        Some(remedy) => Found::Absent(format!("if your configuration needs it, {remedy}")),
+    }
+}
+
+async fn program(tools: &Tools, tool: Tool, is_needed: bool, download: bool) -> Found {
+    let remedy = tools.how_to_install(tool);
+    if tools.find(tool).is_none() && (remedy.is_some() || !download) {
+        return absence(remedy, is_needed);
+    }
+    let path = match tools.path(tool).await {
         Ok(path) => path,
-        Err(error) => return Some(Err(error)),
+        Err(error) => return Found::Broken(error),
     };
     let ask: &[&str] = match tool {
         Tool::Helm => &["version", "--short"],
@@ -77,23 +103,22 @@ async fn program(tools: &Tools, tool: Tool, download: bool) -> Option<Result<Str
         _ => &["--version"],
     };
     let version = first_line(&path, ask).await;
-    Some(version.map(|version| format!("{version} at {}", path.display())))
+    version.map(|version| format!("{version} at {}", path.display())).into()
 }
 
-async fn namespaces(cluster: &Cluster, download: bool) -> Option<Result<String>> {
-    let tools = Tools::new(&cluster.options(None), Progress::default()).ok()?;
-    let version = program(&tools, Tool::Bubblewrap, download).await?;
-    Some(entrypoint::check(&tools).await.and(version))
+async fn namespaces(cluster: &Cluster, download: bool) -> Result<Found> {
+    let tools = Tools::new(&cluster.options(None), Progress::default())?;
+    let version = match program(&tools, Tool::Bubblewrap, false, download).await {
+        Found::Working(version) => Ok(version),
+        Found::Broken(error) => Err(error),
+        absent @ Found::Absent(_) => return Ok(absent),
+    };
+    Ok(entrypoint::check(&tools).await.and(version).into())
 }
 
 async fn first_line(program: &Path, arguments: &[&str]) -> Result<String> {
     let printed = process::run(Command::new(program).args(arguments), ANSWER_LIMIT).await?;
     Ok(printed.lines().next().unwrap_or_default().to_owned())
-}
-
-async fn engine() -> Result<String> {
-    let ask = ["version", "--format", "Docker {{.Server.Version}}"];
-    first_line(Path::new("docker"), &ask).await
 }
 
 fn kubeconfig(cluster: &Cluster) -> Result<String> {
@@ -104,4 +129,17 @@ fn kubeconfig(cluster: &Cluster) -> Result<String> {
     let file = file.context("there is none: pass --kubeconfig")?;
     orphanproof_harness::file::open(&file).context(format_args!("cannot read {}", file.display()))?;
     Ok(format!("{} can be read; the cluster was not contacted", file.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_with_no_download_comes_with_its_remedy_and_fails_only_if_the_cluster_needs_it() {
+        let remedy = || Some("install it".to_owned());
+        assert!(matches!(absence(remedy(), true), Found::Broken(error) if error.to_string().ends_with("install it")));
+        assert!(matches!(absence(remedy(), false), Found::Absent(advice) if advice.ends_with("install it")));
+        assert!(matches!(absence(None, true), Found::Absent(advice) if advice.starts_with("downloaded")));
+    }
 }
