@@ -7,6 +7,14 @@ use crate::words;
 
 pub const PROFILES: [&str; 3] = ["core", "lifecycle", "resilience"];
 
+/// The scenarios of release 0.1.0. Its stored runs are complete without those that came later.
+#[rustfmt::skip]
+pub const FIRST_RELEASE: [&str; 20] = [
+    "delete", "controller-down", "foreground", "slow-dependent", "siblings", "upgrade", "downgrade", "uninstall", "crash",
+    "api-errors", "early-delete", "already-gone", "dependency-first", "namespace", "orphan", "foreign-finalizer",
+    "recreate", "change-then-delete", "delete-dependent", "bystanders",
+];
+
 /// A scenario, as far as reports care.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {

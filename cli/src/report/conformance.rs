@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use orphanproof_suites::outcome::Verdict;
 
 use super::*;
-use crate::catalog::Entry;
+use crate::catalog::{Entry, FIRST_RELEASE};
 use crate::words;
 
 pub(super) fn profiles(report: &Report, catalog: &[Entry]) -> Vec<ProfileReport> {
@@ -34,7 +34,10 @@ fn profile(id: &str, report: &Report, catalog: &[Entry]) -> ProfileReport {
         let having = scenarios().filter(|scenario| scenario.verdict == verdict && !is_excusable(scenario));
         gap(label, having.map(|scenario| &*scenario.id).collect());
     }
-    let required = catalog.iter().filter(|entry| entry.profile == id);
+    // Only the first release did not watch for delayed work.
+    let is_of_first_release = report.runs.iter().all(|run| run.info.late_work_ms.is_none());
+    let was_known = |entry: &&Entry| !is_of_first_release || FIRST_RELEASE.contains(&entry.id);
+    let required = catalog.iter().filter(|entry| entry.profile == id).filter(was_known);
     let absent = required.filter(|entry| scenarios().all(|scenario| scenario.id != entry.id));
     gap("not run", absent.map(|entry| entry.id).collect());
     let capped = report

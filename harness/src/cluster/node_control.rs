@@ -95,6 +95,10 @@ pub trait NodeControl: Send + Sync {
     /// `ca_pem` is what they should trust there.
     fn set_api_server(&self, url: String, ca_pem: String);
 
+    /// Whether every Pod of a workload runs its process, although these share this machine's ports. By default, only
+    /// one does at a time.
+    fn set_overlap(&self, _workload: &ObjectRef, _may_overlap: bool) {}
+
     /// Kills the workload's process with SIGKILL and waits for its end.
     ///
     /// It is not started again until the workload has a new Pod, and no restart is counted.

@@ -1,12 +1,15 @@
 //! Starts, stops and kills the operator's controllers, through the API on every kind of cluster.
 
 pub mod diagnosis;
+mod rollout;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+
+pub use rollout::{Overlap, Rollout, Standby};
 
 use crate::api::{Api, absent_as_none, escape};
 use crate::cluster::Cluster;
@@ -31,6 +34,8 @@ const LOG_LIMIT: usize = 2 << 20;
 struct Workload {
     object: ObjectRef,
     replicas: u64,
+    /// The user of its ServiceAccount.
+    user: String,
 }
 
 /// The workloads of the release that is installed.
@@ -72,6 +77,7 @@ impl Controllers {
 
     /// Takes charge of the workloads of a release that was just installed.
     pub async fn adopt(&mut self, workloads: impl IntoIterator<Item = ObjectRef>) -> Result<()> {
+        self.workloads().for_each(|workload| self.set_overlap(workload, false));
         self.workloads.clear();
         self.stopped = false;
         for object in workloads {
@@ -83,13 +89,13 @@ impl Controllers {
             let workload = self.api.get(&object).await?.ok_or_else(missing)?;
             let account = Some(workload.text("/spec/template/spec/serviceAccountName")).filter(|name| !name.is_empty());
             let namespace = workload.namespace().unwrap_or_default();
-            self.recorder
-                .add_operator_user(format!("system:serviceaccount:{namespace}:{}", account.unwrap_or("default")));
+            let user = format!("system:serviceaccount:{namespace}:{}", account.unwrap_or("default"));
+            self.recorder.add_operator_user(user.clone());
             let scaled_down =
                 workload["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str().and_then(|n| n.parse().ok());
             let replicas = workload["spec"]["replicas"].as_u64().filter(|n| *n > 0).or(scaled_down);
             self.logs.entry(object.clone()).or_default();
-            self.workloads.push(Workload { object, replicas: replicas.unwrap_or(0) });
+            self.workloads.push(Workload { object, replicas: replicas.unwrap_or(0), user });
         }
         Ok(())
     }
@@ -136,7 +142,7 @@ impl Controllers {
         self.collect_logs().await;
         self.vacated = self.leases();
         self.stopped = true;
-        for Workload { object, replicas } in &self.workloads {
+        for Workload { object, replicas, .. } in &self.workloads {
             let patch = json!({"metadata": {"annotations": {REPLICAS_ANNOTATION: replicas.to_string()}}, "spec": {"replicas": 0}});
             absent_as_none(self.api.merge(object, "", &patch).await)
                 .context(format_args!("cannot scale {object} down"))?;
@@ -273,7 +279,7 @@ impl Controllers {
     pub async fn start(&mut self) -> Result<()> {
         self.recorder.set_operator_idle(false);
         self.stopped = false;
-        for Workload { object, replicas } in &self.workloads {
+        for Workload { object, replicas, .. } in &self.workloads {
             let patch =
                 json!({"metadata": {"annotations": {REPLICAS_ANNOTATION: null}}, "spec": {"replicas": replicas}});
             self.api.merge(object, "", &patch).await.context(format_args!("cannot scale {object} up"))?;
@@ -341,7 +347,7 @@ impl Controllers {
     }
 
     fn unready(&self) -> Option<&ObjectRef> {
-        let is_ready = |Workload { object, replicas }: &&Workload| {
+        let is_ready = |Workload { object, replicas, .. }: &&Workload| {
             let pods = self.pods_of(object);
             let ready =
                 |pod: &&Value| !pod.is_terminating() && pod.condition("Ready").is_some_and(|c| c["status"] == "True");

@@ -1,12 +1,13 @@
-//! The admission webhook that sees, holds and refuses the operator's writes.
+//! The admission webhooks: one sees, holds and refuses the operator's writes, and one sends its Pods to the proxy.
 
 use std::sync::Arc;
 
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
+use super::pods::Redirection;
 use super::server::{Reply, Server, failure, json_reply};
 use super::{Answer, Attempt, Gate, Shared, Write};
 use crate::Context;
@@ -14,6 +15,7 @@ use crate::object::{Object, RUN_LABEL};
 
 /// Two objects of the largest size that etcd stores.
 const REVIEW_LIMIT: usize = 8 << 20;
+const REDIRECT_PATH: &str = "/pods";
 
 pub(super) fn configuration(server: &Server, run: &str, users: &[String], probe: &str) -> Value {
     // Holding a Lease renewal would cost a leader its lead, which is a fault of another kind.
@@ -24,33 +26,48 @@ pub(super) fn configuration(server: &Server, run: &str, users: &[String], probe:
         json!(probe),
         json!(users),
     );
-    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": format!("orphanproof-{run}"), "labels": {RUN_LABEL: run}},
-        "webhooks": [{
-            "name": "faults.orphanproof.dev",
-            "clientConfig": {
-                "url": format!("{}/{run}", server.url),
-                "caBundle": base64::engine::general_purpose::STANDARD.encode(&server.ca_pem),
-            },
-            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*/*"],
-                "operations": ["CREATE", "UPDATE", "DELETE"]}],
-            "matchConditions": [{"name": "operator", "expression": condition}],
-            // A harness that was killed must not block the operator for good.
-            "failurePolicy": "Ignore",
-            "timeoutSeconds": 30,
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        }],
-    })
+    let webhook = json!({
+        "name": "faults.orphanproof.dev",
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*/*"],
+            "operations": ["CREATE", "UPDATE", "DELETE"]}],
+        "matchConditions": [{"name": "operator", "expression": condition}],
+    });
+    complete("ValidatingWebhookConfiguration", webhook, server, run, "")
 }
 
-pub(super) async fn serve(shared: Arc<Shared>, is_ours: bool, request: http::Request<Incoming>) -> Reply {
-    is_ours.then_some(()).context("not this run's path")?;
+pub(super) fn redirecting_configuration(server: &Server, run: &str, redirection: &Redirection) -> Value {
+    complete("MutatingWebhookConfiguration", redirection.webhook(), server, run, REDIRECT_PATH)
+}
+
+fn complete(kind: &str, mut webhook: Value, server: &Server, run: &str, path: &str) -> Value {
+    let common = json!({
+        "clientConfig": {"url": format!("{}/{run}{path}", server.url), "caBundle": BASE64_STANDARD.encode(&server.ca_pem)},
+        // A harness that was killed must not block the operator for good.
+        "failurePolicy": "Ignore",
+        "timeoutSeconds": 30,
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    });
+    json_patch::merge(&mut webhook, &common);
+    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind,
+        "metadata": {"name": format!("orphanproof-{run}"), "labels": {RUN_LABEL: run}}, "webhooks": [webhook]})
+}
+
+/// `own_path` is where this run's webhooks are.
+pub(super) async fn serve(shared: Arc<Shared>, own_path: String, request: http::Request<Incoming>) -> Reply {
+    let path = request.uri().path().strip_prefix(&own_path).filter(|rest| ["", REDIRECT_PATH].contains(rest));
+    let is_redirect = path.context("not this run's path")? == REDIRECT_PATH;
     let body = Limited::new(request.into_body(), REVIEW_LIMIT).collect().await.context("cannot read a review")?;
     let mut review: Value = serde_json::from_slice(&body.to_bytes()).context("cannot parse a review")?;
     let mut request = review.get_mut("request").context("a review has no request")?.take();
     let mut response = json!({"uid": request["uid"], "allowed": true});
-    if request["dryRun"] == true {
+    if is_redirect {
+        let pod = &request["object"];
+        let changed = shared.redirection.lock().as_ref().map(|redirection| redirection.apply(pod));
+        let patch = json_patch::diff(pod, changed.as_ref().unwrap_or(pod));
+        response["patchType"] = "JSONPatch".into();
+        response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
+    } else if request["dryRun"] == true {
         request.text("/name").clone_into(&mut shared.last_probe.lock());
     } else if let Some(code) = decide(&shared, &mut request).await {
         response["allowed"] = false.into();
@@ -78,6 +95,12 @@ async fn decide(shared: &Shared, request: &mut Value) -> Option<u16> {
         new: request["object"].take(),
         old: request["oldObject"].take(),
     });
+    let to_hold = shared.write_to_hold.lock().take_if(|write| (write.matches)(&attempt));
+    if let Some(write) = to_hold
+        && write.hold().await
+    {
+        return Some(500);
+    }
     let mut gate = shared.gate.subscribe();
     // Counted until the answer is final, or the gate could reopen before a refusal is seen.
     let mut held = None;

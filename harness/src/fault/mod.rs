@@ -1,10 +1,12 @@
 //! Injects faults into the requests of an unmodified operator.
 //!
 //! Writes are met in an admission webhook that matches the operator's users, which works for a
-//! process and for a Pod alike. Reads and replies pass no admission, so on the local cluster the
-//! operator also talks through a proxy.
+//! process and for a Pod alike. Reads, replies and watches pass no admission, so on a cluster of the
+//! harness's own the operator also talks through a proxy.
 
 mod admission;
+mod held_write;
+mod pods;
 mod proxy;
 mod server;
 
@@ -18,9 +20,13 @@ use tokio::sync::watch;
 
 use crate::api::{Api, Propagation};
 use crate::cluster::Cluster;
-use crate::object::Object;
+use crate::object::{Object, ObjectRef};
 use crate::record::Recorder;
 use crate::{Context, Result};
+pub use held_write::HeldWrite;
+use held_write::WriteToHold;
+use pods::{ROOT_CA, Redirection};
+pub use proxy::{GroupResource, Staleness, Views};
 use server::Server;
 
 /// In the message of every refusal that the harness causes.
@@ -81,6 +87,10 @@ struct Shared {
     reply_lost: AtomicBool,
     /// The name of the last dry-run ConfigMap with which the harness tested the route.
     last_probe: Mutex<String>,
+    write_to_hold: Mutex<Option<WriteToHold>>,
+    views: Views,
+    redirection: Mutex<Option<Redirection>>,
+    is_proxy_used: AtomicBool,
 }
 
 impl Shared {
@@ -89,7 +99,7 @@ impl Shared {
     }
 }
 
-/// The webhook and, on the local cluster, the proxy.
+/// The webhook and, on a cluster of the harness's own, the proxy.
 pub struct Injector {
     api: Api,
     run: String,
@@ -104,7 +114,7 @@ pub struct Injector {
 impl Injector {
     /// Starts listening. `None` means that the API server has no way to reach this machine.
     ///
-    /// Controllers use the proxy from their next start.
+    /// Processes of the simulated node use the proxy from their next start. Real Pods need [`Injector::redirect`].
     pub async fn start(api: Api, cluster: &dyn Cluster, run: &str) -> Result<Option<Self>> {
         let Some(address) = cluster.harness_address() else { return Ok(None) };
         let shared = Arc::new(Shared {
@@ -114,12 +124,14 @@ impl Injector {
             reply_to_lose: Mutex::default(),
             reply_lost: AtomicBool::new(false),
             last_probe: Mutex::default(),
+            write_to_hold: Mutex::default(),
+            views: Views::default(),
+            redirection: Mutex::default(),
+            is_proxy_used: AtomicBool::new(false),
         });
         let (state, path) = (Arc::clone(&shared), format!("/{run}"));
-        let webhook = Server::start(address, move |request| {
-            admission::serve(Arc::clone(&state), request.uri().path() == path, request)
-        })
-        .await?;
+        let webhook =
+            Server::start(address, move |request| admission::serve(Arc::clone(&state), path.clone(), request)).await?;
         let mut injector = Self {
             api,
             run: run.to_owned(),
@@ -130,20 +142,47 @@ impl Injector {
             probes: 0,
             refusal: None,
         };
-        if let Some(node) = cluster.node() {
+        if cluster.is_exclusive() {
             let (state, upstream) = (Arc::clone(&injector.shared), proxy::upstream(cluster.kubeconfig()).await?);
             let proxy =
                 Server::start(address, move |request| proxy::serve(Arc::clone(&state), upstream.clone(), request))
                     .await?;
-            node.set_api_server(proxy.url.clone(), proxy.ca_pem.clone());
+            cluster.node().inspect(|node| node.set_api_server(proxy.url.clone(), proxy.ca_pem.clone()));
             injector.proxy = Some(proxy);
         }
         Ok(Some(injector))
     }
 
-    /// Whether reads can be failed and replies lost.
+    /// Whether there is a proxy for controllers to talk through.
     pub fn has_proxy(&self) -> bool {
         self.proxy.is_some()
+    }
+
+    /// Whether a controller has talked through the proxy, so that reads can be failed, replies lost and views stale.
+    pub fn is_proxy_used(&self) -> bool {
+        self.shared.is_proxy_used.load(Ordering::SeqCst)
+    }
+
+    /// Points the real Pods that these workloads get from now on at the proxy.
+    pub async fn redirect(&self, workloads: Vec<ObjectRef>) -> Result<()> {
+        let (Some(proxy), step) = (&self.proxy, "cannot point the controllers at the proxy") else { return Ok(()) };
+        let root = self.api.get(&ObjectRef::new("v1", "ConfigMap", Some("default"), ROOT_CA)).await?.context(step)?;
+        let trusted_pem = format!("{}{}", proxy.ca_pem, root.text("/data/ca.crt"));
+        let redirection = Redirection { workloads, proxy: proxy.address, trusted_pem };
+        let configuration = admission::redirecting_configuration(&self.webhook, &self.run, &redirection);
+        *self.shared.redirection.lock() = Some(redirection);
+        self.api.apply(&configuration).await.map(drop).context(step)
+    }
+
+    /// Lets new Pods talk to the API server itself again.
+    pub fn stop_redirecting(&self) {
+        *self.shared.redirection.lock() = None;
+        self.shared.is_proxy_used.store(false, Ordering::SeqCst);
+    }
+
+    /// What the operator sees through the proxy.
+    pub fn views(&self) -> &Views {
+        &self.shared.views
     }
 
     /// Routes the writes of the operator's users here. Returns whether the API server gets through.
@@ -193,8 +232,16 @@ impl Injector {
         *self.shared.trap.lock() = Some(Box::new(trap));
     }
 
-    /// Removes the trap and opens the gate.
+    /// Holds the first write that `matches`, and no other.
+    pub fn hold_write(&self, matches: impl FnMut(&Attempt) -> bool + Send + 'static) -> HeldWrite {
+        let (write, held) = WriteToHold::new(matches);
+        *self.shared.write_to_hold.lock() = Some(write);
+        held
+    }
+
+    /// Removes the trap, opens the gate and releases held events.
     pub fn disarm(&self) {
+        self.shared.views.catch_up();
         self.set_trap(|_| Answer::Admit);
         self.open();
     }

@@ -20,18 +20,20 @@ use crate::{Context, Result};
 pub(super) type Reply = Result<http::Response<Body>>;
 
 pub(super) struct Server {
+    pub address: SocketAddr,
     pub url: String,
     pub ca_pem: String,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Server {
-    pub async fn start<F>(
+    pub async fn start<F, B>(
         address: IpAddr,
         handle: impl Fn(http::Request<Incoming>) -> F + Clone + Send + Sync + 'static,
     ) -> Result<Self>
     where
-        F: Future<Output = Reply> + Send + 'static,
+        F: Future<Output = Result<http::Response<B>>> + Send + 'static,
+        B: hyper::body::Body<Data = bytes::Bytes, Error = kube::Error> + Send + 'static,
     {
         let step = format!("cannot serve on {address}");
         let authority = Authority::new()?;
@@ -47,7 +49,8 @@ impl Server {
             .context(&step)?;
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
         let listener = TcpListener::bind(SocketAddr::new(address, 0)).await.context(&step)?;
-        let url = format!("https://{}", listener.local_addr().context(&step)?);
+        let address = listener.local_addr().context(&step)?;
+        let url = format!("https://{address}");
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
@@ -66,7 +69,7 @@ impl Server {
                 });
             }
         });
-        Ok(Self { url, ca_pem: authority.pem(), _task: AbortOnDropHandle::new(task) })
+        Ok(Self { address, url, ca_pem: authority.pem(), _task: AbortOnDropHandle::new(task) })
     }
 }
 

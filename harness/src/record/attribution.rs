@@ -40,6 +40,8 @@ pub(crate) struct Activity {
     pub last_write: Option<Instant>,
     /// The groups and kinds that it has read.
     pub read: BTreeSet<(String, String)>,
+    /// Those of its users that have written a Lease.
+    pub lease_writers: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -208,6 +210,7 @@ impl State {
         }
         if !is_read && code < 400 && target.resource == "leases" {
             attribution.leases.extend(target.namespace.clone().zip(target.name.clone()));
+            attribution.activity.lease_writers.insert(actor.name.clone());
         }
         let reaches_pod = matches!(target.subresource.as_str(), "exec" | "attach" | "portforward" | "proxy" | "log");
         if (code >= 400 || reaches_pod)

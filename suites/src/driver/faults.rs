@@ -19,7 +19,7 @@ use crate::plan::{Phase, Point};
 
 /// A trap that is set for one point.
 pub(crate) struct Trap {
-    point: Point,
+    pub(super) point: Point,
     answer: Answer,
     progress: Arc<Mutex<Progress>>,
 }
@@ -53,6 +53,16 @@ impl Case<'_> {
 
     /// Answers the request at this case's point with `answer`, once.
     pub(crate) fn arm(&mut self, owner: &ObjectRef, answer: Answer) -> Flow<Trap> {
+        self.arm_with(owner, answer, |_| {})
+    }
+
+    /// Like [`Case::arm`], and calls `before_answer` while that request is in admission.
+    pub(super) fn arm_with(
+        &mut self,
+        owner: &ObjectRef,
+        answer: Answer,
+        before_answer: impl Fn(&Attempt) + Send + 'static,
+    ) -> Flow<Trap> {
         let point = self.variant.point.clone().ok_or_else(|| Stop::Skip("this case has no fault point".to_owned()))?;
         let progress = Arc::new(Mutex::new(Progress::default()));
         let (state, wanted, owner, recorder) =
@@ -67,6 +77,7 @@ impl Case<'_> {
                 .is_some_and(|name| name == wanted)
             {
                 state.fired = Some((Instant::now(), attempt.clone()));
+                before_answer(attempt);
                 return answer;
             }
             Answer::Admit
@@ -78,6 +89,13 @@ impl Case<'_> {
     ///
     /// `what` says what the fault is: "refused with a conflict".
     pub(crate) async fn await_fault(&mut self, trap: &Trap, what: &str) -> Flow {
+        let at = self.await_point(trap).await?;
+        self.session.steps.lock().push((at, Step::Fault { what: format!("{}: {what}", trap.point.name) }));
+        Ok(())
+    }
+
+    /// Waits until the request at the point has had its answer, and returns when it came.
+    pub(super) async fn await_point(&mut self, trap: &Trap) -> Flow<Instant> {
         let began = Instant::now();
         let limit = self.timeouts().cleanup;
         // An optional point is given up once the operator has gone quiet without reaching it.
@@ -87,9 +105,7 @@ impl Case<'_> {
         loop {
             let fired = trap.progress.lock().fired.clone();
             if let Some((at, _)) = fired.filter(|(_, attempt)| self.took_effect(trap.answer, attempt)) {
-                let step = Step::Fault { what: format!("{}: {what}", trap.point.name) };
-                self.session.steps.lock().push((at, step));
-                return Ok(());
+                return Ok(at);
             }
             let recorder = &self.session.recorder;
             if recorder.working_time(began.max(recorder.last_work())) > patience

@@ -66,8 +66,7 @@ impl CaseRun {
     /// How long the controllers had run at a position of the journal.
     fn controller_age_at(&self, at: Position) -> Duration {
         let model = Model::of(&self.journal);
-        let is_start = |step: &Step| matches!(step, Step::ControllersUp | Step::Switching { .. });
-        match model.steps.iter().rfind(|(position, step)| *position < at && is_start(step)) {
+        match model.steps.iter().rfind(|(position, step)| *position < at && step.starts_controllers()) {
             Some((start, _)) => model.time_between(*start, at),
             None => self.controller_age + Duration::from_millis(model.millis_at(at)),
         }

@@ -58,6 +58,10 @@ impl Journal {
                     | Step::Deleting { .. }
                     | Step::ControllersDown { .. }
                     | Step::ControllersUp
+                    | Step::Replacing
+                    | Step::PortTaken
+                    | Step::StaleView
+                    | Step::CaughtUp
                     | Step::Switching { .. }
                     | Step::Uninstalling
                     | Step::Kept { .. }

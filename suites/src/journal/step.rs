@@ -46,6 +46,14 @@ pub(crate) enum Step {
     },
     /// The controllers are about to be started.
     ControllersUp,
+    /// The controllers' Pods are about to be replaced by others of the same release, with no outage.
+    Replacing,
+    /// A second process of a controller exited, because the first held a port of the harness's machine.
+    PortTaken,
+    /// From here on the operator's view of the cluster may be behind.
+    StaleView,
+    /// The events that were held are released.
+    CaughtUp,
     /// This version is about to be installed.
     Switching {
         version: String,
@@ -124,6 +132,11 @@ pub(crate) enum Step {
 }
 
 impl Step {
+    /// Whether new processes of the controllers follow it, which do their start-up work.
+    pub fn starts_controllers(&self) -> bool {
+        matches!(self, Self::ControllersUp | Self::Switching { .. } | Self::Replacing)
+    }
+
     /// A reason for which the case cannot pass, and that excuses nothing.
     pub fn limitation(cause: impl Into<String>) -> Self {
         Self::Limitation { cause: cause.into(), undermines: false }

@@ -26,7 +26,7 @@ pub(super) fn accounted_for<T: Ord>(
     candidates: impl Iterator<Item = Candidate<T>>,
 ) -> BTreeSet<T> {
     let Some(control) = &histories.header().control else { return BTreeSet::new() };
-    let is_start = |(_, step): &&(Position, &Step)| matches!(step, Step::ControllersUp | Step::Switching { .. });
+    let is_start = |(_, step): &&(Position, &Step)| step.starts_controllers();
     let occasions = histories.namespaces().count().max(histories.steps.iter().filter(is_start).count()).max(1);
     let mut allowed: BTreeMap<String, usize> = BTreeMap::new();
     for (description, repeats) in &control.made {

@@ -343,6 +343,11 @@ impl<'a> Histories<'a> {
         self.steps.iter().any(|(at, step)| range.contains(at) && matches(step))
     }
 
+    /// When the harness began to replace the controllers' Pods with no outage.
+    pub fn replacement(&self) -> Option<Position> {
+        self.steps.iter().find(|(_, step)| matches!(step, Step::Replacing)).map(|(at, _)| *at)
+    }
+
     pub fn checkpoints(&self) -> impl Iterator<Item = (Position, Checkpoint)> {
         self.steps.iter().filter_map(|(position, step)| match step {
             Step::Checkpoint { at } => Some((*position, *at)),

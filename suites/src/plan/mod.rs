@@ -2,7 +2,7 @@
 
 mod trace;
 
-pub(crate) use trace::{Injection, Phase, Point, Target, Trace};
+pub(crate) use trace::{Injection, Phase, Point, Target, Trace, Written};
 
 /// The index of the release under test. Previous releases follow it.
 pub(crate) const CURRENT: usize = 0;
@@ -74,6 +74,16 @@ pub(crate) enum Way {
     After,
     Dependents,
     Instances,
+    /// The owner is deleted before the operator has seen a dependent that it created.
+    Unseen,
+    /// The operator's cache catches up in the middle of a reconcile.
+    Midway,
+    /// The operator does not see the owner's deletion.
+    Deletion,
+    BackInTime,
+    /// The controllers are rolled.
+    Restart,
+    HandOver,
 }
 
 impl Way {
@@ -100,6 +110,12 @@ impl Way {
             Self::After => "after",
             Self::Dependents => "dependents",
             Self::Instances => "instances",
+            Self::Unseen => "unseen",
+            Self::Midway => "midway",
+            Self::Deletion => "deletion",
+            Self::BackInTime => "back-in-time",
+            Self::Restart => "restart",
+            Self::HandOver => "hand-over",
         }
     }
 }

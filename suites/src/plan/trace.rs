@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use orphanproof_harness::fault::GroupResource;
 use orphanproof_harness::object::ObjectRef;
 
 use super::NotRun;
@@ -23,6 +24,25 @@ pub(crate) struct Point {
     pub optional: bool,
     /// The kinds whose objects are told apart by name.
     pub by_name: BTreeSet<String>,
+    /// Set for a write.
+    pub written: Option<Written>,
+}
+
+/// What a write does, and to what.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Written {
+    pub resource: GroupResource,
+    /// `create`, `add-finalizer`, `status` and the like.
+    pub verb: String,
+    pub is_owner: bool,
+    pub has_owner_reference: bool,
+}
+
+impl Written {
+    /// Whether it takes a finalizer off the owner.
+    pub fn is_release(&self) -> bool {
+        self.is_owner && self.verb == "remove-finalizer"
+    }
 }
 
 impl Point {
@@ -54,7 +74,9 @@ pub(crate) enum Injection {
     /// It should have one, but the API server did not call the webhook in time.
     Unanswered,
     Writes,
-    /// The operator also talks through the proxy, so reads can be failed and replies lost.
+    /// Writes alone, since the operator does not talk through the proxy that it was pointed at.
+    ProxyUnused,
+    /// The operator also talks through the proxy, so reads can be failed, replies lost and views stale.
     WritesAndReads,
 }
 
@@ -73,7 +95,22 @@ impl Injection {
                  check that no firewall stands between the cluster and this machine, and run again with less load"
                     .to_owned(),
             )),
-            Self::Writes | Self::WritesAndReads => None,
+            Self::Writes | Self::ProxyUnused | Self::WritesAndReads => None,
+        }
+    }
+
+    /// Why the operator cannot be given a stale view, if it cannot.
+    pub fn obstacle_to_stale_views(self) -> Option<NotRun> {
+        match self {
+            Self::Writes => {
+                Some(NotRun::skipped("on an existing cluster the operator does not talk through the proxy"))
+            }
+            Self::ProxyUnused => Some(NotRun::Inconclusive(
+                "the operator did not talk through the proxy, so it got no stale view; a Pod must find the API server \
+                 by KUBERNETES_SERVICE_HOST, and be allowed to reach this machine. Or use the local cluster"
+                    .to_owned(),
+            )),
+            other => other.obstacle(),
         }
     }
 }
@@ -83,6 +120,8 @@ impl Injection {
 pub(crate) struct Trace {
     pub points: Vec<Point>,
     pub targets: Vec<Target>,
+    /// The kinds that the operator watches, if it talks through the proxy.
+    pub watched: BTreeSet<GroupResource>,
     pub injection: Injection,
 }
 

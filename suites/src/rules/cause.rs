@@ -39,6 +39,8 @@ pub(crate) enum Cause {
     RemovedByUninstall,
     RemovedWithCrd,
     DataLostInSwitch,
+    /// What the operator made for itself went with the process that a rollout replaced.
+    LostInRollout,
     OrphanOwnedAgain,
     OrphanDeletedOnPurpose,
     FinalizerLostInOutage,
@@ -105,6 +107,10 @@ impl Cause {
                 "Keep CRDs out of the uninstall: in Helm, in crds/ or with helm.sh/resource-policy: keep."
             }
             Self::DataLostInSwitch => "Adopt the data under its old name, or copy it before the old object goes.",
+            Self::LostInRollout => {
+                "Remove nothing when the process exits: in a rollout its successor is already running, and relies on it. \
+                 Leave that to the uninstall, or to an owner reference."
+            }
             Self::OrphanOwnedAgain => {
                 "Return early from the reconciler when the owner has a deletion timestamp. Writing the owner reference \
                  back undoes the orphaning."

@@ -42,7 +42,10 @@ fn crash(model: &Model, pod: &ObjectHistory) -> Option<Violation> {
     let follows_a_stall = model
         .long_stalls()
         .any(|(at, length)| at < after.at && model.time_between(at, after.at) < length + LEASE_RENEWAL);
-    if follows_a_stall || model.has_step(pod.first().at..after.at, stops_it) {
+    // Pods have ports of their own, which two processes on the harness's machine have not.
+    let lacked_a_port = model.replacement().is_some_and(|since| since < after.at)
+        && model.has_step(0..model.end(), |step| matches!(step, Step::PortTaken));
+    if follows_a_stall || lacked_a_port || model.has_step(pod.first().at..after.at, stops_it) {
         return None;
     }
     let code = after.object.items("/status/containerStatuses").iter().find_map(|container| {

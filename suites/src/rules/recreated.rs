@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use orphanproof_harness::object::Object;
 
 use super::{Cause, Rule, Violation};
+use crate::journal::Step;
 use crate::model::Model;
 use crate::model::history::ObjectHistory;
 
@@ -35,7 +36,9 @@ fn check(model: &Model) -> Vec<Violation> {
             let made = history.first().at;
             // `orphaned` reports what is made after the owner has gone, and stays.
             let came_back = owner.at(made).is_none() && model.checkpoints().any(|(at, _)| history.is_live(at));
-            made > deleted && model.live_owners(made).next().is_none() && !came_back
+            // An operator that has not been shown the deletion is right to make it.
+            let was_uninformed = model.has_step(0..made, |step| matches!(step, Step::StaleView));
+            made > deleted && !was_uninformed && model.live_owners(made).next().is_none() && !came_back
         };
         let remakes: Vec<_> = objects.iter().filter(is_remake).collect();
         let last = remakes.last()?;

@@ -63,7 +63,14 @@ mod tests {
     #[case(9, "at-once creation-a creation-b creation-c cleanup-x cleanup-y", 0)]
     fn a_cap_covers_cleanup_before_creation(#[case] cap: usize, #[case] names: &str, #[case] over_cap: usize) {
         let at = |phase, name: &str| {
-            let point = Point { phase, name: name.into(), is_read: false, optional: false, by_name: BTreeSet::new() };
+            let point = Point {
+                phase,
+                name: name.into(),
+                is_read: false,
+                optional: false,
+                by_name: BTreeSet::new(),
+                written: None,
+            };
             Variant::at(&point, Way::Only)
         };
         let mut variants = vec![Variant::of(Way::AtOnce)];

@@ -12,6 +12,7 @@ use crate::scenarios::{ALL, CONTROLLER_DOWN, Cases, PLAIN, Profile, Scenario};
 
 pub(super) fn case(scenario: &Scenario, sample: &Sample, variant: Result<Variant, NotRun>) -> Planned {
     let name = variant.as_ref().map_or("", |variant| &variant.name);
+    let holds_a_write = variant.as_ref().is_ok_and(|variant| variant.way == Way::HandOver);
     Planned {
         id: format!("{}/{}/{name}", scenario.id, sample.name).trim_end_matches('/').to_owned(),
         scenario: scenario.id,
@@ -21,7 +22,7 @@ pub(super) fn case(scenario: &Scenario, sample: &Sample, variant: Result<Variant
         versions: None,
         is_plain: scenario.id == PLAIN.id,
         may_overlap: scenario.profile == Profile::Core,
-        needs_injector: scenario.profile == Profile::Resilience,
+        needs_injector: holds_a_write || scenario.profile == Profile::Resilience,
     }
 }
 

@@ -164,6 +164,16 @@ fn of_scenario(model: &Model, deleted: Position) -> Circumstance {
         "siblings" => plain("there are several owners"),
         "slow-dependent" | "foreign-finalizer" => Circumstance::new("held", "another finalizer delays the deletion"),
         "recreate" => plain("an owner is created again under the same name"),
+        "stale-cache" => {
+            const ADVICE: &str = "A cache may lack what you have just written. Give dependents fixed names, and before \
+                                  you release the owner, delete them without asking the cache, or ask the API server.";
+            plain("the operator's cache is behind").leak(ADVICE).hang(ADVICE)
+        }
+        "rollout" => {
+            const ADVICE: &str = "When the process is told to stop, leave finalizers in place. A new leader must \
+                                  reconcile the terminating owners that it finds, with nothing kept in memory.";
+            plain("the controller's Pods are replaced").leak(ADVICE).hang(ADVICE)
+        }
         "bystanders" => plain("similar objects exist"),
         "upgrade" => plain("the operator has been upgraded"),
         "downgrade" => plain("the operator has been downgraded"),

@@ -195,6 +195,7 @@ impl<'m, 'a> Case<'m, 'a> {
             RemovedByUninstall => once("uninstall", "The uninstall deletes users' objects"),
             RemovedWithCrd => once("crd", "The uninstall deletes the CRDs, and with them every owner"),
             DataLostInSwitch => by_kind("other-release", format!("A change of release deletes a live {of}'s {kind}")),
+            LostInRollout => by_kind("rollout", format!("A rollout leaves the operator without its own {kind}")),
             RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain => {
                 named(["recreated", of], format!("The operator goes on reconciling a {of} that is being deleted"))
             }

@@ -24,7 +24,7 @@ fn weight(cause: Cause) -> Weight {
             Weight::Error
         }
         ReleasedBeforeCrd | InvalidOwnerReference | RecreatedRepeatedly | FinalizerStripped => Weight::Error,
-        ClusterUnhealthy | PromiseUnmet | SuccessorIncomplete => Weight::Error,
+        LostInRollout | ClusterUnhealthy | PromiseUnmet | SuccessorIncomplete => Weight::Error,
         RecreatedOnce | RequestDenied | ControllerExited => Weight::Contributing,
         LeakOrWorkForANeed | KeptByRetentionPolicy | UnattributedSurvivor | Bookkeeping => Weight::Warning,
         PossibleDamage | PossibleDamageOutside | RemovedByUninstall | OrphanDeletedOnPurpose => Weight::Warning,

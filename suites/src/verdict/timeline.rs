@@ -87,6 +87,8 @@ fn step_line(step: &Step, is_verdict: bool) -> Option<(MomentKind, String)> {
         Step::ControllersUp => (MomentKind::ControllerUp, "controller scaled up".to_owned()),
         Step::Switching { version } => (MomentKind::ControllerUp, format!("version {version} installed")),
         Step::Uninstalling => (MomentKind::ControllerDown, "operator uninstalled".to_owned()),
+        Step::Replacing => (MomentKind::ControllerUp, "a new Pod of the controller is asked for".to_owned()),
+        Step::CaughtUp => (MomentKind::Fault, "held events released".to_owned()),
         Step::Fault { what } => (MomentKind::Fault, what.clone()),
         Step::Stalled { length_ms } => (MomentKind::Fault, format!("control plane stalled for {length_ms} ms")),
         Step::CameBack { object, .. } if is_verdict => {

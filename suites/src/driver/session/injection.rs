@@ -20,10 +20,8 @@ impl Session {
     pub async fn set_up_injector(&mut self) -> Result<()> {
         if matches!(self.faults, Faults::Untried) {
             let injector = Injector::start(self.api.clone(), &*self.cluster, &self.id).await?;
-            if injector.as_ref().is_some_and(Injector::has_proxy) {
-                self.controllers.stop().await?;
-                self.start_controllers().await?;
-                self.rest(Quiet::Brief).await;
+            if let Some(injector) = injector.as_ref().filter(|injector| injector.has_proxy()) {
+                self.restart_behind_proxy(injector).await?;
             }
             self.faults = injector.map(Box::new).map_or(Faults::NoRoute, Faults::Ready);
         }
@@ -34,6 +32,31 @@ impl Session {
             self.notes.extend(injector.refusal().map(|said| format!("The cluster refused the fault injector: {said}")));
             self.faults = Faults::Unanswered(injector);
         }
+        Ok(())
+    }
+
+    async fn restart_behind_proxy(&mut self, injector: &Injector) -> Result<()> {
+        let has_real_pods = self.cluster.node().is_none();
+        if has_real_pods {
+            injector.redirect(self.controllers.workloads().cloned().collect()).await?;
+        }
+        self.controllers.stop().await?;
+        match self.start_controllers().await {
+            // A network policy or a firewall may keep a Pod from this machine. Its writes can be failed all the same.
+            Err(error) if has_real_pods => {
+                let cause = error.to_string();
+                self.notes.insert(format!("Pointed at the proxy, {}", cause.lines().next().unwrap_or_default()));
+                injector.stop_redirecting();
+                self.controllers.stop().await?;
+                self.start_controllers().await?;
+            }
+            started => started?,
+        }
+        if !injector.is_proxy_used() {
+            let note = "The operator did not talk through the proxy, so no read was failed and no reply lost.";
+            self.notes.insert(note.to_owned());
+        }
+        self.rest(Quiet::Brief).await;
         Ok(())
     }
 
@@ -50,7 +73,8 @@ impl Session {
             Faults::NoRoute => Injection::NoRoute,
             Faults::Unanswered(injector) if injector.refusal().is_some() => Injection::Forbidden,
             Faults::Untried | Faults::Unanswered(_) => Injection::Unanswered,
-            Faults::Ready(injector) if injector.has_proxy() => Injection::WritesAndReads,
+            Faults::Ready(injector) if injector.is_proxy_used() => Injection::WritesAndReads,
+            Faults::Ready(injector) if injector.has_proxy() => Injection::ProxyUnused,
             Faults::Ready(_) => Injection::Writes,
         }
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use naming::Action;
 pub(super) use naming::{Namer, describe};
 use orphanproof_harness::api::Propagation;
-use orphanproof_harness::fault::Answer;
+use orphanproof_harness::fault::{Answer, GroupResource};
 use orphanproof_harness::object::Object;
 use parking_lot::Mutex;
 
@@ -68,6 +68,7 @@ pub(super) struct Cycle {
     creation: Vec<Action>,
     cleanup: Vec<Action>,
     targets: Vec<Target>,
+    watched: BTreeSet<GroupResource>,
 }
 
 impl Case<'_> {
@@ -92,7 +93,8 @@ impl Case<'_> {
         self.delete(&owner, Propagation::Background).await?;
         self.await_cleanup().await?;
         let cleanup = std::mem::take(&mut *actions.lock());
-        Ok(self.current(&owner.uid).is_none().then_some(Cycle { creation, cleanup, targets }))
+        let watched = self.session.injector().map(|injector| injector.views().watched()).unwrap_or_default();
+        Ok(self.current(&owner.uid).is_none().then_some(Cycle { creation, cleanup, targets, watched }))
     }
 }
 
@@ -100,23 +102,24 @@ impl Case<'_> {
 pub(super) fn compare([one, other]: &[Cycle; 2], injection: Injection) -> Trace {
     let creation = points(Phase::Creation, &one.creation, &other.creation).filter(|point| !point.is_read);
     let points = creation.chain(points(Phase::Cleanup, &one.cleanup, &other.cleanup)).collect();
-    Trace { points, targets: other.targets.clone(), injection }
+    Trace { points, targets: other.targets.clone(), watched: other.watched.clone(), injection }
 }
 
 fn points(phase: Phase, one: &[Action], other: &[Action]) -> impl Iterator<Item = Point> {
     let by_name = naming::kinds_with_stable_names(one, other);
-    let names = |actions: &[Action]| -> Vec<_> {
+    let named = |actions: &[Action]| -> Vec<_> {
         let mut namer = Namer::new(by_name.clone());
-        actions.iter().filter_map(|action| Some((namer.name(action)?, action.is_read(), action.is_status()))).collect()
+        actions.iter().filter_map(|action| Some((namer.name(action)?, action.clone()))).collect()
     };
-    let (one, other) = (BTreeSet::from_iter(names(one)), names(other));
+    let (one, other) = (BTreeMap::from_iter(named(one)), named(other));
     // A point that only one cycle has is left out, so that every shard plans the same cases.
-    let common: Vec<_> = other.into_iter().filter(|point| one.contains(point)).collect();
-    common.into_iter().map(move |(name, is_read, is_status)| Point {
+    let common: Vec<_> = other.into_iter().filter(|(name, _)| one.contains_key(name)).collect();
+    common.into_iter().map(move |(name, action)| Point {
         phase,
         name,
-        is_read,
-        optional: is_read || is_status,
+        is_read: action.is_read(),
+        optional: action.is_read() || action.is_status(),
+        written: action.written().cloned(),
         by_name: by_name.clone(),
     })
 }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orphanproof_harness::fault::{Attempt, Write};
+use orphanproof_harness::fault::{Attempt, GroupResource, Write};
 use orphanproof_harness::object::{Object, ObjectRef, is_timestamp};
 use orphanproof_harness::record::Recorder;
 
 use crate::model::leaves::{is_below, leaves};
 use crate::model::names::normalize_name;
-use crate::plan::slug;
+use crate::plan::{Written, slug};
 
 /// What a request does.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,8 @@ pub(crate) struct Action {
     normalized_name: String,
     /// For a status, the word that it changes to.
     detail: String,
+    /// Set for a write.
+    written: Option<Written>,
 }
 
 impl Action {
@@ -31,6 +33,15 @@ impl Action {
 
     pub fn is_status(&self) -> bool {
         self.verb == "status"
+    }
+
+    /// Whether it takes a finalizer off the owner.
+    pub fn is_release(&self) -> bool {
+        self.written.as_ref().is_some_and(Written::is_release)
+    }
+
+    pub(super) fn written(&self) -> Option<&Written> {
+        self.written.as_ref()
     }
 }
 
@@ -56,6 +67,7 @@ pub(super) fn describe_read(verb: &str, resource: &str) -> Option<Action> {
         identity: String::new(),
         normalized_name: String::new(),
         detail: String::new(),
+        written: None,
     })
 }
 
@@ -99,6 +111,12 @@ pub(super) fn describe_write(write: &Write, owner: &ObjectRef) -> Option<Action>
         normalized_name: normalize_name(&name.name, known),
         identity: name.to_string(),
         detail: detail.unwrap_or_default().to_owned(),
+        written: Some(Written {
+            resource: GroupResource::new(name.group(), &write.resource),
+            verb: verb.to_owned(),
+            is_owner,
+            has_owner_reference: !new.owner_references().is_empty(),
+        }),
     })
 }
 

@@ -30,7 +30,7 @@ fn status(status: Value) -> Option<Action> {
 fn ids(cycles: [[Vec<Option<Action>>; 2]; 2]) -> Vec<String> {
     let cycles = cycles.map(|phases| {
         let [creation, cleanup] = phases.map(|actions| actions.into_iter().flatten().collect());
-        Cycle { creation, cleanup, targets: Vec::new() }
+        Cycle { creation, cleanup, ..Cycle::default() }
     });
     compare(&cycles, Injection::WritesAndReads).points.iter().map(Point::id).collect()
 }

@@ -154,8 +154,7 @@ impl Histories<'_> {
     /// Whether the operator made this object when it was installed, or makes it each time that it starts.
     pub fn is_startup(&self, history: &ObjectHistory) -> bool {
         let controllers = &self.header().controllers;
-        let restarted =
-            self.has_step(0..history.first().at, |step| matches!(step, Step::ControllersUp | Step::Switching { .. }));
+        let restarted = self.has_step(0..history.first().at, Step::starts_controllers);
         let is_controller = |other: &ObjectHistory| {
             (controllers.contains(&other.name) && history.class == Class::Lease)
                 || workload_of(other.first().object).is_some_and(|workload| controllers.contains(&workload))

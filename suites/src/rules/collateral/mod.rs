@@ -1,6 +1,7 @@
 mod others;
 mod outside;
 mod owners;
+mod startup;
 mod survivor;
 
 use std::collections::HashMap;
@@ -22,6 +23,7 @@ fn check(model: &Model) -> Vec<Violation> {
         let mut violations = others::check(model, at, checkpoint);
         violations.extend(owners::check(model, at, checkpoint));
         violations.extend(outside::check(model, at));
+        violations.extend(startup::check(model, at));
         fold_into_namespaces(model, violations, at)
     };
     model.checkpoints().flat_map(at_checkpoint).collect()

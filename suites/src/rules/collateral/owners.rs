@@ -58,7 +58,8 @@ fn taken_with_its_kind(model: &Model, owner: &ObjectHistory, at: Position, viola
 fn of_live_owner(model: &Model, owner: &ObjectHistory, at: Position) -> Vec<Violation> {
     let deletions = model.owners().filter_map(|other| other.delete_requested).map(|(when, _)| when);
     let switches = model.steps.iter().filter(|(_, step)| matches!(step, Step::Switching { .. } | Step::Uninstalling));
-    let survivor = deletions.filter(|when| *when < at).min().map(|since| Survivor { model, owner, since, at });
+    let since = deletions.chain(model.replacement()).filter(|when| *when < at).min();
+    let survivor = since.map(|since| Survivor { model, owner, since, at });
     let switched = switches.map(|(when, _)| *when).find(|when| (owner.first().at..at).contains(when));
     let mut violations = Vec::new();
     for (history, part) in model.footprint() {

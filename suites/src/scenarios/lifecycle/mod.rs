@@ -2,5 +2,6 @@
 
 pub(super) mod downgrade;
 mod health;
+pub(super) mod rollout;
 pub(super) mod uninstall;
 pub(super) mod upgrade;

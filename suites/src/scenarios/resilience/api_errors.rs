@@ -8,7 +8,7 @@ use crate::scenarios::{Cases, Profile, Scenario};
 pub const SCENARIO: Scenario = Scenario {
     id: "api-errors",
     profile: Profile::Resilience,
-    description: "Refuse each write once; on the local cluster, also fail each read of cleanup and lose each reply.",
+    description: "Refuse each write once; unless the cluster is an existing one, also fail each read of cleanup and lose each reply.",
     cases: Cases::Traced(|trace, _| variants(trace)),
     script: |case| Box::pin(run(case)),
 };

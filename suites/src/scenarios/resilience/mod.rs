@@ -13,3 +13,4 @@ mod missing;
 pub(super) mod namespace;
 pub(super) mod orphan;
 pub(super) mod recreate;
+pub(super) mod stale_cache;

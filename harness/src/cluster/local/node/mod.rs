@@ -191,6 +191,10 @@ impl NodeControl for SimulatedNode {
         *self.shared.endpoint.lock() = endpoint;
     }
 
+    fn set_overlap(&self, workload: &ObjectRef, may_overlap: bool) {
+        self.shared.workload(workload).iter().for_each(|container| container.set_overlap(may_overlap));
+    }
+
     async fn kill(&self, workload: &ObjectRef) -> Result<()> {
         let killed = futures::future::join_all(self.shared.workload(workload).iter().map(Workload::kill)).await;
         killed.into_iter().flatten().next().context(format_args!("{workload} has no process to kill"))

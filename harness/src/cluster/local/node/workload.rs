@@ -1,7 +1,7 @@
 //! Decides which of a workload's Pods run a process for a container.
 //!
 //! With a network of its own, every replica runs. Otherwise processes share the host's ports, so one Pod is chosen, and
-//! its turn begins only when the last one's has ended.
+//! its turn begins only when the last one's has ended, unless they are told to overlap.
 
 use std::collections::BTreeSet;
 
@@ -34,6 +34,8 @@ struct Roster {
     doomed: BTreeSet<String>,
     /// After a kill, nobody is chosen until a new Pod comes.
     halted: bool,
+    /// Whether every replica runs, whatever its network.
+    may_overlap: bool,
     /// Every set of labels that its Pods have had.
     labels: Vec<Value>,
 }
@@ -73,6 +75,10 @@ impl Workload {
             roster.choose();
         });
         Seat { workload: self.clone(), uid, program }
+    }
+
+    pub fn set_overlap(&self, may_overlap: bool) {
+        self.roster.send_modify(|roster| roster.may_overlap = may_overlap);
     }
 
     pub fn labels(&self) -> Vec<Value> {
@@ -118,14 +124,14 @@ impl Seat {
         self.role_in(&self.workload.roster.borrow())
     }
 
-    fn has_own_network(&self) -> bool {
-        self.program.network == Some(Network::Pod)
+    fn runs_beside_others(&self, roster: &Roster) -> bool {
+        roster.may_overlap || self.program.network == Some(Network::Pod)
     }
 
     fn role_in(&self, roster: &Roster) -> Role {
         match &roster.chosen {
-            _ if self.has_own_network() && roster.killed.contains(&self.uid) => Role::Halted,
-            _ if self.has_own_network() => Role::Run,
+            _ if self.runs_beside_others(roster) && roster.killed.contains(&self.uid) => Role::Halted,
+            _ if self.runs_beside_others(roster) => Role::Run,
             Some(chosen) if *chosen == self.uid => Role::Run,
             _ if roster.halted => Role::Halted,
             _ => Role::StandBy,
@@ -142,11 +148,10 @@ impl Seat {
 
     /// Waits until no other Pod has a process that could hold the same ports.
     pub async fn turn(&self) -> Turn<'_> {
-        let take = |roster: &mut Roster| {
-            (self.has_own_network() || roster.turns.is_empty()) && roster.turns.insert(self.uid.clone())
-        };
+        let is_free = |roster: &Roster| self.runs_beside_others(roster) || roster.turns.is_empty();
+        let take = |roster: &mut Roster| is_free(roster) && roster.turns.insert(self.uid.clone());
         while !self.workload.roster.send_if_modified(take) {
-            self.workload.until(|roster| roster.turns.is_empty()).await;
+            self.workload.until(is_free).await;
         }
         Turn(self)
     }
@@ -229,6 +234,20 @@ mod tests {
         drop(second);
         assert_eq!(kill.await, Some(()));
         assert_eq!([join("c").role(), seats[0].role()], [Run, Halted]);
+    }
+
+    #[tokio::test]
+    async fn processes_on_the_hosts_network_overlap_only_while_they_are_told_to() {
+        let workload = Workload::default();
+        let seats = [join(&workload, "a", "1", "x"), join(&workload, "b", "2", "x")];
+        let _turn = seats[0].turn().await;
+        let mut second = Box::pin(seats[1].turn());
+        assert!((&mut second).now_or_never().is_none());
+        workload.set_overlap(true);
+        assert!(second.now_or_never().is_some());
+        assert_eq!(seats.each_ref().map(Seat::role), [Run, Run]);
+        workload.set_overlap(false);
+        assert_eq!(seats.each_ref().map(Seat::role), [StandBy, Run]);
     }
 
     #[tokio::test]

@@ -1,4 +1,4 @@
-//! What a live owner loses when another owner is deleted.
+//! What a live owner loses when another owner is deleted, or the controllers' Pods are replaced.
 
 mod entries;
 mod objects;
@@ -8,11 +8,11 @@ use crate::model::history::{ObjectHistory, Position};
 use crate::model::leaves::strings;
 use crate::model::names::has_word;
 
-/// An owner that is live at a checkpoint, although another was deleted.
+/// An owner that is live at a checkpoint, although another was deleted or the Pods were replaced.
 pub(super) struct Survivor<'m, 'a> {
     pub model: &'m Model<'a>,
     pub owner: &'m ObjectHistory<'a>,
-    /// The first deletion of another owner.
+    /// When the first of those began.
     pub since: Position,
     pub at: Position,
 }

@@ -66,7 +66,9 @@ impl Survivor<'_, '_> {
         let write = history.versions.iter().rfind(|write| (ready..at).contains(&write.at) && write.by_operator())?;
         let (before, now) = (history.at(ready)?, history.at(at)?);
         let violation = |cause, story: String| {
-            let story = format!("belongs to the live {}, and {story} when another owner was deleted.", owner.name);
+            let when =
+                if model.replacement() == Some(since) { "in the rollout" } else { "when another owner was deleted" };
+            let story = format!("belongs to the live {}, and {story} {when}.", owner.name);
             Violation { happened: write.at, ..Violation::on(cause, history, at, story).with([owner]) }
         };
         if before["spec"]["replicas"].as_u64() > Some(0) && now["spec"]["replicas"] == 0 {
