@@ -376,6 +376,8 @@ pub(super) struct Lifecycle {
     pub rollback_crds: Option<bool>,
     /// Whether the operator supports an uninstall while owners exist. By default it does not.
     pub uninstall_with_live_owners: Option<bool>,
+    /// Whether the operator supports owners and dependents that come back from a backup. By default it does not.
+    pub restore_from_backup: Option<bool>,
 }
 
 /// Settings of the `resilience` profile.

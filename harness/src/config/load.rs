@@ -89,6 +89,7 @@ impl Source<'_> {
             lifecycle: Lifecycle {
                 rollback_crds: lifecycle.rollback_crds == Some(true),
                 uninstall_with_live_owners: lifecycle.uninstall_with_live_owners == Some(true),
+                restore_from_backup: lifecycle.restore_from_backup == Some(true),
             },
             resilience: Resilience { max_points: resilience.max_points.map(usize::from) },
         })

@@ -347,6 +347,8 @@ pub struct Lifecycle {
     pub rollback_crds: bool,
     /// Whether the operator supports an uninstall while owners exist.
     pub uninstall_with_live_owners: bool,
+    /// Whether the operator supports owners and dependents that come back from a backup.
+    pub restore_from_backup: bool,
 }
 
 /// Settings of the `resilience` profile.

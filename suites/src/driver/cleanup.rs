@@ -29,6 +29,11 @@ impl Case<'_> {
         self.remove(&owner.name, &owner.uid, propagation, vec![owner.uid.clone()]).await
     }
 
+    /// Writes down that these needs go with the owner, and so must what the operator made for them.
+    pub(crate) fn begin_pruning(&self, needs: &[Value]) {
+        self.step(Step::Pruning { needs: needs.iter().map(|need| need.uid().to_owned()).collect() });
+    }
+
     /// Deletes any object, and waits until the recorder has seen that. `owners` go with it.
     pub(crate) async fn remove(
         &mut self,

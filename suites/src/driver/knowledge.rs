@@ -32,6 +32,8 @@ pub(crate) struct Knowledge {
     pub(super) writes_to_every_namespace: bool,
     /// Whether a cleanup has been given its whole deadline to try a failed write again.
     pub(super) has_awaited_retry: bool,
+    /// The ids of the cases in which a changed owner had more than a fresh one.
+    with_surplus: BTreeSet<String>,
 }
 
 /// What is known of one sample on one release.
@@ -161,11 +163,21 @@ impl Knowledge {
             controls: BTreeMap::new(),
             writes_to_every_namespace: false,
             has_awaited_retry: false,
+            with_surplus: BTreeSet::new(),
         }
     }
 
     pub(super) fn of(&mut self, key: &SampleKey) -> &mut Learned {
         self.samples.entry(key.clone()).or_default()
+    }
+
+    /// Returns whether this is news.
+    pub fn note_surplus(&mut self, case: &str) -> bool {
+        self.with_surplus.insert(without_attempt(case).to_owned())
+    }
+
+    pub(super) fn has_shown_surplus(&self, case: &str) -> bool {
+        self.with_surplus.contains(without_attempt(case))
     }
 
     /// Drops what was learned while work for no owner passed for the sample's own.
@@ -260,6 +272,11 @@ impl Knowledge {
             learned.plain = learned.plain.take().and_then(|plain| Plain::of(plain.journal, &self.names));
         }
     }
+}
+
+/// The id of a case, less the number that follows it in a further attempt.
+fn without_attempt(case: &str) -> &str {
+    case.split('#').next().unwrap_or(case)
 }
 
 /// `None` unless the first owner got its work undisturbed.

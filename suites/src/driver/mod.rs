@@ -1,17 +1,21 @@
 //! Acts on a cluster and records what happens. [`Case`] has the verbs that scenarios are written in.
 
+mod backup;
 mod cleanup;
 mod clearing;
 mod copies;
 mod creation;
 mod expectations;
 mod faults;
+mod fresh;
 mod holds;
 mod knowledge;
+mod namesakes;
 mod observations;
 mod outage;
 mod pace;
 mod probe;
+mod quota;
 mod readiness;
 mod releases;
 mod rollout;
@@ -169,6 +173,15 @@ impl<'s> Case<'s> {
     /// Records why the case cannot pass, and lets it go on.
     pub(crate) fn limit(&self, cause: impl Into<String>) {
         self.step(Step::limitation(cause));
+    }
+
+    /// Whether the case already cannot pass.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.session
+            .steps
+            .lock()
+            .iter()
+            .any(|(_, step)| matches!(step, Step::Limitation { .. } | Step::Unfinished { .. }))
     }
 
     /// From here on a hang is only a warning, for this reason.

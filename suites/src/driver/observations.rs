@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use orphanproof_harness::api::ApiResult;
 use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::record::Party;
 use serde_json::Value;
 
 use super::{Case, Flow, Owner, trace};
@@ -56,6 +57,22 @@ impl Case<'_> {
     /// The UIDs of what the operator has made for the needs.
     pub(crate) async fn made_for_needs(&self) -> Flow<Vec<String>> {
         self.ask(|model| model.made_for_needs().map(|history| history.uid().to_owned()).collect()).await
+    }
+
+    /// The needs that the operator reconciles too, as they are now, in the order in which they were made.
+    pub(crate) async fn served_needs(&self) -> Flow<Vec<Value>> {
+        self.ask(|model| {
+            let served = model.created_needs().filter_map(|need| {
+                let object = need.at(model.end())?;
+                let is_guarded = own_finalizers(object)
+                    .iter()
+                    .any(|finalizer| need.finalized_by(finalizer).is_some_and(|by| by.party == Party::Operator));
+                let has_work = need.is_written_after(0) || model.made_for_needs().any(|it| model.is_made_for(it, need));
+                (is_guarded || (has_work && self.is_of_the_operators_kinds(object))).then(|| object.clone())
+            });
+            served.collect()
+        })
+        .await
     }
 
     /// The objects of a kind that were created in this case, and are still there.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::config::Timeouts;
+use orphanproof_harness::config::{Sample, Timeouts};
 use orphanproof_harness::controllers::diagnosis;
 
 use super::expectations::{Created, Creation};
@@ -151,12 +151,24 @@ impl Case<'_> {
     }
 
     /// Waits for the work that follows an edit of a live owner. It may rightly leave the owner unready, as a pause does.
-    pub(crate) async fn await_change(&self, owner: &Owner) -> Flow {
+    ///
+    /// Returns whether the operator has finished.
+    pub(crate) async fn await_change(&self, owner: &Owner) -> Flow<bool> {
         let usual = self.usual_work().unwrap_or_default();
         let Timeouts { ready, late_work, .. } = self.timeouts();
         let limit = ready.min(usual.finished_after + late_work);
-        let creation = Creation::new(&self.sample, &owner.uid, self.session.silences(), limit);
-        self.wait_for(&mut creation.watching_for(usual.work.took.min(late_work)), Instant::now()).await.map(drop)
+        let sample = self.sample_after_a_change();
+        let creation = Creation::new(&sample, &owner.uid, self.session.silences(), limit);
+        let created = self.wait_for(&mut creation.watching_for(usual.work.took.min(late_work)), Instant::now()).await?;
+        Ok(created.progress.signs.is_empty())
+    }
+
+    /// Each release has its own way to say that an owner is ready, and a changed owner need not have the sample's objects.
+    pub(super) fn sample_after_a_change(&self) -> Sample {
+        let own = self.session.setup.samples(self.session.release).iter().find(|own| own.name == self.sample.name);
+        let mut sample = own.unwrap_or(&self.sample).clone();
+        sample.produces.clear();
+        sample
     }
 
     /// Waits until the release that now runs has finished its work on an owner from the release `from`.
@@ -168,10 +180,7 @@ impl Case<'_> {
         let was_unfinished =
             self.ask(|model| model.has_step(0..model.end(), |step| matches!(step, Step::Unfinished { .. }))).await?;
         let limit = if was_unfinished || known.is_some_and(|known| !known.finished) { late_work } else { ready };
-        // Each release has its own way to say that an owner is ready, and need not keep another's objects.
-        let own = self.session.setup.samples(self.session.release).iter().find(|own| own.name == self.sample.name);
-        let mut sample = own.unwrap_or(&self.sample).clone();
-        sample.produces.clear();
+        let sample = self.sample_after_a_change();
         let creation = Creation::new(&sample, &owner.uid, self.session.silences(), limit);
         let window = known.map_or(late_work, |known| known.took);
         let created = self.wait_for(&mut creation.watching_for(window), Instant::now()).await?;

@@ -12,7 +12,12 @@ impl Case<'_> {
     }
 
     fn announce(&self, release: usize) {
-        self.step(Step::Switching { version: self.session.setup.version(release) });
+        self.step(Step::Switching { version: self.version(release) });
+    }
+
+    /// What reports call a release.
+    pub(crate) fn version(&self, release: usize) -> String {
+        self.session.setup.version(release)
     }
 
     /// Installs another release in place of the running one.

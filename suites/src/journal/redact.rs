@@ -47,6 +47,8 @@ impl Journal {
                     | Step::Unfinished { cause: said, .. }
                     | Step::Limitation { cause: said, .. }
                     | Step::Fault { what: said }
+                    | Step::Changing { what: said, .. }
+                    | Step::Lenient { reason: said, .. }
                     | Step::Skipped { reason: said }
                     | Step::DeadlineExceeded { logs: said }
                     | Step::Note { text: said } => text(said),
@@ -66,7 +68,9 @@ impl Journal {
                     | Step::Uninstalling
                     | Step::Kept { .. }
                     | Step::Expecting { .. }
-                    | Step::Lenient { .. }
+                    | Step::Fresh { .. }
+                    | Step::Restored { .. }
+                    | Step::Pruning { .. }
                     | Step::Checkpoint { .. } => {}
                 },
             }

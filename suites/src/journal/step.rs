@@ -24,7 +24,7 @@ pub(crate) enum Step {
         owner: String,
         cause: String,
     },
-    /// The operator refused this copy of the sample, or made nothing for it.
+    /// The operator refused this owner, or made nothing for it, as it may for a copy or after a collision or a restore.
     Ignored {
         owner: String,
     },
@@ -75,6 +75,27 @@ pub(crate) enum Step {
     Expecting {
         owner: String,
         kinds: BTreeMap<String, usize>,
+    },
+    /// The harness is about to edit this owner, or to switch releases. `what` reads after "after". With `has_deadline`,
+    /// the operator then gets a whole deadline to remove what the owner no longer needs.
+    Changing {
+        owner: String,
+        what: String,
+        has_deadline: bool,
+    },
+    /// The operator has finished its work for this owner, which was created in the state that `like` was changed to.
+    Fresh {
+        owner: String,
+        like: String,
+    },
+    /// The harness has made these objects from a backup of the footprint. They are this owner's.
+    Restored {
+        owner: String,
+        objects: BTreeSet<String>,
+    },
+    /// The harness is about to delete these needs together with the owner. What was made for them must go too.
+    Pruning {
+        needs: BTreeSet<String>,
     },
     /// From here on, a hang is only a warning; with `everything`, so is every other finding.
     Lenient {
@@ -163,6 +184,10 @@ pub(crate) enum Role {
     Instance,
     Need,
     Bystander,
+    /// A user's object under a name that the operator gives to one of its own.
+    AtOwnName,
+    /// The same under a name that the operator only gets or deletes.
+    AtUnmadeName,
     /// A namespace or a blocking dependent.
     Scaffold,
 }

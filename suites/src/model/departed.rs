@@ -29,6 +29,12 @@ impl Departed {
             || namespace.is_some_and(|namespace| has_word(text, namespace, &[]) && has_word(text, &self.name.name, &[]))
     }
 
+    /// A later owner takes this namespace over, so from now on only a UID tells what is this owner's there.
+    pub fn hand_down(&mut self, namespace: &str) {
+        let lived_there = self.name.namespace.take_if(|own| own == namespace).is_some();
+        self.objects.retain(|name, _| !lived_there && name.namespace.as_deref() != Some(namespace));
+    }
+
     /// Whether another owner of the sample would be given the same objects or entries, and so hide that they come back.
     pub fn has_fixed_names(&self) -> bool {
         let is_fixed = |signature: &String| !signature.contains("{namespace}") && !signature.contains('*');

@@ -84,6 +84,8 @@ pub(crate) struct ObjectHistory<'a> {
     pub cleared: Option<Position>,
     /// When and how the harness deleted it, or, for an owner, its namespace.
     pub delete_requested: Option<(Position, Propagation)>,
+    /// The owner for which the harness made it from a backup.
+    pub restored_for: Option<Id>,
     /// Why the installer leaves it behind.
     pub kept: Option<&'a str>,
 }
@@ -233,6 +235,7 @@ impl<'a> Histories<'a> {
                 ignored: false,
                 cleared: None,
                 delete_requested: None,
+                restored_for: None,
                 kept: None,
             });
         }
@@ -261,6 +264,11 @@ impl<'a> Histories<'a> {
                         history.delete_requested = history.delete_requested.or(Some((at, *propagation)))
                     });
                 }
+            }
+            Step::Fresh { owner, .. } => edit(owner, &|history| history.settled = Some(at)),
+            Step::Restored { owner, objects } => {
+                let owner = self.by_uid.get(owner.as_str()).copied();
+                objects.iter().for_each(|uid| edit(uid, &|history| history.restored_for = owner))
             }
             Step::Kept { object, reason } => {
                 for id in self.by_key.get(&key_of(object)).into_iter().flatten() {
@@ -360,6 +368,7 @@ impl<'a> Histories<'a> {
         let opens_or_closes = |(_, step): &(Position, &Step)| match step {
             Step::Deleting { .. } | Step::Uninstalling => Some(true),
             Step::Checkpoint { at } if at.ends_deletion() => Some(false),
+            Step::Restored { .. } => Some(false),
             _ => None,
         };
         self.steps.iter().rev().filter(|(at, _)| *at < position).find_map(opens_or_closes).unwrap_or(false)

@@ -87,7 +87,7 @@ impl<'a> Model<'a> {
             let is_declared = self.is_retained(history);
             // What may stay must still finish a deletion that has begun.
             let from_owner = self.is_due(history.id, at) && !(self.stays(history.id) && history.is_live(at));
-            if deleted || (!is_declared && (from_install || from_owner)) {
+            if deleted || (!is_declared && (from_install || from_owner || self.pruned_need_of(history, at).is_some())) {
                 left.insert(history.id);
             }
         }

@@ -18,6 +18,7 @@ mod reaction;
 pub(crate) mod requests;
 pub(crate) mod residues;
 mod retained;
+pub(crate) mod surplus;
 pub(crate) mod vocabulary;
 pub(crate) mod work;
 

@@ -54,6 +54,34 @@ impl<'a> Model<'a> {
         self.objects.iter().filter(is_for_needs).filter(|history| self.came_with_install(history))
     }
 
+    /// Whether an object holds a need's UID, or is named or labelled after it and holds its namespace.
+    pub fn is_made_for(&self, history: &ObjectHistory, need: &ObjectHistory) -> bool {
+        let object = history.first().object;
+        let (text, identity) = (object.to_string(), format!("{} {}", history.name.name, object["metadata"]["labels"]));
+        let is_named = has_word(&identity, &need.name.name, &[])
+            && need.name.namespace.as_ref().is_none_or(|namespace| has_word(&text, namespace, &[]));
+        need.id < history.id && (text.contains(need.uid()) || is_named)
+    }
+
+    /// The need that an object was made for, if that was deleted together with the owner and has gone.
+    pub fn pruned_need_of(&self, history: &ObjectHistory<'a>, at: Position) -> Option<&ObjectHistory<'a>> {
+        let needs = self.steps.iter().find_map(|(when, step)| match step {
+            Step::Pruning { needs } if *when < at => Some(needs),
+            _ => None,
+        })?;
+        // What something else owns too stays for as long as that does.
+        let is_held =
+            |reference: &serde_json::Value| self.by_uid(reference.text("/uid")).is_none_or(|owner| owner.is_live(at));
+        if self.attribution.subject(history.id) != Some(Subject::Needs)
+            || !self.came_with_install(history)
+            || history.at(at)?.owner_references().iter().any(is_held)
+        {
+            return None;
+        }
+        let mut gone = needs.iter().filter_map(|uid| self.by_uid(uid)).filter(|need| need.at(at).is_none());
+        gone.find(|need| self.is_made_for(history, need))
+    }
+
     /// Whether another version has come since the first owner was made. It serves the needs while that owner lives.
     pub fn has_switched(&self, at: Position) -> bool {
         self.has_step(self.staging().end..at, |step| matches!(step, Step::Switching { .. }))

@@ -21,7 +21,8 @@ impl Model<'_> {
     pub fn may_be_bookkeeping(&self, addition: &Addition, at: Position) -> bool {
         let history = &self.objects[addition.object];
         let value_at = |at| history.at(at).and_then(|object| leaves(object).remove(&addition.path));
-        if history.role == Some(Role::Need) && is_stamp(&addition.value) && !self.names_an_owner(&addition.path) {
+        let is_the_users = matches!(history.role, Some(Role::Need | Role::AtUnmadeName));
+        if is_the_users && is_stamp(&addition.value) && !self.names_an_owner(&addition.path) {
             return true;
         }
         let Some(owner) = addition.owner.map(|owner| &self.objects[owner]) else { return false };

@@ -1,7 +1,9 @@
 //! The variants of a scenario, and the fault points that they come from, as plain values.
 
+mod sites;
 mod trace;
 
+pub(crate) use sites::{DerivedChange, UsedName, speaks_of_pausing};
 pub(crate) use trace::{Injection, Phase, Point, Target, Trace, Written};
 
 /// The index of the release under test. Previous releases follow it.
@@ -74,6 +76,10 @@ pub(crate) enum Way {
     After,
     Dependents,
     Instances,
+    /// A kind of dependent can never be created.
+    Refused,
+    /// The needs are deleted together with the owner.
+    Together,
     /// The owner is deleted before the operator has seen a dependent that it created.
     Unseen,
     /// The operator's cache catches up in the middle of a reconcile.
@@ -110,6 +116,8 @@ impl Way {
             Self::After => "after",
             Self::Dependents => "dependents",
             Self::Instances => "instances",
+            Self::Refused => "refused",
+            Self::Together => "together",
             Self::Unseen => "unseen",
             Self::Midway => "midway",
             Self::Deletion => "deletion",
@@ -129,6 +137,8 @@ pub(crate) struct Variant {
     /// Which change, need or target the case is about.
     pub subject: String,
     pub point: Option<Point>,
+    pub used_name: Option<UsedName>,
+    pub derived: Option<DerivedChange>,
     pub start: Start,
     /// For one of many objects of the footprint: what identical ones have in common. Only the first of them is run,
     /// and `maxPoints` caps the rest.
@@ -147,6 +157,15 @@ impl Variant {
     pub fn at(point: &Point, way: Way) -> Self {
         let name = if way == Way::Only { point.id() } else { format!("{}-{}", point.id(), way.name()) };
         Self { name, way, point: Some(point.clone()), ..Self::default() }
+    }
+
+    pub fn at_name(used: &UsedName) -> Self {
+        Self { used_name: Some(used.clone()), target_form: Some(used.form.clone()), ..Self::about(&used.label) }
+    }
+
+    pub fn with_change(change: &DerivedChange) -> Self {
+        let name = format!("derived-{}", change.name);
+        Self { derived: Some(change.clone()), target_form: Some(name.clone()), ..Self::about(&name) }
     }
 
     /// Whether the case injects its fault in this phase.

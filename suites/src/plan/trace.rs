@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orphanproof_harness::fault::GroupResource;
 use orphanproof_harness::object::ObjectRef;
 
-use super::NotRun;
+use super::{DerivedChange, NotRun, UsedName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -120,6 +120,10 @@ impl Injection {
 pub(crate) struct Trace {
     pub points: Vec<Point>,
     pub targets: Vec<Target>,
+    pub names: Vec<UsedName>,
+    pub changes: Vec<DerivedChange>,
+    /// Whether the operator reconciles one of the needs too.
+    pub serves_a_need: bool,
     /// The kinds that the operator watches, if it talks through the proxy.
     pub watched: BTreeSet<GroupResource>,
     pub injection: Injection,

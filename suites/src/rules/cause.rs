@@ -13,6 +13,15 @@ pub(crate) enum Cause {
     LeakByOrphanDeletion,
     /// Another release made it.
     LeakAcrossVersions,
+    /// It came back from a backup, and never got its owner reference again.
+    LeakAfterRestore,
+    /// It was made for a need that was deleted together with the owner.
+    LeakOfANeed,
+    /// A live owner kept it after an edit, and a fresh owner does not get it.
+    SurplusAfterChange,
+    SurplusAfterUpgrade,
+    /// The release that runs is older than the object, so it cannot know of it.
+    SurplusAfterDowngrade,
     /// The operator created a deleted owner again.
     Resurrected,
     /// The operator made it after its owner had gone.
@@ -35,6 +44,10 @@ pub(crate) enum Cause {
     Damage,
     /// The same, but it is not certain that the operator did it, or that the object was in use.
     PossibleDamage,
+    /// A user's object was deleted at a name that the operator never creates.
+    DamageAtUnmadeName,
+    /// The operator took a user's object for its own, because of its name.
+    TakenOverByName,
     /// An uninstall took it on purpose, or with its namespace.
     RemovedByUninstall,
     RemovedWithCrd,
@@ -83,6 +96,23 @@ impl Cause {
             }
             Self::Bookkeeping => {
                 "If the value is meant to stay, declare it under `retain`. Otherwise restore it in cleanup."
+            }
+            Self::LeakAfterRestore => {
+                "A restore drops owner references. Set yours in every reconcile, and not only when you create the object."
+            }
+            Self::LeakOfANeed => {
+                "Give it an owner reference to the object that it was made for, or delete it in that object's finalizer."
+            }
+            Self::SurplusAfterUpgrade => {
+                "Have this release delete what earlier ones made and it no longer uses, once the replacement works."
+            }
+            Self::SurplusAfterDowngrade => "Name the objects to delete after a rollback in the release notes.",
+            Self::DamageAtUnmadeName => {
+                "Before deleting the object of a feature that is off, check that this owner controls it, and send its \
+                 UID as a precondition."
+            }
+            Self::TakenOverByName => {
+                "Mark what you create, and leave an object without that mark alone. Report the conflict in the owner's status."
             }
             Self::CameBack => {
                 "Stop an owner's timers and background work when it is deleted, and check that it still exists \

@@ -14,6 +14,7 @@ mod residue;
 mod resurrected;
 mod retain;
 mod stuck;
+mod surplus;
 mod unhealthy;
 mod unmet;
 mod violation;
@@ -38,6 +39,7 @@ pub struct Rule {
 pub static ALL: &[Rule] = &[
     orphaned::RULE,
     residue::RULE,
+    surplus::RULE,
     stuck::RULE,
     released_early::RULE,
     invalid_owner::RULE,

@@ -37,8 +37,12 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
     let history = &model.objects[tree.root];
     let (created, part) = (history.first(), model.attribution.parts.get(&history.id));
     let owner = part.map(|part| &model.objects[part.owner]);
-    let outlived = owner.map_or("the uninstall".to_owned(), |owner| owner.name.to_string());
-    let mut story = format!("outlived {outlived}. It was created by {}", created.author());
+    let need = model.pruned_need_of(history, at);
+    let outlived = owner.or(need).map_or("the uninstall".to_owned(), |owner| owner.name.to_string());
+    let mut story = match history.restored_for {
+        Some(_) => format!("outlived {outlived}. It came back from a backup"),
+        None => format!("outlived {outlived}. It was created by {}", created.author()),
+    };
     story.extend(model.version_at(created.at).map(|version| format!(" in version {version}")));
     let references = history.at(at).map_or(&[][..], Object::owner_references);
     story.push_str(if references.is_empty() { " and has no owner reference." } else { "." });
@@ -66,7 +70,12 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         _ => String::new(),
     });
     let is_a_needs = references.iter().any(|owner| model.created_needs().any(|need| need.uid() == owner["uid"]));
+    let was_owned = |saved: &ObjectHistory| saved.versions.iter().any(|it| !it.object.owner_references().is_empty());
+    let is_unadopted =
+        history.restored_for.is_some() && references.is_empty() && model.with_key(key_of(&history.name)).any(was_owned);
     let cause = match (part, checkpoint) {
+        _ if is_unadopted => Cause::LeakAfterRestore,
+        _ if need.is_some() => Cause::LeakOfANeed,
         (Some(part), Checkpoint::Cleanup) if model.may_be_made_for_a_need(history, part) => Cause::LeakOrWorkForANeed,
         _ if orphaning.is_some() => Cause::LeakByOrphanDeletion,
         (Some(_), _) if is_a_needs => Cause::LeakBelowANeed,

@@ -53,6 +53,11 @@ pub(super) async fn follow_up(
         annotate(case_run);
         has_experimented = true;
     }
+    // An operator may remove what an owner no longer needs only after a pause, so the case runs again and waits.
+    if before.surplus && setup.knowledge.lock().note_surplus(&planned.id) {
+        setup.progress.step(format!("running {} again, with a whole deadline to remove the surplus", planned.id));
+        return Ok(false);
+    }
     // The experiments have removed what the user wants to look at.
     Ok(!(has_experimented && setup.keep))
 }

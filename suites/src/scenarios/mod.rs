@@ -83,6 +83,7 @@ pub static ALL: &[Scenario] = &[
     lifecycle::upgrade::SCENARIO,
     lifecycle::downgrade::SCENARIO,
     lifecycle::uninstall::SCENARIO,
+    lifecycle::restore::SCENARIO,
     lifecycle::rollout::SCENARIO,
     resilience::crash::SCENARIO,
     resilience::api_errors::SCENARIO,
@@ -97,4 +98,5 @@ pub static ALL: &[Scenario] = &[
     resilience::change_then_delete::SCENARIO,
     resilience::delete_dependent::SCENARIO,
     resilience::bystanders::SCENARIO,
+    resilience::name_collision::SCENARIO,
 ];

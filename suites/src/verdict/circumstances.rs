@@ -50,6 +50,11 @@ pub(super) fn of(model: &Model, violation: &Violation, owner: Option<&ObjectHist
     let is_early = deletion.is_some()
         && owner.is_some_and(|owner| owner.role != Some(Role::Instance) && owner.settled.is_none_or(|at| at > deleted));
     let mut found = missing(model, violation);
+    found.extend(model.has_step(0..violation.at, |step| matches!(step, Step::Pruning { .. })).then(|| {
+        Circumstance::new("with-needs", "its needs are deleted together with it").hang(
+            "Let an owner's cleanup go on while a need is terminating, and have only the need wait for its users.",
+        )
+    }));
     found.extend(is_early.then(|| {
         Circumstance::new(EARLY, "the owner is deleted before it is ready")
             .leak(
@@ -100,6 +105,7 @@ fn missing(model: &Model, violation: &Violation) -> Vec<Circumstance> {
     let at = violation.at;
     let is_removed = |history: &&ObjectHistory| match history.role {
         None => history.is_delete_requested(at) && history.name != violation.object,
+        Some(Role::Need) if model.has_step(0..at, |step| matches!(step, Step::Pruning { .. })) => false,
         Some(Role::Need) => {
             !history.is_cleared(at) && history.at(at).is_none() && model.removed_by_harness(history, at)
         }
@@ -175,6 +181,11 @@ fn of_scenario(model: &Model, deleted: Position) -> Circumstance {
             plain("the controller's Pods are replaced").leak(ADVICE).hang(ADVICE)
         }
         "bystanders" => plain("similar objects exist"),
+        "name-collision" => plain("a user's object has a name that the operator uses")
+            .hang("Skip the cleanup of an object that is not yours, and do not wait for it to go."),
+        "restore" => plain("the owner has come back from a backup")
+            .leak("A restore changes every UID and drops the status. Find dependents by name or label.")
+            .hang("A restore changes every UID and drops the status. Let cleanup finish without either."),
         "upgrade" => plain("the operator has been upgraded"),
         "downgrade" => plain("the operator has been downgraded"),
         _ => plain(&format!("the scenario `{scenario}` runs")),

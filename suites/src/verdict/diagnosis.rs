@@ -171,6 +171,27 @@ impl<'m, 'a> Case<'m, 'a> {
             CameBack => {
                 named(["orphaned", of, "too-late"], format!("The operator still works for a {of} that is gone"))
             }
+            LeakAfterRestore => named(
+                [rule.id, of, "restore"],
+                format!("The operator does not adopt the restored dependents of a {of}"),
+            ),
+            LeakOfANeed => by_kind("of-a-need", format!("A {kind} that is made for a need outlives it")),
+            SurplusAfterChange => {
+                named([rule.id, of, kind], format!("A changed {of} keeps a {kind} that it no longer needs"))
+            }
+            SurplusAfterUpgrade => {
+                named([rule.id, of, kind, "upgrade"], format!("An upgraded {of} keeps the previous release's {kind}"))
+            }
+            SurplusAfterDowngrade => {
+                named([rule.id, of, "downgrade"], format!("After a rollback, a {of} keeps what this release made"))
+            }
+            DamageAtUnmadeName => {
+                by_kind("unmade", format!("The operator deletes a user's {kind} at a name that it never creates"))
+            }
+            TakenOverByName => named(
+                [rule.id, of, "name-collision"],
+                format!("The operator takes over a user's object that has the name of a {of}'s dependent"),
+            ),
             KeptByRetentionPolicy => by_kind("policy", format!("A retention policy keeps a {kind}")),
             UnattributedSurvivor => by_kind("third-party", format!("A {kind} that another controller made stays")),
             Bookkeeping => by_kind("bookkeeping", format!("A time, a count or a checksum in a {kind} stays changed")),

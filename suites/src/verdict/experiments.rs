@@ -14,6 +14,8 @@ pub(crate) struct OpenQuestions {
     pub names: bool,
     /// Whether it matters what a plain lifecycle gives on the release that ran last.
     pub plain_lifecycle: bool,
+    /// Whether a changed owner had surplus. Would the operator have removed it by the deadline?
+    pub surplus: bool,
 }
 
 pub(crate) fn open_questions(journal: &Journal) -> OpenQuestions {
@@ -34,6 +36,7 @@ pub(crate) fn open_questions(journal: &Journal) -> OpenQuestions {
     OpenQuestions {
         by_timing: all().filter_map(|violation| Some((violation.by_timing?, signature(violation)))).collect(),
         names: all().filter(is_named_by_operator).count() > 0 || model.retains_by_a_random_word(),
+        surplus: model.comparisons().any(|(_, changed, fresh)| !model.surplus(changed, fresh).is_empty()),
         plain_lifecycle: pod_behind_a_hang(&model, &violations).is_some()
             || (ends_on_previous && !violations.is_empty()),
     }

@@ -69,6 +69,7 @@ pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     limitations.extend(ambiguous(model));
     limitations.extend(with_no_control_run(model, violations));
     limitations.extend(late_finish(model, violations));
+    limitations.extend(unawaited_surplus(model));
     limitations
 }
 
@@ -98,6 +99,15 @@ fn late_finish(model: &Model, violations: &Violations) -> Option<Limitation> {
         model.pending(at, checkpoint).is_empty() || !violations.iter().any(reports_a_survivor)
     });
     is_unreported.then(|| spoils_a_pass("the cleanup ended just after its deadline; raise timeouts.cleanup".to_owned()))
+}
+
+/// The run repeats such a case with a wait, so this stands only if it was cut short.
+fn unawaited_surplus(model: &Model) -> Option<Limitation> {
+    let is_unawaited = |(_, changed, fresh): (_, &str, &str)| {
+        model.changed(changed).is_some_and(|changed| !changed.had_deadline) && !model.surplus(changed, fresh).is_empty()
+    };
+    let cause = "the operator did not get a whole deadline to remove the surplus; run the case again";
+    model.comparisons().any(is_unawaited).then(|| undermines(cause.to_owned()))
 }
 
 /// The deadline does not count a stall, but the operator may still be backing off from the errors that it caused.

@@ -19,6 +19,8 @@ fn weight(cause: Cause) -> Weight {
     match cause {
         Leak | LeakBelowANeed | LeakByOrphanDeletion | LeakAcrossVersions | CameBack => Weight::Error,
         LeakAfterUninstall | EntryAfterUninstall | Resurrected => Weight::Error,
+        LeakAfterRestore | LeakOfANeed | SurplusAfterChange | SurplusAfterUpgrade | DamageAtUnmadeName => Weight::Error,
+        SurplusAfterDowngrade | TakenOverByName => Weight::Warning,
         Hang | HangBelowCrd | HangAcrossVersions | HangWithNoController => Weight::Error,
         Damage | DamageOutside | RemovedWithCrd | DataLostInSwitch | OrphanOwnedAgain | FinalizerLostInOutage => {
             Weight::Error
@@ -34,7 +36,7 @@ fn weight(cause: Cause) -> Weight {
 
 /// Whether a rule is about something that did not happen in time, and so needs a fair wait on a working cluster.
 pub(super) fn needs_a_fair_wait(rule: &Rule) -> bool {
-    ["orphaned", "residue", "stuck", "external-leak", "unmet"].contains(&rule.id)
+    ["orphaned", "residue", "surplus", "stuck", "external-leak", "unmet"].contains(&rule.id)
 }
 
 /// Gives each violation its severity, and says in its message why an error is only a warning.

@@ -246,6 +246,11 @@ impl Session {
         }
     }
 
+    /// For a case that goes back to an earlier case's namespace, where it would pass for that case's owner.
+    pub fn hand_down(&mut self, namespace: &str) {
+        self.memory.get_mut().departed.iter_mut().for_each(|remembered| remembered.owner.hand_down(namespace));
+    }
+
     /// For a new journal.
     pub(super) fn begin_remembering(&mut self) {
         let memory = self.memory.get_mut();

@@ -1,8 +1,10 @@
 //! Takes fault points and targets from the operator's own plain lifecycles.
 
+mod changes;
 mod naming;
 #[cfg(test)]
 mod tests;
+mod used_names;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use super::{Case, Flow};
 use crate::model::Model;
 use crate::model::classify::own_finalizers;
 use crate::model::history::ObjectHistory;
-use crate::plan::{Injection, Phase, Point, Target, Trace, slug};
+use crate::plan::{DerivedChange, Injection, Phase, Point, Target, Trace, UsedName, slug};
 
 /// The objects that the operator has made for the owner, and the shared ones that it has changed.
 pub(super) fn targets(model: &Model) -> Vec<Target> {
@@ -68,6 +70,9 @@ pub(super) struct Cycle {
     creation: Vec<Action>,
     cleanup: Vec<Action>,
     targets: Vec<Target>,
+    names: Vec<UsedName>,
+    changes: Vec<DerivedChange>,
+    serves_a_need: bool,
     watched: BTreeSet<GroupResource>,
 }
 
@@ -89,12 +94,25 @@ impl Case<'_> {
         let owner = self.create(manifest).await?;
         self.await_ready(&owner).await?;
         let targets = self.targets().await?;
+        let (changes, serves_a_need) = (self.derive_changes(&owner).await?, !self.served_needs().await?.is_empty());
         let creation = std::mem::take(&mut *actions.lock());
         self.delete(&owner, Propagation::Background).await?;
         self.await_cleanup().await?;
         let cleanup = std::mem::take(&mut *actions.lock());
         let watched = self.session.injector().map(|injector| injector.views().watched()).unwrap_or_default();
-        Ok(self.current(&owner.uid).is_none().then_some(Cycle { creation, cleanup, targets, watched }))
+        let home = self.sample_namespace().await?;
+        let mut names = self.ask(|model| used_names::of(model, &home)).await?;
+        // The journal leaves out an object that was there all along and never changed.
+        names.retain(|used| used.made.is_some() || self.named(&used.name).is_none());
+        Ok(self.current(&owner.uid).is_none().then_some(Cycle {
+            creation,
+            cleanup,
+            targets,
+            names,
+            changes,
+            serves_a_need,
+            watched,
+        }))
     }
 }
 
@@ -102,7 +120,18 @@ impl Case<'_> {
 pub(super) fn compare([one, other]: &[Cycle; 2], injection: Injection) -> Trace {
     let creation = points(Phase::Creation, &one.creation, &other.creation).filter(|point| !point.is_read);
     let points = creation.chain(points(Phase::Cleanup, &one.cleanup, &other.cleanup)).collect();
-    Trace { points, targets: other.targets.clone(), watched: other.watched.clone(), injection }
+    let mut names = other.names.clone();
+    names.retain(|used| one.names.iter().any(|earlier| earlier.label == used.label));
+    let (changes, serves_a_need) = (other.changes.clone(), other.serves_a_need);
+    Trace {
+        points,
+        targets: other.targets.clone(),
+        names,
+        changes,
+        serves_a_need,
+        watched: other.watched.clone(),
+        injection,
+    }
 }
 
 fn points(phase: Phase, one: &[Action], other: &[Action]) -> impl Iterator<Item = Point> {

@@ -5,6 +5,7 @@ use orphanproof_harness::record::Op;
 
 use super::strangers::Strangers;
 use super::{Attribution, Basis, Clues, Part, Subject};
+use crate::journal::Role;
 use crate::model::classify::{Class, is_foreign};
 use crate::model::control::{Candidate, accounted_for};
 use crate::model::history::{Histories, Id, ObjectHistory, Position};
@@ -51,7 +52,12 @@ pub(crate) enum Form {
 pub(super) fn additions(histories: &Histories, strangers: &Strangers, attribution: &Attribution) -> Vec<Addition> {
     let mut additions = Vec::new();
     let can_hold_entries = |history: &&ObjectHistory| {
-        !history.is_owner() && history.class != Class::Lease && attribution.is_judged(history.id)
+        // The operator takes an object with its own name for its own, and `collateral` judges that.
+        let is_taken_for_its_own = history.role == Some(Role::AtOwnName);
+        !history.is_owner()
+            && !is_taken_for_its_own
+            && history.class != Class::Lease
+            && attribution.is_judged(history.id)
     };
     for history in histories.objects.iter().filter(can_hold_entries) {
         // An object that is put back may bring along the entries that it had.

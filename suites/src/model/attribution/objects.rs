@@ -63,6 +63,10 @@ impl Pass<'_, '_> {
 
     fn part(&self, history: &ObjectHistory) -> Option<Part> {
         let (histories, parts, created) = (self.histories, &self.attribution.parts, history.first());
+        if let Some(owner) = history.restored_for {
+            let (basis, sharers) = (Basis::Uid, Vec::new());
+            return Some(Part { owner, basis, parent: owner, direct: true, kept_by_policy: false, sharers });
+        }
         let direct = created.by_operator() || created.by.is_some_and(|actor| self.has_account(&actor.name));
         let is_ours =
             |other: &&ObjectHistory| other.id < history.id && (other.is_owner() || parts.contains_key(&other.id));

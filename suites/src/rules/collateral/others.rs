@@ -29,6 +29,7 @@ pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<
             });
             violation.or_else(|| altered(model, history, at, what).filter(|_| settled))
         }
+        Some(role @ (Role::AtOwnName | Role::AtUnmadeName)) => namesake(model, history, role, at, settled),
         Some(_) => None,
         None if model.header().made_for_no_owner.contains(history.uid()) => None,
         None if let Some(since) = retained_since(model, history, at) => {
@@ -47,6 +48,16 @@ pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<
         None => lost_entries(model, history, at).filter(|_| settled),
     };
     model.judged().filter_map(judge).collect()
+}
+
+/// A user's object at a name that the operator uses may be read and reported, but not changed or deleted.
+fn namesake(model: &Model, history: &ObjectHistory, role: Role, at: Position, settled: bool) -> Option<Violation> {
+    let (what, cause) = match role {
+        Role::AtOwnName => ("was the user's before the owner existed", Cause::TakenOverByName),
+        _ => ("is the user's, at a name that the operator never creates", Cause::DamageAtUnmadeName),
+    };
+    let changed = || altered(model, history, at, what).filter(|_| settled).map(|it| it.because(Cause::TakenOverByName));
+    destroyed(model, history, 0, at, what).map(|violation| violation.because(cause)).or_else(changed)
 }
 
 /// From when an object is held to its `retain` line: the first deletion that the harness began

@@ -1,3 +1,5 @@
+use serde_json::Value;
+
 use crate::driver::{Case, Flow, Owner, Propagation};
 use crate::plan::{CURRENT, Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
@@ -17,7 +19,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
 }
 
 /// Switches to `release` and deletes an owner: after the switch or, in the `down` variant, while no
-/// controller runs before it.
+/// controller runs before it. An owner that has lived through one switch is then compared with a fresh one.
 pub(super) async fn delete_on(case: &mut Case<'_>, owner: &Owner, release: usize) -> Flow {
     let mut deleted = false;
     if case.variant.way == Way::Down {
@@ -25,9 +27,18 @@ pub(super) async fn delete_on(case: &mut Case<'_>, owner: &Owner, release: usize
         deleted = case.delete_in_outage(owner).await?;
         case.check_outage().await?;
     }
+    let compares = case.variant.way == Way::Live;
+    if compares {
+        case.begin_change(owner, format!("the switch to version {}", case.version(release)));
+    }
     case.carry_over_to(release, owner).await?;
+    let is_comparable = compares && !case.is_in_doubt();
+    let final_state = if is_comparable { case.final_state(owner, &Value::Null).await? } else { None };
     if !deleted {
         case.delete(owner, Propagation::Background).await?;
     }
+    case.await_cleanup().await?;
+    let Some(fresh) = case.create_fresh(final_state, owner).await? else { return Ok(()) };
+    case.delete(&fresh, Propagation::Background).await?;
     case.await_cleanup().await
 }

@@ -1,6 +1,7 @@
 use orphanproof_harness::object::Object;
 use serde_json::{Value, json};
 
+use super::inert;
 use crate::driver::{Case, Flow, Propagation, Quiet, Role, Stop};
 use crate::plan::Variant;
 use crate::scenarios::{Cases, Profile, Scenario};
@@ -31,7 +32,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let spec = case.sample.owner.object["spec"].clone();
     let mut planted = 0;
     for model in &models {
-        let Some(inert) = inert_copy(model) else { continue };
+        let Some(inert) = inert::copy(model) else { continue };
         let labels = GENERIC_LABELS.iter().filter_map(|key| Some(json!({*key: model["metadata"]["labels"].get(key)?})));
         let by_label = labels
             .filter(|label| !selects(&spec, label, false))
@@ -69,34 +70,6 @@ fn selects(value: &Value, label: &Value, in_selector: bool) -> bool {
         Value::Array(items) => items.iter().any(|item| selects(item, label, in_selector)),
         _ => false,
     }
-}
-
-/// An object of the same kind that sets nothing in motion. Custom kinds always might.
-fn inert_copy(model: &Value) -> Option<Value> {
-    let mut copy = json!({"apiVersion": model["apiVersion"], "kind": model["kind"]});
-    match (model.group(), model.kind()) {
-        ("", "ConfigMap" | "Secret" | "ServiceAccount" | "Namespace")
-        | ("rbac.authorization.k8s.io", "Role" | "ClusterRole") => {}
-        ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration") => {}
-        ("rbac.authorization.k8s.io", _) => copy["roleRef"] = model["roleRef"].clone(),
-        ("", "Service") => copy["spec"] = json!({"clusterIP": "None"}),
-        ("", "PersistentVolumeClaim") => {
-            copy["spec"] = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Mi"}}});
-        }
-        ("networking.k8s.io", "Ingress") => {
-            copy["spec"] = json!({"ingressClassName": "bystander", "rules": [{"host": "bystander.invalid"}]})
-        }
-        ("networking.k8s.io", "NetworkPolicy") => {
-            copy["spec"] = json!({"podSelector": {"matchLabels": {"bystander": "none"}}})
-        }
-        ("apps", "Deployment" | "StatefulSet") => {
-            let labels = json!({"bystander": "none"});
-            copy["spec"] = json!({"replicas": 0, "selector": {"matchLabels": labels},
-                "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}}});
-        }
-        _ => return None,
-    }
-    Some(copy)
 }
 
 #[cfg(test)]

@@ -1,46 +1,106 @@
 use orphanproof_harness::config::Sample;
+use serde_json::{Value, json};
 
-use crate::driver::{Case, Flow, Propagation, Stop};
-use crate::plan::{NotRun, Variant, Variants};
+use crate::driver::{Case, Flow, Owner, Propagation, Stop};
+use crate::plan::{DerivedChange, NotRun, Trace, Variant, Variants, speaks_of_pausing};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "change-then-delete",
     profile: Profile::Resilience,
-    description: "Apply each change that the sample declares, and then delete the owner.",
-    cases: Cases::Declared(|_, sample| variants(sample)),
+    description: "Apply each declared or derived change, delete the owner, and compare it with a fresh one.",
+    cases: Cases::Traced(variants),
     script: |case| Box::pin(run(case)),
 };
 
-fn variants(sample: &Sample) -> Variants {
-    if sample.changes.is_empty() {
-        return Err(NotRun::skipped("the sample declares no `changes`"));
-    }
-    Ok(sample.changes.iter().map(|change| Variant::about(&change.name)).collect())
+fn variants(trace: &Trace, sample: &Sample) -> Variants {
+    let declared = sample.changes.iter().map(|change| Variant::about(&change.name));
+    let mut derived: Vec<_> = trace.changes.iter().map(Variant::with_change).collect();
+    derived.retain(|variant| sample.changes.iter().all(|change| change.name != variant.name));
+    let variants = Some(Vec::from_iter(declared.chain(derived))).filter(|variants| !variants.is_empty());
+    variants.ok_or_else(|| NotRun::skipped("the sample declares no `changes`, and none could be derived"))
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
+    if let Some(change) = case.variant.derived.clone() {
+        return derived(case, &change).await;
+    }
     let change = case.sample.changes.iter().find(|change| change.name == case.variant.subject).cloned();
     let change = change.ok_or_else(|| Stop::Skip("the sample has no such change".to_owned()))?;
     let owner = case.create_owner().await?;
-    let before = case.get(&owner.name).await?;
-    case.change(&owner, &change.patch).await?;
-    if case.get(&owner.name).await? == before {
+    if !apply(case, &owner, &change.name, &change.patch).await? {
         return Err(Stop::Doubt(format!("the change {} altered nothing; does the CRD know its fields?", change.name)));
     }
-    case.await_change(&owner).await?;
-    let Some(lift) = change.lift else {
-        case.delete(&owner, Propagation::Background).await?;
+    delete_and_compare(case, &owner, &change.patch, change.lift.as_ref()).await
+}
+
+async fn derived(case: &mut Case<'_>, change: &DerivedChange) -> Flow {
+    let DerivedChange { name, patch, left_out } = change;
+    if !left_out.is_empty() {
+        let names = left_out.join(", ");
+        case.note(format!("More changes could be derived than are tried. Declare those that matter of: {names}."));
+    }
+    let owner = case.create_owner().await?;
+    case.tolerate_everything(format!(
+        "the change was derived from the sample. To declare it, give the sample `changes: [{}]`.",
+        json!({"name": name, "patch": patch})
+    ));
+    match apply(case, &owner, name, patch).await {
+        Ok(true) => {}
+        Ok(false) => return Err(Stop::Inapplicable(format!("the change {name} altered nothing"))),
+        Err(Stop::Doubt(refusal)) => return Err(Stop::Inapplicable(refusal)),
+        Err(other) => return Err(other),
+    }
+    delete_and_compare(case, &owner, patch, None).await?;
+    match case.has_altered_footprint(&owner).await? {
+        true => Ok(()),
+        false => Err(Stop::Inapplicable(format!("the change {name} neither adds an object nor makes one needless"))),
+    }
+}
+
+/// Returns whether the owner is different afterwards.
+async fn apply(case: &mut Case<'_>, owner: &Owner, name: &str, patch: &Value) -> Flow<bool> {
+    let before = case.get(&owner.name).await?;
+    case.begin_change(owner, format!("the change `{name}`"));
+    case.change(owner, patch).await?;
+    Ok(case.get(&owner.name).await? != before)
+}
+
+async fn delete_and_compare(case: &mut Case<'_>, owner: &Owner, patch: &Value, lift: Option<&Value>) -> Flow {
+    let final_state = match case.await_change(owner).await? {
+        // A paused owner rightly keeps what an owner that is created paused never gets.
+        _ if speaks_of_pausing(&patch.to_string()) => None,
+        true => case.final_state(owner, patch).await?,
+        false => {
+            case.note("`surplus` was not judged, since the operator did not finish its work after the change.");
+            None
+        }
+    };
+    delete(case, owner, lift).await?;
+    match case.create_fresh(final_state, owner).await? {
+        Some(fresh) => {
+            if let Some(lift) = lift {
+                case.change(&fresh, lift).await?;
+            }
+            delete(case, &fresh, None).await
+        }
+        None => Ok(()),
+    }
+}
+
+async fn delete(case: &mut Case<'_>, owner: &Owner, lift: Option<&Value>) -> Flow {
+    let Some(lift) = lift else {
+        case.delete(owner, Propagation::Background).await?;
         return case.await_cleanup().await;
     };
-    let refused = case.try_delete(&owner, Propagation::Background).await?.is_some();
+    let refused = case.try_delete(owner, Propagation::Background).await?.is_some();
     case.settle().await;
     if case.current(&owner.uid).is_none() {
-        case.note(format!("The change {} is declared to block deletion, and did not.", change.name));
+        case.note(format!("The change {} is declared to block deletion, and did not.", case.variant.subject));
     }
-    case.change(&owner, &lift).await?;
+    case.change(owner, lift).await?;
     if refused {
-        case.delete(&owner, Propagation::Background).await?;
+        case.delete(owner, Propagation::Background).await?;
     }
     case.await_cleanup().await
 }

@@ -1,4 +1,4 @@
-use orphanproof_harness::config::Sample;
+use orphanproof_harness::config::{Promise, Sample};
 use orphanproof_harness::object::Object;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::scenarios::{Cases, Profile, Scenario};
 pub const SCENARIO: Scenario = Scenario {
     id: "dependency-first",
     profile: Profile::Resilience,
-    description: "Remove what the owner needs first; delete an owner whose generated kind still has instances.",
+    description: "Remove what the owner needs first, or with it; delete an owner whose generated kind has instances.",
     cases: Cases::Traced(variants),
     script: |case| Box::pin(run(case)),
 };
@@ -26,7 +26,9 @@ fn variants(trace: &Trace, sample: &Sample) -> Variants {
         .filter(|need| !need.object.is("", "Namespace"))
         .map(|need| Variant::about(&label(&need.object)));
     let generates = trace.targets.iter().any(|target| target.name.kind == "CustomResourceDefinition");
-    let variants = needs.chain(generates.then(|| Variant::of(Way::Instances)));
+    let variants = needs
+        .chain(trace.serves_a_need.then(|| Variant::of(Way::Together)))
+        .chain(generates.then(|| Variant::of(Way::Instances)));
     unless_empty(variants, "the sample has no `needs`, and generates no kind")
 }
 
@@ -34,6 +36,9 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
     if case.variant.way == Way::Instances {
         return with_instances(case, &owner).await;
+    }
+    if case.variant.way == Way::Together {
+        return together(case, &owner).await;
     }
     let need =
         case.needs.iter().find(|(_, need)| label(need) == case.variant.subject).and_then(|(uid, _)| case.current(uid));
@@ -45,6 +50,34 @@ async fn run(case: &mut Case<'_>) -> Flow {
     case.delete(&owner, Propagation::Background).await?;
     let promise = case.sample.without_needs;
     missing::await_cleanup_without(case, &owner, &need, promise, "withoutNeeds").await
+}
+
+/// As `kubectl delete -f` does: in the order of creation, and without waiting.
+async fn together(case: &mut Case<'_>, owner: &Owner) -> Flow {
+    let needs = case.served_needs().await?;
+    if needs.is_empty() {
+        return Err(Stop::Doubt("the operator reconciled no need this time".to_owned()));
+    }
+    if case.sample.without_needs == Some(Promise::Waits) {
+        case.tolerate_hangs("its needs were deleted too, and the sample says `withoutNeeds: waits`.");
+    }
+    case.begin_pruning(&needs);
+    // All are terminating before the operator can act on one.
+    case.injector().iter().for_each(|injector| injector.hold());
+    let mut refused = Vec::new();
+    for need in &needs {
+        let refusal = case.remove(&need.reference(), need.uid(), Propagation::Background, Vec::new()).await?;
+        refused.extend(refusal.map(|_| need));
+    }
+    case.delete(owner, Propagation::Background).await?;
+    case.injector().iter().for_each(|injector| injector.open());
+    case.await_cleanup().await?;
+    // A webhook may rightly guard a need that is in use, and a prune then tries again.
+    for need in refused.into_iter().rev() {
+        missing::remove(case, need).await?;
+        case.await_cleanup().await?;
+    }
+    Ok(())
 }
 
 async fn with_instances(case: &mut Case<'_>, owner: &Owner) -> Flow {

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use orphanproof_harness::config::{Promise, Sample};
 use orphanproof_harness::fault::Answer;
 use orphanproof_harness::object::Object;
@@ -9,7 +11,7 @@ use crate::scenarios::{Cases, Profile, Scenario};
 pub const SCENARIO: Scenario = Scenario {
     id: "early-delete",
     profile: Profile::Resilience,
-    description: "Delete the owner between each two writes of creation, and when it can never be ready.",
+    description: "Delete the owner between each two writes of creation, when a dependent is refused, and when it is never ready.",
     cases: Cases::Traced(variants),
     script: |case| Box::pin(run(case)),
 };
@@ -17,14 +19,22 @@ pub const SCENARIO: Scenario = Scenario {
 fn variants(trace: &Trace, sample: &Sample) -> Variants {
     let never_ready = (sample.never_ready.is_some() || !sample.needs.is_empty()).then(|| Variant::of(Way::NeverReady));
     // With no injector there are no points, and `at-once` stays in the report to say why.
-    let creation = trace.writes().into_iter().flatten().filter(|point| point.phase == Phase::Creation);
-    let writes = creation.map(|point| Variant::at(point, Way::Only));
-    Ok([Variant::of(Way::AtOnce)].into_iter().chain(writes).chain(never_ready).collect())
+    let creation = || trace.writes().into_iter().flatten().filter(|point| point.phase == Phase::Creation);
+    let writes = creation().map(|point| Variant::at(point, Way::Only));
+    let mut kinds = BTreeSet::new();
+    let refusals = creation().filter_map(|point| {
+        let kind = point.name.strip_prefix("create-")?.split('-').next().filter(|kind| kinds.insert(*kind))?;
+        Some(Variant { name: format!("refused-{kind}"), subject: kind.to_owned(), ..Variant::at(point, Way::Refused) })
+    });
+    Ok([Variant::of(Way::AtOnce)].into_iter().chain(writes).chain(refusals).chain(never_ready).collect())
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
     if case.variant.way == Way::NeverReady {
         return never_ready(case).await;
+    }
+    if case.variant.way == Way::Refused {
+        return refused(case).await;
     }
     case.injector()?;
     let manifest = case.stage().await?;
@@ -46,6 +56,22 @@ async fn run(case: &mut Case<'_>) -> Flow {
     case.delete(&owner, Propagation::Background).await?;
     case.injector()?.open();
     case.await_cleanup().await
+}
+
+async fn refused(case: &mut Case<'_>) -> Flow {
+    let manifest = case.stage().await?;
+    let quota = case.refuse_creates(&case.variant.subject)?;
+    let owner = case.create(manifest).await?;
+    case.await_refusal(&quota).await?;
+    // The operator may go on with what does not depend on the refused object.
+    case.rest(Quiet::Brief).await;
+    quota.spare_the_cleanup();
+    case.delete(&owner, Propagation::Background).await?;
+    case.await_cleanup().await?;
+    if case.has_missed_deadline() {
+        case.excuse_silence(&quota);
+    }
+    Ok(())
 }
 
 async fn never_ready(case: &mut Case<'_>) -> Flow {

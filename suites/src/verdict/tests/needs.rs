@@ -168,3 +168,35 @@ fn a_survivor_that_a_need_owns_has_a_remedy_of_its_own() {
     assert!(remedy(true).contains("belongs to a need"));
     assert!(!remedy(false).contains("belongs to a need"));
 }
+
+/// A Widget and the Sprocket that it needs are deleted together. The operator has made a ClusterRole for the Sprocket.
+fn pruned(role: &str, cleanup: impl FnOnce(&mut Story, [Handle; 3])) -> Story {
+    let mut story = Story::new();
+    let need = story.make(Role::Need, object("Sprocket", "ns/spare"));
+    story.set_finalizers(Operator, need, &[FINALIZER]);
+    let role = story.create(Operator, object("ClusterRole", role));
+    let web = story.finalized_owner("ns/web");
+    story.ready(web);
+    story.step(Step::Pruning { needs: [story.uid(need)].into() });
+    story.request_delete(need);
+    story.request_delete(web);
+    cleanup(&mut story, [need, web, role]);
+    story.checkpoint();
+    story
+}
+
+#[test]
+fn needs_that_are_deleted_with_the_owner_must_go_with_all_that_they_have() {
+    let release_both =
+        |story: &mut Story, [need, web, _]: [Handle; 3]| [web, need].into_iter().for_each(|it| story.release(it));
+    pruned("spare-ns", |story, all| {
+        story.delete(Operator, all[2]);
+        release_both(story, all);
+    })
+    .passes();
+    pruned("spare-ns", release_both).fails(&["error orphaned ClusterRole spare-ns: outlived Sprocket ns/spare"]);
+    // Nothing ties this one to the need, so it may serve every Sprocket.
+    pruned("sprocket-reader", release_both).passes();
+    pruned("spare-ns", |_, _| {})
+        .fails(&["error stuck Sprocket ns/spare: still terminating", "error stuck Widget ns/web: still terminating"]);
+}

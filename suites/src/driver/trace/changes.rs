@@ -1,0 +1,179 @@
+//! Derives edits of the owner that may take something out of its footprint.
+//!
+//! The API server applies the CRD's schema: it fills in the defaults, and a dry run shows what it accepts.
+
+use serde_json::{Map, Value};
+
+use crate::driver::{Case, Flow, Owner};
+use crate::model::Model;
+use crate::plan::{DerivedChange, slug, speaks_of_pausing};
+
+/// Each costs two lifecycles.
+const MOST_CHANGES: usize = 8;
+/// A larger number is more likely a port, an id or a time than a count of objects.
+const LARGEST_COUNT: u64 = 20;
+/// Fields with such a word in their name decide what a deletion does, so what follows from them is the user's wish.
+const ABOUT_DELETION: [&str; 9] =
+    ["delet", "protect", "prevent", "retain", "keep", "preserve", "orphan", "prune", "cleanup"];
+
+/// In the order in which the cap keeps them: the likeliest to remove an object comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Edit {
+    Lower,
+    SwitchOff,
+    Remove,
+    Shorten,
+    LowerToZero,
+    SwitchOn,
+    Unmark,
+}
+
+impl Edit {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Lower | Self::LowerToZero => "lower",
+            Self::SwitchOff | Self::SwitchOn => "flip",
+            Self::Remove | Self::Unmark => "remove",
+            Self::Shorten => "shorten",
+        }
+    }
+}
+
+impl Case<'_> {
+    /// The changes that the live owner would take, less those that the sample declares.
+    pub(super) async fn derive_changes(&self, owner: &Owner) -> Flow<Vec<DerivedChange>> {
+        let as_created = |model: &Model| model.by_uid(&owner.uid).map(|history| history.first().object.clone());
+        let (Some(created), sample) = (self.ask(as_created).await?, &self.sample.owner.object) else {
+            return Ok(Vec::new());
+        };
+        let Some(live) = self.get(&owner.name).await? else { return Ok(Vec::new()) };
+        // The journal has the storage version, whose fields may differ. The live owner has what the operator wrote.
+        let stored = if created["apiVersion"] == sample["apiVersion"] { &created } else { &live };
+        let mut accepted = Vec::new();
+        for change in candidates(sample, &stored["spec"]) {
+            if self.sample.changes.iter().any(|declared| declared.patch == change.patch) {
+                continue;
+            }
+            match self.session.api.merge(&owner.name, "?dryRun=All", &change.patch).await {
+                // A default or a webhook may put back what was removed.
+                Ok(after) if change.patch["spec"].is_null() || after["spec"] != live["spec"] => accepted.push(change),
+                Err(error) if error.code.is_none() => return Err(error.into()),
+                _ => {}
+            }
+        }
+        if accepted.len() > MOST_CHANGES {
+            accepted[0].left_out = accepted.drain(MOST_CHANGES..).map(|change| change.name).collect();
+        }
+        Ok(accepted)
+    }
+}
+
+/// Every edit of `spec`, and of the labels and annotations of `sample`.
+fn candidates(sample: &Value, spec: &Value) -> Vec<DerivedChange> {
+    let mut found = Vec::new();
+    for (edit, path, edited) in edits(spec) {
+        found.push((edit, path, serde_json::json!({"spec": merge_patch(spec, &edited)})));
+    }
+    for field in ["labels", "annotations"] {
+        for key in sample["metadata"][field].as_object().into_iter().flat_map(Map::keys) {
+            let path = vec![field.trim_end_matches('s').to_owned(), key.clone()];
+            found.push((Edit::Unmark, path, serde_json::json!({"metadata": {field: {key: null}}})));
+        }
+    }
+    found.retain(|(_, path, _)| {
+        let path = path.join(" ").to_lowercase();
+        !speaks_of_pausing(&path) && !ABOUT_DELETION.iter().any(|word| path.contains(word))
+    });
+    found.sort_by_key(|(edit, path, _)| (*edit, path.len()));
+    let mut changes: Vec<DerivedChange> = Vec::new();
+    for (edit, path, patch) in found {
+        let name = slug(&format!("{} {}", edit.verb(), path.join(" ")));
+        if changes.iter().all(|other| other.name != name) {
+            changes.push(DerivedChange { name, patch, left_out: Vec::new() });
+        }
+    }
+    changes
+}
+
+/// Each way to edit a value in one place: the edit, the path of that place, and the value afterwards.
+fn edits(value: &Value) -> Vec<(Edit, Vec<String>, Value)> {
+    let below = |key: String, child: &Value, put: &dyn Fn(Value) -> Value| -> Vec<_> {
+        let lift = |(edit, path, edited): (_, Vec<_>, _)| (edit, [vec![key.clone()], path].concat(), put(edited));
+        edits(child).into_iter().map(lift).collect()
+    };
+    let mut found = Vec::new();
+    match value {
+        Value::Bool(is_on) => {
+            found.push((if *is_on { Edit::SwitchOff } else { Edit::SwitchOn }, Vec::new(), Value::Bool(!is_on)))
+        }
+        Value::Number(number) => match number.as_u64() {
+            Some(1) => found.push((Edit::LowerToZero, Vec::new(), 0.into())),
+            Some(count @ 2..=LARGEST_COUNT) => found.push((Edit::Lower, Vec::new(), (count - 1).into())),
+            _ => {}
+        },
+        Value::Array(items) => {
+            if let Some((_, rest)) = items.split_last() {
+                found.push((Edit::Shorten, Vec::new(), rest.into()));
+            }
+            for (index, item) in items.iter().enumerate() {
+                let put = |edited| [&items[..index], &[edited], &items[index + 1..]].concat().into();
+                found.extend(below(index.to_string(), item, &put));
+            }
+        }
+        Value::Object(fields) => {
+            for (key, child) in fields {
+                let without = || Map::from_iter(fields.clone().into_iter().filter(|(other, _)| other != key));
+                if child.is_object() {
+                    found.push((Edit::Remove, vec![key.clone()], without().into()));
+                }
+                let put = |edited| Map::from_iter(without().into_iter().chain([(key.clone(), edited)])).into();
+                found.extend(below(key.clone(), child, &put));
+            }
+        }
+        Value::Null | Value::String(_) => {}
+    }
+    found
+}
+
+/// The JSON merge patch that turns `old` into `new`, which has no key that `old` lacks.
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let Some(fields) = old.as_object().filter(|_| new.is_object()) else { return new.clone() };
+    let changed = fields.iter().filter(|(key, value)| new[key] != **value);
+    changed.map(|(key, value)| (key.clone(), merge_patch(value, &new[key]))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_sort_of_field_gives_its_edit_and_the_likeliest_come_first() {
+        let sample = json!({"metadata": {"labels": {"example.com/tier": "gold"}}});
+        let spec = json!({
+            "debug": false,
+            "image": "db:1",
+            "metrics": {"enabled": true, "port": 9090},
+            "pools": [{"name": "a", "size": 3}, {"name": "b"}],
+            "replicas": 1,
+        });
+        let found: Vec<_> = candidates(&sample, &spec).into_iter().map(|it| (it.name, it.patch)).collect();
+        let expected = [
+            ("lower-pools-0-size", json!({"spec": {"pools": [{"name": "a", "size": 2}, {"name": "b"}]}})),
+            ("flip-metrics-enabled", json!({"spec": {"metrics": {"enabled": false}}})),
+            ("remove-metrics", json!({"spec": {"metrics": null}})),
+            ("shorten-pools", json!({"spec": {"pools": [{"name": "a", "size": 3}]}})),
+            ("lower-replicas", json!({"spec": {"replicas": 0}})),
+            ("flip-debug", json!({"spec": {"debug": true}})),
+            ("remove-label-example-com-tier", json!({"metadata": {"labels": {"example.com/tier": null}}})),
+        ];
+        assert_eq!(found, expected.map(|(name, patch)| (name.to_owned(), patch)));
+    }
+
+    #[test]
+    fn fields_that_pause_or_steer_a_deletion_are_left_alone() {
+        let spec = json!({"suspend": false, "deletionProtection": false, "prune": true, "retainPolicy": {"a": true}});
+        assert_eq!(candidates(&json!({}), &spec), []);
+    }
+}

@@ -1,0 +1,36 @@
+//! The names and the fields of a sample at which a case can disturb the operator.
+
+use orphanproof_harness::object::ObjectRef;
+use serde_json::Value;
+
+/// A name that the operator used for the owner in a plain lifecycle.
+#[derive(Clone, Debug)]
+pub(crate) struct UsedName {
+    /// The same in every lifecycle.
+    pub label: String,
+    /// What the names of one object's replicas have in common.
+    pub form: String,
+    pub name: ObjectRef,
+    /// What the operator created under it. `None` if it only asked to get or delete it.
+    pub made: Option<Value>,
+    /// How many objects of this kind it made for the owner.
+    pub of_its_kind: usize,
+    /// The sample's namespace in that lifecycle. The name may be a hash of it, so a case must use it again.
+    pub home: String,
+}
+
+/// An edit of the owner that follows from the sample and its CRD, and that the API server accepts.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct DerivedChange {
+    pub name: String,
+    /// A JSON merge patch.
+    pub patch: Value,
+    /// On the first change only: the names of those that are too many to try.
+    pub left_out: Vec<String>,
+}
+
+/// Whether a text speaks of making the operator rest. An owner that is created so gets less than one that was put so.
+pub(crate) fn speaks_of_pausing(text: &str) -> bool {
+    let text = text.to_lowercase();
+    ["pause", "suspend", "hibernat", "unmanaged"].iter().any(|word| text.contains(word))
+}

@@ -1,0 +1,36 @@
+use super::retain::retain_lines;
+use super::{Cause, Rule, Violation};
+use crate::journal::Step;
+use crate::model::Model;
+
+pub(super) const RULE: Rule = Rule {
+    id: "surplus",
+    summary: "A changed owner keeps an object that a fresh owner in the same state does not get.",
+    remedy: "In each reconcile, list what the owner has by its label or owner reference, and delete what the spec no \
+             longer asks for.",
+    check,
+};
+
+fn check(model: &Model) -> Vec<Violation> {
+    let mut violations = Vec::new();
+    for (at, uid, fresh) in model.comparisons() {
+        let Some(changed) = model.changed(uid) else { continue };
+        let is_switch = model.has_step(changed.began..changed.deleted, |step| matches!(step, Step::Switching { .. }));
+        let cause = match is_switch {
+            false => Cause::SurplusAfterChange,
+            true if model.version_at(at) == model.header().previous_release() => Cause::SurplusAfterDowngrade,
+            true => Cause::SurplusAfterUpgrade,
+        };
+        for history in model.surplus(uid, fresh) {
+            let story = format!(
+                "stayed after {} until {} was deleted. A fresh {} in the same state does not get it.",
+                changed.what, changed.owner.name, changed.owner.name.kind
+            );
+            // It goes with the owner, which a plain `retain` line would forbid.
+            let retain = retain_lines(model, &history.name, &[]).replace(" reason:", " mayGo: true, reason:");
+            let violation = Violation::on(cause, history, at, story);
+            violations.push(Violation { retain: Some(retain), decisive: Some(history.first().at), ..violation });
+        }
+    }
+    violations
+}

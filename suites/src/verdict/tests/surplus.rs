@@ -1,0 +1,130 @@
+//! What a changed owner has beyond a fresh one.
+
+use super::*;
+use crate::outcome::VersionPair;
+
+/// An owner gets `before`, is changed, and is deleted. A fresh one then gets `fresh`.
+fn compared(
+    mut story: Story,
+    before: &[Value],
+    change: impl FnOnce(&mut Story, Handle, &mut Vec<Handle>),
+    fresh: &[Value],
+) -> Story {
+    let owned = |story: &mut Story, owner, objects: &[Value]| -> Vec<_> {
+        objects.iter().map(|object| story.create_under(Operator, owner, object.clone())).collect()
+    };
+    let collect = |story: &mut Story, owner, objects: Vec<Handle>| {
+        story.request_delete(owner);
+        objects.into_iter().for_each(|object| story.delete(Collector, object));
+        story.checkpoint();
+    };
+    let web = story.owner("ns/web");
+    let mut objects = owned(&mut story, web, before);
+    story.ready(web);
+    story.step(Step::Changing { owner: story.uid(web), what: "the change `shrink`".to_owned(), has_deadline: true });
+    change(&mut story, web, &mut objects);
+    collect(&mut story, web, objects);
+    let again = story.owner("ns/web");
+    let objects = owned(&mut story, again, fresh);
+    story.step(Step::Fresh { owner: story.uid(again), like: story.uid(web) });
+    collect(&mut story, again, objects);
+    story
+}
+
+fn services(names: &[&str]) -> Vec<Value> {
+    names.iter().map(|name| object("Service", &format!("ns/{name}"))).collect()
+}
+
+fn shrunk(story: Story, change: impl FnOnce(&mut Story, Handle, &mut Vec<Handle>)) -> Story {
+    compared(story, &services(&["web-0", "web-1"]), change, &services(&["web-0"]))
+}
+
+#[test]
+fn what_only_the_final_deletion_removes_is_surplus() {
+    let result =
+        shrunk(Story::new(), |_, _, _| {}).fails(&["error surplus Service ns/web-1: stayed after the change `shrink`"]);
+    assert!(result.findings[0].retain.as_ref().unwrap().contains("mayGo: true"));
+    shrunk(Story::new(), |story, _, objects| story.delete(Operator, objects.pop().unwrap())).passes();
+}
+
+#[test]
+fn names_with_a_random_part_are_counted() {
+    let (before, fresh) = (services(&["web-x2k4p", "web-b7n9q"]), services(&["web-m3c8z", "web-t5w6r"]));
+    compared(Story::new(), &before, |_, _, _| {}, &fresh).passes();
+    compared(Story::new(), &before, |_, _, _| {}, &fresh[..1]).fails(&["error surplus Service ns/web-x2k4p: stayed"]);
+}
+
+#[rstest]
+#[case("PersistentVolumeClaim")]
+#[case("Job")]
+#[case("ReplicaSet")]
+#[case("ControllerRevision")]
+fn data_runs_and_revisions_are_no_surplus(#[case] kind: &str) {
+    compared(Story::new(), &[object(kind, "ns/web-1")], |_, _, _| {}, &[]).passes();
+}
+
+#[test]
+fn settings_are_history_only_beside_a_newer_edition() {
+    let (old, new) = ([object("ConfigMap", "ns/web-5f6a7b8c")], [object("ConfigMap", "ns/web-9d8e7f6a")]);
+    let renew =
+        |story: &mut Story, web, objects: &mut Vec<_>| objects.push(story.create_under(Operator, web, new[0].clone()));
+    compared(Story::new(), &old, renew, &new).passes();
+    compared(Story::new(), &old, |_, _, _| {}, &[]).fails(&["error surplus ConfigMap ns/web-5f6a7b8c: stayed"]);
+}
+
+#[test]
+fn what_the_change_itself_brought_about_is_no_surplus() {
+    let back_up = |story: &mut Story, web, objects: &mut Vec<_>| {
+        objects.push(story.create_under(Operator, web, object("Sprocket", "ns/web-backup")))
+    };
+    compared(Story::new(), &[], back_up, &[]).passes();
+}
+
+#[test]
+fn what_may_stay_is_no_surplus() {
+    let mut story = Story::new();
+    story.retain("Service", "web-1", None);
+    story.journal.header.retain[0].may_go = true;
+    shrunk(story, |_, _, _| {}).passes();
+}
+
+#[test]
+fn what_outlives_the_owner_is_only_orphaned() {
+    shrunk(Story::new(), |_, _, objects| _ = objects.pop()).fails(&["error orphaned Service ns/web-1: outlived"]);
+}
+
+#[test]
+fn an_error_needs_a_whole_deadline() {
+    let mut story = shrunk(Story::new(), |_, _, _| {});
+    assert!(crate::verdict::open_questions(&story.journal).surplus);
+    for entry in &mut story.journal.entries {
+        if let What::Step(Step::Changing { has_deadline, .. }) = &mut entry.what {
+            *has_deadline = false;
+        }
+    }
+    story.is_inconclusive("whole deadline", &["warning surplus Service ns/web-1: stayed"]);
+}
+
+#[test]
+fn a_derived_change_gives_a_warning_with_its_lines() {
+    let reason = "To declare it, give the sample `changes: []`.".to_owned();
+    shrunk(Story::new(), |story, _, _| story.step(Step::Lenient { reason, everything: true }))
+        .warns(&["warning surplus Service ns/web-1: give the sample `changes: []`"]);
+}
+
+#[rstest]
+#[case("upgrade", "1", "2", Verdict::Fail, "error surplus Service ns/web-1: stayed")]
+#[case("downgrade", "2", "1", Verdict::Pass, "warning surplus Service ns/web-1: stayed")]
+fn only_the_newer_release_can_know_of_the_others_objects(
+    #[case] scenario: &str,
+    #[case] from: &str,
+    #[case] to: &str,
+    #[case] verdict: Verdict,
+    #[case] finding: &str,
+) {
+    let mut story = Story::new();
+    story.journal.header.scenario = scenario.to_owned();
+    story.journal.header.versions = Some(VersionPair { from: from.to_owned(), to: to.to_owned() });
+    story.switch_to(from);
+    shrunk(story, |story, _, _| story.switch_to(to)).gives(verdict, &[finding]);
+}
