@@ -13,7 +13,7 @@ use tokio::process::Command;
 
 use crate::args::{Cluster, Provider};
 use crate::exit::Exit;
-use crate::render::terminal::{colour, table};
+use crate::render::text::{colour, table};
 use crate::{inert, print, words};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);

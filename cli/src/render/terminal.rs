@@ -6,8 +6,7 @@ use console::style;
 use orphanproof_suites::outcome::Verdict;
 
 use super::cause::{self, Room};
-pub use super::text::{colour, table};
-use super::text::{coloured, hanging, heading, write_table};
+use super::text::{colour, coloured, hanging, heading, write_table};
 use super::{details, written};
 use crate::report::diff::Diff;
 use crate::report::{Conformance, Distinct, Named, Report};

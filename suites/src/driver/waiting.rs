@@ -87,6 +87,14 @@ impl Case<'_> {
         self.session.recorder.until(limit, condition).await
     }
 
+    /// Waits for the reconcile that is under way, and journals it if the operator's writes never stop.
+    pub(crate) async fn await_end_of_reconcile(&self) -> Flow {
+        if !self.await_no_requests().await? {
+            self.step(Step::StillReconciling);
+        }
+        Ok(())
+    }
+
     /// Waits until the operator sends no more writes, not even such as change nothing. Returns whether it stopped.
     pub(crate) async fn await_no_requests(&self) -> Flow<bool> {
         let deadline = Instant::now() + self.timeouts().cleanup;

@@ -56,6 +56,7 @@ impl Journal {
                     | Step::Settled { .. }
                     | Step::Stalled { .. }
                     | Step::EndedEarly
+                    | Step::StillReconciling
                     | Step::Ignored { .. }
                     | Step::Deleting { .. }
                     | Step::ControllersDown { .. }

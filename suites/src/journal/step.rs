@@ -144,6 +144,8 @@ pub(crate) enum Step {
     },
     /// The script stopped at a missed deadline, so its later steps were not run.
     EndedEarly,
+    /// The operator never stopped sending writes, so a reconcile may be under way at the deletion that follows.
+    StillReconciling,
     Skipped {
         reason: String,
     },

@@ -57,6 +57,8 @@ impl Point {
 pub(crate) struct Target {
     /// The same in every lifecycle.
     pub label: String,
+    /// What it has in common with identical objects, such as replicas, or the copies in other namespaces.
+    pub form: String,
     pub name: ObjectRef,
     pub uid: String,
     /// Whether it was there before the owner, and only has an entry for it.

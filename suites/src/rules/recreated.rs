@@ -52,6 +52,7 @@ fn check(model: &Model) -> Vec<Violation> {
             last.first().at,
             format_args!("was made again {times} while {} was being deleted.", owner.name),
         );
+        violation.decisive = Some(remakes[0].first().at);
         violation.objects.extend(objects.iter().take(2).map(|history| history.id).filter(|id| *id != last.id));
         Some(violation)
     };

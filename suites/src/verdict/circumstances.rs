@@ -15,6 +15,8 @@ pub(super) const LIVE_UNINSTALL: &str = "live-uninstall";
 
 pub(super) struct Circumstance {
     pub id: String,
+    /// A narrower id, which does not split a cause, and which a baseline must have too.
+    pub detail: Option<String>,
     /// Reads after "when".
     pub clause: String,
     /// The advice for a leak, and for a hang, that takes this circumstance.
@@ -24,7 +26,7 @@ pub(super) struct Circumstance {
 
 impl Circumstance {
     fn new(id: &str, clause: impl Into<String>) -> Self {
-        Self { id: word(id), clause: clause.into(), for_a_leak: None, for_a_hang: None }
+        Self { id: word(id), detail: None, clause: clause.into(), for_a_leak: None, for_a_hang: None }
     }
 
     fn leak(self, advice: &'static str) -> Self {
@@ -119,7 +121,8 @@ fn missing(model: &Model, violation: &Violation) -> Vec<Circumstance> {
         let (kind, name) = (&history.name.kind, model.with_placeholders(&history.name.name));
         if model.attribution.parts.contains_key(&history.id) {
             const ADVICE: &str = "Take NotFound for success at each step of cleanup, and go on to the next.";
-            return Circumstance::new("dependent-gone", "a dependent is already gone").leak(ADVICE).hang(ADVICE);
+            let gone = Circumstance::new("dependent-gone", "a dependent is already gone").leak(ADVICE).hang(ADVICE);
+            return Circumstance { detail: Some(word(&format!("without {kind} {name}"))), ..gone };
         }
         const ADVICE: &str = "Let cleanup finish without that object: keep what it needs in the owner's status, or \
                               protect the object with a finalizer while owners use it.";

@@ -96,7 +96,7 @@ impl<'m, 'a> Case<'m, 'a> {
         let diagnosis = Diagnosis {
             id,
             title: with_articles(&title),
-            circumstances: ids,
+            circumstances: ids.into_iter().chain(circumstances.iter().filter_map(|it| it.detail.clone())).collect(),
             mechanism: self.mechanism(rule, violation, cause),
             consequence: false,
             racy: matches!(cause, RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain | Resurrected),

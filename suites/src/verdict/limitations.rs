@@ -2,7 +2,7 @@
 
 use orphanproof_harness::record::Party;
 
-use super::severity::needs_a_fair_wait;
+use super::severity::{may_be_from_an_earlier_reconcile, needs_a_fair_wait};
 use crate::journal::{Step, What};
 use crate::model::Model;
 use crate::model::attribution::Subject;
@@ -65,6 +65,13 @@ pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     limitations.extend(stub_finalizer(model, violations));
     limitations.extend(stall(model, violations));
     limitations.extend(within_grace(model, violations));
+    limitations.extend(violations.iter().any(|(_, it)| may_be_from_an_earlier_reconcile(model, it)).then(|| {
+        spoils_a_pass(
+            "the operator never stopped sending writes, so a reconcile may have been under way at the deletion; \
+             raise timeouts.cleanup, or run again with less load"
+                .to_owned(),
+        )
+    }));
     limitations.extend(under_another_manager(model));
     limitations.extend(ambiguous(model));
     limitations.extend(with_no_control_run(model, violations));

@@ -52,6 +52,8 @@ pub(super) fn weigh(
             let (cause, _advice) = limitation.cause.split_once("; ").unwrap_or((&limitation.cause, ""));
             format!("Reported as a warning, because {cause}.")
         });
+        let unfair = unfair.or(may_be_from_an_earlier_reconcile(model, &violation)
+            .then(|| "Reported as a warning, because that reconcile may have begun before the deletion.".to_owned()));
         let excuse = leniency(model, rule, &violation).map(|reason| format!("Only a warning: {reason}")).or(unfair);
         let mut remark = excuse.filter(|_| weight > Weight::Warning).inspect(|_| weight = Weight::Warning);
         if let Some((version, at_most)) = previous_releases_own(model, rule, &violation).filter(|_| remark.is_none()) {
@@ -68,6 +70,12 @@ pub(super) fn weigh(
     let least_for_an_error = if has_error { Weight::Contributing } else { Weight::Error };
     let severity = |weight| if weight >= least_for_an_error { Severity::Error } else { Severity::Warning };
     weighed.into_iter().map(|(rule, violation, weight)| (rule, violation, severity(weight))).collect()
+}
+
+/// Whether an owner reference may have been written back by a reconcile that could not know of the deletion.
+pub(super) fn may_be_from_an_earlier_reconcile(model: &Model, violation: &Violation) -> bool {
+    violation.cause == Cause::OrphanOwnedAgain
+        && model.has_step(0..violation.at, |step| matches!(step, Step::StillReconciling))
 }
 
 /// Why a scenario has asked that this violation not fail the operator.

@@ -10,7 +10,7 @@ use crate::model::history::{Id, ObjectHistory, Position};
 use crate::model::leaves::{is_below, leaves, outermost};
 use crate::model::{Model, list};
 use crate::outcome::{Moment, MomentKind};
-use crate::rules::Violation;
+use crate::rules::{Cause, Violation};
 
 /// The most objects that one timeline follows.
 const LANES: usize = 4;
@@ -43,6 +43,9 @@ impl<'e, 'a> Narrator<'e, 'a> {
                 step_line(step, *at == violation.at).map(|(kind, text)| (*at, kind, None, text))
             }),
         );
+        if violation.cause == Cause::ControllerExited {
+            lines.push((violation.at, MomentKind::ControllerDown, None, "controller exited by itself".to_owned()));
+        }
         let refusal = model.refusals.last(Some(&violation.object.kind), violation.at).map(|(at, _)| at);
         let decisive = violation.decisive.unwrap_or(violation.happened);
         for at in refusal.into_iter().chain([decisive]) {

@@ -52,6 +52,7 @@ pub(super) fn targets(model: &Model) -> Vec<Target> {
         let count = counts.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
         Target {
             label: slug(&if *count > 1 { format!("{stem} {count}") } else { stem }),
+            form: form(model, history),
             name: history.name.clone(),
             uid: history.uid().to_owned(),
             shared,
@@ -62,6 +63,14 @@ pub(super) fn targets(model: &Model) -> Vec<Target> {
     let mut objects = objects;
     objects.sort_by_cached_key(|history| model.normalize_name(&history.name.name));
     objects.iter().map(target).collect()
+}
+
+/// An object's kind and name, less the random parts and a replica's ordinal, and whether it is beside its owner.
+fn form(model: &Model, history: &ObjectHistory) -> String {
+    let name = model.normalize_name(&history.name.name);
+    let stem = name.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u16>().is_ok()).map_or(&*name, |it| it.0);
+    let is_beside_owner = model.owners().any(|owner| owner.name.namespace == history.name.namespace);
+    format!("{} {stem} {is_beside_owner} {}", history.name.kind, history.creation().is_some())
 }
 
 /// One plain lifecycle.

@@ -114,3 +114,19 @@ fn targets_have_the_same_labels_in_every_life_cycle() {
     assert_eq!(labels(["ns/web-env", "ns/web-tls-x7k2p"]), expected);
     assert_eq!(labels(["ns/web-tls-9qz4m", "ns/web-env"]), expected);
 }
+
+#[test]
+fn replicas_and_copies_in_other_namespaces_are_targets_of_one_form() {
+    use orphanproof_harness::record::Party::Operator;
+
+    use crate::verdict::tests::{Story, object};
+
+    let mut story = Story::new();
+    story.owner("ns/web");
+    for name in ["a/web-roots", "b/web-roots", "ns/web-0", "ns/web-1", "ns/web-config", "ns/web-roots"] {
+        story.create(Operator, object("ConfigMap", name));
+    }
+    let targets = targets(&Model::of(&story.journal));
+    let forms: BTreeSet<_> = targets.iter().map(|target| &target.form).collect();
+    assert_eq!((targets.len(), forms.len()), (6, 4), "{targets:#?}");
+}

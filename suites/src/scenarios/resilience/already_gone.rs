@@ -14,7 +14,7 @@ pub const SCENARIO: Scenario = Scenario {
 fn variants(trace: &Trace) -> Variants {
     let variants = trace.targets.iter();
     let variants =
-        variants.map(|target| Variant { target_form: Some(target.label.clone()), ..Variant::about(&target.label) });
+        variants.map(|target| Variant { target_form: Some(target.form.clone()), ..Variant::about(&target.label) });
     unless_empty(variants, "the operator makes no object that could be removed")
 }
 

@@ -14,9 +14,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
     case.prime_collector().await?;
     // A reconcile that began before the deletion writes its owner references back, and is not to blame.
-    if !case.await_no_requests().await? {
-        case.note("The operator never stopped sending writes, so a reconcile may have been under way at the deletion.");
-    }
+    case.await_end_of_reconcile().await?;
     case.delete(&owner, Propagation::Orphan).await?;
     // Nothing is awaited to go, so the collector gets its turn before the checkpoint.
     if case.until(&owner.uid, |owner| owner.is_none()).await {

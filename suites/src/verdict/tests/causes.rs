@@ -178,3 +178,23 @@ fn a_timeline_has_the_write_that_changed_a_users_object() {
     let result = story.checkpoint().fails(&["error collateral ConfigMap ns/settings: data.mode changed"]);
     assert!(decisive(&result.findings[0]).contains("changed by the operator"));
 }
+
+#[rstest]
+#[case::after_the_last_reconcile(false, Verdict::Fail, "error")]
+#[case::perhaps_during_one(true, Verdict::Inconclusive, "warning")]
+fn an_orphan_is_owned_again(#[case] is_busy: bool, #[case] verdict: Verdict, #[case] severity: &str) {
+    let mut story = in_scenario("orphan");
+    let web = story.finalized_owner("ns/web");
+    let service = story.create_under(Operator, web, object("Service", "ns/web"));
+    story.ready(web);
+    if is_busy {
+        story.step(Step::StillReconciling);
+    }
+    story.request_delete_with(web, Propagation::Orphan, &[]);
+    story.set_owners(Collector, service, &[]);
+    story.set_owners(Operator, service, &[web]);
+    story.release(web);
+    story.delete(Collector, service);
+    let result = story.checkpoint().gives(verdict, &[&format!("{severity} collateral Service ns/web: to be orphaned")]);
+    assert_eq!(decisive(&result.findings[0]), "owner reference to Widget web added by the operator");
+}
