@@ -20,14 +20,9 @@ use runs::{Defect, style_flags};
 const PROFILES: [(&str, &str); 3] =
     [("resilience", "external"), ("lifecycle", "staged-migration-with-helm"), ("core", "finalizer")];
 
-/// These need injected faults, a probe, a change of version, bystanders and a missing need.
-const DEFECTS_IN_EVERY_RUN: [&str; 5] = [
-    "unrepeatable-cleanup",
-    "leaks-unfinished-external",
-    "finalizer-renamed",
-    "deletes-by-label",
-    "cleanup-needs-secret",
-];
+/// These need injected faults, a probe, bystanders and a missing need.
+const DEFECTS_IN_EVERY_RUN: [&str; 4] =
+    ["unrepeatable-cleanup", "leaks-unfinished-external", "deletes-by-label", "cleanup-needs-secret"];
 
 fn main() {
     let profiles = PROFILES

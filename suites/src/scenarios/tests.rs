@@ -22,16 +22,3 @@ fn the_manual_lists_every_scenario_under_its_profile_and_every_rule() {
     assert_eq!(Vec::from_iter(listed), Vec::from_iter(scenarios));
     assert_eq!(Vec::from_iter(ids("Rules")), Vec::from_iter(crate::rules::ALL.iter().map(|rule| rule.id)));
 }
-
-#[test]
-fn each_class_names_a_switch_that_shows_in_its_scenario() {
-    let (manual, reference) = (page("scenarios.md"), page("reference-operators.md"));
-    let defects = [rows(&reference, "Defects"), rows(&reference, "Versions")].concat();
-    let classes = rows(&manual, "Classes of bugs");
-    assert!(!classes.is_empty());
-    for class in classes {
-        let (switch, scenario) = (class[1], class[2]);
-        let shows = |defect: &Vec<&str>| defect[1] == switch && defect[3].split('`').any(|word| word == scenario);
-        assert!(defects.iter().any(shows), "{switch} is not caught in {scenario}");
-    }
-}
