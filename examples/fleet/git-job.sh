@@ -4,7 +4,7 @@
 kubectl get rolebindings --all-namespaces --watch --output-watch-events \
     -o jsonpath='{.type} {.object.metadata.namespace} {.object.metadata.ownerReferences[?(@.kind=="GitRepo")].name}{"\n"}' |
     while read -r event namespace repo; do
-        [ "$event" = ADDED ] && [ -n "$repo" ] || continue
+        if [ "$event" != ADDED ] || [ -z "$repo" ]; then continue; fi
         deleted=$(kubectl -n "$namespace" get gitrepo "$repo" -o jsonpath='{.metadata.deletionTimestamp}') || continue
         [ -z "$deleted" ] || continue
         sed "s,^  name: greeting\$,  name: $repo-greeting\n  labels: {fleet.cattle.io/repo-name: $repo}," bundle.yaml |
