@@ -13,7 +13,8 @@ from junitparser import JUnitXml
 SCHEMA = Path(__file__).parents[3] / "docs/schema/report.json"
 MARKUP = "\"'></code></td></title><script>console.log(1)</script><img src=x onerror=console.log(2)>]]>&amp;"
 HOSTILE = MARKUP + "w" * 200
-FREE_TEXT = set("operator name namespace title message text remedy retain notes entries command".split())
+PROSE = {"title", "message", "text", "remedy", "notes"}
+FREE_TEXT = PROSE | {"operator", "name", "namespace", "retain", "entries", "command"}
 IN_JUNIT = {"pass": [], "fail": ["Failure"]}
 
 
