@@ -50,10 +50,15 @@ fn a_stored_run_is_judged_the_same_and_a_cut_journal_is_inconclusive() {
     assert_eq!(desk.run("judge out").exits(1).out, ran.out);
     assert_eq!(desk.json("out/report.json"), report);
 
-    for name in ["out/journals/delete_widget.jsonl", "out/journals/controller-down_widget.jsonl"] {
-        let journal = desk.read(name);
-        desk.write(name, &journal[..journal.trim_end().rfind('\n').unwrap() + 1]);
-    }
+    let cut = |case: &str| {
+        let name = format!("out/journals/{case}.jsonl");
+        let journal = desk.read(&name);
+        desk.write(&name, &journal[..journal.trim_end().rfind('\n').unwrap() + 1]);
+    };
+    ["delete_widget", "controller-down_widget"].into_iter().for_each(cut);
+    // The second attempt still proves the leak.
+    desk.run("judge out").exits(1).says("the journal is cut short");
+    cut("controller-down_widget_again-2");
     desk.run("judge out").exits(3);
     assert!(of_scenarios(&desk.json("out/report.json"), "cases").iter().all(|case| case["verdict"] == "inconclusive"));
 }
