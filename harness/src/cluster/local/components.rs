@@ -82,9 +82,11 @@ const CONTROLLER_MANAGER_FLAGS: &[&str] = &[
     "--service-account-private-key-file=tokens.key",
     "--kube-api-qps=1000",
     "--kube-api-burst=2000",
-    // Without a cloud provider, the cloud's controllers do not start anyway.
+    // Those left out serve real nodes, or wait for hours. Without a cloud provider, the cloud's do not start anyway.
     "--controllers=*,-node-lifecycle-controller,-node-ipam-controller,-ttl-controller,\
-     -persistentvolume-attach-detach-controller",
+     -persistentvolume-attach-detach-controller,-certificatesigningrequest-approving-controller,\
+     -certificatesigningrequest-signing-controller,-certificatesigningrequest-cleaner-controller,\
+     -legacy-serviceaccount-token-cleaner-controller",
     "--pvclaimbinder-sync-period=2s",
     // It would make this folder under /usr.
     "--flex-volume-plugin-dir=volume-plugins",
@@ -189,8 +191,6 @@ fn command(program: &Path, dir: &Path, flags: &[&str]) -> Command {
         .args(flags)
         .current_dir(dir)
         .env_clear()
-        // These small, short-lived heaps would otherwise be collected all the time.
-        .env("GOGC", "300")
         .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command
 }
