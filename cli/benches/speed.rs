@@ -1,4 +1,4 @@
-//! Cold runs on the reference operator, as ratios within one run of this benchmark.
+//! Cold runs on the reference operator under `entrypoint`, with the default settings, as ratios within one run of this benchmark.
 //!
 //! `cargo bench --bench speed -- [peer] [peer-defects] [failing] [all]` picks parts beside the first.
 
@@ -26,17 +26,18 @@ fn main() {
     let runtime = Runtime::new().unwrap();
     // Downloads the programs, and brings them into the page cache.
     runtime.block_on(bare_start());
-    let desk = Desk::with_project();
+    let desk = Desk::isolated(Project::default());
     let rounds: Vec<_> = (0..ROUNDS).map(|_| (runtime.block_on(bare_start()), measure::run(&desk, "", 0))).collect();
     let bare = median(rounds.iter().map(|(bare, _)| *bare).collect());
     let core = median(rounds.iter().map(|(_, core)| core.seconds).collect());
     let megabytes = median(rounds.iter().map(|(_, core)| core.megabytes).collect());
     println!("bare control plane    {bare:6.1} s");
-    println!("core                  {core:6.1} s  {:.1} times bare, {megabytes:.0} MB", core / bare);
-    let paired = median((0..ROUNDS).map(|_| measure::run(&desk, "--jobs 2", 0).seconds).collect());
-    println!("core --jobs 2         {paired:6.1} s  {:.1} times bare", paired / bare);
+    println!("core                  {core:6.1} s  {:.1} bare starts, {megabytes:.0} MB", core / bare);
+    let alone = measure::run(&desk, "--jobs 1", 0).seconds;
+    println!("core --jobs 1         {alone:6.1} s  {:.1} bare starts", alone / bare);
     if peer::is_installed() {
         if is_asked("peer") {
+            let desk = Desk::with_project();
             ["", "--skip-delete"].into_iter().for_each(|flags| against_peer(&runtime, &desk, flags, core));
         }
         if is_asked("peer-defects") {
@@ -49,7 +50,7 @@ fn main() {
         failing(core);
     }
     if is_asked("all") {
-        ["--jobs 1", "--jobs 4"].into_iter().for_each(|jobs| every_profile(&desk, jobs, core));
+        every_profile(bare);
     }
 }
 
@@ -89,22 +90,24 @@ fn peer_defects(runtime: &Runtime) {
     println!("chainsaw misses {} of {} defects: {}", missed.len(), defects.len(), missed.join(", "));
 }
 
-/// Every scenario of `core` waits out the default deadline of 30 s on this operator.
+/// Every scenario of `core` fails on this operator, whose deadline is the default of 30 s.
 fn failing(core: f64) {
-    let desk = Desk::with(Project { switches: vec![Switch::LeaksClusterRbac], ..Project::default() });
-    let seconds = measure::run(&desk, "--jobs 5", 1).seconds;
-    println!("failing core --jobs 5 {seconds:6.1} s  {:.1} deadlines more than core", (seconds - core) / 30.0);
+    let desk = Desk::isolated(Project { switches: vec![Switch::LeaksClusterRbac], ..Project::default() });
+    let seconds = measure::run(&desk, "", 1).seconds;
+    println!("core with a leak      {seconds:6.1} s  {:.1} deadlines more than core", (seconds - core) / 30.0);
 }
 
-fn every_profile(desk: &Desk, jobs: &str, core: f64) {
-    let all = measure::run(desk, &format!("--profile all {jobs}"), 0);
+fn every_profile(bare: f64) {
+    let desk = Desk::isolated(Project { switches: vec![Switch::SlowCleanup], ..Project::default() });
+    let all = measure::run(&desk, "--profile all", 0);
     let scenarios = all.report["scenarios"].as_array().unwrap();
-    let cases: Vec<_> = scenarios.iter().flat_map(|scenario| scenario["cases"].as_array().unwrap()).collect();
+    let cases = scenarios.iter().flat_map(|scenario| scenario["cases"].as_array().unwrap());
+    let cases: Vec<_> = cases.filter(|case| case["verdict"] != "skipped").collect();
     let points = cases.iter().filter(|case| case["faultFired"] == true).count();
     println!(
-        "all {jobs}          {:6.1} s  {:.1} times core, {} cases, {:.0} fault points a minute, {:.0} MB",
+        "all, cleanup of 3 s   {:6.1} s  {:.2} bare starts a case, {} cases, {:.0} fault points a minute, {:.0} MB",
         all.seconds,
-        all.seconds / core,
+        all.seconds / bare / cases.len() as f64,
         cases.len(),
         points as f64 * 60.0 / all.seconds,
         all.megabytes,

@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -145,9 +146,13 @@ pub struct Run {
     /// Run everything N times; a verdict that varies is flaky, and never green
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroU32,
-    /// Run cases on N local clusters side by side
-    #[arg(long, short, value_name = "N", default_value = "1")]
-    pub jobs: NonZeroUsize,
+    /// Run cases on N local clusters side by side, or with `auto` on as many as the machine can carry
+    /// [default: auto if each controller is an `entrypoint` with `network: pod`, else 1]
+    #[arg(long, short, value_name = "N", value_parser = jobs)]
+    pub jobs: Option<Jobs>,
+    /// End within this time, such as 45m: run the most telling cases first, and report the rest as not run
+    #[arg(long, value_name = "DURATION", value_parser = time_limit)]
+    pub time_limit: Option<Duration>,
     /// Stop at the first case that does not pass, leave its cluster up and print the kubeconfig; with --fail-on warning,
     /// stop at a warning too
     #[arg(long)]
@@ -157,6 +162,12 @@ pub struct Run {
     pub dry_run: bool,
     #[command(flatten)]
     pub subject: Subject,
+}
+
+#[derive(Clone, Copy)]
+pub enum Jobs {
+    Auto,
+    Count(NonZeroUsize),
 }
 
 /// What fails a run.
@@ -309,6 +320,16 @@ fn profiles() -> PossibleValuesParser {
 fn severities() -> impl TypedValueParser<Value = Severity> {
     let severity = |name: String| if name == "warning" { Severity::Warning } else { Severity::Error };
     PossibleValuesParser::new(["error", "warning"]).map(severity)
+}
+
+fn jobs(text: &str) -> Result<Jobs, String> {
+    let count = || text.parse().map(Jobs::Count).map_err(|_| "write a number from 1 up, or auto".to_owned());
+    if text == "auto" { Ok(Jobs::Auto) } else { count() }
+}
+
+fn time_limit(text: &str) -> Result<Duration, String> {
+    let limit = humantime::parse_duration(text).ok().filter(|limit| !limit.is_zero());
+    limit.ok_or_else(|| "write a time with its unit, such as 45m or 1h30m".to_owned())
 }
 
 fn shard(text: &str) -> Result<Shard, String> {

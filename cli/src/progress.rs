@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use console::{Term, style};
-use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{HumanBytes, HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use orphanproof_harness::progress::Update;
-use orphanproof_suites::outcome::{CaseResult, Event};
+use orphanproof_suites::outcome::{CaseResult, Estimate, Event};
 
 use crate::render::text::colour;
 use crate::report::Named;
@@ -15,6 +15,8 @@ use crate::{inert, print, words};
 
 const STATUS: &str = "{spinner:.cyan} {elapsed:>4.dim} {prefix:.bold}{wide_msg}";
 const DOWNLOAD: &str = "  {msg} {bar:28.cyan/dim} {bytes}/{total_bytes}, {eta} left";
+/// A log gets an estimate no more often than this.
+const BETWEEN_ESTIMATES: Duration = Duration::from_secs(30);
 
 /// Dropping it takes the live lines off the terminal.
 pub struct Display(Arc<Mutex<State>>);
@@ -25,6 +27,9 @@ struct State {
     planned: usize,
     finished: usize,
     running: Vec<String>,
+    estimate: Estimate,
+    /// When a log last got one.
+    estimated: Option<Instant>,
     downloads: BTreeMap<String, ProgressBar>,
 }
 
@@ -94,7 +99,30 @@ impl State {
                 self.status(words::all_of(&self.running));
                 Some(self.case_line(&case))
             }
+            Event::Estimate(estimate) => {
+                let is_news = std::mem::replace(&mut self.estimate, estimate).is_lower_bound != estimate.is_lower_bound;
+                self.show_position();
+                let is_due = is_news || self.estimated.is_none_or(|at| at.elapsed() > BETWEEN_ESTIMATES);
+                let line = self.what_is_left().filter(|_| is_due && self.live.is_none());
+                line.inspect(|_| self.estimated = Some(Instant::now()))
+            }
             _ => None,
+        }
+    }
+
+    fn what_is_left(&self) -> Option<String> {
+        let Estimate { cases, time, is_lower_bound, .. } = self.estimate;
+        let (cases, time) = (words::count(cases, "case"), HumanDuration(time));
+        (self.estimate.cases > 0).then(|| match is_lower_bound {
+            true => format!("at least {cases} and {time} left"),
+            false => format!("{cases} left, about {time}"),
+        })
+    }
+
+    fn show_position(&self) {
+        if let Some(live) = self.live.as_ref().filter(|_| self.planned > 0) {
+            let left = self.what_is_left().map(|left| format!("{left}: ")).unwrap_or_default();
+            live.status.set_prefix(format!("{} {left}", self.position()));
         }
     }
 
@@ -103,9 +131,7 @@ impl State {
         let Some(live) = &self.live else {
             return Some(text);
         };
-        if self.planned > 0 {
-            live.status.set_prefix(format!("{} ", self.position()));
-        }
+        self.show_position();
         live.status.set_message(text);
         None
     }
@@ -179,6 +205,18 @@ mod tests {
              running delete/widget\n\
              [1/2] fail delete/widget (orphaned, 1.20s)"
         );
+    }
+
+    #[test]
+    fn a_log_gets_an_estimate_at_first_and_again_once_every_case_is_known() {
+        let mut state = State::default();
+        let lines =
+            [(5, 20, true), (4, 15, true), (160, 300, false), (159, 298, false)].map(|(cases, seconds, low)| {
+                let mut estimate = Estimate::default();
+                (estimate.cases, estimate.time, estimate.is_lower_bound) = (cases, Duration::from_secs(seconds), low);
+                state.take_in(Event::Estimate(estimate)).unwrap_or_default()
+            });
+        assert_eq!(lines, ["at least 5 cases and 20 seconds left", "", "160 cases left, about 5 minutes", ""]);
     }
 
     #[test]

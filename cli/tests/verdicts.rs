@@ -11,7 +11,7 @@ mod runs;
 
 use desk::{Desk, Ran};
 use libtest_mimic::{Arguments, Trial};
-use orphanproof_fixtures::{CORRECT_STYLES, Setup};
+use orphanproof_fixtures::{CORRECT_STYLES, Setup, Switch};
 use orphanproof_suites::outcome::{Outcome, Verdict};
 use orphanproof_suites::scenarios;
 use runs::{Defect, style_flags};
@@ -32,7 +32,10 @@ fn main() {
         trial(format!("defect::{}", defect.setup.name), move || is_caught(&defect)).with_ignored_flag(is_nightly)
     });
     let styles = CORRECT_STYLES.iter().map(|setup| {
-        trial(format!("correct::{}", setup.name), move || passes(setup, style_flags(setup))).with_ignored_flag(true)
+        trial(format!("correct::{}", setup.name), move || {
+            passes(&Desk::with(setup.project(Vec::new())), setup, style_flags(setup))
+        })
+        .with_ignored_flag(true)
     });
     for name in DEFECTS_IN_EVERY_RUN {
         assert!(Defect::all().any(|defect| defect.setup.name == name), "no defect is named {name}");
@@ -57,7 +60,10 @@ fn soak() -> impl Iterator<Item = Trial> {
         // Each round of the styles swaps the halves.
         let half = ["calm", "busy"][(number + number / CORRECT_STYLES.len()) % 2];
         let name = format!("soak::{half}::{profile}::{}::{number}", setup.name);
-        trial(name, move || passes(setup, &format!("--profile {profile}"))).with_ignored_flag(true)
+        // What that style makes outside the cluster must be in sight of its probe.
+        let desk = if setup.switches.contains(&Switch::External) { Desk::with } else { Desk::isolated };
+        trial(name, move || passes(&desk(setup.project(Vec::new())), setup, &format!("--profile {profile}")))
+            .with_ignored_flag(true)
     })
 }
 
@@ -89,8 +95,8 @@ fn every_scenario_passes(profile: &str, style: &str) {
     ran.exits(0);
 }
 
-fn passes(setup: &Setup, flags: &str) {
-    let (ran, outcome) = run(&Desk::with(setup.project(Vec::new())), flags);
+fn passes(desk: &Desk, setup: &Setup, flags: &str) {
+    let (ran, outcome) = run(desk, flags);
     assert!(ran.code != Some(3), "inconclusive:\n{}\n{}", ran.out, ran.err);
     requirements::passes(setup.name, &outcome);
     ran.exits(0);

@@ -20,6 +20,7 @@ pub mod file;
 pub mod force;
 pub mod infrastructure;
 pub mod install;
+pub mod machine;
 mod node_images;
 pub mod object;
 mod open_files;

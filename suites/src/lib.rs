@@ -21,4 +21,4 @@ pub use driver::{Case, Flow, Owner, Stop};
 pub use orphanproof_harness::Error;
 pub use orphanproof_harness::api::Propagation;
 pub use orphanproof_harness::config::Config;
-pub use run::{Finished, Kept, Options, Review, clean, judge, plan, review, run};
+pub use run::{Finished, Kept, MoreJobs, Options, Review, clean, judge, plan, review, run};

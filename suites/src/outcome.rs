@@ -265,6 +265,9 @@ pub struct RunInfo {
     pub shard: Option<Shard>,
     /// By scenario, the fault points that `maxPoints` left out.
     pub points_over_cap: BTreeMap<String, usize>,
+    /// The ids of the cases that `--time-limit` left out. `scenario/sample` may stand for cases that were never planned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub over_time_limit: Vec<String>,
     /// The custom kinds that the operator installed, as `Kind.group`.
     pub kinds_installed: Vec<String>,
     /// Those of them that a sample or its footprint had.
@@ -283,6 +286,13 @@ pub struct RunInfo {
     pub compared_names: bool,
     /// Why the run ended early. The cases that it did not reach are inconclusive.
     pub broke: Option<String>,
+}
+
+impl RunInfo {
+    /// Whether `--time-limit` has left out a case of this scenario.
+    pub fn has_left_out(&self, scenario: &str) -> bool {
+        self.over_time_limit.iter().any(|id| id.split('/').next() == Some(scenario))
+    }
 }
 
 /// A whole run.
@@ -323,4 +333,18 @@ pub enum Event {
     CaseStarted(String),
     /// A case has a result. If the same case gets another, that replaces this one.
     CaseFinished(Box<CaseResult>),
+    /// How much is left. It comes whenever a case begins or ends.
+    Estimate(Estimate),
+}
+
+/// What a run still has to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The cases that are queued or running.
+    pub cases: usize,
+    /// How long they will take, by what the earlier ones have taken.
+    pub time: std::time::Duration,
+    /// Whether the cases at fault points are yet to be found, so that both figures will grow.
+    pub is_lower_bound: bool,
 }

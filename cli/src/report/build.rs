@@ -154,11 +154,12 @@ fn scenario(id: &str, runs: &[Run], catalog: &[Entry]) -> ScenarioReport {
     }
 }
 
-/// The case's verdict in each repeat, if they differ. A run that ended early has no say.
+/// The case's verdict in each repeat, if they differ. A run that ended early, or had no time for it, has no say.
 fn flaky(runs: &[Run], run: &Run, case: &CaseResult) -> Vec<Verdict> {
+    let has_a_say = |info: &RunInfo| info.broke.is_none() && !info.over_time_limit.contains(&case.id);
     let repeats = runs
         .iter()
-        .filter(|other| other.key.requested_version == run.key.requested_version && other.outcome.info.broke.is_none());
+        .filter(|other| other.key.requested_version == run.key.requested_version && has_a_say(&other.outcome.info));
     let verdicts: Vec<Verdict> = repeats
         .filter_map(|other| other.outcome.cases.iter().find(|same| same.id == case.id))
         .map(|same| same.verdict)

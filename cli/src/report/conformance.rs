@@ -48,6 +48,8 @@ fn profile(id: &str, report: &Report, catalog: &[Entry]) -> ProfileReport {
     gap("capped", capped.map(|points| &*points.scenario).collect());
 
     let infos = || report.runs.iter().map(|run| &run.info);
+    let cut_short = scenarios().filter(|scenario| infos().any(|info| info.has_left_out(&scenario.id)));
+    gap("cut short by --time-limit", cut_short.map(|scenario| &*scenario.id).collect());
     if let Some(shard) = infos().find_map(|info| info.shard.filter(|shard| shard.count > 1)) {
         gaps.push(format!("only shard {} of {}", shard.index, shard.count));
     }

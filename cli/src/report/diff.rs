@@ -68,7 +68,7 @@ impl<'a> Diff<'a> {
 fn ran_in_full(report: &Report, id: &str) -> bool {
     let whole = report.runs.iter().map(|run| &run.info).all(|info| {
         let capped = info.points_over_cap.get(id).is_some_and(|left| *left > 0);
-        info.broke.is_none() && info.shard.is_none() && !info.filtered && !capped
+        info.broke.is_none() && info.shard.is_none() && !info.filtered && !capped && !info.has_left_out(id)
     });
     let mut scenarios = report.scenarios.iter();
     whole && scenarios.any(|scenario| scenario.id == id && conclusive(scenario.verdict))

@@ -26,7 +26,9 @@ impl Gate {
             let cover = Cover::new(waiver, scenarios);
             let excuse = Excuse::Waiver { reason: waiver.reason.clone(), expires: waiver.expires.clone() };
             let mut in_scope = scenarios.iter().filter(|scenario| cover.is_for(&scenario.id));
+            let is_cut_short = |scenario: &ScenarioReport| infos().any(|info| info.has_left_out(&scenario.id));
             let was_tried = runs.iter().all(Run::is_whole)
+                && !in_scope.clone().any(is_cut_short)
                 && in_scope.any(|scenario| scenario.cases.iter().any(|case| conclusive(case.judged)));
             let status = if has_expired(waiver, began) {
                 WaiverStatus::Expired

@@ -138,6 +138,7 @@ fn join_info(outcomes: &[&Outcome]) -> RunInfo {
     let mut whole = infos().next().cloned().unwrap_or_default();
     whole.shard = None;
     whole.planned = union(|info| &info.planned);
+    whole.over_time_limit = union(|info| &info.over_time_limit);
     whole.notes = union(|info| &info.notes);
     whole.kinds_installed = union(|info| &info.kinds_installed);
     whole.kinds_exercised = union(|info| &info.kinds_exercised);

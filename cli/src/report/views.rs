@@ -248,8 +248,13 @@ impl Report {
         let cases = || self.cases().map(|(_, case)| case);
         let having = |verdict| cases().filter(|case| case.verdict == verdict).count();
         let flaky = cases().filter(|case| !case.flaky.is_empty()).count();
-        let others =
-            [(having(Verdict::Inconclusive), "inconclusive"), (flaky, "flaky"), (having(Verdict::Skipped), "skipped")];
+        let left_out: usize = self.runs.iter().map(|run| run.info.over_time_limit.len()).sum();
+        let others = [
+            (having(Verdict::Inconclusive), "inconclusive"),
+            (flaky, "flaky"),
+            (having(Verdict::Skipped).saturating_sub(left_out), "skipped"),
+            (left_out, "not run within --time-limit"),
+        ];
         for (count, word) in others.into_iter().filter(|(count, _)| *count > 0) {
             tally += &format!(", {count} {word}");
         }

@@ -9,6 +9,7 @@ mod faults;
 mod late_work;
 mod outside;
 mod running;
+mod scheduling;
 mod stand_ins;
 mod ways;
 

@@ -40,6 +40,20 @@ impl Desk {
         desk
     }
 
+    /// With the controllers under `entrypoint`, so that a run takes as many clusters as the machine can carry.
+    pub fn isolated(project: Project) -> Self {
+        let desk = Self::with(project);
+        let config = desk.read("orphanproof.yaml");
+        // The container's own arguments name the switches.
+        let entrypoint = format!("entrypoint: {}", serde_json::json!([PROGRAM]));
+        let isolate = |line: &str| match line.trim_start().starts_with("run: ") {
+            true => format!("{}{entrypoint}\n", line.split("run: ").next().unwrap()),
+            false => format!("{line}\n"),
+        };
+        desk.write("orphanproof.yaml", String::from_iter(config.lines().map(isolate)));
+        desk
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -1,5 +1,6 @@
 //! Measures the time in which the control plane does not answer, so that no deadline counts it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,8 @@ use super::{Recorder, Shared};
 /// A read that takes longer than this is a stall.
 const SLOW_READ: Duration = Duration::from_secs(1);
 const BETWEEN_READS: Duration = Duration::from_millis(250);
+/// How many of the last reads tell the lag.
+const RECENT_READS: usize = 8;
 /// A stall extends a deadline by this much at most, so that no wait lasts for ever.
 const LONGEST_STALL: Duration = Duration::from_secs(120);
 
@@ -23,6 +26,8 @@ pub(super) struct Stalls {
     past: Vec<Stall>,
     /// Since when a read has gone unanswered.
     unanswered_since: Option<Instant>,
+    /// How long each of the last reads took.
+    recent: VecDeque<Duration>,
 }
 
 impl Stalls {
@@ -40,6 +45,8 @@ pub(super) async fn measure(shared: Arc<Shared>) {
         if reply.is_ok() || reply.is_err_and(|error| error.code.is_some_and(|code| code < 500)) {
             let mut state = shared.state.lock();
             state.stalls.unanswered_since = None;
+            state.stalls.recent.push_front(began.elapsed());
+            state.stalls.recent.truncate(RECENT_READS);
             if began.elapsed() > SLOW_READ {
                 state.stalls.past.push(Stall { began, length: began.elapsed() });
                 // The operator could not write meanwhile, so its silence showed nothing.
@@ -54,6 +61,12 @@ impl Recorder {
     /// The stalls that have lasted beyond a moment, one that still lasts included.
     pub fn stalls_since(&self, since: Instant) -> Vec<Stall> {
         self.shared.state.lock().stalls.all().filter(|stall| stall.began + stall.length > since).collect()
+    }
+
+    /// How long a read has taken of late, on average. It grows as the machine runs out of cores.
+    pub fn lag(&self) -> Duration {
+        let recent = &self.shared.state.lock().stalls.recent;
+        recent.iter().sum::<Duration>() / recent.len().max(1) as u32
     }
 
     /// Says so if the control plane has stalled for so long that it is taken for dead.

@@ -1,5 +1,6 @@
 //! Deleting, and waiting fairly for the cleanup.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::api::{ApiError, Propagation};
@@ -8,12 +9,18 @@ use orphanproof_harness::process::last_lines;
 use serde_json::Value;
 
 use super::expectations::{Cleanup, CleanupEnd};
+use super::overdue::KnownCauses;
 use super::{Case, Flow, Owner, Stop};
 use crate::journal::{Checkpoint, Role, Step};
 use crate::model::Model;
+use crate::plan::Phase;
 
 /// A garbage collector that is awake needs milliseconds.
 const COLLECTOR_PATIENCE: Duration = Duration::from_secs(5);
+
+fn disturbs(step: &Step) -> bool {
+    matches!(step, Step::ControllersDown { .. } | Step::Switching { .. } | Step::Fault { .. })
+}
 
 impl Case<'_> {
     /// Deletes an owner, without waiting.
@@ -87,10 +94,15 @@ impl Case<'_> {
                     "The wait ended early: all that was left had outlived a whole deadline in a plain lifecycle.",
                 );
             }
+            CleanupEnd::KnownState => {
+                self.note("The wait ended early: exactly what was left had outlived a whole deadline in another case.");
+                self.step(Step::KnownCause);
+                self.record_missed_deadline().await?;
+            }
             _ => {}
         }
-        self.missed_deadline = end == CleanupEnd::Overdue;
-        self.uncleared = matches!(end, CleanupEnd::Overdue | CleanupEnd::OnlyKnownLeaks).then_some(checkpoint);
+        self.missed_deadline = matches!(end, CleanupEnd::Overdue | CleanupEnd::KnownState);
+        self.uncleared = (self.missed_deadline || end == CleanupEnd::OnlyKnownLeaks).then_some(checkpoint);
         self.checkpoint(checkpoint).await
     }
 
@@ -106,10 +118,7 @@ impl Case<'_> {
             silences.brief = silences.reaction;
         }
         let mut cleanup = Cleanup::new(checkpoint, self.timeouts().cleanup, silences);
-        let plain = self.session.header.plain_lifecycle.as_ref();
-        cleanup
-            .known_leaks
-            .extend(plain.filter(|plain| plain.finishes).into_iter().flat_map(|plain| plain.leaves.clone()));
+        cleanup.known_causes = Box::new(self.known_causes());
         let (mut since, mut woken) = (Instant::now(), false);
         loop {
             cleanup.unknown_groups = if woken { Vec::new() } else { self.session.collector.unknown_groups() };
@@ -125,6 +134,9 @@ impl Case<'_> {
             }
             if is_first && end == CleanupEnd::Clean && cleanup.window.is_zero() {
                 self.learn_pauses().await?;
+            }
+            if let Some(took) = cleanup.took() {
+                self.session.learned(|learned| learned.overdue.note_finished(took));
             }
             if std::mem::take(&mut may_watch)
                 && (self.must_watch_now(end).await? || self.must_watch_survivors().await?)
@@ -149,6 +161,14 @@ impl Case<'_> {
         }
     }
 
+    fn known_causes(&self) -> impl Fn() -> KnownCauses + Send + use<> {
+        let session = &self.session;
+        let is_undisturbed = !session.steps.lock().iter().any(|(_, step)| disturbs(step));
+        let (setup, key) = (Arc::clone(&session.setup), session.key());
+        let (case, setting) = (session.header.case.clone(), session.setting.clone());
+        move || setup.knowledge.lock().known_causes(&key, &case, &setting, is_undisturbed)
+    }
+
     async fn has_operator_stopped(&self, quiet: Duration) -> Flow<bool> {
         let recorder = &self.session.recorder;
         Ok(recorder.is_audited() && recorder.wait_for_no_requests(quiet, Instant::now() + quiet).await?)
@@ -164,7 +184,7 @@ impl Case<'_> {
             _ => Default::default(),
         };
         let (pause, reaction) = self.ask(pauses).await?;
-        self.session.setup.knowledge.lock().pace.observe(pause, reaction);
+        self.session.setup.knowledge.lock().pace.observe(Phase::Cleanup, pause, reaction);
         Ok(())
     }
 
@@ -175,8 +195,6 @@ impl Case<'_> {
         let Some(owner) = model.owners().next_back().filter(|_| model.live_owners(model.end()).next().is_none()) else {
             return Ok(false);
         };
-        let disturbs =
-            |step: &Step| matches!(step, Step::ControllersDown { .. } | Step::Switching { .. } | Step::Fault { .. });
         let undisturbed = owner.settled.is_some()
             && model.must_be_clean(owner, model.end())
             && !model.has_step(owner.first().at..model.end(), disturbs);

@@ -6,7 +6,10 @@ use std::time::Duration;
 use orphanproof_harness::config::Timeouts;
 use orphanproof_harness::object::Object;
 
+use super::overdue::{KnownCauses, Overdue, Setting};
 use super::pace::{Pace, Staging};
+use super::trace::Cycle;
+use super::{CaseRun, Planned};
 use crate::journal::{Checkpoint, ControlRun, Header, Journal, LearnedNames, PlainLifecycle, Step};
 use crate::model::Model;
 use crate::model::classify::Class;
@@ -48,6 +51,9 @@ pub(super) struct Learned {
     pub takeovers: BTreeMap<usize, Takeover>,
     /// Whether an owner has stayed unfinished for all of `timeouts.ready` after a fault.
     pub failed_to_recover: bool,
+    pub overdue: Overdue,
+    /// The plain lifecycles from which its trace is taken.
+    pub cycles: Vec<Cycle>,
     plain: Option<Plain>,
 }
 
@@ -65,6 +71,24 @@ pub(super) enum CreationWatch {
     /// A worker is watching an owner now.
     UnderWay,
     Done(UsualWork),
+}
+
+impl CreationWatch {
+    /// Returns whether the watch was due, and is now the caller's.
+    pub fn claim(&mut self) -> bool {
+        let is_due = matches!(self, Self::Due);
+        if is_due {
+            *self = Self::UnderWay;
+        }
+        is_due
+    }
+
+    /// Leaves a watch that has had no result to the next case.
+    pub fn give_up(&mut self) {
+        if matches!(self, Self::UnderWay) {
+            *self = Self::Due;
+        }
+    }
 }
 
 /// What the operator did for the owner that was watched for delayed work.
@@ -178,6 +202,27 @@ impl Knowledge {
 
     pub(super) fn has_shown_surplus(&self, case: &str) -> bool {
         self.with_surplus.contains(without_attempt(case))
+    }
+
+    /// Remembers what a case was left with at its deadlines. Its wait must have been judged to be fair.
+    pub fn note_overdue(&mut self, planned: &Planned, case_run: &CaseRun, is_error: bool) {
+        let key = (case_run.releases.last().copied().unwrap_or(case_run.key.0), planned.sample.name.clone());
+        self.of(&key).overdue.learn(&Model::of(&case_run.journal), &planned.id, &planned.setting(), is_error);
+    }
+
+    pub(super) fn known_causes(
+        &mut self,
+        key: &SampleKey,
+        case: &str,
+        setting: &Setting,
+        is_undisturbed: bool,
+    ) -> KnownCauses {
+        let learned = self.of(key);
+        let plain = learned.plain.as_ref().map(|plain| &plain.result).filter(|plain| plain.finishes);
+        KnownCauses {
+            leaks: plain.map(|plain| plain.leaves.clone()).unwrap_or_default(),
+            ..learned.overdue.known_causes(without_attempt(case), setting, is_undisturbed)
+        }
     }
 
     /// Drops what was learned while work for no owner passed for the sample's own.

@@ -13,6 +13,7 @@ mod knowledge;
 mod namesakes;
 mod observations;
 mod outage;
+mod overdue;
 mod pace;
 mod probe;
 mod quota;

@@ -6,11 +6,14 @@ use std::time::Duration;
 use orphanproof_harness::config::Timeouts;
 
 use crate::model::Model;
+use crate::plan::Phase;
 
 /// Longer than the commonest requeue delay, which is a second.
 const OPEN_ENDED: Duration = Duration::from_secs(2);
 const REACTION: Duration = Duration::from_secs(1);
 const BRIEF: Duration = Duration::from_millis(200);
+/// An operator gets an event, reads and writes. On a busy machine each of those takes as long as a read of ours.
+const ROUND_TRIPS: u32 = 4;
 
 /// What a silence is to show.
 #[derive(Clone, Copy)]
@@ -26,34 +29,59 @@ pub(crate) enum Quiet {
 /// The length of each [`Quiet`].
 #[derive(Clone, Copy)]
 pub(super) struct Silences {
+    /// In place of `brief`, where the proxy shows that the operator has had every event and every reply.
+    pub idle: Duration,
     pub brief: Duration,
     pub reaction: Duration,
     pub open_ended: Duration,
 }
 
+impl Silences {
+    pub fn length_of(self, quiet: Quiet) -> Duration {
+        match quiet {
+            Quiet::Brief => self.brief,
+            Quiet::Reaction => self.reaction,
+            Quiet::OpenEnded => self.open_ended,
+        }
+    }
+}
+
 pub(super) struct Pace {
     timeouts: Timeouts,
-    longest_pause: Duration,
+    pause_in_creation: Duration,
+    pause_in_cleanup: Duration,
     /// The longest time that the operator took to notice an owner or its deletion, as one that polls does.
     longest_reaction: Duration,
 }
 
 impl Pace {
     pub fn new(timeouts: Timeouts) -> Self {
-        Self { timeouts, longest_pause: Duration::ZERO, longest_reaction: Duration::ZERO }
+        Self {
+            timeouts,
+            pause_in_creation: Duration::ZERO,
+            pause_in_cleanup: Duration::ZERO,
+            longest_reaction: Duration::ZERO,
+        }
     }
 
-    pub fn observe(&mut self, pause: Duration, reaction: Duration) {
-        self.longest_pause = self.longest_pause.max(pause);
+    pub fn observe(&mut self, phase: Phase, pause: Duration, reaction: Duration) {
+        let longest = if phase == Phase::Creation { &mut self.pause_in_creation } else { &mut self.pause_in_cleanup };
+        *longest = pause.max(*longest);
         self.longest_reaction = self.longest_reaction.max(reaction);
     }
 
-    pub fn silences(&self) -> Silences {
+    /// A slow cleanup lengthens no wait before a deletion. A slow creation may still be under way after one.
+    ///
+    /// `lag` is how long the control plane takes to answer.
+    pub fn silences(&self, phase: Phase, lag: Duration) -> Silences {
+        let in_cleanup = if phase == Phase::Cleanup { self.pause_in_cleanup } else { Duration::ZERO };
+        let least = (ROUND_TRIPS * lag).clamp(BRIEF, OPEN_ENDED);
         let with_margin = |seen: Duration| (2 * seen).min(self.timeouts.cleanup / 2);
-        let (quiet, pause) = (self.timeouts.quiet, with_margin(self.longest_pause));
+        let (quiet, pause) = (self.timeouts.quiet, with_margin(self.pause_in_creation.max(in_cleanup)));
         Silences {
-            brief: quiet.unwrap_or(pause.clamp(BRIEF, OPEN_ENDED)),
-            reaction: quiet.unwrap_or(REACTION).max(pause),
+            idle: quiet.unwrap_or(least),
+            brief: quiet.unwrap_or(pause.clamp(least, OPEN_ENDED)),
+            reaction: quiet.unwrap_or(REACTION.max(least)).max(pause),
             open_ended: quiet.unwrap_or(OPEN_ENDED.max(with_margin(self.longest_reaction))),
         }
     }
@@ -94,6 +122,22 @@ mod tests {
     use super::*;
     use crate::journal::Role;
     use crate::verdict::tests::{Story, object};
+
+    #[rstest::rstest]
+    #[case::a_slow_cleanup_delays_no_creation(Phase::Cleanup, Phase::Creation, 0, 200)]
+    #[case::but_each_cleanup(Phase::Cleanup, Phase::Cleanup, 0, 1400)]
+    #[case::a_slow_creation_delays_cleanup_too(Phase::Creation, Phase::Cleanup, 0, 1400)]
+    #[case::lag_delays_all(Phase::Cleanup, Phase::Creation, 100, 400)]
+    fn a_silence_follows_the_pauses_that_could_end_it(
+        #[case] slow: Phase,
+        #[case] now: Phase,
+        #[case] lag_ms: u64,
+        #[case] brief_ms: u128,
+    ) {
+        let mut pace = Pace::new(Timeouts::default());
+        pace.observe(slow, Duration::from_millis(700), Duration::ZERO);
+        assert_eq!(pace.silences(now, Duration::from_millis(lag_ms)).brief.as_millis(), brief_ms);
+    }
 
     /// A need that the operator has answered, and made these ClusterRoles for.
     fn staged(roles: &[&str]) -> Story {

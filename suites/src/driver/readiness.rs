@@ -12,6 +12,7 @@ use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::Step;
 use crate::model::Model;
 use crate::model::progress::Progress;
+use crate::plan::Phase;
 
 impl Case<'_> {
     /// Waits until the operator has finished its work for an owner. If it never does, the case goes on and cannot pass.
@@ -20,9 +21,7 @@ impl Case<'_> {
     pub(crate) async fn await_ready(&mut self, owner: &Owner) -> Flow {
         let watch = self.session.learned(|learned| {
             let watch = learned.creation.clone();
-            if matches!(watch, CreationWatch::Due) {
-                learned.creation = CreationWatch::UnderWay;
-            }
+            learned.creation.claim();
             watch
         });
         let is_first = !matches!(watch, CreationWatch::Done(_));
@@ -59,7 +58,7 @@ impl Case<'_> {
         .await;
         let watch = match &watched {
             Ok((created, unfinished)) if !created.progress.untouched => {
-                self.session.setup.knowledge.lock().pace.observe(created.pause, created.reaction);
+                self.session.setup.knowledge.lock().pace.observe(Phase::Creation, created.pause, created.reaction);
                 CreationWatch::Done(UsualWork {
                     work: created.work.clone(),
                     finished_after: created.finished_after,

@@ -28,6 +28,7 @@ impl Case<'_> {
             let moment = Moment {
                 waited,
                 silence: recorder.working_time(last_work.max(since)),
+                idle: self.idle_since().map(|idle| recorder.working_time(idle.max(since))).unwrap_or_default(),
                 now_ms: self.session.millis_now(),
             };
             self.probe().await?;
@@ -44,6 +45,10 @@ impl Case<'_> {
             }
             recorder.until(POLL_INTERVAL, || recorder.last_work() > last_work).await;
         }
+    }
+
+    fn idle_since(&self) -> Option<Instant> {
+        self.session.injector().filter(|injector| injector.is_proxy_used())?.views().idle_since()
     }
 
     /// Waits until the journal shows something and the writes have paused. Returns whether that was within `limit`.

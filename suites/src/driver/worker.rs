@@ -11,8 +11,9 @@ use orphanproof_harness::object::ObjectRef;
 use orphanproof_harness::record::Recorder;
 
 use super::knowledge::SampleKey;
+use super::overdue::Setting;
 use super::session::{LateResult, Mode, Restart, Session, Setup};
-use super::trace::{self, Cycle};
+use super::trace;
 use super::{Case, Flow, Script, Stop};
 use crate::journal::{Journal, Step, millis};
 use crate::model::Model;
@@ -44,6 +45,21 @@ pub(crate) struct Planned {
 impl Planned {
     pub fn is_at_fault_point(&self) -> bool {
         self.variant.as_ref().is_ok_and(|variant| variant.point.is_some())
+    }
+
+    pub(super) fn setting(&self) -> Setting {
+        let variant = self.variant.as_ref().ok();
+        Setting {
+            scenario: self.scenario,
+            way: variant.map(|variant| variant.way).unwrap_or_default(),
+            phase: variant.and_then(|variant| variant.point.as_ref()).map(|point| point.phase),
+            is_plain: self.is_plain,
+        }
+    }
+
+    /// The plain case, which also records its lifecycle for the sample's trace.
+    pub fn traced(self) -> Self {
+        Self { script: |case| Box::pin(case.record_cycle()), needs_injector: true, ..self }
     }
 }
 
@@ -108,8 +124,16 @@ impl Worker {
     ///
     /// With `has_successor`, a case follows that may run while this one's deletion is watched.
     pub async fn run(&mut self, planned: &Planned, has_successor: bool) -> Result<CaseRun> {
-        let may_be_provisional = !self.session.setup.keep;
-        self.run_in(planned, Mode { may_be_provisional, may_defer_watch: has_successor && planned.may_overlap }).await
+        let (setup, key) = (Arc::clone(&self.session.setup), (CURRENT, planned.sample.name.clone()));
+        // The watch for delayed work would lengthen any case, so the shortest takes it before another worker can.
+        let is_watcher = planned.is_plain && setup.knowledge.lock().of(&key).creation.claim();
+        let may_be_provisional = !setup.keep && !is_watcher;
+        let mode = Mode { may_be_provisional, may_defer_watch: has_successor && planned.may_overlap };
+        let case_run = self.run_in(planned, mode).await;
+        if is_watcher {
+            setup.knowledge.lock().of(&key).creation.give_up();
+        }
+        case_run
     }
 
     /// Runs a case that is not reported, in order to learn from it.
@@ -125,20 +149,20 @@ impl Worker {
         self.end(planned.is_plain)
     }
 
-    /// A sample's trace, or else the lifecycle that gave none.
-    pub async fn trace(&mut self, planned: &Planned) -> Result<Result<Trace, CaseRun>> {
-        let mut cycles: [Cycle; 2] = Default::default();
-        for slot in &mut cycles {
-            let mut cycle = None;
-            if let Some(variant) = self.begin(planned, Mode::default()).await? {
-                let flow = Case::new(&mut self.session, planned.sample.clone(), variant).record_cycle().await;
-                cycle = self.conclude(flow)?.flatten();
+    /// A sample's trace, or else the lifecycle that gave none. It runs only those that the run still lacks.
+    pub async fn trace(&mut self, plain: Planned) -> Result<Result<Trace, CaseRun>> {
+        let (key, planned) = ((CURRENT, plain.sample.name.clone()), plain.traced());
+        loop {
+            let case_run = self.run_unreported(&planned).await?;
+            if !self.session.has_recorded_cycle {
+                return Ok(Err(case_run));
             }
-            let case_run = self.end(true)?;
-            let Some(cycle) = cycle else { return Ok(Err(case_run)) };
-            *slot = cycle;
+            if let [one, .., other] = &self.session.setup.knowledge.lock().of(&key).cycles[..]
+                && !other.is_first
+            {
+                return Ok(Ok(trace::compare([one, other], self.session.injection())));
+            }
         }
-        Ok(Ok(trace::compare(&cycles, self.session.injection())))
     }
 
     /// Runs the releases and needs of a case with no owner, for long enough to see whether the operator makes the
@@ -207,6 +231,7 @@ impl Worker {
         session.begin().await?;
         session.visited = vec![release];
         session.enter(&planned.id, &planned.sample.name, mode);
+        session.setting = planned.setting();
         (self.needs_reset, self.controller_age) = (true, session.controllers_started.elapsed());
         let header = &mut session.header;
         planned.scenario.clone_into(&mut header.scenario);
@@ -251,6 +276,7 @@ impl Worker {
         let recorded = session.journal_as_is();
         let model = Model::of(&recorded);
         let sample = session.sample.clone();
+        session.served.extend(model.owners().next().map(|_| sample.clone()));
         let made_on = model.owners().next().map_or(0, |owner| {
             let is_switch =
                 |(at, step): &&(Position, &Step)| *at < owner.first().at && matches!(step, Step::Switching { .. });

@@ -55,6 +55,7 @@ impl Journal {
                     Step::Ready { .. }
                     | Step::Settled { .. }
                     | Step::Stalled { .. }
+                    | Step::KnownCause
                     | Step::EndedEarly
                     | Step::StillReconciling
                     | Step::Ignored { .. }

@@ -116,6 +116,8 @@ pub(crate) enum Step {
         #[serde(alias = "text")]
         logs: String,
     },
+    /// The next [`Step::DeadlineExceeded`] came early: all that was left had had a whole deadline in an earlier case.
+    KnownCause,
     /// The harness has seen every change so far, and the rules judge the state at this point.
     #[serde(alias = "look")]
     Checkpoint {

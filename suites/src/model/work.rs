@@ -17,6 +17,8 @@ pub(crate) struct Work {
     pub counts: BTreeMap<String, usize>,
     /// From the owner's creation to the last of them.
     pub took: Duration,
+    /// The longest pause before one of the writes that came after them.
+    pub trailing_pause: Duration,
 }
 
 impl Work {
@@ -53,7 +55,11 @@ impl Model<'_> {
         let probed = self.steps.iter().rfind(|(_, step)| matches!(step, Step::Probed { .. })).map_or(0, |(at, _)| *at);
         items.extend(self.listed_since(created).iter().map(|_| ("outside".to_owned(), probed)));
         let last = items.iter().map(|(_, at)| *at).max().unwrap_or(created);
-        let mut work = Work { took: self.time_between(created, last), ..Work::default() };
+        let mut work = Work {
+            took: self.time_between(created, last),
+            trailing_pause: self.longest_pause(last),
+            ..Work::default()
+        };
         items.into_iter().for_each(|(kind, _)| *work.counts.entry(kind).or_default() += 1);
         work
     }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::denied::last_refusal;
 use super::{Cause, Rule, Violation};
+use crate::journal::Step;
 use crate::model::classify::own_finalizers;
 use crate::model::history::{ObjectHistory, Position};
 use crate::model::leftovers::Tree;
@@ -59,7 +60,13 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
         finalizers => list(finalizers),
     };
     let seconds = model.header().cleanup_deadline_ms as f64 / 1000.0;
-    let mut story = format!("is still terminating after {seconds} s, held by {}.", held(history));
+    let since = model.checkpoints().map(|(at, _)| at).filter(|earlier| *earlier < at).last().unwrap_or_default();
+    let mut story = match model.has_step(since..at, |step| matches!(step, Step::KnownCause)) {
+        true => {
+            format!("is still terminating, held by {}, as it was after {seconds} s in another case.", held(history))
+        }
+        false => format!("is still terminating after {seconds} s, held by {}.", held(history)),
+    };
     let waiting: Vec<_> = rest()
         .filter(|history| !history.is_live(at))
         .map(|history| format!("{} ({})", history.name, held(history)))

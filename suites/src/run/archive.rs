@@ -127,6 +127,10 @@ fn inconclusive(id: &str, at_fault_point: bool, reason: String) -> CaseResult {
 
 /// The result of a case that a run did not get to.
 pub(super) fn unreached(id: &str, at_fault_point: bool, info: &RunInfo) -> CaseResult {
+    if info.over_time_limit.iter().any(|left_out| left_out == id) {
+        let reason = "not run: it did not fit within --time-limit".to_owned();
+        return CaseResult { verdict: Verdict::Skipped, ..inconclusive(id, at_fault_point, reason) };
+    }
     let cause = info
         .broke
         .as_deref()

@@ -1,18 +1,22 @@
 //! Hands cases to workers, and runs again those whose first result cannot stand.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
+use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
 use super::ledger::Ledger;
+use super::pool::Pool;
+use super::queue::{Limit, Order, Queue};
+use super::shards::Shards;
 use super::{Options, attempts, experiments, planning};
 use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
 use crate::journal::Step;
-use crate::outcome::{Event, Finding, Verdict};
-use crate::plan::Variant;
+use crate::outcome::{Estimate, Event, Finding, Severity, Verdict};
+use crate::plan::{CURRENT, Variant};
 use crate::scenarios::{Cases, Scenario};
 use crate::verdict::open_questions;
 
@@ -20,18 +24,22 @@ use crate::verdict::open_questions;
 /// new each time. Its last attempt then stands.
 const MOST_ATTEMPTS: usize = 4;
 
+/// How often a worker with nothing to do looks at the queue.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
 pub(super) struct Dispatcher<'r> {
     setup: &'r Setup,
     options: &'r Options,
     scenarios: &'r [Scenario],
+    pub pool: Pool,
     state: Mutex<State<'r>>,
-    /// Set once the cases that come from traces are in the queue.
-    traced: OnceCell<()>,
 }
 
 struct State<'r> {
     ledger: Ledger<'r>,
-    queue: VecDeque<Planned>,
+    queue: Queue,
+    shards: Shards,
+    tracing: Tracing,
     attempts: BTreeMap<String, usize>,
     /// The cases that have run, and wait for an experiment or for another worker's watch.
     unreported: BTreeMap<String, (Planned, CaseRun)>,
@@ -41,13 +49,53 @@ struct State<'r> {
     kept: Option<usize>,
 }
 
+/// Whether the cases that come from traces are in the queue.
+#[derive(Clone, Copy, PartialEq)]
+enum Tracing {
+    Due,
+    UnderWay,
+    Done,
+}
+
+/// What a worker is to do.
+enum Turn {
+    Run(Box<Planned>),
+    Trace,
+    Wait,
+    Leave,
+}
+
 impl<'r> Dispatcher<'r> {
-    pub fn new(setup: &'r Setup, options: &'r Options, scenarios: &'r [Scenario], ledger: Ledger<'r>) -> Self {
-        let (queue, attempts, unreported, late_results) = Default::default();
-        let state = Mutex::new(State { ledger, queue, attempts, unreported, late_results, kept: None });
-        let dispatcher = Self { setup, options, scenarios, state, traced: OnceCell::new() };
-        scenarios.iter().for_each(|scenario| dispatcher.enqueue(planning::declared(setup, scenario), false));
-        dispatcher.state.lock().queue.make_contiguous().sort_by_key(planning::turn);
+    pub fn new(
+        setup: &'r Setup,
+        options: &'r Options,
+        scenarios: &'r [Scenario],
+        ledger: Ledger<'r>,
+        limit: Option<Limit>,
+    ) -> Self {
+        let has_traces = scenarios.iter().any(|scenario| matches!(scenario.cases, Cases::Traced(_)));
+        // On other clusters the fault injector changes the controllers' Pods, so it comes as late as it can.
+        let traces_plain_case = has_traces && options.cluster.provider == Provider::Local && !options.keep;
+        let declared = scenarios.iter().flat_map(|scenario| planning::asked(setup, options, scenario));
+        let declared =
+            Vec::from_iter(declared.map(|case| if case.is_plain && traces_plain_case { case.traced() } else { case }));
+        let count = match options.cases.len() {
+            0 => (!has_traces).then(|| declared.iter().filter(|case| case.variant.is_ok()).count()),
+            asked => Some(asked),
+        };
+        let (pool, timeouts) = (Pool::new(&setup.config, options, count), setup.config.timeouts);
+        let order = match limit {
+            Some(_) => Order::MostTellingFirst,
+            None if pool.most > 1 => Order::LongestFirst,
+            None => Order::AsPlanned,
+        };
+        let (queue, shards) = (Queue::new(order, timeouts, limit), Shards::new(options.shard, timeouts));
+        let tracing = if has_traces { Tracing::Due } else { Tracing::Done };
+        let (attempts, unreported, late_results) = Default::default();
+        let state =
+            Mutex::new(State { ledger, queue, shards, tracing, attempts, unreported, late_results, kept: None });
+        let dispatcher = Self { setup, options, scenarios, pool, state };
+        dispatcher.enqueue(declared);
         dispatcher
     }
 
@@ -59,18 +107,30 @@ impl<'r> Dispatcher<'r> {
         self.state.lock().kept
     }
 
-    fn enqueue(&self, cases: Vec<Planned>, are_traced: bool) {
+    /// The time that the cases which have not begun would take on one cluster. `None` once there can be no more.
+    pub fn backlog(&self) -> Option<Duration> {
+        let state = self.state.lock();
+        match state.tracing {
+            _ if state.kept.is_some() => None,
+            Tracing::Done => state.queue.queued().next().map(|_| state.queue.backlog()),
+            // The cores have little to do while the first owner is watched, and a trace gives many cases.
+            _ => Some(Duration::MAX),
+        }
+    }
+
+    fn enqueue(&self, mut cases: Vec<Planned>) {
         let state = &mut *self.state.lock();
-        let asked =
-            cases.into_iter().filter(|case| self.options.cases.is_empty() || self.options.cases.contains(&case.id));
-        state.queue.extend(asked.filter(|case| state.ledger.claim(case, are_traced)));
+        cases.retain(|case| self.options.cases.is_empty() || self.options.cases.contains(&case.id));
+        let own = state.shards.deal(&cases);
+        cases.iter().zip(&own).for_each(|(case, is_own)| state.ledger.plan(case, *is_own));
+        state.queue.extend(cases.into_iter().zip(own).filter_map(|(case, is_own)| is_own.then_some(case)).collect());
         state.ledger.announce();
     }
 
-    pub async fn run(&self, workers: &mut [Worker]) -> Result<()> {
-        try_join_all(workers.iter_mut().enumerate().map(|(index, worker)| self.serve(index, worker))).await?;
+    /// What is left to do once every case has run.
+    pub async fn conclude(&self, workers: &mut [(usize, &mut Worker)]) -> Result<()> {
         let kept = self.kept();
-        if let Some(worker) = workers.first_mut().filter(|_| kept.is_none()) {
+        if let Some((_, worker)) = workers.first_mut().filter(|_| kept.is_none()) {
             let sources: Vec<_> = self.state.lock().ledger.sources().cloned().collect();
             for (source, release) in sources.iter().filter_map(|source| Some((source, source.needs_names_of?))) {
                 experiments::compare_names(self.setup, worker, &source.planned.sample, release).await?;
@@ -79,10 +139,9 @@ impl<'r> Dispatcher<'r> {
         // A command with --case is itself a further attempt.
         if kept.is_none() && self.options.cases.is_empty() {
             let queue = Mutex::new(self.simplest_cases()?);
-            try_join_all(workers.iter_mut().enumerate().map(|(index, worker)| self.confirm(index, worker, &queue)))
-                .await?;
+            try_join_all(workers.iter_mut().map(|(index, worker)| self.confirm(*index, worker, &queue))).await?;
         }
-        let leaving = workers.iter_mut().enumerate().filter(|(index, _)| kept != Some(*index));
+        let leaving = workers.iter_mut().filter(|(index, _)| kept != Some(*index));
         join_all(leaving.map(|(_, worker)| worker.finalize_last_case())).await;
         Ok(())
     }
@@ -110,9 +169,9 @@ impl<'r> Dispatcher<'r> {
         while let Some((planned, findings)) = next() {
             for _ in 0..MOST_ATTEMPTS {
                 let number = {
-                    let ledger = &self.state.lock().ledger;
+                    let State { ledger, queue, .. } = &*self.state.lock();
                     let further = ledger.further_attempts(&planned.id);
-                    if !attempts::needs_another(&Vec::from_iter(&findings), &further) {
+                    if !attempts::needs_another(&Vec::from_iter(&findings), &further) || !queue.has_time_for(&planned) {
                         break;
                     }
                     further.len() + 2
@@ -132,38 +191,81 @@ impl<'r> Dispatcher<'r> {
         Ok(())
     }
 
-    async fn serve(&self, index: usize, worker: &mut Worker) -> Result<()> {
+    /// Runs cases on a worker until none is left.
+    pub async fn serve(&self, index: usize, worker: &mut Worker) -> Result<()> {
         let mut is_concluded = true;
         while self.kept().is_none() {
-            let next = self.state.lock().queue.pop_front();
             let was_concluded = std::mem::replace(&mut is_concluded, false);
-            if let Some(planned) = next {
-                self.attempt(index, worker, planned).await?;
-            } else if !was_concluded {
-                worker.conclude_watches().await?;
-                is_concluded = true;
-            } else if self.traced.initialized() {
-                break;
-            } else {
-                // The first worker with nothing to do traces, and the others wait for its cases.
-                self.traced.get_or_try_init(|| self.plan_from_traces(worker)).await?;
-                is_concluded = !self.state.lock().queue.is_empty();
+            match self.next_turn(index) {
+                Turn::Run(planned) => self.attempt(index, worker, *planned).await?,
+                Turn::Trace => self.plan_from_traces(worker).await?,
+                Turn::Leave if was_concluded => break,
+                Turn::Wait | Turn::Leave => {
+                    match was_concluded {
+                        true => tokio::time::sleep(POLL_INTERVAL).await,
+                        false => worker.conclude_watches().await?,
+                    }
+                    is_concluded = true;
+                }
             }
+            self.state.lock().queue.end(index);
             self.catch_up(index, worker)?;
+            if !is_concluded {
+                self.tell_estimate();
+            }
         }
         Ok(())
+    }
+
+    fn next_turn(&self, index: usize) -> Turn {
+        let State { queue, ledger, tracing, .. } = &mut *self.state.lock();
+        let left_out = queue.drop_unfitting();
+        left_out.iter().for_each(|planned| ledger.leave_out(&planned.id));
+        if !left_out.is_empty() {
+            ledger.announce();
+        }
+        // The plain cases give the traces their first lifecycle.
+        let comes_first = |planned: &Planned| planned.may_overlap || !self.traces_early();
+        if *tracing == Tracing::Due && !queue.queued().any(comes_first) && !queue.running().any(|it| it.is_plain) {
+            *tracing = Tracing::UnderWay;
+            return Turn::Trace;
+        }
+        if queue.queued().next().is_some() && queue.running().next().is_some() && self.pool.is_overloaded() {
+            return Turn::Wait;
+        }
+        let otherwise = if *tracing == Tracing::Done { Turn::Leave } else { Turn::Wait };
+        queue.begin(index).map_or(otherwise, |planned| Turn::Run(Box::new(planned)))
+    }
+
+    /// Whether the cases from traces are planned right after `core`, so that they can be estimated and take their turn.
+    fn traces_early(&self) -> bool {
+        self.options.cluster.provider == Provider::Local || self.options.time_limit.is_some()
+    }
+
+    fn tell_estimate(&self) {
+        let estimate = {
+            let State { queue, tracing, .. } = &*self.state.lock();
+            Estimate {
+                cases: queue.queued().chain(queue.running()).count(),
+                time: queue.time_left(self.pool.size()),
+                is_lower_bound: *tracing != Tracing::Done,
+            }
+        };
+        self.options.tell(Event::Estimate(estimate));
     }
 
     async fn attempt(&self, index: usize, worker: &mut Worker, planned: Planned) -> Result<()> {
         let (is_last_attempt, has_successor) = {
             let state = &mut *self.state.lock();
             let attempts = state.attempts.entry(planned.id.clone()).and_modify(|count| *count += 1).or_insert(1);
-            let has_successor = state.queue.front().is_some_and(|next| next.may_overlap && next.variant.is_ok());
+            let has_successor =
+                state.queue.queued().next().is_some_and(|next| next.may_overlap && next.variant.is_ok());
             (*attempts >= MOST_ATTEMPTS, has_successor && !self.options.keep)
         };
         worker.reset().await?;
         self.catch_up(index, worker)?;
         self.options.tell(Event::CaseStarted(planned.id.clone()));
+        self.tell_estimate();
         let mut case_run = worker.run(&planned, has_successor).await?;
         self.state
             .lock()
@@ -173,7 +275,7 @@ impl<'r> Dispatcher<'r> {
         let state = &mut *self.state.lock();
         state.unreported.remove(&planned.id);
         if !stands {
-            state.queue.push_front(planned);
+            state.queue.repeat(planned);
         } else if case_run.provisional_work.is_some() {
             state.unreported.insert(planned.id.clone(), (planned, case_run));
         } else {
@@ -185,9 +287,16 @@ impl<'r> Dispatcher<'r> {
     fn record(&self, state: &mut State, index: usize, planned: &Planned, case_run: &CaseRun) -> Result<()> {
         let verdict = state.ledger.record(planned, case_run)?;
         self.keep_if_asked(state, index, verdict);
-        let has_warning = state.ledger.result_of(&planned.id).is_some_and(|result| !result.findings.is_empty());
-        if self.options.keep && self.options.keep_at_warning && has_warning {
+        let Some(result) = state.ledger.result_of(&planned.id).filter(|result| !result.findings.is_empty()) else {
+            return Ok(());
+        };
+        if self.options.keep && self.options.keep_at_warning {
             state.kept.get_or_insert(index);
+        }
+        // A reason says that something was in doubt, which may be the fairness of the wait.
+        if result.reason.is_none() {
+            let is_error = result.findings.iter().all(|finding| finding.severity == Severity::Error);
+            self.setup.knowledge.lock().note_overdue(planned, case_run, is_error);
         }
         Ok(())
     }
@@ -205,7 +314,7 @@ impl<'r> Dispatcher<'r> {
             let work = case_run.provisional_work.as_ref();
             match work.and_then(|work| self.setup.knowledge.lock().had_usual_work(&case_run.key, work)) {
                 Some(true) => self.record(state, index, &planned, &case_run)?,
-                Some(false) => state.queue.push_front(planned),
+                Some(false) => state.queue.repeat(planned),
                 None => _ = state.unreported.insert(id, (planned, case_run)),
             }
         }
@@ -220,9 +329,9 @@ impl<'r> Dispatcher<'r> {
                     None => state.late_results.push(late_result),
                 },
                 LateResult::Unwatched { .. } => {
-                    let is_queued = state.queue.iter().any(|queued| queued.id == *case);
+                    let is_queued = state.queue.queued().any(|queued| queued.id == *case);
                     let source = state.ledger.source_of(case).filter(|_| !is_queued);
-                    source.into_iter().for_each(|source| state.queue.push_front(source.planned.clone()));
+                    source.into_iter().for_each(|source| state.queue.repeat(source.planned.clone()));
                 }
             }
         }
@@ -232,11 +341,17 @@ impl<'r> Dispatcher<'r> {
     async fn plan_from_traces(&self, worker: &mut Worker) -> Result<()> {
         let traced: Vec<_> =
             self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))).collect();
-        let Some(first) = traced.first() else { return Ok(()) };
         for sample in &self.setup.config.samples {
-            self.setup.progress.step(format!("tracing the life of {}", sample.name));
             let whole = |scenario| planning::case(scenario, sample, Ok(Variant::default()));
-            match worker.trace(&Planned { id: String::new(), ..whole(first) }).await? {
+            let plain = planning::plain_lifecycle(sample, CURRENT);
+            if !self.state.lock().queue.has_time_for(&plain) {
+                for planned in traced.iter().map(|scenario| whole(scenario)).filter(|it| self.plan_stand_in(it)) {
+                    self.state.lock().ledger.leave_out(&planned.id);
+                }
+                continue;
+            }
+            self.setup.progress.step(format!("tracing the life of {}", sample.name));
+            match worker.trace(plain).await? {
                 Ok(trace) => {
                     for scenario in &traced {
                         let (cases, over_cap) = planning::traced(self.setup, self.options, scenario, sample, &trace);
@@ -244,7 +359,7 @@ impl<'r> Dispatcher<'r> {
                             let info = &mut self.state.lock().ledger.info;
                             *info.points_over_cap.entry(scenario.id.to_owned()).or_default() += over_cap;
                         }
-                        self.enqueue(cases, true);
+                        self.enqueue(cases);
                     }
                 }
                 Err(case_run) => {
@@ -252,6 +367,7 @@ impl<'r> Dispatcher<'r> {
                 }
             }
         }
+        self.state.lock().tracing = Tracing::Done;
         let planned = self.state.lock().ledger.info.planned.clone();
         let stands_for = |id: &String, case: &String| case == id || case.starts_with(&format!("{id}/"));
         match self.options.cases.iter().find(|case| !planned.iter().any(|id| stands_for(id, case))) {
@@ -267,8 +383,15 @@ impl<'r> Dispatcher<'r> {
         let journal = &mut case_run.journal;
         (journal.header.case, journal.header.scenario) = (planned.id.clone(), planned.scenario.to_owned());
         journal.append(Step::limitation("no case was run, since a plain lifecycle must finish first"));
-        let ledger = &mut self.state.lock().ledger;
-        if ledger.claim(planned, true) { ledger.record(planned, &case_run).map(drop) } else { Ok(()) }
+        if self.plan_stand_in(planned) { self.state.lock().ledger.record(planned, &case_run).map(drop) } else { Ok(()) }
+    }
+
+    /// Plans a case that stands for those of a trace that this shard lacks, and returns whether it is this shard's.
+    fn plan_stand_in(&self, planned: &Planned) -> bool {
+        let State { ledger, shards, .. } = &mut *self.state.lock();
+        let is_own = shards.is_own_by_id(&planned.id);
+        ledger.plan(planned, is_own);
+        is_own
     }
 
     /// Records the cases that were still waiting for a watch or an experiment, and gives up the ledger.

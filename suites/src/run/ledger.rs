@@ -65,26 +65,21 @@ impl<'o> Ledger<'o> {
         })
     }
 
-    /// Plans a case, and returns whether it is this shard's.
-    pub fn claim(&mut self, planned: &Planned, is_traced: bool) -> bool {
-        let id = &planned.id;
-        let number = if is_traced {
-            // By a hash of the id, so that a point that one shard lacks moves no other case.
-            id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)) >> 8
-        } else {
-            // These are planned first, and the same in every shard.
-            u32::try_from(self.info.planned.len()).unwrap_or_default()
-        };
-        self.info.planned.push(id.clone());
-        let is_own = self.options.shard.is_none_or(|shard| number % shard.count + 1 == shard.index);
-        self.own.extend(is_own.then(|| id.clone()));
-        self.at_fault_points.extend(planned.is_at_fault_point().then(|| id.clone()));
-        is_own
+    /// Plans a case, which is this shard's or another's.
+    pub fn plan(&mut self, planned: &Planned, is_own: bool) {
+        self.info.planned.push(planned.id.clone());
+        self.own.extend(is_own.then(|| planned.id.clone()));
+        self.at_fault_points.extend(planned.is_at_fault_point().then(|| planned.id.clone()));
+    }
+
+    /// Reports a case that does not fit within the time limit.
+    pub fn leave_out(&mut self, id: &str) {
+        self.info.over_time_limit.push(id.to_owned());
     }
 
     /// Tells the listener how many results it will get.
     pub fn announce(&self) {
-        self.options.tell(Event::Planned(self.own.len() + self.repeats));
+        self.options.tell(Event::Planned(self.own.len() + self.repeats - self.info.over_time_limit.len()));
     }
 
     /// Whether a case is this shard's, and has no result yet.

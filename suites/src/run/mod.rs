@@ -5,15 +5,21 @@ mod attempts;
 mod cap;
 mod coverage;
 mod dispatch;
+mod effort;
 mod experiments;
 mod ledger;
 mod planning;
+mod pool;
+mod queue;
 mod review;
 mod runner;
+mod shards;
+#[cfg(test)]
+mod testing;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use orphanproof_harness::api::{Api, HARNESS_AGENT};
 use orphanproof_harness::cluster::{ClusterOptions, Provider};
@@ -50,12 +56,29 @@ pub struct Options {
     pub keep_at_warning: bool,
     /// How many local clusters run cases side by side.
     pub jobs: usize,
+    /// Whether the machine decides that number, in place of `jobs`.
+    pub more_jobs: MoreJobs,
+    /// The most telling cases run first, and those that would not end within this time are reported as skipped.
+    pub time_limit: Option<Duration>,
     /// The command line, for reports.
     pub command: String,
     /// Ends the run early. What was judged so far is returned, and a shared cluster is restored.
     pub cancel: CancellationToken,
     /// Is told of progress and of each result.
     pub listener: Option<Arc<dyn Fn(Event) + Send + Sync>>,
+}
+
+/// When a run on the local cluster uses as many control planes as the cores and the memory can carry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MoreJobs {
+    /// It uses [`Options::jobs`].
+    #[default]
+    Never,
+    /// If each controller is an `entrypoint` with `network: pod`, no install is a command, and no cluster is to be kept.
+    IfIsolated,
+    /// Whatever the controllers may share outside their clusters.
+    Always,
 }
 
 impl Options {
@@ -86,8 +109,9 @@ pub struct Kept {
 ///
 /// An error means that nothing was judged. Later trouble is in the outcome's `info.broke`.
 pub async fn run(config: &Config, options: &Options) -> Result<Finished> {
+    let called = Instant::now();
     let prepared = options.cancel.run_until_cancelled(prepare(config, options)).await;
-    Box::pin(runner::run(Arc::new(prepared.context(runner::INTERRUPTED)??), options)).await
+    Box::pin(runner::run(Arc::new(prepared.context(runner::INTERRUPTED)??), options, called)).await
 }
 
 /// Checks all that can be checked with no cluster, and describes what [`run`] would do.
@@ -114,7 +138,7 @@ pub async fn clean(options: &ClusterOptions) -> Result<Vec<String>> {
 async fn prepare(config: &Config, options: &Options) -> Result<Setup> {
     options.cluster.check()?;
     planning::selected(options)?;
-    if options.jobs > 1 && options.cluster.provider != Provider::Local {
+    if (options.jobs > 1 || options.more_jobs == MoreJobs::Always) && options.cluster.provider != Provider::Local {
         return Err(Error::Input("--jobs needs the local cluster; split other runs with --shard".to_owned()));
     }
     let listener = options.listener.clone();

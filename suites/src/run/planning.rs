@@ -8,7 +8,7 @@ use super::{Options, cap};
 use crate::driver::{Planned, Setup};
 use crate::outcome::VersionPair;
 use crate::plan::{CURRENT, NotRun, Start, Trace, Variant, Variants, Way, slug};
-use crate::scenarios::{ALL, CONTROLLER_DOWN, Cases, PLAIN, Profile, Scenario};
+use crate::scenarios::{ALL, Cases, PLAIN, Profile, Scenario};
 
 pub(super) fn case(scenario: &Scenario, sample: &Sample, variant: Result<Variant, NotRun>) -> Planned {
     let name = variant.as_ref().map_or("", |variant| &variant.name);
@@ -34,13 +34,6 @@ pub(super) fn plain_lifecycle(sample: &Sample, release: usize) -> Planned {
         may_overlap: false,
         ..case(&PLAIN, sample, Ok(Variant { start, ..Variant::default() }))
     }
-}
-
-/// Orders the cases. An outage must wait until the first deletion has been watched, and so must another sample, so
-/// the rest of that sample's `core` fills the time.
-pub(super) fn turn(planned: &Planned) -> (bool, bool, Option<String>) {
-    let sample = planned.may_overlap.then(|| planned.sample.name.clone());
-    (!planned.may_overlap, planned.scenario == CONTROLLER_DOWN.id, sample)
 }
 
 pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {

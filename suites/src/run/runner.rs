@@ -11,16 +11,20 @@ use orphanproof_harness::{Error, Result};
 
 use super::dispatch::Dispatcher;
 use super::ledger::Ledger;
-use super::{Finished, Kept, Options, planning};
+use super::queue::Limit;
+use super::{Finished, Kept, Options, planning, pool};
 use crate::driver::{Setup, Worker};
 use crate::journal::millis;
 use crate::outcome::RunInfo;
 
 pub(super) const INTERRUPTED: &str = "the run was interrupted";
 
-const BETWEEN_HEALTH_CHECKS: Duration = Duration::from_millis(250);
+const OUT_OF_TIME: &str = "--time-limit was reached before the work under way had ended";
 
-pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished> {
+const BETWEEN_CHECKS: Duration = Duration::from_millis(250);
+
+/// The time limit counts from `called`.
+pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -> Result<Finished> {
     let began = Instant::now();
     let scenarios = planning::selected(options)?;
     let info = RunInfo {
@@ -39,14 +43,20 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
         compared_names: true,
         ..RunInfo::default()
     };
-    let dispatcher = Dispatcher::new(&setup, options, &scenarios, Ledger::new(options, info)?);
+    let limit = options.time_limit.and_then(|length| Limit::new(called, length, setup.config.timeouts));
+    let dispatcher = Dispatcher::new(&setup, options, &scenarios, Ledger::new(options, info)?, limit);
 
-    let (mut workers, build_log) = (Vec::new(), BuildLog::new()?);
+    let (mut workers, build_log) = (Vec::from_iter((0..dispatcher.pool.most).map(|_| None)), BuildLog::new()?);
     let work = async {
         if options.cluster.provider == Provider::Local {
             prepare_programs(&setup.config, &setup.tools, &setup.progress, &build_log).await?;
         }
         work(&setup, options, &dispatcher, &mut workers).await
+    };
+    let work = async {
+        let Some(Limit { end, .. }) = limit else { return work.await };
+        let out_of_time = |_| Err(Error::Environment(OUT_OF_TIME.to_owned()));
+        tokio::time::timeout_at(end.into(), work).await.unwrap_or_else(out_of_time)
     };
     let work = options.cancel.run_until_cancelled(work).await;
     let mut ended = work.unwrap_or_else(|| Err(Error::Environment(INTERRUPTED.to_owned())));
@@ -60,7 +70,7 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
         |text: String| if text.is_empty() { Ok(()) } else { ledger.archive.append_build_log(&redact(&workers, text)) };
     ended = ended.and(build_log.text().and_then(store));
     let mut kept = None;
-    for (index, mut worker) in workers.into_iter().enumerate() {
+    for (index, mut worker) in workers.into_iter().enumerate().filter_map(|(index, slot)| Some((index, slot?))) {
         ended = ended.clone().and(wind_up(&mut ledger, &mut worker, ended.as_ref().err()).await);
         let is_kept = kept_index == Some(index);
         let closed = if is_kept { Ok(()) } else { worker.close().await };
@@ -85,62 +95,108 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options) -> Result<Finished
     Ok(Finished { outcome: ledger.finish(&setup, &scenarios)?, kept })
 }
 
+/// Each worker lies in `slots` from its first moment, so that it can be wound up however this ends.
 async fn work(
     setup: &Arc<Setup>,
     options: &Options,
     dispatcher: &Dispatcher<'_>,
-    workers: &mut Vec<Worker>,
+    slots: &mut [Option<Worker>],
 ) -> Result<()> {
-    if let Some(note) = start_workers(setup, options, workers).await? {
-        dispatcher.note(note);
-    }
-    let clusters: Vec<_> =
-        workers.iter().map(|worker| (Arc::clone(worker.cluster()), Arc::clone(worker.recorder()))).collect();
+    start_first_workers(setup, options, dispatcher, slots).await?;
     // A request to a dead control plane may wait a minute for its answer, so no case can be left to notice.
     let breakdown = async {
         loop {
-            let cause = clusters
-                .iter()
-                .find_map(|(cluster, recorder)| cluster.breakdown().or_else(|| recorder.endless_stall()));
-            if let Some(cause) = cause {
+            if let Some(cause) = dispatcher.pool.breakdown() {
                 return Err(Error::Environment(cause));
             }
-            tokio::time::sleep(BETWEEN_HEALTH_CHECKS).await;
+            tokio::time::sleep(BETWEEN_CHECKS).await;
         }
+    };
+    let serve = async |(index, slot): (usize, &mut Option<Worker>)| {
+        if slot.is_none() {
+            *slot = start_further_worker(setup, dispatcher).await;
+        }
+        let Some(worker) = slot else { return Ok(()) };
+        dispatcher.serve(index, worker).await
+    };
+    let served = async {
+        try_join_all(slots.iter_mut().enumerate().map(serve)).await?;
+        let workers = slots.iter_mut().enumerate().filter_map(|(index, slot)| Some((index, slot.as_mut()?)));
+        dispatcher.conclude(&mut Vec::from_iter(workers)).await
     };
     tokio::select! {
         broken = breakdown => broken,
-        served = dispatcher.run(workers) => served,
+        served = served => served,
     }
 }
 
-/// Starts a cluster for each job. All their controllers are up at once, so one that binds a fixed port fails to
-/// start now, and not in the middle of a case. Returns a note if there are fewer workers than jobs.
-async fn start_workers(setup: &Arc<Setup>, options: &Options, workers: &mut Vec<Worker>) -> Result<Option<String>> {
-    let shares_outside = setup.config.samples.iter().any(|sample| sample.probe.is_some());
-    let wanted = if shares_outside { 1 } else { options.jobs.max(1) };
-    workers.extend(try_join_all((0..wanted).map(|_| Worker::open(Arc::clone(setup)))).await?);
-    let mut prepared = join_all(workers.iter_mut().map(Worker::prepare)).await;
-    let is_sound = |at: &usize| prepared[*at].is_ok() && !workers[*at].has_restarted_controller();
-    let mut sound: Vec<_> = (0..wanted).filter(is_sound).collect();
+/// All their controllers are up at once, so one that binds a fixed port fails to start now, and not in the middle of a
+/// case.
+async fn start_first_workers(
+    setup: &Arc<Setup>,
+    options: &Options,
+    dispatcher: &Dispatcher<'_>,
+    slots: &mut [Option<Worker>],
+) -> Result<()> {
+    let pool = &dispatcher.pool;
+    let opened = try_join_all((0..pool.first).map(|_| Worker::open(Arc::clone(setup)))).await?;
+    let workers = slots.iter_mut().zip(opened).map(|(slot, worker)| slot.insert(worker));
+    let mut prepared = join_all(workers.map(Worker::prepare)).await;
+    let is_sound =
+        |at: &usize| prepared[*at].is_ok() && slots[*at].as_ref().is_some_and(|it| !it.has_restarted_controller());
+    let mut sound: Vec<_> = (0..pool.first).filter(is_sound).collect();
     if sound.is_empty() {
         sound.push(prepared.iter().position(Result::is_ok).unwrap_or_default());
     }
-    let mut indices = 0..;
-    workers.retain(|_| indices.next().is_some_and(|at| sound.contains(&at)));
+    slots.iter_mut().enumerate().filter(|(at, _)| !sound.contains(at)).for_each(|(_, slot)| *slot = None);
     prepared.swap_remove(sound[0])?;
-    let cause = if shares_outside {
-        "a probe sees the owners of every cluster"
-    } else {
-        "a second controller could not start; does it bind a fixed port?"
+    slots.iter().flatten().for_each(|worker| pool.add(worker));
+    let (started, wanted) = (sound.len(), pool.first.max(options.jobs));
+    if started < wanted {
+        pool.close();
+        let cause = match pool::has_probe(&setup.config) {
+            true => "a probe sees the owners of every cluster",
+            false => "a second controller could not start; does it bind a fixed port?",
+        };
+        dispatcher.note(format!("Cases ran on {started} of {wanted} clusters: {cause}"));
+    }
+    Ok(())
+}
+
+/// Starts a cluster once it is worth its cost and the machine has room. `None` if the run does without it.
+async fn start_further_worker(setup: &Arc<Setup>, dispatcher: &Dispatcher<'_>) -> Option<Worker> {
+    let pool = &dispatcher.pool;
+    while !pool.may_grow(dispatcher.backlog()?) {
+        tokio::time::sleep(BETWEEN_CHECKS).await;
+    }
+    let start = async {
+        let mut worker = Worker::open(Arc::clone(setup)).await?;
+        worker.prepare().await.map(|()| worker)
     };
-    let (started, jobs) = (workers.len(), options.jobs);
-    Ok((started < jobs).then(|| format!("Cases ran on {started} of {jobs} clusters: {cause}")))
+    let unneeded = async {
+        while dispatcher.backlog().is_some() {
+            tokio::time::sleep(BETWEEN_CHECKS).await;
+        }
+    };
+    let started = tokio::select! {
+        started = start => Some(started),
+        () = unneeded => None,
+    };
+    pool.started();
+    let worker = started?.ok().filter(|worker| !worker.has_restarted_controller());
+    match &worker {
+        Some(worker) => pool.add(worker),
+        None => {
+            pool.close();
+            dispatcher.note("A further cluster did not start, so the cases ran on those that had.".to_owned());
+        }
+    }
+    worker
 }
 
 /// An error with its deeper cause, if a cluster knows one, and with no Secret in it.
-async fn explain(workers: &[Worker], error: Error) -> Error {
-    let breakdown = || workers.iter().find_map(|worker| worker.cluster().breakdown());
+async fn explain(workers: &[Option<Worker>], error: Error) -> Error {
+    let breakdown = || workers.iter().flatten().find_map(|worker| worker.cluster().breakdown());
     // A server's connections close a moment before its exit can be seen.
     let deadline = Instant::now() + Duration::from_secs(5);
     while error.to_string().contains(UNANSWERED) && breakdown().is_none() && Instant::now() < deadline {
@@ -155,8 +211,8 @@ async fn explain(workers: &[Worker], error: Error) -> Error {
     }
 }
 
-fn redact(workers: &[Worker], text: String) -> String {
-    let redactors = workers.iter().filter_map(|worker| worker.recorder().redactor().ok());
+fn redact(workers: &[Option<Worker>], text: String) -> String {
+    let redactors = workers.iter().flatten().filter_map(|worker| worker.recorder().redactor().ok());
     redactors.fold(text, |text, redactor| redactor.text(&text))
 }
 

@@ -6,18 +6,19 @@ mod programs;
 mod subject;
 
 use std::path::Path;
+use std::time::Instant;
 
 use console::style;
 use jiff::Timestamp;
 use orphanproof_harness::config::Config;
 use orphanproof_harness::{Error, Result};
 use orphanproof_suites::outcome::{Outcome, RunInfo, Severity};
-use orphanproof_suites::{Kept, Options};
+use orphanproof_suites::{Kept, MoreJobs, Options};
 use tokio_util::sync::CancellationToken;
 
 pub use self::preview::validate;
 use super::publish;
-use crate::args::{self, Subject};
+use crate::args::{self, Jobs, Subject};
 use crate::exit::{self, Exit};
 use crate::folder::{Folder, Index, Slot};
 use crate::progress::Display;
@@ -47,7 +48,12 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
         options.keep_at_warning = gate.fail_on == Severity::Warning;
         // Or else the command that reproduces a warning would pass.
         options.command += if options.keep_at_warning { " --fail-on warning" } else { "" };
-        (options.keep, options.jobs) = (args.keep, args.jobs.get());
+        (options.keep, options.time_limit) = (args.keep, args.time_limit);
+        match args.jobs {
+            Some(Jobs::Count(count)) => options.jobs = count.get(),
+            Some(Jobs::Auto) => options.more_jobs = MoreJobs::Always,
+            None => options.more_jobs = MoreJobs::IfIsolated,
+        }
     }
     if args.dry_run {
         return preview::dry_run(&config, series).await;
@@ -103,7 +109,11 @@ pub(super) async fn conduct(
     folder.begin(&mut index)?;
 
     let (mut runs, mut kept, mut config) = (Vec::new(), None, config.clone());
+    let (began, count) = (Instant::now(), series.len());
     for (position, (key, mut options)) in series.into_iter().enumerate() {
+        // The runs that are left share the time that is left.
+        let runs_left = (count - position) as u32;
+        options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(began.elapsed()) / runs_left);
         let slot = &mut index.runs[position];
         let mut outcome = None;
         if !interrupted.is_cancelled() {

@@ -1,12 +1,12 @@
 //! Every deleted owner is gone with its footprint.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orphanproof_harness::object::{Object, group_of};
 use serde_json::Value;
 
 use super::{Expectation, Moment};
+use crate::driver::overdue::{KnownCauses, Left};
 use crate::driver::pace::Silences;
 use crate::journal::Checkpoint;
 use crate::model::Model;
@@ -24,8 +24,8 @@ pub(in crate::driver) struct Cleanup {
     silences: Silences,
     /// How long to watch for delayed work, once everything has gone.
     pub window: Duration,
-    /// What a plain lifecycle still had after its whole deadline.
-    pub known_leaks: BTreeMap<String, usize>,
+    /// It is asked again and again, since another worker's case may end meanwhile.
+    pub known_causes: Box<dyn Fn() -> KnownCauses + Send>,
     /// The groups that the garbage collector may not know yet.
     pub unknown_groups: Vec<String>,
     /// The time that has passed, and that was not the operator's.
@@ -33,6 +33,8 @@ pub(in crate::driver) struct Cleanup {
     clean_at: Option<Duration>,
     /// When something was pending again after that. It gets a deadline of its own.
     returned_at: Option<Duration>,
+    /// What was left at the last evaluation, and since when.
+    left: (Left, Duration),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +43,8 @@ pub(in crate::driver) enum CleanupEnd {
     /// Everything is gone, and the writes do not stop.
     NeverQuiet,
     OnlyKnownLeaks,
+    /// Exactly what is left has outlived the deadline of an earlier case like this one.
+    KnownState,
     Overdue,
     /// The garbage collector has work to do in a group that it does not know.
     CollectorUnaware,
@@ -53,17 +57,41 @@ impl Cleanup {
             deadline,
             silences,
             window: Duration::ZERO,
-            known_leaks: BTreeMap::new(),
+            known_causes: Box::new(KnownCauses::default),
             unknown_groups: Vec::new(),
             allowance: Duration::ZERO,
             clean_at: None,
             returned_at: None,
+            left: Default::default(),
         }
     }
 
     /// For a clock that starts again.
     pub fn restart(&mut self) {
-        (self.clean_at, self.returned_at) = (None, None);
+        (self.clean_at, self.returned_at, self.left) = Default::default();
+    }
+
+    /// How long the cleanup took, if it has finished and Kubernetes did not delay it.
+    pub fn took(&self) -> Option<Duration> {
+        self.clean_at.filter(|_| self.allowance.is_zero() && self.returned_at.is_none())
+    }
+
+    /// How the wait may end before its deadline, if it may.
+    fn known_cause(&self, model: &Model, delays: &Delays, moment: Moment) -> Option<CleanupEnd> {
+        let (known, (left, since)) = ((self.known_causes)(), &self.left);
+        let is_leak = |(signature, count): (&String, &usize)| {
+            known.leaks.get(signature).is_some_and(|known| *count <= known * model.owners().count())
+        };
+        let has_stopped = moment.silence >= self.silences.open_ended && !delays.is_moving;
+        // An operator that hangs often goes on writing, so this asks only that it gets no further.
+        let is_stuck = moment.waited.saturating_sub(*since)
+            >= known.patience + self.silences.open_ended + delays.allowance
+            && !delays.has_garbage;
+        if has_stopped && moment.waited >= known.patience && left.iter().all(is_leak) {
+            Some(CleanupEnd::OnlyKnownLeaks)
+        } else {
+            (is_stuck && known.states.contains(left)).then_some(CleanupEnd::KnownState)
+        }
     }
 
     /// Whether something appeared so long after everything had gone that only the window caught it.
@@ -85,9 +113,12 @@ impl Expectation for Cleanup {
         self.silences.brief
     }
 
-    fn evaluate(&mut self, model: &Model, Moment { waited, silence, .. }: Moment) -> Option<CleanupEnd> {
-        let pending = model.pending(model.end(), self.checkpoint);
-        if pending.is_empty() {
+    fn evaluate(&mut self, model: &Model, moment: Moment) -> Option<CleanupEnd> {
+        let (Moment { waited, silence, .. }, pending) = (moment, model.pending(model.end(), self.checkpoint));
+        if pending != self.left.0 {
+            self.left = (pending, waited);
+        }
+        if self.left.0.is_empty() {
             let watched_at = *self.clean_at.get_or_insert(waited) + self.window;
             return match silence >= self.silences.brief {
                 true => (waited >= watched_at).then_some(CleanupEnd::Clean),
@@ -105,16 +136,12 @@ impl Expectation for Cleanup {
         self.allowance = self.allowance.max(delays.allowance.min(waited));
         let allowance = self.allowance.max(delays.allowance);
         let lag = if delays.has_garbage { KUBERNETES_ROUNDS } else { Duration::ZERO };
-        let is_known = |(signature, count): (&String, &usize)| {
-            self.known_leaks.get(signature).is_some_and(|known| *count <= known * model.owners().count())
-        };
         if waited < self.clean_at.unwrap_or_default() + self.window {
             None
         } else if waited > self.returned_at.unwrap_or_default() + self.deadline + allowance + lag {
             Some(CleanupEnd::Overdue)
         } else {
-            let has_stopped = silence >= self.silences.open_ended && !delays.is_moving;
-            (has_stopped && pending.iter().all(is_known)).then_some(CleanupEnd::OnlyKnownLeaks)
+            self.known_cause(model, &delays, moment)
         }
     }
 

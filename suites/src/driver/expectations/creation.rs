@@ -74,6 +74,12 @@ impl<'a> Creation<'a> {
         Self { usual: Some((usual, patience)), limit, ..self }
     }
 
+    /// Once the usual work is complete, only the pauses that came after it for the watched owner need waiting for.
+    fn idle_silence(&self) -> Duration {
+        let Silences { idle, brief, .. } = self.silences;
+        self.usual.map_or(brief, |(usual, _)| (2 * usual.work.trailing_pause).max(idle).min(brief))
+    }
+
     /// The window starts again after each new form of work, and after each stretch of unfinished work that is much
     /// longer than those before it. So neither periodic work nor a condition that comes and goes keeps it open.
     fn move_window(&mut self, model: &Model, is_busy: bool, waited: Duration) {
@@ -102,10 +108,10 @@ impl Expectation for Creation<'_> {
     }
 
     fn shortest_silence(&self) -> Duration {
-        self.silences.brief
+        self.idle_silence()
     }
 
-    fn evaluate(&mut self, model: &Model, Moment { waited, silence, now_ms }: Moment) -> Option<Created> {
+    fn evaluate(&mut self, model: &Model, Moment { waited, silence, idle, now_ms }: Moment) -> Option<Created> {
         let Some(owner) = model.by_uid(self.uid) else {
             let progress = Progress { signs: vec!["was not seen".to_owned()], ..Progress::default() };
             let (pause, reaction) = Default::default();
@@ -126,7 +132,7 @@ impl Expectation for Creation<'_> {
         let is_usual = self.usual.is_some_and(|(usual, _)| work.covers(&usual.work));
         let patience = self.usual.map_or(Duration::ZERO, |(_, patience)| patience);
         let has_ended = match self.busy_since {
-            None if is_usual => silence >= self.silences.brief,
+            None if is_usual => silence >= self.silences.brief || silence.min(idle) >= self.idle_silence(),
             None => is_still && waited >= patience.max(self.window_from + self.window),
             Some(_) if progress.signs.is_empty() => false,
             Some(since) => {

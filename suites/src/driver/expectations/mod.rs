@@ -18,6 +18,8 @@ pub(super) struct Moment {
     pub waited: Duration,
     /// Since the last write that was no heartbeat, gauge or counter.
     pub silence: Duration,
+    /// Since the proxy last had an event or a reply to deliver. Zero if the operator does not talk through one.
+    pub idle: Duration,
     /// On the journal's clock.
     pub now_ms: u64,
 }

@@ -8,11 +8,17 @@ use serde_json::{Value, json};
 use super::cleanup::Delays;
 use super::*;
 use crate::driver::knowledge::UsualWork;
+use crate::driver::overdue::{KnownCauses, Left};
 use crate::driver::pace::Silences;
 use crate::journal::Checkpoint;
 use crate::verdict::tests::{Handle, Story, object, object_with};
 
-const SILENCES: Silences = Silences { brief: Duration::from_millis(200), reaction: seconds(1), open_ended: seconds(2) };
+const SILENCES: Silences = Silences {
+    idle: Duration::from_millis(200),
+    brief: Duration::from_millis(200),
+    reaction: seconds(1),
+    open_ended: seconds(2),
+};
 const READY: Duration = seconds(60);
 const LATE_WORK: Duration = seconds(10);
 
@@ -35,8 +41,12 @@ fn wait<E: Expectation>(
         story.journal.entries[entries..].iter_mut().for_each(|entry| entry.at_ms = 1000 * (second + 1));
         let model = Model::of(&story.journal);
         last_work = if model.objects.len() > objects { second } else { last_work };
-        let moment =
-            Moment { waited: seconds(second), silence: seconds(second - last_work), now_ms: 1000 * (second + 1) };
+        let moment = Moment {
+            waited: seconds(second),
+            silence: seconds(second - last_work),
+            idle: Duration::ZERO,
+            now_ms: 1000 * (second + 1),
+        };
         if let Some(outcome) = expectation.evaluate(&model, moment) {
             return (second, outcome);
         }
@@ -272,9 +282,49 @@ fn what_comes_back_within_the_window_gets_a_deadline_of_its_own() {
     assert_eq!(delete(false, watch, makes("web", 8)), (39, CleanupEnd::Overdue));
 }
 
+fn the_role() -> Left {
+    [("ClusterRole {owner}".to_owned(), 1)].into()
+}
+
+#[test]
+fn a_known_state_ends_a_wait_only_as_a_whole_and_after_the_operators_usual_time() {
+    let know = |states: Left| {
+        move |cleanup: &mut Cleanup| {
+            let known = KnownCauses { states: vec![states.clone()], patience: seconds(6), ..KnownCauses::default() };
+            cleanup.known_causes = Box::new(move || known.clone());
+        }
+    };
+    assert_eq!(delete(true, know(the_role()), |_, _| {}), (8, CleanupEnd::KnownState));
+    let more = the_role().into_iter().chain([("Secret {owner}".to_owned(), 1)]).collect();
+    assert_eq!(delete(true, know(more), |_, _| {}), (31, CleanupEnd::Overdue));
+}
+
+#[rstest]
+#[case::idle(0, 300, true)]
+#[case::with_a_request_in_flight(0, 0, false)]
+#[case::the_watched_owner_got_a_write_after_a_pause(400, 300, false)]
+fn complete_work_needs_no_long_pause_if_the_proxy_is_idle(
+    #[case] trailing_ms: u64,
+    #[case] idle_ms: u64,
+    #[case] ends: bool,
+) {
+    let mut story = Story::on_simulated_node();
+    let web = story.finalized_owner("ns/web");
+    story.create(Operator, object("ClusterRole", "web"));
+    let mut usual = usual(&create(Readiness::Auto, None, |_, _, _| {}).1);
+    usual.work.trailing_pause = Duration::from_millis(trailing_ms);
+    let (sample, uid, slow) = (sample(Readiness::Auto), story.uid(web), Silences { brief: seconds(2), ..SILENCES });
+    let (silence, idle) = (Duration::from_millis(300), Duration::from_millis(idle_ms));
+    let moment = Moment { waited: silence, silence, idle, now_ms: 1000 };
+    let mut creation = Creation::new(&sample, &uid, slow, READY).expecting(&usual, LATE_WORK);
+    assert_eq!(creation.evaluate(&Model::of(&story.journal), moment).is_some(), ends);
+}
+
 #[test]
 fn only_a_leak_that_has_had_its_deadline_ends_a_wait_early() {
-    let know = |cleanup: &mut Cleanup| cleanup.known_leaks = [("ClusterRole {owner}".to_owned(), 1)].into();
+    let know = |cleanup: &mut Cleanup| {
+        cleanup.known_causes = Box::new(|| KnownCauses { leaks: the_role(), ..KnownCauses::default() });
+    };
     assert_eq!(delete(true, |_| {}, |_, _| {}), (31, CleanupEnd::Overdue));
     assert_eq!(delete(true, know, |_, _| {}), (2, CleanupEnd::OnlyKnownLeaks));
     assert_eq!(delete(true, know, makes("web-other", 0)), (31, CleanupEnd::Overdue));

@@ -12,6 +12,7 @@ use crate::journal::Step;
 use crate::model::Model;
 use crate::model::classify::own_finalizers;
 use crate::model::history::ObjectHistory;
+use crate::plan::Phase;
 
 impl Session {
     /// Deletes the owners of a case that ended early. Returns whether there were any to try.
@@ -73,7 +74,7 @@ impl Session {
         let gone = || !objects.iter().any(|history| self.recorder.exists(history.uid()));
         self.recorder.until(self.setup.config.timeouts.cleanup, gone).await;
         // An operator with no finalizer only begins now.
-        self.rest(Quiet::Brief).await;
+        self.rest(Quiet::Brief, Phase::Cleanup).await;
         Ok(())
     }
 }

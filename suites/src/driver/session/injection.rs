@@ -5,7 +5,7 @@ use orphanproof_harness::fault::Injector;
 
 use super::Session;
 use crate::driver::Quiet;
-use crate::plan::Injection;
+use crate::plan::{Injection, Phase};
 
 pub(super) enum Faults {
     Untried,
@@ -56,7 +56,7 @@ impl Session {
             let note = "The operator did not talk through the proxy, so no read was failed and no reply lost.";
             self.notes.insert(note.to_owned());
         }
-        self.rest(Quiet::Brief).await;
+        self.rest(Quiet::Brief, Phase::Creation).await;
         Ok(())
     }
 

@@ -37,10 +37,11 @@ pub(super) use reset::Restart;
 
 use super::Quiet;
 use super::knowledge::{Knowledge, Learned, SampleKey};
+use super::overdue::Setting;
 use super::pace::Silences;
 use crate::journal::{FORMAT_VERSION, Header, Step, millis};
 use crate::model::work::Work;
-use crate::plan::CURRENT;
+use crate::plan::{CURRENT, Phase};
 
 /// What every session of a run starts from.
 pub(crate) struct Setup {
@@ -106,8 +107,14 @@ pub(super) struct Session {
     /// The name of the sample that the case is about.
     pub sample: String,
     pub mode: Mode,
+    /// Which earlier cases this one is like.
+    pub setting: Setting,
     /// What the case's first owner had got, if another worker was still watching for delayed work then.
     pub provisional_work: Option<Work>,
+    /// Whether the case has added a lifecycle to those from which a trace is taken.
+    pub has_recorded_cycle: bool,
+    /// The names of the samples that have had an owner since the install.
+    pub served: BTreeSet<String>,
     /// The releases that have run since the journal began.
     pub visited: Vec<usize>,
     pub controllers_started: Instant,
@@ -179,7 +186,10 @@ impl Session {
             memory: Mutex::default(),
             sample: String::new(),
             mode: Mode::default(),
+            setting: Setting::default(),
             provisional_work: None,
+            has_recorded_cycle: false,
+            served: BTreeSet::new(),
             visited: vec![CURRENT],
             controllers_started: Instant::now(),
             header: Header {
@@ -267,7 +277,7 @@ impl Session {
     /// Says which case the journal is of.
     pub fn enter(&mut self, case: &str, sample: &str, mode: Mode) {
         (self.header.case, self.sample, self.mode) = (case.to_owned(), sample.to_owned(), mode);
-        self.provisional_work = None;
+        (self.provisional_work, self.has_recorded_cycle) = (None, false);
         self.annotate_header();
     }
 
@@ -275,7 +285,7 @@ impl Session {
         self.setup.knowledge.lock().annotate(&mut self.header, &self.visited, &self.sample);
     }
 
-    fn key(&self) -> SampleKey {
+    pub fn key(&self) -> SampleKey {
         (self.release, self.sample.clone())
     }
 
@@ -284,17 +294,22 @@ impl Session {
         access(self.setup.knowledge.lock().of(&self.key()))
     }
 
+    /// The silences of the phase that the case has reached.
     pub fn silences(&self) -> Silences {
-        self.setup.knowledge.lock().pace.silences()
+        let begins_cleanup = |(_, step): &(Instant, Step)| {
+            matches!(step, Step::Deleting { .. } | Step::Uninstalling | Step::Switching { .. })
+        };
+        let is_in_cleanup = self.steps.lock().iter().any(begins_cleanup);
+        self.silences_in(if is_in_cleanup { Phase::Cleanup } else { Phase::Creation })
+    }
+
+    fn silences_in(&self, phase: Phase) -> Silences {
+        let lag = self.recorder.lag();
+        self.setup.knowledge.lock().pace.silences(phase, lag)
     }
 
     pub fn length_of(&self, quiet: Quiet) -> Duration {
-        let silences = self.silences();
-        match quiet {
-            Quiet::Brief => silences.brief,
-            Quiet::Reaction => silences.reaction,
-            Quiet::OpenEnded => silences.open_ended,
-        }
+        self.silences().length_of(quiet)
     }
 
     /// Sends a request once the operator's webhook is there to answer it: its Pod can be ready
@@ -314,8 +329,8 @@ impl Session {
     }
 
     /// Waits for a silence, but not for ever.
-    async fn rest(&self, quiet: Quiet) {
-        let quiet = self.length_of(quiet);
+    async fn rest(&self, quiet: Quiet, phase: Phase) {
+        let quiet = self.silences_in(phase).length_of(quiet);
         self.recorder.silence(quiet, Instant::now(), quiet + self.setup.config.timeouts.ready).await;
     }
 }

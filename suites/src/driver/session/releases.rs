@@ -10,7 +10,7 @@ use super::{Session, asleep};
 use crate::driver::Quiet;
 use crate::model::Model;
 use crate::model::classify::Class;
-use crate::plan::CURRENT;
+use crate::plan::{CURRENT, Phase};
 
 impl Session {
     /// Installs a release on a cluster that bears no trace of the operator.
@@ -27,6 +27,7 @@ impl Session {
     /// Installs a release, and waits until it works and has gone quiet.
     pub async fn install(&mut self, release: usize) -> Result<()> {
         (self.release, self.installed) = (release, true);
+        self.served.clear();
         self.recorder.set_operator_idle(false);
         self.collector.prepare().await?;
         // A controller may start, and do all its reading, before the install has ended.
@@ -64,7 +65,7 @@ impl Session {
         self.start_controllers().await?;
         self.recorder.sync_watches().await?;
         self.wake_for_new_kinds().await?;
-        self.rest(Quiet::OpenEnded).await;
+        self.rest(Quiet::OpenEnded, Phase::Cleanup).await;
         Ok(())
     }
 

@@ -16,6 +16,7 @@ use crate::model::Model;
 use crate::model::classify::Class;
 use crate::model::history::ObjectHistory;
 use crate::model::leaves::{EMPTY, is_below, leaves};
+use crate::plan::Phase;
 
 /// Namespaces take several seconds to go, however short the operator's deadline is.
 const CLEAN_PATIENCE: Duration = Duration::from_secs(90);
@@ -142,7 +143,7 @@ impl Session {
             return Ok(());
         }
         self.start_controllers().await?;
-        self.rest(Quiet::Brief).await;
+        self.rest(Quiet::Brief, Phase::Creation).await;
         Ok(())
     }
 

@@ -83,13 +83,16 @@ pub(super) struct Cycle {
     changes: Vec<DerivedChange>,
     serves_a_need: bool,
     watched: BTreeSet<GroupResource>,
+    /// Whether its owner was the sample's first since the install. Some requests come only for that one.
+    pub is_first: bool,
 }
 
 impl Case<'_> {
     /// Takes the sample through its life, and lists the operator's requests where they can be seen.
     ///
-    /// A leak leaves the requests as they are. A hang cuts them short, and gives `None`.
-    pub(super) async fn record_cycle(&mut self) -> Flow<Option<Cycle>> {
+    /// A leak leaves the requests as they are. A hang cuts them short, and so may a deletion before the work is
+    /// known to be complete. Such a lifecycle is not recorded.
+    pub(super) async fn record_cycle(&mut self) -> Flow {
         let manifest = self.stage().await?;
         let actions = Arc::new(Mutex::new(Vec::new()));
         if let Some(injector) = self.session.injector() {
@@ -113,20 +116,18 @@ impl Case<'_> {
         let mut names = self.ask(|model| used_names::of(model, &home)).await?;
         // The journal leaves out an object that was there all along and never changed.
         names.retain(|used| used.made.is_some() || self.named(&used.name).is_none());
-        Ok(self.current(&owner.uid).is_none().then_some(Cycle {
-            creation,
-            cleanup,
-            targets,
-            names,
-            changes,
-            serves_a_need,
-            watched,
-        }))
+        if self.current(&owner.uid).is_none() && self.session.provisional_work.is_none() {
+            let is_first = !self.session.served.contains(&self.sample.name);
+            let cycle = Cycle { creation, cleanup, targets, names, changes, serves_a_need, watched, is_first };
+            self.session.learned(|learned| learned.cycles.push(cycle));
+            self.session.has_recorded_cycle = true;
+        }
+        Ok(())
     }
 }
 
 /// Two cycles tell the requests that the operator always makes from those that timing decides.
-pub(super) fn compare([one, other]: &[Cycle; 2], injection: Injection) -> Trace {
+pub(super) fn compare([one, other]: [&Cycle; 2], injection: Injection) -> Trace {
     let creation = points(Phase::Creation, &one.creation, &other.creation).filter(|point| !point.is_read);
     let points = creation.chain(points(Phase::Cleanup, &one.cleanup, &other.cleanup)).collect();
     let mut names = other.names.clone();

@@ -32,7 +32,7 @@ fn ids(cycles: [[Vec<Option<Action>>; 2]; 2]) -> Vec<String> {
         let [creation, cleanup] = phases.map(|actions| actions.into_iter().flatten().collect());
         Cycle { creation, cleanup, ..Cycle::default() }
     });
-    compare(&cycles, Injection::WritesAndReads).points.iter().map(Point::id).collect()
+    compare(cycles.each_ref(), Injection::WritesAndReads).points.iter().map(Point::id).collect()
 }
 
 fn ids_of_creations(one: &[&str], other: &[&str]) -> Vec<String> {

@@ -1,0 +1,61 @@
+//! How a run uses the machine and its time.
+
+use orphanproof_fixtures::{Project, Switch};
+use serde_json::Value;
+
+use crate::{Desk, edit, of_scenarios, operator};
+
+fn starts(progress: &str) -> usize {
+    progress.matches("starting the control plane").count()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn only_an_entrypoint_gets_further_clusters_unasked() {
+    let project = || Project { timeouts: Some("{lateWork: 1s}".into()), ..Project::default() };
+    let line = "run --scenario delete,foreground";
+    let (isolated, on_the_host) = (Desk::isolated(project()), Desk::with(project()));
+    assert_eq!(starts(&isolated.run(line).exits(0).err), 2);
+    assert_eq!(starts(&isolated.run(&format!("{line} --jobs 1")).exits(0).err), 1);
+    assert_eq!(starts(&on_the_host.run(line).exits(0).err), 1);
+    assert_eq!(starts(&on_the_host.run(&format!("{line} --jobs auto")).exits(0).err), 2);
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn what_does_not_fit_the_time_limit_is_reported_as_not_run() {
+    let desk = operator(&[]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 2s");
+    let ran = desk.run("run --scenario delete,crash,api-errors --time-limit 100s").exits(0);
+    assert!(ran.err.contains("cases left, about"), "{}", ran.err);
+    ran.says("not run within --time-limit");
+    let report = desk.json("orphanproof-out/report.json");
+    for scenario in &report["scenarios"].as_array().unwrap()[1..] {
+        let has = |verdict| scenario["cases"].as_array().unwrap().iter().any(|case| case["verdict"] == verdict);
+        assert!(has("pass") && has("skipped"), "{scenario}");
+    }
+    assert!(desk.read("orphanproof-out/report.json").contains("cut short by --time-limit: crash, api-errors"));
+    desk.run("judge orphanproof-out").exits(0).says("not run within --time-limit");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_cleanup_that_the_time_limit_cuts_off_does_not_pass() {
+    let desk = operator(&[Switch::LeaksClusterRbac]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 10m, lateWork: 1s");
+    desk.run("run --scenario delete --time-limit 60s").exits(3).says("--time-limit was reached");
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_hang_is_waited_for_once_and_the_later_case_says_so() {
+    let desk = operator(&[Switch::CleanupNeedsSecret]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 15s, lateWork: 1s");
+    desk.run("run --scenario delete,dependency-first").exits(1).says("after 15 s");
+    let report = desk.json("orphanproof-out/report.json");
+    let is_steady = |finding: &&Value| finding["attempts"]["failed"] == 2 && finding["attempts"]["of"] == 2;
+    assert!(of_scenarios(&report, "findings").iter().any(is_steady), "{report}");
+    let again = desk.read("orphanproof-out/journals/dependency-first_widget_secret-credentials_2.jsonl");
+    assert!(again.contains("The wait ended early"));
+}
