@@ -14,6 +14,7 @@ mod queue;
 mod review;
 mod runner;
 mod shards;
+mod starting;
 #[cfg(test)]
 mod testing;
 

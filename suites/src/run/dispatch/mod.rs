@@ -1,9 +1,11 @@
 //! Hands cases to workers, and runs again those whose first result cannot stand.
 
-use std::collections::{BTreeMap, VecDeque};
+mod conclusion;
+mod tracing;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
 use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
@@ -12,11 +14,10 @@ use super::ledger::Ledger;
 use super::pool::Pool;
 use super::queue::{Limit, Order, Queue};
 use super::shards::Shards;
-use super::{Options, attempts, experiments, planning};
+use super::{Options, experiments, planning};
 use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
 use crate::journal::Step;
-use crate::outcome::{Estimate, Event, Finding, Severity, Verdict};
-use crate::plan::{CURRENT, Variant};
+use crate::outcome::{Estimate, Event, Severity, Verdict};
 use crate::scenarios::{Cases, Scenario};
 use crate::verdict::open_questions;
 
@@ -125,70 +126,6 @@ impl<'r> Dispatcher<'r> {
         cases.iter().zip(&own).for_each(|(case, is_own)| state.ledger.plan(case, *is_own));
         state.queue.extend(cases.into_iter().zip(own).filter_map(|(case, is_own)| is_own.then_some(case)).collect());
         state.ledger.announce();
-    }
-
-    /// What is left to do once every case has run.
-    pub async fn conclude(&self, workers: &mut [(usize, &mut Worker)]) -> Result<()> {
-        let kept = self.kept();
-        if let Some((_, worker)) = workers.first_mut().filter(|_| kept.is_none()) {
-            let sources: Vec<_> = self.state.lock().ledger.sources().cloned().collect();
-            for (source, release) in sources.iter().filter_map(|source| Some((source, source.needs_names_of?))) {
-                experiments::compare_names(self.setup, worker, &source.planned.sample, release).await?;
-            }
-        }
-        // A command with --case is itself a further attempt.
-        if kept.is_none() && self.options.cases.is_empty() {
-            let queue = Mutex::new(self.simplest_cases()?);
-            try_join_all(workers.iter_mut().map(|(index, worker)| self.confirm(*index, worker, &queue))).await?;
-        }
-        let leaving = workers.iter_mut().filter(|(index, _)| kept != Some(*index));
-        join_all(leaving.map(|(_, worker)| worker.finalize_last_case())).await;
-        Ok(())
-    }
-
-    /// The simplest case of each cause, with the findings that it is to show again.
-    fn simplest_cases(&self) -> Result<VecDeque<(Planned, Vec<Finding>)>> {
-        let ledger = &mut self.state.lock().ledger;
-        ledger.apply_names(self.setup)?;
-        let mut by_case: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (id, finding) in attempts::simplest_cases(&ledger.results(self.scenarios)) {
-            by_case.entry(id).or_default().push(finding.clone());
-        }
-        let with_plan = |(id, findings)| Some((ledger.source_of(id)?.planned.clone(), findings));
-        Ok(by_case.into_iter().filter_map(with_plan).collect())
-    }
-
-    /// Runs cases again, each as its `reproduce` command would: on restarted controllers, beside no other case.
-    async fn confirm(
-        &self,
-        index: usize,
-        worker: &mut Worker,
-        queue: &Mutex<VecDeque<(Planned, Vec<Finding>)>>,
-    ) -> Result<()> {
-        let next = || queue.lock().pop_front();
-        while let Some((planned, findings)) = next() {
-            for _ in 0..MOST_ATTEMPTS {
-                let number = {
-                    let State { ledger, queue, .. } = &*self.state.lock();
-                    let further = ledger.further_attempts(&planned.id);
-                    if !attempts::needs_another(&Vec::from_iter(&findings), &further) || !queue.has_time_for(&planned) {
-                        break;
-                    }
-                    further.len() + 2
-                };
-                self.setup.progress.step(format!("running {} again, to see whether it fails every time", planned.id));
-                worker.start_over().await?;
-                self.catch_up(index, worker)?;
-                let again = Planned { id: attempts::id_of(&planned.id, number), may_overlap: false, ..planned.clone() };
-                let mut case_run = worker.run_unreported(&again).await?;
-                if experiments::follow_up(self.setup, worker, &again, &mut case_run).await? {
-                    self.state.lock().ledger.record(&again, &case_run)?;
-                }
-                worker.conclude_watches().await?;
-                self.catch_up(index, worker)?;
-            }
-        }
-        Ok(())
     }
 
     /// Runs cases on a worker until none is left.
@@ -336,62 +273,6 @@ impl<'r> Dispatcher<'r> {
             }
         }
         Ok(())
-    }
-
-    async fn plan_from_traces(&self, worker: &mut Worker) -> Result<()> {
-        let traced: Vec<_> =
-            self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))).collect();
-        for sample in &self.setup.config.samples {
-            let whole = |scenario| planning::case(scenario, sample, Ok(Variant::default()));
-            let plain = planning::plain_lifecycle(sample, CURRENT);
-            if !self.state.lock().queue.has_time_for(&plain) {
-                for planned in traced.iter().map(|scenario| whole(scenario)).filter(|it| self.plan_stand_in(it)) {
-                    self.state.lock().ledger.leave_out(&planned.id);
-                }
-                continue;
-            }
-            self.setup.progress.step(format!("tracing the life of {}", sample.name));
-            match worker.trace(plain).await? {
-                Ok(trace) => {
-                    for scenario in &traced {
-                        let (cases, over_cap) = planning::traced(self.setup, self.options, scenario, sample, &trace);
-                        if over_cap > 0 {
-                            let info = &mut self.state.lock().ledger.info;
-                            *info.points_over_cap.entry(scenario.id.to_owned()).or_default() += over_cap;
-                        }
-                        self.enqueue(cases);
-                    }
-                }
-                Err(case_run) => {
-                    traced.iter().try_for_each(|scenario| self.untraceable(case_run.clone(), &whole(scenario)))?
-                }
-            }
-        }
-        self.state.lock().tracing = Tracing::Done;
-        let planned = self.state.lock().ledger.info.planned.clone();
-        let stands_for = |id: &String, case: &String| case == id || case.starts_with(&format!("{id}/"));
-        match self.options.cases.iter().find(|case| !planned.iter().any(|id| stands_for(id, case))) {
-            Some(unknown) => Err(Error::Input(format!(
-                "the operator's trace has no case {unknown:?}; run its scenario to see those that it has"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// Reports the lifecycle that did not finish in place of the cases that would come from it.
-    fn untraceable(&self, mut case_run: CaseRun, planned: &Planned) -> Result<()> {
-        let journal = &mut case_run.journal;
-        (journal.header.case, journal.header.scenario) = (planned.id.clone(), planned.scenario.to_owned());
-        journal.append(Step::limitation("no case was run, since a plain lifecycle must finish first"));
-        if self.plan_stand_in(planned) { self.state.lock().ledger.record(planned, &case_run).map(drop) } else { Ok(()) }
-    }
-
-    /// Plans a case that stands for those of a trace that this shard lacks, and returns whether it is this shard's.
-    fn plan_stand_in(&self, planned: &Planned) -> bool {
-        let State { ledger, shards, .. } = &mut *self.state.lock();
-        let is_own = shards.is_own_by_id(&planned.id);
-        ledger.plan(planned, is_own);
-        is_own
     }
 
     /// Records the cases that were still waiting for a watch or an experiment, and gives up the ledger.
