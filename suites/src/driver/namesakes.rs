@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::{Role, Step};
 use crate::model::classify::is_custom_group;
+use crate::model::names::normalize_name;
 
 impl Case<'_> {
     /// Puts the sample into the namespace of an earlier lifecycle, so that the operator comes to the same names.
@@ -59,6 +60,19 @@ impl Case<'_> {
         let owner = owner.uid.clone();
         self.step(if is_finished { Step::Ready { owner } } else { Step::Ignored { owner } });
         Ok(is_finished)
+    }
+
+    /// Whether the operator has asked in vain for a name that differs from this one only in a random part.
+    pub(crate) async fn has_missed_a_name_like(&self, planted: &ObjectRef) -> Flow<bool> {
+        let form = |name: &str| normalize_name(name, []);
+        let is_like = |request: &Request| {
+            let name = request.name.as_deref().unwrap_or_default();
+            request.code == 404
+                && request.kind == planted.kind
+                && name != planted.name
+                && form(name) == form(&planted.name)
+        };
+        self.ask(|model| model.requests().any(|(_, request)| is_like(request))).await
     }
 
     /// Whether the operator has written to an object or deleted it, or was seen to ask for it in vain.

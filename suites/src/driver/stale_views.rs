@@ -118,15 +118,15 @@ impl Case<'_> {
         self.let_operator_act().await
     }
 
-    /// Notes the kinds of which the live owner has more objects than usual. Those that outlive it are leaks.
+    /// Writes down what the live owner has beyond its usual objects, unless the operator removes that by itself.
     pub(crate) async fn note_duplicates(&mut self) -> Flow {
         let usual = self.usual_work().unwrap_or_default().work;
-        for (kind, count) in self.footprint_kinds().await? {
-            if let Some(usually) = usual.counts.get(&kind).filter(|usually| (1..count).contains(*usually)) {
-                self.note(format!(
-                    "After the lag the owner kept {count} of kind {kind}, where it usually has {usually}."
-                ));
-            }
+        let are_gone = |model: &Model| model.duplicates(&usual).is_empty();
+        if !self.ask(are_gone).await?
+            && !self.wait_until("the duplicates are gone", self.timeouts().late_work, are_gone).await?
+        {
+            let objects = self.ask(|model| model.duplicates(&usual)).await?;
+            self.step(Step::Duplicated { objects });
         }
         Ok(())
     }

@@ -221,6 +221,7 @@ impl Worker {
         let session = &mut self.session;
         match start {
             Some(Start::Installed) if session.switched => session.install_afresh(CURRENT).await?,
+            Some(Start::Fresh) => session.install_afresh(CURRENT).await?,
             Some(Start::Previous(release)) => session.install_afresh(release).await?,
             Some(Start::Bare) => session.wipe().await?,
             Some(Start::Installed) | None => {}

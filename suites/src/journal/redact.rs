@@ -71,6 +71,7 @@ impl Journal {
                     | Step::Kept { .. }
                     | Step::Expecting { .. }
                     | Step::Fresh { .. }
+                    | Step::Duplicated { .. }
                     | Step::Restored { .. }
                     | Step::Pruning { .. }
                     | Step::Checkpoint { .. } => {}

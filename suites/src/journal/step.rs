@@ -88,6 +88,10 @@ pub(crate) enum Step {
         owner: String,
         like: String,
     },
+    /// The owner got these objects beyond its usual ones while the operator's view was stale, and has kept them.
+    Duplicated {
+        objects: BTreeSet<String>,
+    },
     /// The harness has made these objects from a backup of the footprint. They are this owner's.
     Restored {
         owner: String,

@@ -65,10 +65,7 @@ impl<'a> Model<'a> {
 
     /// The need that an object was made for, if that was deleted together with the owner and has gone.
     pub fn pruned_need_of(&self, history: &ObjectHistory<'a>, at: Position) -> Option<&ObjectHistory<'a>> {
-        let needs = self.steps.iter().find_map(|(when, step)| match step {
-            Step::Pruning { needs } if *when < at => Some(needs),
-            _ => None,
-        })?;
+        let need = self.pruned_needs(at).find(|need| self.is_made_for(history, need))?;
         // What something else owns too stays for as long as that does.
         let is_held =
             |reference: &serde_json::Value| self.by_uid(reference.text("/uid")).is_none_or(|owner| owner.is_live(at));
@@ -78,8 +75,27 @@ impl<'a> Model<'a> {
         {
             return None;
         }
-        let mut gone = needs.iter().filter_map(|uid| self.by_uid(uid)).filter(|need| need.at(at).is_none());
-        gone.find(|need| self.is_made_for(history, need))
+        Some(need)
+    }
+
+    /// Whether an entry holds the UID of such a need, or its name and its namespace.
+    pub fn is_for_a_pruned_need(&self, addition: &Addition, at: Position) -> bool {
+        let is_its = |need: &ObjectHistory| {
+            let text = format!("{} {}", addition.path, addition.value);
+            let names = [Some(&need.name.name), need.name.namespace.as_ref()];
+            need.first().at < addition.at
+                && (text.contains(need.uid()) || names.into_iter().flatten().all(|name| has_word(&text, name, &[])))
+        };
+        addition.owner.is_none() && self.pruned_needs(at).any(is_its)
+    }
+
+    /// The needs that were deleted together with the owner, and have gone.
+    fn pruned_needs(&self, at: Position) -> impl Iterator<Item = &ObjectHistory<'a>> {
+        let needs = self.steps.iter().find_map(|(when, step)| match step {
+            Step::Pruning { needs } if *when < at => Some(needs),
+            _ => None,
+        });
+        needs.into_iter().flatten().filter_map(|uid| self.by_uid(uid)).filter(move |need| need.at(at).is_none())
     }
 
     /// Whether another version has come since the first owner was made. It serves the needs while that owner lives.

@@ -90,7 +90,8 @@ impl Model<'_> {
             let restored = addition.form == Form::Path && !is_part && addition.original.is_some();
             let owner = addition.owner.map(|owner| &self.objects[owner]);
             let owner_gone = owner.is_some_and(|owner| self.must_be_clean(owner, at) && owner.at(at).is_none());
-            ((owner_gone && !at_startup) || (uninstalled && (owner_gone || owner.is_none())))
+            let subject_gone = owner_gone || self.is_for_a_pruned_need(addition, at);
+            ((subject_gone && !at_startup) || (uninstalled && (owner_gone || owner.is_none())))
                 && !retained
                 && !restored
                 && !self.is_set_aside(addition, at)
@@ -107,8 +108,9 @@ impl Model<'_> {
             let left: Vec<_> = entries.into_iter().filter(is_left).map(|(addition, _)| addition).collect();
             // An object that must go as a whole is reported as a whole.
             let history = &self.objects[id];
-            let whole_is_due =
-                self.is_due(id, at) || (uninstalled && history.creation().is_some() && history.role.is_none());
+            let whole_is_due = self.is_due(id, at)
+                || self.pruned_need_of(history, at).is_some()
+                || (uninstalled && history.creation().is_some() && history.role.is_none());
             if !left.is_empty() && (!whole_is_due || self.is_retained(history)) {
                 residues.insert(id, left);
             }

@@ -7,6 +7,7 @@ use orphanproof_harness::object::Object;
 use super::Model;
 use super::classify::Class;
 use super::history::{ObjectHistory, Position, key_of};
+use super::work::Work;
 use crate::journal::Step;
 
 /// An owner that was changed, and then deleted.
@@ -69,19 +70,37 @@ impl<'a> Model<'a> {
         // `orphaned` reports what outlives the owner.
         let went_with_it = |history: &ObjectHistory| history.cleared.is_none() && !history.is_live(fresh.first().at);
         surplus.retain(|history| {
-            history.first().at < changed.began && went_with_it(history) && !self.is_kept_on_purpose(history, &had)
+            history.first().at < changed.began
+                && went_with_it(history)
+                && !self.is_kept_on_purpose(history, &had, changed.began)
         });
         surplus.reverse();
         surplus
     }
 
+    /// The UIDs of the newest live objects of each kind of which the operator has made more than it `usually` does.
+    pub fn duplicates(&self, usually: &Work) -> BTreeSet<String> {
+        let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (history, _) in self.footprint().filter(|(history, part)| part.direct && history.is_live(self.end())) {
+            by_kind
+                .entry(&history.name.kind)
+                .or_default()
+                .extend((history.class != Class::RunsOnce).then_some(history));
+        }
+        let beyond =
+            by_kind.iter().flat_map(|(kind, all)| all.iter().skip(*usually.counts.get(*kind).unwrap_or(&all.len())));
+        beyond.map(|history| history.uid().to_owned()).collect()
+    }
+
     /// Whether an object is data, a finished run or revision history, or is declared to stay.
-    fn is_kept_on_purpose(&self, history: &ObjectHistory, footprint: &[&ObjectHistory]) -> bool {
+    fn is_kept_on_purpose(&self, history: &ObjectHistory, footprint: &[&ObjectHistory], change: Position) -> bool {
         let object = history.first().object;
         // Settings that are named by a hash of their content stay for the Pods of a rollback.
         let has_newer_edition = || {
             let form = self.signature(&history.name);
-            footprint.iter().any(|other| other.id > history.id && self.signature(&other.name) == form)
+            // A name that the API server made up says nothing of the content, so one from before may be a replica's.
+            let since = if object.text("/metadata/generateName").is_empty() { history.first().at } else { change };
+            footprint.iter().any(|other| other.first().at > since && self.signature(&other.name) == form)
         };
         let is_history = match (object.group(), object.kind()) {
             ("", "PersistentVolumeClaim" | "PersistentVolume") | ("apps", "ReplicaSet") => true,

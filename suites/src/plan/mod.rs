@@ -3,7 +3,7 @@
 mod sites;
 mod trace;
 
-pub(crate) use sites::{DerivedChange, UsedName, speaks_of_pausing};
+pub(crate) use sites::{DerivedChange, UsedName, pauses, speaks_of_pausing};
 pub(crate) use trace::{Injection, Phase, Point, Target, Trace, Written};
 
 /// The index of the release under test. Previous releases follow it.
@@ -39,6 +39,8 @@ pub(crate) enum Start {
     /// The release under test.
     #[default]
     Installed,
+    /// The same, freshly installed, so that nothing is left of what it made for earlier cases' needs.
+    Fresh,
     /// This previous release, freshly installed.
     Previous(usize),
     /// No trace of the operator.

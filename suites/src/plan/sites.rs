@@ -34,3 +34,34 @@ pub(crate) fn speaks_of_pausing(text: &str) -> bool {
     let text = text.to_lowercase();
     ["pause", "suspend", "hibernat", "unmanaged"].iter().any(|word| text.contains(word))
 }
+
+/// Whether a patch makes the operator rest: by a key, as `paused: true` does, or by one word, as `state: Unmanaged`.
+pub(crate) fn pauses(patch: &Value) -> bool {
+    let is_off = |value: &Value| value.is_null() || *value == false || *value == "false";
+    match patch {
+        Value::Object(fields) => {
+            fields.iter().any(|(key, value)| (speaks_of_pausing(key) && !is_off(value)) || pauses(value))
+        }
+        Value::Array(items) => items.iter().any(pauses),
+        Value::String(word) => word.chars().all(char::is_alphabetic) && speaks_of_pausing(word),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest]
+    #[case(json!({"spec": {"paused": true}}), true)]
+    #[case(json!({"spec": {"managementState": "Unmanaged"}}), true)]
+    #[case(json!({"metadata": {"annotations": {"example.com/hibernation": "on"}}}), true)]
+    #[case(json!({"spec": {"suspend": false, "replicas": 1}}), false)]
+    #[case(json!({"spec": {"image": "example.com/pause:3.10"}}), false)]
+    fn only_a_key_that_is_set_or_a_single_word_pauses(#[case] patch: Value, #[case] expected: bool) {
+        assert_eq!(pauses(&patch), expected);
+    }
+}

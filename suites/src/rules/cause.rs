@@ -22,6 +22,8 @@ pub(crate) enum Cause {
     SurplusAfterUpgrade,
     /// The release that runs is older than the object, so it cannot know of it.
     SurplusAfterDowngrade,
+    /// The operator made it a second time, since its cache did not have the first yet.
+    Duplicate,
     /// The operator created a deleted owner again.
     Resurrected,
     /// The operator made it after its owner had gone.
@@ -107,6 +109,10 @@ impl Cause {
                 "Have this release delete what earlier ones made and it no longer uses, once the replacement works."
             }
             Self::SurplusAfterDowngrade => "Name the objects to delete after a rollback in the release notes.",
+            Self::Duplicate => {
+                "Give the object a name that follows from the owner, so that a second create is refused, or delete \
+                 those beyond the wanted number in each reconcile."
+            }
             Self::DamageAtUnmadeName => {
                 "Before deleting the object of a feature that is off, check that this owner controls it, and send its \
                  UID as a precondition."

@@ -31,7 +31,11 @@ fn check(model: &Model) -> Vec<Violation> {
             let left = additions.into_iter().zip(causes).filter(|(_, cause)| *cause == surest);
             let left: Vec<_> = left.map(|(addition, _)| addition).collect();
             let is_for_no_owner = surest == Cause::Leak && left.iter().all(|addition| addition.owner.is_none());
-            let cause = if is_for_no_owner { Cause::EntryAfterUninstall } else { surest };
+            let cause = if is_for_no_owner && checkpoint == Checkpoint::Uninstall {
+                Cause::EntryAfterUninstall
+            } else {
+                surest
+            };
             violations.push(residue(model, &model.objects[id], &left, cause, at));
         }
     }

@@ -5,14 +5,30 @@ use crate::model::Model;
 
 pub(super) const RULE: Rule = Rule {
     id: "surplus",
-    summary: "A changed owner keeps an object that a fresh owner in the same state does not get.",
+    summary: "A live owner keeps an object that a fresh owner in the same state does not get.",
     remedy: "In each reconcile, list what the owner has by its label or owner reference, and delete what the spec no \
              longer asks for.",
     check,
 };
 
-fn check(model: &Model) -> Vec<Violation> {
+fn duplicates(model: &Model) -> Vec<Violation> {
     let mut violations = Vec::new();
+    for (at, step) in &model.steps {
+        let Step::Duplicated { objects } = step else { continue };
+        for history in objects.iter().filter_map(|uid| model.by_uid(uid)) {
+            let story =
+                "is one more than an owner usually gets. The operator made it while its cache was behind, and kept it.";
+            violations.push(Violation {
+                decisive: Some(history.first().at),
+                ..Violation::on(Cause::Duplicate, history, *at, story)
+            });
+        }
+    }
+    violations
+}
+
+fn check(model: &Model) -> Vec<Violation> {
+    let mut violations = duplicates(model);
     for (at, uid, fresh) in model.comparisons() {
         let Some(changed) = model.changed(uid) else { continue };
         let is_switch = model.has_step(changed.began..changed.deleted, |step| matches!(step, Step::Switching { .. }));

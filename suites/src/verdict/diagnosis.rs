@@ -185,6 +185,7 @@ impl<'m, 'a> Case<'m, 'a> {
             SurplusAfterDowngrade => {
                 named([rule.id, of, "downgrade"], format!("After a rollback, a {of} keeps what this release made"))
             }
+            Duplicate => by_kind("duplicate", format!("A stale cache makes the operator create a {kind} twice")),
             DamageAtUnmadeName => {
                 by_kind("unmade", format!("The operator deletes a user's {kind} at a name that it never creates"))
             }

@@ -20,7 +20,7 @@ fn weight(cause: Cause) -> Weight {
         Leak | LeakBelowANeed | LeakByOrphanDeletion | LeakAcrossVersions | CameBack => Weight::Error,
         LeakAfterUninstall | EntryAfterUninstall | Resurrected => Weight::Error,
         LeakAfterRestore | LeakOfANeed | SurplusAfterChange | SurplusAfterUpgrade | DamageAtUnmadeName => Weight::Error,
-        SurplusAfterDowngrade | TakenOverByName => Weight::Warning,
+        SurplusAfterDowngrade | Duplicate | TakenOverByName => Weight::Warning,
         Hang | HangBelowCrd | HangAcrossVersions | HangWithNoController => Weight::Error,
         Damage | DamageOutside | RemovedWithCrd | DataLostInSwitch | OrphanOwnedAgain | FinalizerLostInOutage => {
             Weight::Error

@@ -2,6 +2,8 @@
 //!
 //! The API server applies the CRD's schema: it fills in the defaults, and a dry run shows what it accepts.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
 use crate::driver::{Case, Flow, Owner};
@@ -14,7 +16,7 @@ const MOST_CHANGES: usize = 8;
 const LARGEST_COUNT: u64 = 20;
 /// Fields with such a word in their name decide what a deletion does, so what follows from them is the user's wish.
 const ABOUT_DELETION: [&str; 9] =
-    ["delet", "protect", "prevent", "retain", "keep", "preserve", "orphan", "prune", "cleanup"];
+    ["delet", "protect", "prevent", "retain", " keep ", "preserve", "orphan", "prune", "clean"];
 
 /// In the order in which the cap keeps them: the likeliest to remove an object comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,18 +83,31 @@ fn candidates(sample: &Value, spec: &Value) -> Vec<DerivedChange> {
         }
     }
     found.retain(|(_, path, _)| {
-        let path = path.join(" ").to_lowercase();
+        let path = words(&path.join(" "));
         !speaks_of_pausing(&path) && !ABOUT_DELETION.iter().any(|word| path.contains(word))
     });
     found.sort_by_key(|(edit, path, _)| (*edit, path.len()));
+    // The likelier edits take turns, so that many small numbers cannot crowd out every switch.
+    let mut turns: BTreeMap<Edit, usize> = BTreeMap::new();
+    let mut turn = |edit| *turns.entry(edit).and_modify(|turn| *turn += 1).or_default();
+    let mut found = Vec::from_iter(found.into_iter().map(|found| (turn(found.0), found)));
+    found.sort_by_key(|(turn, (edit, ..))| (*edit > Edit::Shorten, *turn));
     let mut changes: Vec<DerivedChange> = Vec::new();
-    for (edit, path, patch) in found {
+    for (_, (edit, path, patch)) in found {
         let name = slug(&format!("{} {}", edit.verb(), path.join(" ")));
         if changes.iter().all(|other| other.name != name) {
             changes.push(DerivedChange { name, patch, left_out: Vec::new() });
         }
     }
     changes
+}
+
+/// In lower case, with a space around each word: `keepData` has the word `keep`, and `zookeeper` does not.
+fn words(name: &str) -> String {
+    let begins_word = |(before, c): (char, char)| before.is_lowercase() && c.is_uppercase();
+    let pairs = std::iter::once(' ').chain(name.chars()).zip(name.chars());
+    let spaced = String::from_iter(pairs.flat_map(|pair| begins_word(pair).then_some(' ').into_iter().chain([pair.1])));
+    format!(" {} ", slug(&spaced).replace('-', " "))
 }
 
 /// Each way to edit a value in one place: the edit, the path of that place, and the value afterwards.
@@ -173,7 +188,14 @@ mod tests {
 
     #[test]
     fn fields_that_pause_or_steer_a_deletion_are_left_alone() {
-        let spec = json!({"suspend": false, "deletionProtection": false, "prune": true, "retainPolicy": {"a": true}});
+        let spec = json!({"suspend": false, "deletionProtection": false, "prune": true, "retainPolicy": {"a": true}, "keepData": true});
         assert_eq!(candidates(&json!({}), &spec), []);
+    }
+
+    #[test]
+    fn counts_take_turns_with_switches_whatever_their_names_hold() {
+        let spec = json!({"gatekeeper": true, "keepalived": 3, "zookeeper": 3});
+        let names = Vec::from_iter(candidates(&json!({}), &spec).into_iter().map(|change| change.name));
+        assert_eq!(names, ["lower-keepalived", "flip-gatekeeper", "lower-zookeeper"]);
     }
 }

@@ -38,7 +38,7 @@ pub(super) async fn delete_on(case: &mut Case<'_>, owner: &Owner, release: usize
         case.delete(owner, Propagation::Background).await?;
     }
     case.await_cleanup().await?;
-    let Some(fresh) = case.create_fresh(final_state, owner).await? else { return Ok(()) };
+    let Some(fresh) = case.create_fresh(final_state, owner, true).await? else { return Ok(()) };
     case.delete(&fresh, Propagation::Background).await?;
     case.await_cleanup().await
 }

@@ -2,7 +2,7 @@ use orphanproof_harness::config::Sample;
 use serde_json::{Value, json};
 
 use crate::driver::{Case, Flow, Owner, Propagation, Stop};
-use crate::plan::{DerivedChange, NotRun, Trace, Variant, Variants, speaks_of_pausing};
+use crate::plan::{DerivedChange, NotRun, Trace, Variant, Variants, pauses};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -67,17 +67,15 @@ async fn apply(case: &mut Case<'_>, owner: &Owner, name: &str, patch: &Value) ->
 }
 
 async fn delete_and_compare(case: &mut Case<'_>, owner: &Owner, patch: &Value, lift: Option<&Value>) -> Flow {
-    let final_state = match case.await_change(owner).await? {
-        // A paused owner rightly keeps what an owner that is created paused never gets.
-        _ if speaks_of_pausing(&patch.to_string()) => None,
-        true => case.final_state(owner, patch).await?,
-        false => {
-            case.note("`surplus` was not judged, since the operator did not finish its work after the change.");
-            None
-        }
+    let has_finished = case.await_change(owner).await?;
+    let final_state = if pauses(patch) {
+        case.note("`surplus` was not judged, since a paused owner keeps what one that is created paused never gets.");
+        None
+    } else {
+        case.final_state(owner, patch).await?
     };
     delete(case, owner, lift).await?;
-    match case.create_fresh(final_state, owner).await? {
+    match case.create_fresh(final_state, owner, has_finished).await? {
         Some(fresh) => {
             if let Some(lift) = lift {
                 case.change(&fresh, lift).await?;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::missing;
 use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
-use crate::plan::{Trace, Variant, Variants, Way, slug, unless_empty};
+use crate::plan::{Start, Trace, Variant, Variants, Way, slug, unless_empty};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -27,7 +27,7 @@ fn variants(trace: &Trace, sample: &Sample) -> Variants {
         .map(|need| Variant::about(&label(&need.object)));
     let generates = trace.targets.iter().any(|target| target.name.kind == "CustomResourceDefinition");
     let variants = needs
-        .chain(trace.serves_a_need.then(|| Variant::of(Way::Together)))
+        .chain(trace.serves_a_need.then(|| Variant { start: Start::Fresh, ..Variant::of(Way::Together) }))
         .chain(generates.then(|| Variant::of(Way::Instances)));
     unless_empty(variants, "the sample has no `needs`, and generates no kind")
 }

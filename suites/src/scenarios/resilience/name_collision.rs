@@ -43,7 +43,8 @@ async fn run(case: &mut Case<'_>) -> Flow {
     case.delete(&owner, Propagation::Background).await?;
     case.await_cleanup().await?;
     let has_own = made.is_some() && is_finished && of_its_kind >= usually;
-    if has_own && !case.has_operator_touched(&planted).await? {
+    let uses_another = has_own || (made.is_none() && case.has_missed_a_name_like(&name).await?);
+    if uses_another && !case.has_operator_touched(&planted).await? {
         return Err(Stop::Inapplicable(format!("the operator gives each owner's {} another name", name.kind)));
     }
     Ok(())

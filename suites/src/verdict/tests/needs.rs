@@ -200,3 +200,22 @@ fn needs_that_are_deleted_with_the_owner_must_go_with_all_that_they_have() {
     pruned("spare-ns", |_, _| {})
         .fails(&["error stuck Sprocket ns/spare: still terminating", "error stuck Widget ns/web: still terminating"]);
 }
+
+#[rstest]
+#[case::its_own("ns-spare", true)]
+#[case::anothers("ns-other", false)]
+fn a_need_that_is_deleted_with_the_owner_must_take_its_entries_along(#[case] key: &str, #[case] is_left: bool) {
+    let mut story = Story::new();
+    let registry = story.existing(object("ConfigMap", "system/registry"));
+    let need = story.make(Role::Need, object("Sprocket", "ns/spare"));
+    story.edit(Operator, registry, json!({"data": {key: "up"}}));
+    let web = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "ns-web"));
+    story.ready(web);
+    story.step(Step::Pruning { needs: [story.uid(need)].into() });
+    story.request_delete(need);
+    story.request_delete(web);
+    story.delete(Operator, role);
+    let story = story.checkpoint();
+    _ = if is_left { story.fails(&["error residue ConfigMap system/registry: data.ns-spare"]) } else { story.passes() };
+}

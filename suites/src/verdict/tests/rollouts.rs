@@ -71,3 +71,34 @@ fn a_live_owner_loses_nothing_even_for_a_moment() {
     let again = story.create(Operator, object("ClusterRole", "ns-web"));
     finish(&mut story, web, again).fails(&["error collateral ClusterRole ns-web: belongs to the live"]);
 }
+
+#[test]
+fn the_old_process_must_not_empty_the_operators_own_object() {
+    let (mut story, [own, web, role]) = rolling(object_with("ConfigMap", "system/rules", json!({"data": {"a": "on"}})));
+    story.edit(Operator, own, json!({"data": null}));
+    finish(&mut story, web, role).fails(&["error collateral ConfigMap system/rules: has lost data.a"]);
+}
+
+#[rstest]
+#[case::beside_the_new_pod(true)]
+#[case::before_the_new_pod(false)]
+fn an_object_that_is_absent_while_the_new_pod_runs_draws_a_warning(#[case] overlaps: bool) {
+    let (mut story, [own, web, role]) = rolling(object("ConfigMap", "system/registration"));
+    story.journal.header.controllers.insert(object("StatefulSet", "system/controller").reference());
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "controller", "uid": "set", "controller": true});
+    let pod = object_with("Pod", "system/controller-1", json!({"metadata": {"ownerReferences": [owner]}}));
+    if overlaps {
+        story.create(Harness, pod);
+    }
+    story.delete(Operator, own);
+    let gone = story.journal.entries.len();
+    story.create(Operator, object("ConfigMap", "system/registration"));
+    let story = finish(&mut story, web, role);
+    story.journal.entries[gone..].iter_mut().for_each(|entry| entry.at_ms += 6000);
+    _ = if overlaps {
+        story.warns(&["warning collateral ConfigMap system/registration: only later"])
+    } else {
+        story.passes()
+    };
+}

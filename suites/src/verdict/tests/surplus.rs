@@ -73,6 +73,27 @@ fn settings_are_history_only_beside_a_newer_edition() {
 }
 
 #[test]
+fn a_secret_for_each_replica_is_no_history() {
+    let token =
+        |suffix| object_with("Secret", &format!("ns/web-{suffix}"), json!({"metadata": {"generateName": "web-"}}));
+    compared(Story::new(), &["x2k4p", "b7n9q"].map(token), |_, _, _| {}, &[token("m3c8z")])
+        .fails(&["error surplus Secret ns/web-x2k4p: stayed"]);
+}
+
+#[test]
+fn a_duplicate_from_a_stale_cache_is_a_warning() {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    let parts =
+        ["ns/web-x2k4p", "ns/web-b7n9q"].map(|name| story.create_under(Operator, web, object("Sprocket", name)));
+    story.ready(web);
+    story.step(Step::Duplicated { objects: [story.uid(parts[1])].into() });
+    story.request_delete(web);
+    parts.into_iter().for_each(|part| story.delete(Collector, part));
+    story.checkpoint().warns(&["warning surplus Sprocket ns/web-b7n9q: while its cache was behind"]);
+}
+
+#[test]
 fn what_the_change_itself_brought_about_is_no_surplus() {
     let back_up = |story: &mut Story, web, objects: &mut Vec<_>| {
         objects.push(story.create_under(Operator, web, object("Sprocket", "ns/web-backup")))
