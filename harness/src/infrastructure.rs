@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, ApiResult, HARNESS_AGENT, Propagation};
 use crate::force::edit_finalizers;
-use crate::object::{Object, RUN_LABEL};
+use crate::object::Object;
 use crate::record::Recorder;
 use crate::{Context, Result};
 
@@ -21,17 +21,16 @@ const PATIENCE: Duration = Duration::from_secs(90);
 ///
 /// A volume that the harness created from a sample's `needs` is not: the user's file has the record.
 pub fn is_volume(object: &Value) -> bool {
-    let is_need = object["metadata"]["labels"][RUN_LABEL].is_string()
-        && object
-            .items("/metadata/managedFields")
-            .iter()
-            .any(|entry| entry["manager"] == HARNESS_AGENT && entry["fieldsV1"]["f:metadata"]["f:labels"].is_object());
-    let kinds = [
-        ("", "PersistentVolume"),
-        ("storage.k8s.io", "VolumeAttachment"),
-        ("snapshot.storage.k8s.io", "VolumeSnapshotContent"),
-    ];
-    !is_need && kinds.iter().any(|(group, kind)| object.is(group, kind))
+    // Each kind has a required field that nobody edits, so its manager is whoever created the object.
+    let field = match (object.group(), object.kind()) {
+        ("", "PersistentVolume") => "f:accessModes",
+        ("storage.k8s.io", "VolumeAttachment") => "f:attacher",
+        ("snapshot.storage.k8s.io", "VolumeSnapshotContent") => "f:driver",
+        _ => return false,
+    };
+    let is_the_harnesss =
+        |entry: &Value| entry["manager"] == HARNESS_AGENT && entry["fieldsV1"]["f:spec"][field].is_object();
+    !object.items("/metadata/managedFields").iter().any(is_the_harnesss)
 }
 
 /// Deletes the objects with these UIDs in the ordinary way, strips the finalizers that `may_strip` accepts, and

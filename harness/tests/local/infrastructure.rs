@@ -1,13 +1,22 @@
+use std::time::Duration;
+
+use orphanproof_harness::api::Api;
+use orphanproof_harness::clean::clean;
 use orphanproof_harness::cluster::Cluster;
 use orphanproof_harness::force::edit_finalizers;
 use orphanproof_harness::infrastructure;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::object::{Object, RUN_LABEL};
 use orphanproof_harness::record::Recorder;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 const LOAD_BALANCER: &str = "service.k8s.aws/resources";
+
+fn volume(name: &str) -> Value {
+    let spec = json!({"capacity": {"storage": "1Mi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/a"}});
+    core("PersistentVolume", name, json!({"spec": spec}))
+}
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "live run; ci/nightly runs it"]
@@ -20,10 +29,10 @@ async fn a_pod_keeps_its_grace_period_a_service_its_finalizer_and_a_volume_stays
     };
     // On another node, so that no kubelet ends it early.
     let pod = held("Pod", json!({"nodeName": "elsewhere", "containers": [{"name": "a", "image": "a"}]}));
-    let volume = json!({"capacity": {"storage": "1Mi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/a"}});
     let pod = lab.create(pod).await;
     let service = lab.create(held("Service", json!({"ports": [{"port": 80}]}))).await;
-    let volume = lab.api.create(&core("PersistentVolume", "a", json!({"spec": volume}))).await.unwrap();
+    let provisioner = Api::connect(cluster.kubeconfig(), "provisioner").await.unwrap();
+    let volume = provisioner.create(&volume("a")).await.unwrap();
     let recorder = Recorder::start(&cluster).await.unwrap();
 
     let uids = [&pod, &service, &volume].map(|object| object.uid().to_owned());
@@ -38,4 +47,24 @@ async fn a_pod_keeps_its_grace_period_a_service_its_finalizer_and_a_volume_stays
     };
     assert_eq!(tokio::join!(removal, cloud).0.unwrap(), [volume.uid()]);
     assert!(!lab.until(&volume, |_| true).await.is_terminating());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn a_volume_is_deleted_only_if_the_harness_created_it_whatever_its_labels() {
+    let cluster = start(None).await;
+    cluster.wake_collector().await.unwrap();
+    let api = connect(&cluster).await;
+    // On kind and k3s a need has no label of the run. Left there, it would be too old for the next case's claim.
+    let need = api.create(&volume("need")).await.unwrap();
+    // An operator may copy its owner's labels.
+    let mut theirs = volume("theirs");
+    theirs["metadata"]["labels"][RUN_LABEL] = "a".into();
+    let theirs = Api::connect(cluster.kubeconfig(), "operator").await.unwrap().create(&theirs).await.unwrap();
+    api.merge(&theirs.reference(), "", &json!({"metadata": {"labels": {"put": "back"}}})).await.unwrap();
+    let recorder = Recorder::start(&cluster).await.unwrap();
+
+    let uids = [&need, &theirs].map(|object| object.uid().to_owned());
+    assert_eq!(infrastructure::remove(&api, &recorder, &uids, |_, _| false).await.unwrap(), [theirs.uid()]);
+    assert_eq!(clean(&api, Some("a"), Duration::from_secs(60)).await.unwrap(), [""; 0]);
 }
