@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use orphanproof_fixtures::{Project, Switch};
+use orphanproof_harness::api::{Api, Propagation};
 use orphanproof_harness::force::edit_finalizers;
 use orphanproof_harness::object::Object;
+use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::desk::Ran;
@@ -106,4 +108,55 @@ async fn a_finalizer_that_its_provisioner_never_removes_survives_the_run_and_is_
     assert_eq!(claim.finalizers(), [ON_CLAIMS]);
     let note = format!("{} was left behind: it is held by {ON_CLAIMS}", claim.reference());
     assert!(left_behind(&site).iter().any(|it| it.starts_with(&note)), "{:?}", left_behind(&site));
+}
+
+/// A part of the operator that keeps a volume for each Widget. It returns if somebody else creates or deletes one.
+async fn keep_volumes(site: &Site) -> Value {
+    const FINALIZER: &str = "example.com/disk";
+    let api = Api::connect(site.kubeconfig(), "disks").await.unwrap();
+    let (mut served, mut made) = (BTreeSet::new(), BTreeSet::new());
+    let name_for = |widget: &Value| format!("disk-{}-{}", widget.text("/metadata/namespace"), widget.name());
+    loop {
+        let widgets = Vec::from_iter(site.widgets().await.into_iter().filter(|widget| !widget.is_terminating()));
+        for volume in api.list("v1", "PersistentVolume", None).await.unwrap() {
+            let is_held = volume.finalizers().contains(&FINALIZER);
+            if !made.contains(volume.uid()) || (is_held && volume.is_terminating()) {
+                return volume;
+            }
+            if is_held && !widgets.iter().any(|widget| name_for(widget) == volume.name()) {
+                edit_finalizers(&api, &volume.reference(), |all| all.retain(|it| it != FINALIZER)).await.unwrap();
+                api.delete(&volume.reference(), Propagation::Background).await.unwrap();
+            }
+        }
+        for widget in widgets.iter().filter(|widget| served.insert(widget.uid().to_owned())) {
+            let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume",
+                "metadata": {"name": name_for(widget), "finalizers": [FINALIZER]},
+                "spec": {"capacity": {"storage": "1Mi"}, "accessModes": ["ReadWriteOnce"],
+                    "csi": {"driver": "disks.cloud.test", "volumeHandle": "the-users-disk"}}});
+            made.insert(api.create(&volume).await.unwrap().uid().to_owned());
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+#[rstest]
+#[case::deleted(&["delete-dependent", "already-gone"], "a volume is not deleted")]
+#[case::planted(&["name-collision"], "a volume is not planted")]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn no_scenario_deletes_or_copies_the_operators_volume(#[case] scenarios: &[&str], #[case] reason: &str) {
+    let site = Site::new(Project::default(), Install::Beforehand).await;
+    let config = site.desk.read("orphanproof.yaml");
+    site.desk.write("orphanproof.yaml", config.replacen("operator:\n", "operator:\n  fieldManagers: [disks]\n", 1));
+    let cases = Vec::from_iter(scenarios.iter().map(|id| format!("--case {id}/widget/persistentvolume")));
+    let ran = tokio::select! {
+        ran = site.start(&format!("run --disposable {}", cases.join(" "))).ended() => ran,
+        volume = keep_volumes(&site) => panic!("the run has created or deleted {volume}"),
+    };
+    let report = site.desk.json("orphanproof-out/report.json");
+    let cases = Vec::from_iter(report.items("/scenarios").iter().flat_map(|scenario| scenario.items("/cases")));
+    assert_eq!(cases.len(), scenarios.len(), "{}\n{}", ran.out, ran.err);
+    for case in cases {
+        assert!(case["verdict"] == "skipped" && case.text("/reason").contains(reason), "{case}");
+    }
 }

@@ -110,6 +110,11 @@ impl Case<'_> {
         self.session.cluster.is_exclusive()
     }
 
+    /// Whether a volume may stand for a real disk.
+    pub(crate) fn may_have_infrastructure(&self) -> bool {
+        self.session.may_have_infrastructure()
+    }
+
     /// Whether the harness made the namespace with this UID.
     pub(crate) fn has_made_namespace(&self, uid: &str) -> bool {
         self.session.own_namespaces.contains(uid)

@@ -63,7 +63,7 @@ impl Finalizers {
 }
 
 impl Session {
-    fn may_have_infrastructure(&self) -> bool {
+    pub fn may_have_infrastructure(&self) -> bool {
         self.cluster.node().is_none()
     }
 

@@ -8,18 +8,19 @@ use serde_json::Value;
 use crate::driver::{Case, Flow, Owner, Propagation, Stop};
 use crate::plan::Target;
 
-/// This lifecycle's object for the target that the case is about.
+/// This lifecycle's object for the target that the case is about, if that may be removed.
 pub(super) async fn target(case: &Case<'_>) -> Flow<Target> {
     let label = &case.variant.subject;
     let found = case.targets().await?.into_iter().find(|target| target.label == *label);
-    found.ok_or_else(|| Stop::Doubt(format!("the operator did not make {label} this time")))
+    let target = found.ok_or_else(|| Stop::Doubt(format!("the operator did not make {label} this time")))?;
+    if case.may_have_infrastructure() && case.current(&target.uid).is_some_and(|object| is_volume(&object)) {
+        return Err(Stop::Skip("a volume is not deleted from a cluster that may have real disks".to_owned()));
+    }
+    Ok(target)
 }
 
 /// Deletes an object that is not an owner. A refusal means that it is protected, which is safe.
 pub(super) async fn remove(case: &mut Case<'_>, object: &Value) -> Flow {
-    if is_volume(object) && !case.is_exclusive() {
-        return Err(Stop::Skip("a volume is not deleted from a cluster that may have real disks".to_owned()));
-    }
     let refusal = case.remove(&object.reference(), object.uid(), Propagation::Background, Vec::new()).await?;
     refusal.map_or(Ok(()), |refusal| {
         Err(Stop::Inapplicable(format!("{} cannot be deleted first: {refusal}", object.reference())))

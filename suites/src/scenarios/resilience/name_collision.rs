@@ -1,3 +1,4 @@
+use orphanproof_harness::infrastructure::is_volume;
 use serde_json::json;
 
 use super::inert;
@@ -22,9 +23,13 @@ fn variants(trace: &Trace) -> Variants {
 async fn run(case: &mut Case<'_>) -> Flow {
     let used = case.variant.used_name.clone().ok_or_else(|| Stop::Skip("this case has no name".to_owned()))?;
     let UsedName { name, made, home, of_its_kind: usually, .. } = used;
+    let kind = json!({"apiVersion": name.api_version, "kind": name.kind});
+    // The copy would name the same disk or snapshot as the operator's volume, and its deletion could destroy that.
+    if case.may_have_infrastructure() && is_volume(&kind) {
+        return Err(Stop::Skip("a volume is not planted in a cluster that may have real disks".to_owned()));
+    }
     case.return_to(&home).await?;
     let manifest = case.stage().await?;
-    let kind = json!({"apiVersion": name.api_version, "kind": name.kind});
     let mut object = inert::of_any_kind(made.as_ref().unwrap_or(&kind), case.schema_of(&name).as_ref());
     object["metadata"] = json!({"name": name.name, "namespace": name.namespace});
     let planted = case.plant(object, if made.is_some() { Role::AtOwnName } else { Role::AtUnmadeName }).await?;
