@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use orphanproof_harness::force::{self, HOLD};
 use orphanproof_harness::object::Object;
-use orphanproof_harness::record::{Op, Party};
+use orphanproof_harness::record::{Evidence, Op, Party};
 use orphanproof_harness::{Result, infrastructure};
 use serde_json::Value;
 
@@ -18,26 +18,32 @@ use crate::model::classify::{is_custom_group, is_foreign};
 /// Whose each finalizer is, as far as the run has seen.
 #[derive(Clone, Default)]
 pub(super) struct Finalizers {
-    /// The operator added these to objects that existed.
+    /// The audit log shows the operator adding these to objects that existed, or a sample promises them.
     operators: BTreeSet<String>,
-    /// Another controller did.
+    /// The operator's field manager added these. Other controllers may share it, as with kubebuilder's `manager`.
+    presumed: BTreeSet<String>,
+    /// Another controller added these.
     others: BTreeSet<String>,
     /// These were on objects of Kubernetes' own kinds when the operator created them.
     created_with: BTreeSet<String>,
-    /// The API groups of the owners.
+    /// The API groups of the owners, apart from Kubernetes' own.
     groups: BTreeSet<String>,
+    /// The kinds that the operator's install defines, as `Kind.group`.
+    kinds: BTreeSet<String>,
 }
 
 impl Finalizers {
     pub fn learn(&mut self, model: &Model) {
         let groups = model.owners().map(|owner| owner.name.group().to_owned());
-        self.groups.extend(groups.filter(|group| group.contains('.')));
+        self.groups.extend(groups.filter(|group| is_custom_group(group)));
         for history in &model.objects {
             // On another operator's kind it may be that operator's, as with an Argo CD Application.
             let creation = history.creation().filter(|it| it.by_operator() && !is_custom_group(history.name.group()));
             self.created_with.extend(creation.iter().flat_map(|it| it.finalizers()).map(str::to_owned));
             for (before, write) in history.writes().filter(|(_, write)| write.op == Some(Op::Modified)) {
+                let is_guess = write.by.is_some_and(|by| by.evidence == Evidence::ManagedFields);
                 let known = match write.party() {
+                    Some(Party::Operator) if is_guess => &mut self.presumed,
                     Some(Party::Operator) => &mut self.operators,
                     Some(Party::Other | Party::Background | Party::Kubernetes) => &mut self.others,
                     _ => continue,
@@ -56,9 +62,22 @@ impl Finalizers {
         // What a mutating webhook adds to a request is in nobody's managed fields.
         let was_requested = (object.items("/metadata/managedFields").iter())
             .any(|entry| entry["fieldsV1"]["f:metadata"]["f:finalizers"][format!("v:\"{finalizer}\"")].is_object());
+        let is_named_after =
+            |group: &String| finalizer.split('/').any(|part| part == group || part.ends_with(&format!(".{group}")));
         self.operators.contains(finalizer)
+            || (self.presumed.contains(finalizer) && !self.may_be_billed(object))
             || (self.created_with.contains(finalizer) && was_requested)
-            || self.groups.iter().any(|group| object.group() == group || finalizer.contains(group))
+            || self.groups.iter().any(|group| object.group() == group || is_named_after(group))
+    }
+
+    /// Whether another controller may keep something outside the cluster for this object.
+    fn may_be_billed(&self, object: &Value) -> bool {
+        match (object.group(), object.kind()) {
+            ("", "PersistentVolumeClaim" | "PersistentVolume" | "Service")
+            | ("networking.k8s.io", "Ingress")
+            | ("storage.k8s.io" | "snapshot.storage.k8s.io" | "gateway.networking.k8s.io", _) => true,
+            (group, kind) => is_custom_group(group) && !self.kinds.contains(&format!("{kind}.{group}")),
+        }
     }
 }
 
@@ -71,6 +90,8 @@ impl Session {
         let journal = self.journal_as_is();
         let mut finalizers = self.finalizers.lock();
         finalizers.learn(&Model::of(&journal));
+        finalizers.operators.extend(self.setup.config.samples.iter().flat_map(|sample| sample.finalizers.clone()));
+        finalizers.kinds.clone_from(&self.kinds_installed);
         finalizers.clone()
     }
 
@@ -132,13 +153,15 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::verdict::tests::{Story, held_by, object};
+    use crate::journal::Role;
+    use crate::verdict::tests::{Story, held_by, object, object_with};
 
     #[rstest]
     #[case::the_harnesss("Service", HOLD, true)]
     #[case::added_by_the_operator("Service", "added", true)]
     #[case::requested_by_the_operator("Service", "requested", true)]
     #[case::named_after_the_owners_group("Service", "example.com/unseen", true)]
+    #[case::named_after_a_longer_group("Service", "example.com.cloud.test/unseen", false)]
     #[case::on_the_operators_kind("Widget", "unseen", true)]
     #[case::a_load_balancers("Service", "service.kubernetes.io/load-balancer-cleanup", false)]
     #[case::added_by_a_provisioner("Service", "disks.example.com/release", false)]
@@ -168,5 +191,27 @@ mod tests {
         let requested = json!({"v:\"requested\"": {}, "v:\"resources.cd.test\"": {}});
         live["metadata"]["managedFields"] = json!([{"fieldsV1": {"f:metadata": {"f:finalizers": requested}}}]);
         assert_eq!(known.may_strip(&live, finalizer), expected);
+    }
+
+    #[rstest]
+    #[case::nothing_is_behind_it("v1", "ConfigMap", true)]
+    #[case::the_operators_other_group("parts.test/v1", "Part", true)]
+    #[case::a_load_balancer("v1", "Service", false)]
+    #[case::a_disk("v1", "PersistentVolumeClaim", false)]
+    #[case::another_operators_kind("cloud.test/v1", "Database", false)]
+    #[case::the_owners_group_is_kubernetes_own("networking.k8s.io/v1", "Ingress", false)]
+    fn a_field_manager_is_no_proof_where_a_cloud_may_bill(
+        #[case] api_version: &str,
+        #[case] kind: &str,
+        #[case] expected: bool,
+    ) {
+        let mut story = Story::on_existing_cluster();
+        story.make(Role::Owner, object_with("Ingress", "ns/web", json!({"apiVersion": "networking.k8s.io/v1"})));
+        let part = story.create(Party::Operator, object_with(kind, "ns/part", json!({"apiVersion": api_version})));
+        // A cloud's controller that has the same field manager looks like this.
+        story.set_finalizers(Party::Operator, part, &["cloud.test/release"]);
+        let mut known = Finalizers { kinds: ["Part.parts.test".to_owned()].into(), ..Finalizers::default() };
+        known.learn(&Model::of(&story.journal));
+        assert_eq!(known.may_strip(&story[part], "cloud.test/release"), expected);
     }
 }
