@@ -22,6 +22,8 @@ struct Cloud {
     /// How long a release takes; `None` is for ever.
     delay: Option<Duration>,
     retains_volumes: bool,
+    /// Whether the sample needs a claim too.
+    serves_a_need: bool,
     /// The UIDs of what it has held, and of what it has let go.
     held: BTreeSet<String>,
     released: BTreeSet<String>,
@@ -50,6 +52,12 @@ impl Cloud {
     async fn beside_a_run(&mut self, scenarios: &str) -> (Site, Ran) {
         let project = Project { switches: vec![Switch::RetainsClaim], ..Project::default() };
         let site = Site::new(project, Install::Beforehand).await;
+        if self.serves_a_need {
+            let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "needed"},
+                "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}});
+            let needs = "samples/credentials.yaml";
+            site.desk.write(needs, format!("{}---\n{claim}\n", site.desk.read(needs)));
+        }
         let work = async {
             loop {
                 for (kind, finalizer) in [("PersistentVolumeClaim", ON_CLAIMS), ("PersistentVolume", ON_VOLUMES)] {
@@ -88,11 +96,13 @@ async fn the_provisioner_releases_every_disk_itself() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "live run; ci/nightly runs it"]
 async fn a_retained_volume_keeps_its_provisioners_finalizer_and_is_named() {
-    let mut cloud = Cloud { delay: Some(Duration::ZERO), retains_volumes: true, ..Cloud::default() };
+    let mut cloud =
+        Cloud { delay: Some(Duration::ZERO), retains_volumes: true, serves_a_need: true, ..Cloud::default() };
     let (site, ran) = cloud.beside_a_run("delete,foreground").await;
     let volumes = site.api.list("v1", "PersistentVolume", None).await.unwrap();
-    assert!(volumes.len() >= 2, "{volumes:?}");
-    assert_eq!(left_behind(&site).len(), volumes.len());
+    let claims = BTreeSet::from_iter(volumes.iter().map(|volume| volume.text("/spec/claimRef/name")));
+    assert_eq!(claims, ["data-sample", "needed"].into());
+    assert_eq!(left_behind(&site).len(), volumes.len(), "{:#?}", left_behind(&site));
     volumes.iter().fold(ran.exits(0), |ran, volume| {
         assert!(!volume.is_terminating() && volume.finalizers().contains(&ON_VOLUMES), "{volume}");
         ran.says(volume.name())

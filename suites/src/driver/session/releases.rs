@@ -115,6 +115,7 @@ impl Session {
     /// Keeps what a later wipe must undo.
     pub(super) fn remember(&mut self, model: &Model) {
         self.finalizers.get_mut().learn(model);
+        self.leave_retained_volumes(model);
         let for_needs = &mut self.header.made_for_no_owner;
         for_needs.extend(model.made_for_needs().map(|history| history.uid().to_owned()));
         for_needs.retain(|uid| self.recorder.exists(uid));

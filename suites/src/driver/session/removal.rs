@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::Session;
 use crate::model::Model;
 use crate::model::classify::{is_custom_group, is_foreign};
+use crate::model::history::ObjectHistory;
 
 /// Whose each finalizer is, as far as the run has seen.
 #[derive(Clone, Default)]
@@ -125,6 +126,21 @@ impl Session {
             initial["metadata"]["finalizers"] = before.iter().copied().chain(added).collect();
         }
         force::put_back(&self.api, &initial).await
+    }
+
+    /// Marks the retained volumes of a need's claim or of the install's. They are no leftovers, but they stay too.
+    pub(super) fn leave_retained_volumes(&self, model: &Model) {
+        let is_ours = |claim: &ObjectHistory| {
+            claim.creation().is_some_and(|it| matches!(it.party(), Some(Party::Harness | Party::Installer)))
+        };
+        let created = model.objects.iter().filter(|it| it.is("", "PersistentVolume") && it.creation().is_some());
+        let volumes = created.filter_map(|history| self.recorder.object(history.uid())).filter(|volume| {
+            self.may_have_infrastructure()
+                && infrastructure::is_volume(volume)
+                && volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+                && model.by_uid(volume.text("/spec/claimRef/uid")).is_some_and(is_ours)
+        });
+        self.left_alone.lock().extend(Vec::from_iter(volumes.map(|volume| volume.uid().to_owned())));
     }
 
     /// Whether an earlier removal has given up on this object.
