@@ -99,3 +99,13 @@ impl Managers {
         self.learned.intersection(&self.background).filter(|name| !self.declared.contains(*name))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_provisioner_of_kind_is_part_of_kubernetes() {
+        assert_eq!(Managers::default().party("local-path-provisioner"), Party::Kubernetes);
+    }
+}
