@@ -12,7 +12,8 @@ pub const SCENARIO: Scenario = Scenario {
 
 async fn run(case: &mut Case<'_>) -> Flow {
     if !case.is_exclusive() {
-        let reason = "it strips other controllers' finalizers, which is not done on a cluster that others use";
+        let reason =
+            "it removes a live owner and its footprint by force, which is not done on a cluster that others use";
         return Err(Stop::Skip(reason.to_owned()));
     }
     let owner = case.create_owner().await?;
