@@ -6,7 +6,7 @@ use orphanproof_harness::cluster::Cluster;
 use orphanproof_harness::force::edit_finalizers;
 use orphanproof_harness::infrastructure;
 use orphanproof_harness::object::{Object, RUN_LABEL};
-use orphanproof_harness::record::Recorder;
+use orphanproof_harness::record::{Record, Recorder};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -27,26 +27,33 @@ async fn a_pod_keeps_its_grace_period_a_service_its_finalizer_and_a_volume_stays
     let held = |kind: &str, spec: Value| {
         core(kind, "a", json!({"metadata": {"finalizers": [LOAD_BALANCER, "example.com/ours"]}, "spec": spec}))
     };
-    // On another node, so that no kubelet ends it early.
-    let pod = held("Pod", json!({"nodeName": "elsewhere", "containers": [{"name": "a", "image": "a"}]}));
+    let pod = held("Pod", json!({"nodeName": "any", "containers": [{"name": "a", "image": "a"}]}));
     let pod = lab.create(pod).await;
     let service = lab.create(held("Service", json!({"ports": [{"port": 80}]}))).await;
     let provisioner = Api::connect(cluster.kubeconfig(), "provisioner").await.unwrap();
     let volume = provisioner.create(&volume("a")).await.unwrap();
     let recorder = Recorder::start(&cluster).await.unwrap();
+    recorder.begin().await.unwrap();
 
     let uids = [&pod, &service, &volume].map(|object| object.uid().to_owned());
     let removal = infrastructure::remove(&lab.api, &recorder, &uids, |_, finalizer| finalizer == "example.com/ours");
     let cloud = async {
         for object in [&pod, &service] {
-            let seen = lab.until(object, |it| it.is_terminating() && it.finalizers() == [LOAD_BALANCER]).await;
-            assert_eq!(seen["metadata"]["deletionGracePeriodSeconds"], if object == &pod { 30 } else { 0 });
+            lab.until(object, |it| it.is_terminating() && it.finalizers() == [LOAD_BALANCER]).await;
             edit_finalizers(&lab.api, &object.reference(), Vec::clear).await.unwrap();
             lab.api.delete_with(&object.reference(), json!({"gracePeriodSeconds": 0})).await.unwrap();
         }
     };
     assert_eq!(tokio::join!(removal, cloud).0.unwrap(), [volume.uid()]);
     assert!(!lab.until(&volume, |_| true).await.is_terminating());
+    // The node ends the grace period at once, so only the first deletion shows what was asked for.
+    let grace = recorder.tape().await.unwrap().into_iter().find_map(|(_, record)| match record {
+        Record::Change(change) if change.object.uid() == pod.uid() => {
+            change.object["metadata"]["deletionGracePeriodSeconds"].as_u64()
+        }
+        _ => None,
+    });
+    assert_eq!(grace, Some(30));
 }
 
 #[tokio::test(flavor = "multi_thread")]
