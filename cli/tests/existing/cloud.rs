@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use orphanproof_fixtures::{Project, Switch};
+use orphanproof_harness::api::{Api, Propagation};
 use orphanproof_harness::force::edit_finalizers;
 use orphanproof_harness::object::Object;
+use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::desk::Ran;
@@ -20,6 +22,8 @@ struct Cloud {
     /// How long a release takes; `None` is for ever.
     delay: Option<Duration>,
     retains_volumes: bool,
+    /// Whether the sample needs a claim too.
+    serves_a_need: bool,
     /// The UIDs of what it has held, and of what it has let go.
     held: BTreeSet<String>,
     released: BTreeSet<String>,
@@ -48,6 +52,12 @@ impl Cloud {
     async fn beside_a_run(&mut self, scenarios: &str) -> (Site, Ran) {
         let project = Project { switches: vec![Switch::RetainsClaim], ..Project::default() };
         let site = Site::new(project, Install::Beforehand).await;
+        if self.serves_a_need {
+            let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "needed"},
+                "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}});
+            let needs = "samples/credentials.yaml";
+            site.desk.write(needs, format!("{}---\n{claim}\n", site.desk.read(needs)));
+        }
         let work = async {
             loop {
                 for (kind, finalizer) in [("PersistentVolumeClaim", ON_CLAIMS), ("PersistentVolume", ON_VOLUMES)] {
@@ -86,11 +96,13 @@ async fn the_provisioner_releases_every_disk_itself() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "live run; ci/nightly runs it"]
 async fn a_retained_volume_keeps_its_provisioners_finalizer_and_is_named() {
-    let mut cloud = Cloud { delay: Some(Duration::ZERO), retains_volumes: true, ..Cloud::default() };
+    let mut cloud =
+        Cloud { delay: Some(Duration::ZERO), retains_volumes: true, serves_a_need: true, ..Cloud::default() };
     let (site, ran) = cloud.beside_a_run("delete,foreground").await;
     let volumes = site.api.list("v1", "PersistentVolume", None).await.unwrap();
-    assert!(volumes.len() >= 2, "{volumes:?}");
-    assert_eq!(left_behind(&site).len(), volumes.len());
+    let claims = BTreeSet::from_iter(volumes.iter().map(|volume| volume.text("/spec/claimRef/name")));
+    assert_eq!(claims, ["data-sample", "needed"].into());
+    assert_eq!(left_behind(&site).len(), volumes.len(), "{:#?}", left_behind(&site));
     volumes.iter().fold(ran.exits(0), |ran, volume| {
         assert!(!volume.is_terminating() && volume.finalizers().contains(&ON_VOLUMES), "{volume}");
         ran.says(volume.name())
@@ -106,4 +118,55 @@ async fn a_finalizer_that_its_provisioner_never_removes_survives_the_run_and_is_
     assert_eq!(claim.finalizers(), [ON_CLAIMS]);
     let note = format!("{} was left behind: it is held by {ON_CLAIMS}", claim.reference());
     assert!(left_behind(&site).iter().any(|it| it.starts_with(&note)), "{:?}", left_behind(&site));
+}
+
+/// A part of the operator that keeps a volume for each Widget. It returns if somebody else creates or deletes one.
+async fn keep_volumes(site: &Site) -> Value {
+    const FINALIZER: &str = "example.com/disk";
+    let api = Api::connect(site.kubeconfig(), "disks").await.unwrap();
+    let (mut served, mut made) = (BTreeSet::new(), BTreeSet::new());
+    let name_for = |widget: &Value| format!("disk-{}-{}", widget.text("/metadata/namespace"), widget.name());
+    loop {
+        let widgets = Vec::from_iter(site.widgets().await.into_iter().filter(|widget| !widget.is_terminating()));
+        for volume in api.list("v1", "PersistentVolume", None).await.unwrap() {
+            let is_held = volume.finalizers().contains(&FINALIZER);
+            if !made.contains(volume.uid()) || (is_held && volume.is_terminating()) {
+                return volume;
+            }
+            if is_held && !widgets.iter().any(|widget| name_for(widget) == volume.name()) {
+                edit_finalizers(&api, &volume.reference(), |all| all.retain(|it| it != FINALIZER)).await.unwrap();
+                api.delete(&volume.reference(), Propagation::Background).await.unwrap();
+            }
+        }
+        for widget in widgets.iter().filter(|widget| served.insert(widget.uid().to_owned())) {
+            let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume",
+                "metadata": {"name": name_for(widget), "finalizers": [FINALIZER]},
+                "spec": {"capacity": {"storage": "1Mi"}, "accessModes": ["ReadWriteOnce"],
+                    "csi": {"driver": "disks.cloud.test", "volumeHandle": "the-users-disk"}}});
+            made.insert(api.create(&volume).await.unwrap().uid().to_owned());
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+#[rstest]
+#[case::deleted(&["delete-dependent", "already-gone"], "a volume is not deleted")]
+#[case::planted(&["name-collision"], "a volume is not planted")]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn no_scenario_deletes_or_copies_the_operators_volume(#[case] scenarios: &[&str], #[case] reason: &str) {
+    let site = Site::new(Project::default(), Install::Beforehand).await;
+    let config = site.desk.read("orphanproof.yaml");
+    site.desk.write("orphanproof.yaml", config.replacen("operator:\n", "operator:\n  fieldManagers: [disks]\n", 1));
+    let cases = Vec::from_iter(scenarios.iter().map(|id| format!("--case {id}/widget/persistentvolume")));
+    let ran = tokio::select! {
+        ran = site.start(&format!("run --disposable {}", cases.join(" "))).ended() => ran,
+        volume = keep_volumes(&site) => panic!("the run has created or deleted {volume}"),
+    };
+    let report = site.desk.json("orphanproof-out/report.json");
+    let cases = Vec::from_iter(report.items("/scenarios").iter().flat_map(|scenario| scenario.items("/cases")));
+    assert_eq!(cases.len(), scenarios.len(), "{}\n{}", ran.out, ran.err);
+    for case in cases {
+        assert!(case["verdict"] == "skipped" && case.text("/reason").contains(reason), "{case}");
+    }
 }
