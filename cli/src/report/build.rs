@@ -42,7 +42,7 @@ impl Run {
             let why = "no case that applies fell to this shard";
             Some(concern(Verdict::Skipped, "nothing was judged", why))
         } else {
-            let why = "no case applies";
+            let why = if info.over_time_limit.is_empty() { "no case applies" } else { "no case fits --time-limit" };
             Some(concern(Verdict::Inconclusive, "nothing was judged", why))
         }
     }

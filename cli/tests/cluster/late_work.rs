@@ -123,3 +123,12 @@ fn a_release_that_never_finishes_its_takeover_cannot_pass() {
     desk.write("orphanproof.yaml", format!("{releases}\n    samples:\n{own}samples:\n{never}{timeouts}"));
     desk.run("run --case upgrade/widget/0-1-0-live").exits(3).says("after the change of version");
 }
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_read_that_follows_a_pause_in_cleanup_gets_its_fault() {
+    let desk = Desk::with(Project { switches: vec![Switch::SlowCleanup], ..Project::default() });
+    let case = "api-errors/widget/cleanup-get-clusterroles-error";
+    desk.run(&format!("run --case {case}")).exits(0);
+    assert_eq!(verdicts(&desk.json(REPORT)), [(case, "pass")]);
+}

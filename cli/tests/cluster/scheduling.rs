@@ -1,9 +1,11 @@
 //! How a run uses the machine and its time.
 
+use std::process::Command;
+
 use orphanproof_fixtures::{Project, Switch};
 use serde_json::Value;
 
-use crate::{Desk, edit, of_scenarios, operator};
+use crate::{Desk, PROGRAM, Ran, edit, of_scenarios, operator};
 
 fn starts(progress: &str) -> usize {
     progress.matches("starting the control plane").count()
@@ -58,4 +60,14 @@ fn a_hang_is_waited_for_once_and_the_later_case_says_so() {
     assert!(of_scenarios(&report, "findings").iter().any(is_steady), "{report}");
     let again = desk.read("orphanproof-out/journals/dependency-first_widget_secret-credentials_2.jsonl");
     assert!(again.contains("The wait ended early"));
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_low_limit_on_open_files_is_raised() {
+    let desk = operator(&[]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 1s");
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"ulimit -Sn 48 && exec "$0" run --scenario delete"#, PROGRAM]);
+    Ran::of(command.current_dir(desk.0.path())).exits(0);
 }

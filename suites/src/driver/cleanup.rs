@@ -112,7 +112,7 @@ impl Case<'_> {
     }
 
     async fn await_clean(&mut self, checkpoint: Checkpoint, mut may_watch: bool) -> Flow<CleanupEnd> {
-        let is_first = self.session.learned(|learned| !std::mem::replace(&mut learned.deletion.has_begun, true));
+        let is_first = self.session.learned(|learned| !learned.deletion.knows_pace);
         let mut silences = self.session.silences();
         if is_first {
             silences.brief = silences.reaction;
@@ -180,11 +180,13 @@ impl Case<'_> {
             .iter()
             .rfind(|(_, step)| matches!(step, Step::Deleting { .. } | Step::ControllersUp))
         {
-            Some((at, Step::Deleting { .. })) => (model.longest_pause(*at), model.reaction_to(*at)),
-            _ => Default::default(),
+            Some((at, Step::Deleting { .. })) => Some((model.longest_pause(*at), model.reaction_to(*at))),
+            _ => None,
         };
-        let (pause, reaction) = self.ask(pauses).await?;
-        self.session.setup.knowledge.lock().pace.observe(Phase::Cleanup, pause, reaction);
+        if let Some((pause, reaction)) = self.ask(pauses).await? {
+            self.session.setup.knowledge.lock().pace.observe(Phase::Cleanup, pause, reaction);
+            self.session.learned(|learned| learned.deletion.knows_pace = true);
+        }
         Ok(())
     }
 

@@ -100,8 +100,9 @@ impl Case<'_> {
         let limit = self.timeouts().cleanup;
         // An optional point is given up once the operator has gone quiet without reaching it.
         let delay = self.usual_work().filter(|_| trap.point.phase == Phase::Creation).map(|usual| usual.work.took);
-        let patience =
-            delay.unwrap_or_default() + if trap.point.optional { self.length_of(Quiet::OpenEnded) } else { limit };
+        // Only the second of these covers the pauses that the operator is known to make.
+        let quiet = self.length_of(Quiet::OpenEnded).max(self.length_of(Quiet::Reaction));
+        let patience = delay.unwrap_or_default() + if trap.point.optional { quiet } else { limit };
         loop {
             let fired = trap.progress.lock().fired.clone();
             if let Some((at, _)) = fired.filter(|(_, attempt)| self.took_effect(trap.answer, attempt)) {

@@ -104,8 +104,8 @@ pub(super) struct UsualWork {
 
 #[derive(Default)]
 pub(super) struct DeletionWatch {
-    /// Whether a cleanup has been seen, and the operator's pauses in it.
-    pub has_begun: bool,
+    /// Whether a cleanup has finished, and has shown the operator's pauses.
+    pub knows_pace: bool,
     watched_any: bool,
     /// Whether one was watched that the controllers had seen from the owner's creation on. A restart drops timers.
     watched_undisturbed: bool,
@@ -248,13 +248,18 @@ impl Knowledge {
     }
 
     /// Whether an owner that was deleted while another was being watched had all that the watched one got.
-    /// `None` while that watch lasts.
+    /// `None` while that watch lasts. If it had not, its deletion has shown nothing about a complete owner's.
     pub fn had_usual_work(&mut self, key: &SampleKey, work: &Work) -> Option<bool> {
-        match &self.of(key).creation {
-            CreationWatch::Due => Some(false),
-            CreationWatch::UnderWay => None,
-            CreationWatch::Done(usual) => Some(work.covers(&usual.work)),
+        let Learned { creation, deletion, .. } = self.of(key);
+        let was_complete = match creation {
+            CreationWatch::Due => false,
+            CreationWatch::UnderWay => return None,
+            CreationWatch::Done(usual) => work.covers(&usual.work),
+        };
+        if !was_complete {
+            (deletion.knows_pace, deletion.watched_any, deletion.watched_undisturbed) = (false, false, false);
         }
+        Some(was_complete)
     }
 
     /// Whether fewer than two lifecycles of the sample have been seen.
@@ -333,4 +338,21 @@ fn footprint_names(model: &Model) -> Option<FootprintNames> {
     let entries = model.attribution.additions.iter().filter(|addition| addition.owner == Some(owner.id));
     let entries = entries.map(|addition| (model.objects[addition.object].name.kind.clone(), addition.path.as_str()));
     Some(objects.chain(entries).map(|(kind, name)| (kind, model.mask_owners(name))).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case::complete(2, false)]
+    #[case::deleted_before_its_late_work(1, true)]
+    fn only_a_complete_owners_deletion_uses_up_the_watch(#[case] roles: usize, #[case] is_still_due: bool) {
+        let work = |roles| Work { counts: [("ClusterRole".to_owned(), roles)].into(), ..Work::default() };
+        let (mut knowledge, key) = (Knowledge::new(Timeouts::default()), (0, "a".to_owned()));
+        assert!(knowledge.of(&key).deletion.claim(true));
+        knowledge.of(&key).creation = CreationWatch::Done(UsualWork { work: work(2), ..UsualWork::default() });
+        assert_eq!(knowledge.had_usual_work(&key, &work(roles)), Some(!is_still_due));
+        assert_eq!(knowledge.of(&key).deletion.claim(true), is_still_due);
+    }
 }

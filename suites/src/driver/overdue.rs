@@ -23,7 +23,7 @@ pub(super) struct Setting {
 #[derive(Default)]
 pub(super) struct Overdue {
     sightings: Vec<Sighting>,
-    /// Of those that finished, and that Kubernetes did not delay.
+    /// Of those that finished.
     longest_cleanup: Option<Duration>,
 }
 

@@ -115,6 +115,11 @@ impl Worker {
         &self.session.recorder
     }
 
+    /// Whether the cluster is as a case has left it.
+    pub fn has_run_a_case(&self) -> bool {
+        self.needs_reset
+    }
+
     /// Whether a controller has exited since its Pod was made.
     pub fn has_restarted_controller(&self) -> bool {
         self.session.controllers.has_restarted()
@@ -157,8 +162,8 @@ impl Worker {
             if !self.session.has_recorded_cycle {
                 return Ok(Err(case_run));
             }
-            if let [one, .., other] = &self.session.setup.knowledge.lock().of(&key).cycles[..]
-                && !other.is_first
+            if let [.., one, other] = &self.session.setup.knowledge.lock().of(&key).cycles[..]
+                && trace::can_compare([one, other])
             {
                 return Ok(Ok(trace::compare([one, other], self.session.injection())));
             }

@@ -26,8 +26,9 @@ impl Work {
         other.counts.iter().all(|(kind, count)| self.counts.get(kind).unwrap_or(&0) >= count)
     }
 
-    /// Expects no more of any kind than `other` has.
+    /// Expects no more of any kind than `other` has. Writes that came before the last item may then come after it.
     pub fn lower_to(&mut self, other: &Self) {
+        self.trailing_pause = self.trailing_pause.max(other.trailing_pause);
         self.counts
             .iter_mut()
             .for_each(|(kind, count)| *count = other.counts.get(kind).map_or(0, |other| *other.min(count)));

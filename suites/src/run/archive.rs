@@ -15,6 +15,7 @@ use super::attempts;
 use crate::journal::{FORMAT_VERSION, Journal};
 use crate::model::Model;
 use crate::outcome::{CaseResult, Outcome, RunInfo, Verdict};
+use crate::scenarios::{self, Profile};
 
 const INDEX: &str = "run.json";
 
@@ -128,8 +129,10 @@ fn inconclusive(id: &str, at_fault_point: bool, reason: String) -> CaseResult {
 /// The result of a case that a run did not get to.
 pub(super) fn unreached(id: &str, at_fault_point: bool, info: &RunInfo) -> CaseResult {
     if info.over_time_limit.iter().any(|left_out| left_out == id) {
-        let reason = "not run: it did not fit within --time-limit".to_owned();
-        return CaseResult { verdict: Verdict::Skipped, ..inconclusive(id, at_fault_point, reason) };
+        let result = inconclusive(id, at_fault_point, "not run: it did not fit within --time-limit".to_owned());
+        // Without `core` there is no evidence that a sample cleans up at all.
+        let is_core = scenarios::ALL.iter().any(|it| it.id == result.scenario && it.profile == Profile::Core);
+        return CaseResult { verdict: if is_core { Verdict::Inconclusive } else { Verdict::Skipped }, ..result };
     }
     let cause = info
         .broke
@@ -199,4 +202,17 @@ fn is_from_another_time(journal: &Journal, info: &RunInfo, own_prefixes: &mut BT
         return false;
     }
     age < -ROUNDING || prefix.is_some_and(|prefix| !own_prefixes.contains(&prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[rstest::rstest]
+    #[case("delete/b", Verdict::Inconclusive)]
+    #[case("crash/b/cleanup-delete-secret", Verdict::Skipped)]
+    fn the_time_limit_excuses_no_case_of_core(#[case] id: &str, #[case] verdict: Verdict) {
+        let info = RunInfo { over_time_limit: vec![id.to_owned()], ..RunInfo::default() };
+        assert_eq!(unreached(id, false, &info).verdict, verdict);
+    }
 }

@@ -18,15 +18,14 @@ pub(super) async fn follow_up(
     let sample = &planned.sample;
     let annotate = |case_run: &mut CaseRun| {
         setup.knowledge.lock().annotate(&mut case_run.journal.header, &case_run.releases, &sample.name);
-        open_questions(&case_run.journal)
     };
-    let unsettled = |case_run: &CaseRun| {
-        let (mut questions, knowledge) = (open_questions(&case_run.journal).by_timing, setup.knowledge.lock());
-        questions.retain(|(_, signature)| !knowledge.has_settled(&case_run.releases, &sample.name, signature));
-        questions
+    let still_open = |case_run: &mut CaseRun| {
+        annotate(case_run);
+        open_questions(&case_run.journal).by_timing
     };
     let before = open_questions(&case_run.journal);
-    let questions = unsettled(case_run);
+    let mut questions = before.by_timing.clone();
+    questions.retain(|(_, signature)| !setup.knowledge.lock().has_settled(&case_run.releases, &sample.name, signature));
     let mut has_experimented = !questions.is_empty();
     if has_experimented {
         // The write may have been for an earlier case's owner.
@@ -37,14 +36,15 @@ pub(super) async fn follow_up(
         setup.progress.step(format!("running the operator with no owner, to explain {}", planned.id));
         worker.run_control(sample, case_run, &questions).await?;
         // The control run's objects are matched by name.
-        if annotate(case_run).by_timing.len() == before.by_timing.len() {
+        if still_open(case_run).len() == before.by_timing.len() {
             compare_names(setup, worker, sample, case_run.key.0).await?;
         }
-        let settled = annotate(case_run).by_timing.into_iter().map(|(_, signature)| signature);
+        let settled = still_open(case_run).into_iter().map(|(_, signature)| signature);
         setup.knowledge.lock().settle(&case_run.releases, &sample.name, settled);
     }
+    annotate(case_run);
     // Another worker's control run may have ended meanwhile, too.
-    if annotate(case_run).by_timing.len() < before.by_timing.len() {
+    if !before.by_timing.is_empty() && still_open(case_run).len() < before.by_timing.len() {
         setup.knowledge.lock().forget(&case_run.key);
         return Ok(false);
     }

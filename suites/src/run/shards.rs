@@ -11,27 +11,24 @@ use crate::outcome::Shard;
 
 pub(super) struct Shards {
     own: usize,
-    /// The time that each has been dealt.
-    loads: Vec<Duration>,
+    count: usize,
     timeouts: Timeouts,
 }
 
 impl Shards {
     pub fn new(shard: Option<Shard>, timeouts: Timeouts) -> Self {
         let Shard { index, count } = shard.unwrap_or(Shard { index: 1, count: 1 });
-        Self { own: (index as usize).wrapping_sub(1), loads: vec![Duration::ZERO; count.max(1) as usize], timeouts }
+        Self { own: (index as usize).wrapping_sub(1), count: count.max(1) as usize, timeouts }
     }
 
-    /// Whether each case is this shard's. The longest goes first, to the shard that has least.
-    pub fn deal(&mut self, cases: &[Planned]) -> Vec<bool> {
+    /// Whether each case is this shard's, for cases that come from the configuration. The longest goes first, to the
+    /// shard that has least.
+    pub fn deal_by_time(&self, cases: &[Planned]) -> Vec<bool> {
         let mut longest_first = Vec::from_iter(cases.iter().map(|case| effort::expected(case, self.timeouts)).zip(0..));
         longest_first.sort_by_key(|(expected, at)| (Reverse(*expected), *at));
-        let mut own = vec![false; cases.len()];
-        for (expected, at) in longest_first {
-            let point = cases[at].variant.as_ref().ok().and_then(|variant| variant.point.as_ref());
-            if expected.is_zero() || point.is_some_and(|point| point.optional) {
-                own[at] = self.is_own_by_id(&cases[at].id);
-            } else if let Some((shard, load)) = self.loads.iter_mut().enumerate().min_by_key(|(_, load)| **load) {
+        let (mut own, mut loads) = (self.deal_by_id(cases), vec![Duration::ZERO; self.count]);
+        for (expected, at) in longest_first.into_iter().filter(|(expected, _)| !expected.is_zero()) {
+            if let Some((shard, load)) = loads.iter_mut().enumerate().min_by_key(|(_, load)| **load) {
                 *load += expected;
                 own[at] = shard == self.own;
             }
@@ -39,10 +36,15 @@ impl Shards {
         own
     }
 
-    /// For a case that another shard may lack, and that must then move no other.
+    /// The same for cases that come from a trace. Another shard's trace may have more, fewer or another order, so no
+    /// such case may move another. They are many and take about the same time each, so a hash spreads them well.
+    pub fn deal_by_id(&self, cases: &[Planned]) -> Vec<bool> {
+        cases.iter().map(|case| self.is_own_by_id(&case.id)).collect()
+    }
+
     pub fn is_own_by_id(&self, id: &str) -> bool {
         let hash = id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        (hash >> 8) as usize % self.loads.len() == self.own
+        (hash >> 8) as usize % self.count == self.own
     }
 }
 
@@ -52,8 +54,8 @@ mod tests {
     use crate::plan::Phase;
     use crate::run::testing::{at_point, case};
 
-    fn deal(cases: &[Planned], index: u32) -> Vec<&Planned> {
-        let own = Shards::new(Some(Shard { index, count: 2 }), Timeouts::default()).deal(cases);
+    fn dealt(cases: &[Planned], index: u32, deal: impl Fn(&Shards, &[Planned]) -> Vec<bool>) -> Vec<&Planned> {
+        let own = deal(&Shards::new(Some(Shard { index, count: 2 }), Timeouts::default()), cases);
         cases.iter().zip(own).filter_map(|(case, is_own)| is_own.then_some(case)).collect()
     }
 
@@ -63,16 +65,18 @@ mod tests {
         let seconds = |own: &[&Planned]| -> u64 {
             own.iter().map(|case| effort::expected(case, Timeouts::default()).as_secs()).sum()
         };
-        let shards = [1, 2].map(|index| deal(&cases, index));
+        let shards = [1, 2].map(|index| dealt(&cases, index, Shards::deal_by_time));
         assert_eq!(shards.map(|own| (own.len(), seconds(&own))), [(1, 16), (8, 16)]);
     }
 
     #[test]
-    fn a_point_that_timing_decides_moves_no_other_case() {
-        let writes = ["a", "b", "c"].map(|name| at_point("crash", Phase::Cleanup, name, false));
-        let with_status = [&[at_point("crash", Phase::Cleanup, "status", true)], &writes[..]].concat();
-        let ids =
-            |cases| Vec::from_iter(deal(cases, 1).into_iter().map(|case| &case.id).filter(|id| !id.contains("status")));
-        assert_eq!(ids(&with_status), ids(&writes));
+    fn shards_whose_traces_differ_run_each_common_case_once() {
+        let trace =
+            |names: &str| Vec::from_iter(names.split(' ').map(|it| at_point("crash", Phase::Cleanup, it, false)));
+        let (one, other) = (trace("extra a b c d e f"), trace("b a c d f e"));
+        let own = [dealt(&one, 1, Shards::deal_by_id), dealt(&other, 2, Shards::deal_by_id)].concat();
+        for case in &other {
+            assert_eq!(own.iter().filter(|own| own.id == case.id).count(), 1, "{}", case.id);
+        }
     }
 }

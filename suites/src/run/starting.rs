@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use orphanproof_harness::Result;
 
 use super::dispatch::Dispatcher;
@@ -21,23 +21,29 @@ pub(super) async fn start_first_workers(
     slots: &mut [Option<Worker>],
 ) -> Result<()> {
     let pool = &dispatcher.pool;
-    let opened = try_join_all((0..pool.first).map(|_| Worker::open(Arc::clone(setup)))).await?;
-    let workers = slots.iter_mut().zip(opened).map(|(slot, worker)| slot.insert(worker));
+    let mut opened = join_all((0..pool.first).map(|_| Worker::open(Arc::clone(setup)))).await;
+    if opened.iter().all(Result::is_err) {
+        return opened.swap_remove(0).map(drop);
+    }
+    let workers = slots.iter_mut().zip(opened.into_iter().flatten()).map(|(slot, worker)| slot.insert(worker));
     let mut prepared = join_all(workers.map(Worker::prepare)).await;
     let is_sound =
         |at: &usize| prepared[*at].is_ok() && slots[*at].as_ref().is_some_and(|it| !it.has_restarted_controller());
-    let mut sound: Vec<_> = (0..pool.first).filter(is_sound).collect();
+    let mut sound: Vec<_> = (0..prepared.len()).filter(is_sound).collect();
     if sound.is_empty() {
         sound.push(prepared.iter().position(Result::is_ok).unwrap_or_default());
     }
     slots.iter_mut().enumerate().filter(|(at, _)| !sound.contains(at)).for_each(|(_, slot)| *slot = None);
+    let have_all_opened = prepared.len() == pool.first;
     prepared.swap_remove(sound[0])?;
     slots.iter().flatten().for_each(|worker| pool.add(worker));
-    let (started, wanted) = (sound.len(), pool.first.max(options.jobs));
+    let has_probe = pool::has_probe(&setup.config);
+    let (started, wanted) = (sound.len(), if has_probe { options.jobs } else { pool.first });
     if started < wanted {
         pool.close();
-        let cause = match pool::has_probe(&setup.config) {
+        let cause = match has_probe {
             true => "a probe sees the owners of every cluster",
+            false if !have_all_opened => "a further control plane did not start",
             false => "a second controller could not start; does it bind a fixed port?",
         };
         dispatcher.note(format!("Cases ran on {started} of {wanted} clusters: {cause}"));

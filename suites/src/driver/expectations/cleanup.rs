@@ -71,9 +71,9 @@ impl Cleanup {
         (self.clean_at, self.returned_at, self.left) = Default::default();
     }
 
-    /// How long the cleanup took, if it has finished and Kubernetes did not delay it.
+    /// How long the cleanup took, if it has finished.
     pub fn took(&self) -> Option<Duration> {
-        self.clean_at.filter(|_| self.allowance.is_zero() && self.returned_at.is_none())
+        self.clean_at.filter(|_| self.returned_at.is_none())
     }
 
     /// How the wait may end before its deadline, if it may.

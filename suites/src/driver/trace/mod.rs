@@ -84,7 +84,7 @@ pub(super) struct Cycle {
     serves_a_need: bool,
     watched: BTreeSet<GroupResource>,
     /// Whether its owner was the sample's first since the install. Some requests come only for that one.
-    pub is_first: bool,
+    is_first: bool,
 }
 
 impl Case<'_> {
@@ -124,6 +124,16 @@ impl Case<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether two cycles show every write that a later owner gets. The first owner since the install may get others, such
+/// as the create of a shared object that is only updated from then on.
+pub(super) fn can_compare([one, other]: [&Cycle; 2]) -> bool {
+    let size = |cycles| {
+        let trace = compare(cycles, Injection::WritesAndReads);
+        (trace.points.iter().filter(|point| !point.optional).count(), trace.names.len())
+    };
+    !other.is_first && (!one.is_first || size([one, other]) == size([other, other]))
 }
 
 /// Two cycles tell the requests that the operator always makes from those that timing decides.

@@ -130,3 +130,16 @@ fn replicas_and_copies_in_other_namespaces_are_targets_of_one_form() {
     let forms: BTreeSet<_> = targets.iter().map(|target| &target.form).collect();
     assert_eq!((targets.len(), forms.len()), (6, 4), "{targets:#?}");
 }
+
+#[rstest]
+#[case::the_same_writes(true, "ConfigMap", true)]
+#[case::a_write_of_later_owners_only(true, "Secret", false)]
+#[case::two_later_owners(false, "Secret", true)]
+fn the_first_owners_cycle_counts_only_if_it_lacks_no_write(
+    #[case] is_first: bool,
+    #[case] kind: &str,
+    #[case] expected: bool,
+) {
+    let cycle = |kind, is_first| Cycle { creation: Vec::from_iter(create(kind, "ns/a")), is_first, ..Cycle::default() };
+    assert_eq!(can_compare([&cycle(kind, is_first), &cycle("ConfigMap", false)]), expected);
+}

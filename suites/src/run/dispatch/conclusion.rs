@@ -1,19 +1,18 @@
 //! The end of a run: compares names, and runs the simplest case of each cause again to tell a race.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
 use orphanproof_harness::Result;
-use parking_lot::Mutex;
 
-use super::{Dispatcher, MOST_ATTEMPTS, State};
+use super::{Dispatcher, MOST_ATTEMPTS, State, Tracing};
 use crate::driver::{Planned, Worker};
-use crate::outcome::Finding;
-use crate::run::{attempts, experiments};
+use crate::run::{Options, attempts, experiments};
 
 impl Dispatcher<'_> {
     /// What is left to do once every case has run.
     pub async fn conclude(&self, workers: &mut [(usize, &mut Worker)]) -> Result<()> {
+        try_join_all(workers.iter_mut().map(|(index, worker)| self.look_again(*index, worker))).await?;
         let kept = self.kept();
         if let Some((_, worker)) = workers.first_mut().filter(|_| kept.is_none()) {
             let sources: Vec<_> = self.state.lock().ledger.sources().cloned().collect();
@@ -23,34 +22,55 @@ impl Dispatcher<'_> {
         }
         // A command with --case is itself a further attempt.
         if kept.is_none() && self.options.cases.is_empty() {
-            let queue = Mutex::new(self.simplest_cases()?);
-            try_join_all(workers.iter_mut().map(|(index, worker)| self.confirm(*index, worker, &queue))).await?;
+            self.plan_confirmations()?;
+            try_join_all(workers.iter_mut().map(|(index, worker)| self.confirm(*index, worker))).await?;
         }
         let leaving = workers.iter_mut().filter(|(index, _)| kept != Some(*index));
         join_all(leaving.map(|(_, worker)| worker.finalize_last_case())).await;
         Ok(())
     }
 
-    /// The simplest case of each cause, with the findings that it is to show again.
-    fn simplest_cases(&self) -> Result<VecDeque<(Planned, Vec<Finding>)>> {
-        let ledger = &mut self.state.lock().ledger;
+    /// Judges what has come back on a cluster since its last case, which no later case is there to see.
+    async fn look_again(&self, index: usize, worker: &mut Worker) -> Result<()> {
+        if self.kept().is_none() && worker.has_run_a_case() {
+            worker.conclude_watches().await?;
+            self.catch_up(index, worker)?;
+            self.serve(index, worker).await?;
+        }
+        Ok(())
+    }
+
+    /// A further attempt may take a whole deadline, during which every other cluster would idle if it came last. So a
+    /// long run takes up the causes that it knows a little before its end. By then its traces have compared the names.
+    pub(super) fn plan_early_confirmations(&self) -> Result<()> {
+        let is_due = {
+            let State { queue, tracing, to_confirm, .. } = &*self.state.lock();
+            to_confirm.is_none()
+                && *tracing == Tracing::Done
+                && self.pool.size() > 1
+                && queue.queued().any(Planned::is_at_fault_point)
+                && queue.time_left(self.pool.size()) < 2 * self.setup.config.timeouts.cleanup
+        };
+        let Options { keep, cases, time_limit, .. } = self.options;
+        if is_due && !keep && cases.is_empty() && time_limit.is_none() { self.plan_confirmations() } else { Ok(()) }
+    }
+
+    /// Queues the simplest case of each cause.
+    fn plan_confirmations(&self) -> Result<()> {
+        let State { ledger, to_confirm, .. } = &mut *self.state.lock();
         ledger.apply_names(self.setup)?;
         let mut by_case: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (id, finding) in attempts::simplest_cases(&ledger.results(self.scenarios)) {
             by_case.entry(id).or_default().push(finding.clone());
         }
         let with_plan = |(id, findings)| Some((ledger.source_of(id)?.planned.clone(), findings));
-        Ok(by_case.into_iter().filter_map(with_plan).collect())
+        *to_confirm = Some(by_case.into_iter().filter_map(with_plan).collect());
+        Ok(())
     }
 
     /// Runs cases again, each as its `reproduce` command would: on restarted controllers, beside no other case.
-    async fn confirm(
-        &self,
-        index: usize,
-        worker: &mut Worker,
-        queue: &Mutex<VecDeque<(Planned, Vec<Finding>)>>,
-    ) -> Result<()> {
-        let next = || queue.lock().pop_front();
+    pub(super) async fn confirm(&self, index: usize, worker: &mut Worker) -> Result<()> {
+        let next = || self.state.lock().to_confirm.as_mut()?.pop_front();
         while let Some((planned, findings)) = next() {
             for _ in 0..MOST_ATTEMPTS {
                 let number = {

@@ -3,7 +3,7 @@
 mod conclusion;
 mod tracing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use orphanproof_harness::cluster::Provider;
@@ -17,7 +17,7 @@ use super::shards::Shards;
 use super::{Options, experiments, planning};
 use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
 use crate::journal::Step;
-use crate::outcome::{Estimate, Event, Severity, Verdict};
+use crate::outcome::{Estimate, Event, Finding, Severity, Verdict};
 use crate::scenarios::{Cases, Scenario};
 use crate::verdict::open_questions;
 
@@ -46,6 +46,8 @@ struct State<'r> {
     unreported: BTreeMap<String, (Planned, CaseRun)>,
     /// What has come to light about cases that are not recorded yet.
     late_results: Vec<LateResult>,
+    /// The cases to run again, with the findings that they are to show. `None` until the run nears its end.
+    to_confirm: Option<VecDeque<(Planned, Vec<Finding>)>>,
     /// The worker whose cluster is kept.
     kept: Option<usize>,
 }
@@ -62,6 +64,7 @@ enum Tracing {
 enum Turn {
     Run(Box<Planned>),
     Trace,
+    Confirm,
     Wait,
     Leave,
 }
@@ -92,11 +95,11 @@ impl<'r> Dispatcher<'r> {
         };
         let (queue, shards) = (Queue::new(order, timeouts, limit), Shards::new(options.shard, timeouts));
         let tracing = if has_traces { Tracing::Due } else { Tracing::Done };
-        let (attempts, unreported, late_results) = Default::default();
+        let (attempts, unreported, late_results, to_confirm, kept) = Default::default();
         let state =
-            Mutex::new(State { ledger, queue, shards, tracing, attempts, unreported, late_results, kept: None });
+            Mutex::new(State { ledger, queue, shards, tracing, attempts, unreported, late_results, to_confirm, kept });
         let dispatcher = Self { setup, options, scenarios, pool, state };
-        dispatcher.enqueue(declared);
+        dispatcher.enqueue(declared, Shards::deal_by_time);
         dispatcher
     }
 
@@ -119,10 +122,10 @@ impl<'r> Dispatcher<'r> {
         }
     }
 
-    fn enqueue(&self, mut cases: Vec<Planned>) {
+    fn enqueue(&self, mut cases: Vec<Planned>, deal: impl Fn(&Shards, &[Planned]) -> Vec<bool>) {
         let state = &mut *self.state.lock();
         cases.retain(|case| self.options.cases.is_empty() || self.options.cases.contains(&case.id));
-        let own = state.shards.deal(&cases);
+        let own = deal(&state.shards, &cases);
         cases.iter().zip(&own).for_each(|(case, is_own)| state.ledger.plan(case, *is_own));
         state.queue.extend(cases.into_iter().zip(own).filter_map(|(case, is_own)| is_own.then_some(case)).collect());
         state.ledger.announce();
@@ -133,9 +136,11 @@ impl<'r> Dispatcher<'r> {
         let mut is_concluded = true;
         while self.kept().is_none() {
             let was_concluded = std::mem::replace(&mut is_concluded, false);
+            self.plan_early_confirmations()?;
             match self.next_turn(index) {
                 Turn::Run(planned) => self.attempt(index, worker, *planned).await?,
                 Turn::Trace => self.plan_from_traces(worker).await?,
+                Turn::Confirm => self.confirm(index, worker).await?,
                 Turn::Leave if was_concluded => break,
                 Turn::Wait | Turn::Leave => {
                     match was_concluded {
@@ -155,7 +160,10 @@ impl<'r> Dispatcher<'r> {
     }
 
     fn next_turn(&self, index: usize) -> Turn {
-        let State { queue, ledger, tracing, .. } = &mut *self.state.lock();
+        let State { queue, ledger, tracing, to_confirm, .. } = &mut *self.state.lock();
+        if to_confirm.as_ref().is_some_and(|cases| !cases.is_empty()) {
+            return Turn::Confirm;
+        }
         let left_out = queue.drop_unfitting();
         left_out.iter().for_each(|planned| ledger.leave_out(&planned.id));
         if !left_out.is_empty() {

@@ -7,6 +7,7 @@ use crate::driver::{CaseRun, Planned, Worker};
 use crate::journal::Step;
 use crate::plan::{CURRENT, Variant};
 use crate::run::planning;
+use crate::run::shards::Shards;
 use crate::scenarios::Cases;
 
 impl Dispatcher<'_> {
@@ -31,7 +32,7 @@ impl Dispatcher<'_> {
                             let info = &mut self.state.lock().ledger.info;
                             *info.points_over_cap.entry(scenario.id.to_owned()).or_default() += over_cap;
                         }
-                        self.enqueue(cases);
+                        self.enqueue(cases, Shards::deal_by_id);
                     }
                 }
                 Err(case_run) => {
