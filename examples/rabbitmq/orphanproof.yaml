@@ -1,0 +1,13 @@
+# `checkout` is rabbitmq/cluster-operator, with its controller in bin/.
+operator:
+  name: rabbitmq
+  install:
+    - kustomize: ./checkout/config/installation
+  controllers:
+    - entrypoint: [./checkout/bin/manager]
+samples:
+  - owner: rabbitmq.yaml
+    # The operator runs a command in its Pod, so on the local cluster ReconcileSuccess stays False.
+    ready: {condition: AllReplicasReady}
+timeouts: {cleanup: 10s}
+resilience: {maxPoints: 3}
