@@ -20,7 +20,9 @@ const MOST_CLUSTERS: usize = 16;
 const MEMORY_TO_START: u64 = 1 << 30;
 /// A cluster that would save less time than it takes to start is not started.
 const TIME_TO_START: Duration = Duration::from_secs(4);
-/// Below this lag there are cores to spare.
+/// A scheduler answers a short read promptly even when every core is taken, so lag alone would let the pool grow then.
+const IDLE_CORES_TO_START: f32 = 0.5;
+/// A container's quota shows only as lag.
 const EASY_LAG: Duration = Duration::from_millis(25);
 /// Above this, more cases at once only slow each other down.
 const HEAVY_LAG: Duration = Duration::from_millis(80);
@@ -39,6 +41,7 @@ struct State {
     members: Vec<(Arc<dyn Cluster>, Arc<Recorder>)>,
     starting: usize,
     is_closed: bool,
+    load: machine::Load,
 }
 
 impl Pool {
@@ -77,7 +80,8 @@ impl Pool {
     pub fn may_grow(&self, backlog: Duration) -> bool {
         let lag = self.lag();
         let state = &mut *self.state.lock();
-        let may_grow = !state.is_closed
+        let may_grow = state.load.idle_cores() > (1 + state.starting) as f32 * IDLE_CORES_TO_START
+            && !state.is_closed
             && state.starting < machine::cores().div_ceil(2)
             && backlog / (state.members.len() + state.starting).max(1) as u32 > TIME_TO_START
             && lag < EASY_LAG
