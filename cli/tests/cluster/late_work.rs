@@ -132,3 +132,10 @@ fn a_read_that_follows_a_pause_in_cleanup_gets_its_fault() {
     desk.run(&format!("run --case {case}")).exits(0);
     assert_eq!(verdicts(&desk.json(REPORT)), [(case, "pass")]);
 }
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn what_the_operator_keeps_for_a_users_object_may_go_with_that_before_the_uninstall() {
+    let desk = Desk::with(Project { switches: vec![Switch::IndexesSecrets], ..Project::default() });
+    desk.run("run --case uninstall/widget/clean").exits(0);
+}

@@ -73,9 +73,19 @@ impl Case<'_> {
     }
 
     /// What does not come again, such as an object that all owners share, is waited for only once.
+    ///
+    /// No later case waits for what is given up here, so it first gets the window that the watched owner had.
     async fn await_usual_work(&self, owner: &Owner) -> Flow<Created> {
         let created = self.await_work(owner, self.timeouts().ready).await?;
-        if created.progress.signs.is_empty() && self.ask(|model| model.live_owners(model.end()).count() == 1).await? {
+        let lacks_work = |usual: &UsualWork| created.progress.signs.is_empty() && !created.work.covers(&usual.work);
+        let Some(usual) = self.usual_work().filter(lacks_work) else { return Ok(created) };
+        if self.ask(|model| model.live_owners(model.end()).count() != 1).await? {
+            return Ok(created);
+        }
+        let Timeouts { ready, late_work, .. } = self.timeouts();
+        let creation = Creation::new(&self.sample, &owner.uid, self.session.silences(), ready);
+        let created = self.wait_for(&mut creation.awaiting_the_rest_of(&usual, late_work), Instant::now()).await?;
+        if created.progress.signs.is_empty() {
             self.session.learned(|learned| {
                 if let CreationWatch::Done(usual) = &mut learned.creation {
                     usual.work.lower_to(&created.work);

@@ -74,6 +74,11 @@ impl<'a> Creation<'a> {
         Self { usual: Some((usual, patience)), limit, ..self }
     }
 
+    /// For an owner that looks finished without some of that work: waits a whole `late_work` more, unless it comes.
+    pub fn awaiting_the_rest_of(self, usual: &'a UsualWork, late_work: Duration) -> Self {
+        Self { usual: Some((usual, late_work)), ..self }
+    }
+
     /// Once the usual work is complete, only the pauses that came after it for the watched owner need waiting for.
     fn idle_silence(&self) -> Duration {
         let Silences { idle, brief, .. } = self.silences;

@@ -340,3 +340,18 @@ fn the_collector_gets_time_only_for_what_it_can_collect(#[case] kind: &str, #[ca
     story.request_delete(web);
     assert_eq!(Delays::of(&Model::of(&story.journal), Checkpoint::Cleanup).has_garbage, lags);
 }
+
+#[rstest]
+#[case::it_comes_late(8, 9, true)]
+#[case::it_never_comes(100, 10, false)]
+fn missing_work_gets_a_whole_window_before_it_is_given_up(#[case] comes: u64, #[case] ends: u64, #[case] has: bool) {
+    let mut usual = usual(&create(Readiness::Auto, None, |_, _, _| {}).1);
+    assert_eq!(usual.work.counts.insert("ClusterRole".to_owned(), 2), Some(1));
+    let mut story = Story::on_simulated_node();
+    let web = story.finalized_owner("ns/web");
+    story.create(Operator, object("ClusterRole", "web"));
+    let (sample, uid) = (sample(Readiness::Auto), story.uid(web));
+    let creation = Creation::new(&sample, &uid, SILENCES, READY).awaiting_the_rest_of(&usual, LATE_WORK);
+    let (second, created) = wait(&mut story, creation, makes("web-late", comes));
+    assert_eq!((second, created.work.covers(&usual.work)), (ends, has));
+}

@@ -33,7 +33,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
     }
     case.await_startup_work().await;
     delete::run(case).await?;
-    remove_custom_needs(case).await?;
+    remove_served_needs(case).await?;
     case.uninstall().await?;
     case.await_checkpoint(Checkpoint::Uninstall).await?;
     health::check(case).await?;
@@ -41,10 +41,12 @@ async fn run(case: &mut Case<'_>) -> Flow {
     delete::run(case).await
 }
 
-/// A need of one of the operator's own kinds is a live owner too.
-async fn remove_custom_needs(case: &mut Case<'_>) -> Flow {
+/// A need of one of the operator's own kinds is a live owner too. So may any need be, if the operator has made something
+/// with no owner since it came.
+async fn remove_served_needs(case: &mut Case<'_>) -> Flow {
+    let serves_some = !case.made_for_needs().await?.is_empty();
     let mut needs = std::mem::take(&mut case.needs);
-    needs.retain(|(_, need)| case.is_of_the_operators_kinds(need));
+    needs.retain(|(_, need)| serves_some || case.is_of_the_operators_kinds(need));
     for (uid, need) in needs.iter().rev() {
         let refusal = case.remove(&need.reference(), uid, Propagation::Background, Vec::new()).await?;
         refusal.map_or(Ok(()), Err)?;
