@@ -18,7 +18,8 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(model: &Model) -> Vec<Violation> {
     let denials = model.requests().filter(|(_, request)| is_denial(request));
-    let (in_cleanup, outside): (Vec<_>, Vec<_>) = denials.partition(|(at, _)| model.in_cleanup(*at));
+    let (in_cleanup, outside): (Vec<_>, Vec<_>) =
+        denials.partition(|(at, _)| model.in_cleanup(*at) && !serves_successor(model, *at));
     // Frameworks probe for rights that they can do without, whatever they are working on.
     let habits = outside.iter().filter(|(_, request)| is_read(request));
     let mut known: HashSet<_> = habits.map(|(_, request)| (&request.verb, &request.resource)).collect();
@@ -44,6 +45,13 @@ fn check(model: &Model) -> Vec<Violation> {
         violations.push(violation);
     }
     violations
+}
+
+/// Whether a successor has taken the deleted owner's name, so that the operator is creating again.
+fn serves_successor(model: &Model, at: Position) -> bool {
+    let earlier = model.steps.iter().filter(|(when, _)| *when < at).map(|(_, step)| step);
+    let last = earlier.rev().find(|step| matches!(step, Step::Deleting { .. } | Step::Expecting { .. }));
+    matches!(last, Some(Step::Expecting { .. }))
 }
 
 /// A reconcile that races with the garbage collector is refused when it creates something whose owner, ServiceAccount

@@ -54,6 +54,21 @@ fn a_refusal_outside_cleanup_or_of_a_habitual_read_is_not_judged() {
     story.passes();
 }
 
+#[test]
+fn a_refusal_in_a_successors_creation_is_no_request_of_cleanup() {
+    let (mut story, web, role) = cycle();
+    story.request_delete(web);
+    story.delete(Operator, role);
+    let successor = story.owner("ns/web");
+    story.step(Step::Expecting { owner: story.uid(successor), kinds: Default::default() });
+    let role = story.create(Operator, object("ClusterRole", "r"));
+    story.refuse("patch", role, 403, "forbidden");
+    story.ready(successor);
+    story.request_delete(successor);
+    story.delete(Operator, role);
+    story.checkpoint().passes();
+}
+
 fn pod_of(story: &mut Story, deployment: &str) -> Handle {
     story.journal.header.controllers.insert(object("Deployment", "system/manager").reference());
     let references = json!([{"kind": "ReplicaSet", "name": format!("{deployment}-5d8f"), "uid": "elsewhere"}]);
