@@ -58,7 +58,7 @@ fn a_hang_is_waited_for_once_and_the_later_case_says_so() {
     let report = desk.json("orphanproof-out/report.json");
     let is_steady = |finding: &&Value| finding["attempts"]["failed"] == 2 && finding["attempts"]["of"] == 2;
     assert!(of_scenarios(&report, "findings").iter().any(is_steady), "{report}");
-    let again = desk.read("orphanproof-out/journals/dependency-first_widget_secret-credentials_2.jsonl");
+    let again = desk.read("orphanproof-out/journals/dependency-first_widget_secret-credentials_again-2.jsonl");
     assert!(again.contains("The wait ended early"));
 }
 
