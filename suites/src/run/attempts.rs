@@ -1,6 +1,7 @@
 //! Decides which cases run again to show whether a cause is a race, and what those attempts add to a result.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::causes;
 use crate::outcome::{Attempts, CaseResult, Finding, Severity, Verdict};
@@ -25,6 +26,41 @@ pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> Vec<(&'c str, &'c 
         chosen.extend(members().filter(|(case, _)| Some(*case) == simplest));
     }
     chosen
+}
+
+/// The cases that are to run again.
+#[derive(Default)]
+pub(super) struct Confirmations {
+    /// Whether a case has had findings since the last plan.
+    pub has_new_findings: bool,
+    /// By case, the findings that it is to show.
+    waiting: BTreeMap<String, Vec<Finding>>,
+    /// Two workers must not run the same case, since their attempts would get the same number.
+    taken: BTreeSet<String>,
+}
+
+impl Confirmations {
+    /// Replaces the cases that wait. It passes over those that a worker has taken.
+    pub fn plan(&mut self, simplest: Vec<(&str, &Finding)>) {
+        self.has_new_findings = false;
+        self.waiting.clear();
+        for (id, finding) in simplest.into_iter().filter(|(id, _)| !self.taken.contains(*id)) {
+            self.waiting.entry(id.to_owned()).or_default().push(finding.clone());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn take(&mut self) -> Option<(String, Vec<Finding>)> {
+        self.waiting.pop_first().inspect(|(id, _)| _ = self.taken.insert(id.clone()))
+    }
+
+    /// For when no worker runs a case. One that was taken may have further findings to show by then.
+    pub fn start_over(&mut self) {
+        self.taken.clear();
+    }
 }
 
 /// Whether `other` is `finding` again, at least as grave. Where a race picks the objects, any of its cause will do.
@@ -118,6 +154,20 @@ mod tests {
         let combined = combine(attempts[0].clone(), &attempts[1..]);
         let counted = combined.findings.iter().filter_map(|finding| finding.attempts).map(|it| (it.failed, it.of));
         assert_eq!((combined.verdict, Vec::from_iter(counted)), (verdict, counts.to_vec()));
+    }
+
+    #[test]
+    fn a_later_plan_adds_the_new_causes_and_hands_out_no_case_twice() {
+        let finding = &attempt('E').findings[0];
+        let mut confirmations = Confirmations::default();
+        let plan_and_take = |confirmations: &mut Confirmations, cases: &[&str]| {
+            confirmations.plan(cases.iter().map(|case| (*case, finding)).collect());
+            Vec::from_iter(std::iter::from_fn(|| confirmations.take()).map(|(case, _)| case))
+        };
+        assert_eq!(plan_and_take(&mut confirmations, &["delete"]), ["delete"]);
+        assert_eq!(plan_and_take(&mut confirmations, &["delete", "uninstall"]), ["uninstall"]);
+        confirmations.start_over();
+        assert_eq!(plan_and_take(&mut confirmations, &["delete"]), ["delete"]);
     }
 
     #[rstest]

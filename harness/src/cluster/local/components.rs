@@ -10,10 +10,10 @@ use super::credentials::write;
 use super::log::{Log, Logged};
 use super::ports::Port;
 use super::space;
-use crate::Result;
 use crate::cluster::AUDIT_POLICY;
 use crate::process::last_lines;
 use crate::tools::Tool;
+use crate::{Result, machine};
 
 pub(super) const AUDIT_LOG: &str = "audit.log";
 pub(super) const TUNNEL_SOCKET: &str = "tunnel.sock";
@@ -192,5 +192,7 @@ fn command(program: &Path, dir: &Path, flags: &[&str]) -> Command {
         .current_dir(dir)
         .env_clear()
         .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    // Go spins a thread on every core that it may use, and the other clusters of the run need those cores.
+    command.env("GOMAXPROCS", machine::cores().div_ceil(2).to_string());
     command
 }

@@ -1,7 +1,5 @@
 //! The end of a run: compares names, and runs the simplest case of each cause again to tell a race.
 
-use std::collections::BTreeMap;
-
 use futures::future::{join_all, try_join_all};
 use orphanproof_harness::Result;
 
@@ -22,6 +20,7 @@ impl Dispatcher<'_> {
         }
         // A command with --case is itself a further attempt.
         if kept.is_none() && self.options.cases.is_empty() {
+            self.state.lock().to_confirm.start_over();
             self.plan_confirmations()?;
             try_join_all(workers.iter_mut().map(|(index, worker)| self.confirm(*index, worker))).await?;
         }
@@ -41,11 +40,11 @@ impl Dispatcher<'_> {
     }
 
     /// A further attempt may take a whole deadline, during which every other cluster would idle if it came last. So a
-    /// long run takes up the causes that it knows a little before its end. By then its traces have compared the names.
+    /// long run that nears its end takes up each cause as it comes. By then its traces have compared the names.
     pub(super) fn plan_early_confirmations(&self) -> Result<()> {
         let is_due = {
             let State { queue, tracing, to_confirm, .. } = &*self.state.lock();
-            to_confirm.is_none()
+            to_confirm.has_new_findings
                 && *tracing == Tracing::Done
                 && self.pool.size() > 1
                 && queue.queued().any(Planned::is_at_fault_point)
@@ -59,18 +58,17 @@ impl Dispatcher<'_> {
     fn plan_confirmations(&self) -> Result<()> {
         let State { ledger, to_confirm, .. } = &mut *self.state.lock();
         ledger.apply_names(self.setup)?;
-        let mut by_case: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (id, finding) in attempts::simplest_cases(&ledger.results(self.scenarios)) {
-            by_case.entry(id).or_default().push(finding.clone());
-        }
-        let with_plan = |(id, findings)| Some((ledger.source_of(id)?.planned.clone(), findings));
-        *to_confirm = Some(by_case.into_iter().filter_map(with_plan).collect());
+        to_confirm.plan(attempts::simplest_cases(&ledger.results(self.scenarios)));
         Ok(())
     }
 
     /// Runs cases again, each as its `reproduce` command would: on restarted controllers, beside no other case.
     pub(super) async fn confirm(&self, index: usize, worker: &mut Worker) -> Result<()> {
-        let next = || self.state.lock().to_confirm.as_mut()?.pop_front();
+        let next = || {
+            let State { ledger, to_confirm, .. } = &mut *self.state.lock();
+            let mut waiting = std::iter::from_fn(|| to_confirm.take());
+            waiting.find_map(|(id, findings)| Some((ledger.source_of(&id)?.planned.clone(), findings)))
+        };
         while let Some((planned, findings)) = next() {
             for _ in 0..MOST_ATTEMPTS {
                 let number = {

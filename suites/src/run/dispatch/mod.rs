@@ -3,13 +3,14 @@
 mod conclusion;
 mod tracing;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
 
+use super::attempts::Confirmations;
 use super::ledger::Ledger;
 use super::pool::Pool;
 use super::queue::{Limit, Order, Queue};
@@ -17,7 +18,7 @@ use super::shards::Shards;
 use super::{Options, experiments, planning};
 use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
 use crate::journal::Step;
-use crate::outcome::{Estimate, Event, Finding, Severity, Verdict};
+use crate::outcome::{Estimate, Event, Severity, Verdict};
 use crate::scenarios::{Cases, Scenario};
 use crate::verdict::open_questions;
 
@@ -46,8 +47,7 @@ struct State<'r> {
     unreported: BTreeMap<String, (Planned, CaseRun)>,
     /// What has come to light about cases that are not recorded yet.
     late_results: Vec<LateResult>,
-    /// The cases to run again, with the findings that they are to show. `None` until the run nears its end.
-    to_confirm: Option<VecDeque<(Planned, Vec<Finding>)>>,
+    to_confirm: Confirmations,
     /// The worker whose cluster is kept.
     kept: Option<usize>,
 }
@@ -161,7 +161,7 @@ impl<'r> Dispatcher<'r> {
 
     fn next_turn(&self, index: usize) -> Turn {
         let State { queue, ledger, tracing, to_confirm, .. } = &mut *self.state.lock();
-        if to_confirm.as_ref().is_some_and(|cases| !cases.is_empty()) {
+        if !to_confirm.is_empty() {
             return Turn::Confirm;
         }
         let left_out = queue.drop_unfitting();
@@ -235,6 +235,7 @@ impl<'r> Dispatcher<'r> {
         let Some(result) = state.ledger.result_of(&planned.id).filter(|result| !result.findings.is_empty()) else {
             return Ok(());
         };
+        state.to_confirm.has_new_findings = true;
         if self.options.keep && self.options.keep_at_warning {
             state.kept.get_or_insert(index);
         }
