@@ -51,7 +51,7 @@ fn main() {
     libtest_mimic::run(&arguments, trials.collect()).exit();
 }
 
-/// Most of an hour in all, so only `ci/soak` runs them. It keeps the cores busy for the `busy` half.
+/// They take hours on two cores, so only `ci/soak` runs them. It keeps the cores busy for the `busy` half.
 fn soak() -> impl Iterator<Item = Trial> {
     let numbered = || CORRECT_STYLES.iter().cycle().enumerate();
     let all = numbered().take(CORRECT_STYLES.len()).map(|(number, setup)| (number, "all", setup));

@@ -37,7 +37,7 @@ impl Load {
             Some((system, at)) => {
                 system.refresh_cpu_usage();
                 *at = Instant::now();
-                self.idle_cores = system.cpus().iter().map(|cpu| 1.0 - cpu.usage() / 100.0).sum();
+                self.idle_cores = idle_cores(system.cpus().iter().map(|cpu| cpu.usage()));
             }
             None => {
                 self.reading = System::new().ok().map(|mut system| {
@@ -50,9 +50,18 @@ impl Load {
     }
 }
 
+fn idle_cores(busy_percentages: impl Iterator<Item = f32>) -> f32 {
+    busy_percentages.map(|busy| 1.0 - busy / 100.0).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_idle_parts_of_cores_add_up() {
+        assert_eq!(idle_cores([0.0, 75.0, 100.0].into_iter()), 1.25);
+    }
 
     #[test]
     fn no_core_is_idle_while_each_has_a_busy_thread() {

@@ -44,6 +44,25 @@ struct State {
     load: machine::Load,
 }
 
+/// What the machine has to spare.
+#[derive(Clone, Copy)]
+struct Room {
+    cores: usize,
+    idle_cores: f32,
+    memory: u64,
+    lag: Duration,
+}
+
+impl Room {
+    /// The clusters that are `starting` have yet to take their share.
+    fn fits_a_cluster_beside(self, starting: usize) -> bool {
+        self.idle_cores > (1 + starting) as f32 * IDLE_CORES_TO_START
+            && starting < self.cores.div_ceil(2)
+            && self.lag < EASY_LAG
+            && self.memory > (1 + starting as u64) * MEMORY_TO_START
+    }
+}
+
 impl Pool {
     /// `cases` is how many there are, if that is known before the run.
     pub fn new(config: &Config, options: &Options, cases: Option<usize>) -> Self {
@@ -80,12 +99,11 @@ impl Pool {
     pub fn may_grow(&self, backlog: Duration) -> bool {
         let lag = self.lag();
         let state = &mut *self.state.lock();
-        let may_grow = state.load.idle_cores() > (1 + state.starting) as f32 * IDLE_CORES_TO_START
-            && !state.is_closed
-            && state.starting < machine::cores().div_ceil(2)
+        let (cores, memory) = (machine::cores(), machine::available_memory());
+        let room = Room { cores, idle_cores: state.load.idle_cores(), memory, lag };
+        let may_grow = !state.is_closed
             && backlog / (state.members.len() + state.starting).max(1) as u32 > TIME_TO_START
-            && lag < EASY_LAG
-            && machine::available_memory() > (1 + state.starting as u64) * MEMORY_TO_START;
+            && room.fits_a_cluster_beside(state.starting);
         state.starting += usize::from(may_grow);
         may_grow
     }
@@ -157,6 +175,23 @@ mod tests {
         #[case] clusters: (usize, usize),
     ) {
         assert_eq!(capacity(cores, gibibytes << 30, cases), clusters);
+    }
+
+    const IDLE: Room = Room { cores: 4, idle_cores: 4.0, memory: 8 << 30, lag: Duration::from_millis(5) };
+
+    #[rstest]
+    #[case::an_idle_machine(IDLE, 1, true)]
+    #[case::half_the_cores_start_one_already(IDLE, 2, false)]
+    #[case::little_idle_time(Room { idle_cores: 0.7, ..IDLE }, 0, true)]
+    #[case::idle_time_that_another_start_will_take(Room { idle_cores: 0.7, ..IDLE }, 1, false)]
+    #[case::memory_that_another_start_will_take(Room { memory: 3 << 29, ..IDLE }, 1, false)]
+    #[case::a_quota_that_shows_as_lag(Room { lag: Duration::from_millis(40), ..IDLE }, 0, false)]
+    fn a_further_cluster_needs_idle_time_memory_and_prompt_reads(
+        #[case] room: Room,
+        #[case] starting: usize,
+        #[case] fits: bool,
+    ) {
+        assert_eq!(room.fits_a_cluster_beside(starting), fits);
     }
 
     #[test]
