@@ -39,7 +39,10 @@ impl Run {
         } else if cases.iter().any(|case| case.verdict != Verdict::Skipped) {
             None
         } else if self.is_shard() && !missing.is_empty() {
-            let why = "no case that applies fell to this shard";
+            let why = match info.over_time_limit.is_empty() {
+                true => "no case that applies fell to this shard",
+                false => "no case of this shard fits --time-limit",
+            };
             Some(concern(Verdict::Skipped, "nothing was judged", why))
         } else {
             let why = if info.over_time_limit.is_empty() { "no case applies" } else { "no case fits --time-limit" };

@@ -105,10 +105,28 @@ fn join(parts: &[Part], run: usize) -> Result<Outcome> {
         .all(|outcome| outcome.info.broke.is_none() && outcome.info.planned.len() == whole.info.planned.len());
     let results = || outcomes.iter().flat_map(|outcome| &outcome.cases);
     let ids = whole.info.planned.iter();
-    for id in words::distinct(ids.chain(results().map(|case| &case.id))) {
+    // A shard that had no time to trace a sample reports one case in place of all that would come from the trace.
+    let left_out = Vec::from_iter(results().filter(|case| whole.info.over_time_limit.contains(&case.id)));
+    let stands_for = |stand_in: &str, id: &str| id.strip_prefix(stand_in).is_some_and(|rest| rest.starts_with('/'));
+    let ids = words::distinct(ids.chain(results().map(|case| &case.id)).cloned());
+    let is_replaced = |stand_in: &String| {
+        left_out.iter().any(|case| case.id == *stand_in)
+            && results().filter(|case| case.id == *stand_in).all(|case| case.verdict == Verdict::Skipped)
+            && ids.iter().any(|id| stands_for(stand_in, id))
+    };
+    whole.info.planned.retain(|id| !is_replaced(id));
+    whole.info.over_time_limit.retain(|id| !is_replaced(id));
+    for id in ids.iter().filter(|id| !is_replaced(id)) {
         let found: Vec<&CaseResult> = results().filter(|case| case.id == *id).collect();
+        if let Some(&stand_in) = left_out.iter().find(|case| found.is_empty() && stands_for(&case.id, id)) {
+            let mut case = stand_in.clone();
+            case.id.clone_from(id);
+            whole.cases.push(case);
+            whole.info.over_time_limit.push(id.clone());
+            continue;
+        }
         match found.iter().max_by_key(|case| case.verdict) {
-            Some(_) if found.len() > 1 && same_plan => {
+            Some(_) if found.len() > 1 && same_plan && !whole.info.over_time_limit.contains(id) => {
                 return Err(refusal(format!("case {id} is in more than one shard")));
             }
             Some(&worst) => whole.cases.push(worst.clone()),

@@ -227,6 +227,27 @@ fn a_fault_point_that_no_shard_ran_is_inconclusive() {
     assert_eq!((&*last.id, last.verdict), ("crash/a/3", Inconclusive));
 }
 
+#[rstest]
+#[case::one_shard(1, &["crash/a/1", "crash/a/2"])]
+#[case::every_shard(2, &["crash/a"])]
+fn the_cases_of_a_shard_with_no_time_to_trace_are_over_the_limit(#[case] untraced: usize, #[case] ids: &[&str]) {
+    let mut parts = shards(2);
+    for part in &mut parts[..untraced] {
+        let outcome = &mut part.runs[0].outcome;
+        outcome.info.planned.retain(|id| !id.starts_with("crash/"));
+        outcome.cases.retain(|case| case.scenario != "crash");
+        outcome.info.planned.push("crash/a".into());
+        outcome.info.over_time_limit.push("crash/a".into());
+        outcome.cases.push(case("crash/a", Skipped, []));
+    }
+    let merged = merge(parts).unwrap().remove(0).outcome;
+    let crashes = Vec::from_iter(merged.cases.iter().filter(|case| case.scenario == "crash"));
+    assert_eq!(Vec::from_iter(crashes.iter().map(|case| &case.id)), ids);
+    let skipped = crashes.iter().filter(|case| case.verdict == Skipped).map(|case| case.id.clone());
+    assert_eq!(merged.info.over_time_limit, Vec::from_iter(skipped));
+    assert_eq!(merged.info.over_time_limit.len(), 1);
+}
+
 #[test]
 fn a_footprint_with_a_cycle_or_a_lost_parent_shows_every_item() {
     let item = |name, parent| FootprintItem {

@@ -18,8 +18,11 @@ impl Dispatcher<'_> {
             let whole = |scenario| planning::case(scenario, sample, Ok(Variant::default()));
             let plain = planning::plain_lifecycle(sample, CURRENT);
             if !self.state.lock().queue.has_time_for(&plain) {
-                for planned in traced.iter().map(|scenario| whole(scenario)).filter(|it| self.plan_stand_in(it)) {
-                    self.state.lock().ledger.leave_out(&planned.id);
+                // Every shard says so, since some of the trace's cases would have been its own.
+                let ledger = &mut self.state.lock().ledger;
+                for planned in traced.iter().map(|scenario| whole(scenario)) {
+                    ledger.plan(&planned, true);
+                    ledger.leave_out(&planned.id);
                 }
                 continue;
             }
