@@ -71,3 +71,31 @@ fn a_low_limit_on_open_files_is_raised() {
     command.args(["-c", r#"ulimit -Sn 48 && exec "$0" run --scenario delete"#, PROGRAM]);
     Ran::of(command.current_dir(desk.0.path())).exits(0);
 }
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_slow_sibling_is_waited_for_while_another_cluster_watches_the_first_owner() {
+    let desk = operator(&[Switch::ProgressPercentage, Switch::DeletesSharedAccount]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 5s");
+    desk.run("run --scenario delete,siblings --jobs 2").exits(1).says("widget-runner");
+    assert!(!desk.read("orphanproof-out/journals/siblings_widget.jsonl").contains(r#""type":"ignored""#));
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn the_oldest_owners_deletion_is_watched_although_a_younger_one_went_first() {
+    let desk = operator(&[]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s");
+    desk.run("run --scenario delete,foreground --jobs 2").exits(0);
+    let journal = desk.read("orphanproof-out/journals/delete_widget.jsonl");
+    assert!(journal.contains("the owner gets no more work") && journal.contains("the footprint stays gone"));
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_status_write_that_waits_behind_a_long_reconcile_gets_its_fault() {
+    let desk = operator(&[Switch::LongReconcile]);
+    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 2s");
+    desk.run("run --case crash/widget/cleanup-status-owner-deleting").exits(0);
+    assert_eq!(of_scenarios(&desk.json("orphanproof-out/report.json"), "cases")[0]["faultFired"], true);
+}

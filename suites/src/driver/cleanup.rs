@@ -191,7 +191,7 @@ impl Case<'_> {
     }
 
     /// Whether this case must stay to watch for delayed work. If later cases cannot hide any, they go on meanwhile.
-    async fn must_watch_now(&self, end: CleanupEnd) -> Flow<bool> {
+    async fn must_watch_now(&mut self, end: CleanupEnd) -> Flow<bool> {
         let journal = self.session.journal().await?;
         let model = Model::of(&journal);
         let Some(owner) = model.owners().next_back().filter(|_| model.live_owners(model.end()).next().is_none()) else {
@@ -204,6 +204,8 @@ impl Case<'_> {
             let watch = &mut learned.deletion;
             (watch.claim(undisturbed), !watch.has_late_work && !watch.must_not_overlap)
         });
+        // Only an owner that has lived through the window has started the timers that the operator starts late.
+        let is_due = std::mem::take(&mut self.session.owes_deletion_watch) || is_due;
         let may_overlap = may_overlap && end == CleanupEnd::Clean && self.sample.probe.is_none();
         Ok(is_due && !(may_overlap && self.session.watch_beside_later_cases(&model)))
     }

@@ -102,8 +102,11 @@ impl Case<'_> {
         let delay = self.usual_work().filter(|_| trap.point.phase == Phase::Creation).map(|usual| usual.work.took);
         // Only the second of these covers the pauses that the operator is known to make.
         let quiet = self.length_of(Quiet::OpenEnded).max(self.length_of(Quiet::Reaction));
-        let patience = delay.unwrap_or_default() + if trap.point.optional { quiet } else { limit };
+        let deleted = self.deleted_owners();
         loop {
+            // An operator that still holds a deleted owner has more to do, however long it is silent.
+            let may_be_done = trap.point.optional && !deleted.iter().any(|uid| self.session.recorder.exists(uid));
+            let patience = delay.unwrap_or_default() + if may_be_done { quiet } else { limit };
             let fired = trap.progress.lock().fired.clone();
             if let Some((at, _)) = fired.filter(|(_, attempt)| self.took_effect(trap.answer, attempt)) {
                 return Ok(at);
@@ -126,6 +129,14 @@ impl Case<'_> {
             // The trap is in another task, and not every request that springs it makes a change.
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
+    }
+
+    fn deleted_owners(&self) -> Vec<String> {
+        let owners = |(_, step): &(Instant, Step)| match step {
+            Step::Deleting { owners, .. } => owners.clone(),
+            _ => Vec::new(),
+        };
+        self.session.steps.lock().iter().flat_map(owners).collect()
     }
 
     fn took_effect(&self, answer: Answer, attempt: &Attempt) -> bool {

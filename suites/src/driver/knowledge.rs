@@ -15,6 +15,7 @@ use crate::model::Model;
 use crate::model::classify::Class;
 use crate::model::leftovers::Tree;
 use crate::model::work::Work;
+use crate::outcome::{Finding, Severity};
 
 /// The index of a release, and the name of a sample.
 pub(crate) type SampleKey = (usize, String);
@@ -95,11 +96,27 @@ impl CreationWatch {
 #[derive(Clone, Debug, Default)]
 pub(super) struct UsualWork {
     pub work: Work,
+    /// For the first owner since an install, which also gets what all owners share.
+    pub first_work: Work,
     pub finished_after: Duration,
     /// The status fields that never stopped counting.
     pub counters: BTreeSet<String>,
     /// Why the owner never finished.
     pub unfinished: Option<String>,
+}
+
+impl UsualWork {
+    pub fn of_first_owner(self) -> Self {
+        Self { work: self.first_work.clone(), ..self }
+    }
+
+    /// What a later owner goes without may be shared, so the first owner on another cluster still waits for it.
+    pub fn lower_to(&mut self, work: &Work, is_first: bool) {
+        self.work.lower_to(work);
+        if is_first {
+            self.first_work.lower_to(work);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -205,9 +222,23 @@ impl Knowledge {
     }
 
     /// Remembers what a case was left with at its deadlines. Its wait must have been judged to be fair.
-    pub fn note_overdue(&mut self, planned: &Planned, case_run: &CaseRun, is_error: bool) {
+    pub fn note_overdue(&mut self, planned: &Planned, case_run: &CaseRun, findings: &[Finding]) {
+        let is_error = findings.iter().all(|finding| finding.severity == Severity::Error);
+        let overdue = self.overdue_of(planned, case_run);
+        overdue.learn(&Model::of(&case_run.journal), &planned.id, &planned.setting(), is_error);
+        if !case_run.has_ended_early() {
+            overdue.note_awaited(causes_of(findings));
+        }
+    }
+
+    /// For a case that has ended early: whether it must run again and wait, since its findings have a new cause.
+    pub fn must_wait_after_all(&mut self, planned: &Planned, case_run: &CaseRun, findings: &[Finding]) -> bool {
+        self.overdue_of(planned, case_run).must_wait_after_all(without_attempt(&planned.id), causes_of(findings))
+    }
+
+    fn overdue_of(&mut self, planned: &Planned, case_run: &CaseRun) -> &mut Overdue {
         let key = (case_run.releases.last().copied().unwrap_or(case_run.key.0), planned.sample.name.clone());
-        self.of(&key).overdue.learn(&Model::of(&case_run.journal), &planned.id, &planned.setting(), is_error);
+        &mut self.of(&key).overdue
     }
 
     pub(super) fn known_causes(
@@ -324,6 +355,10 @@ impl Knowledge {
     }
 }
 
+fn causes_of(findings: &[Finding]) -> impl Iterator<Item = String> {
+    findings.iter().filter_map(|finding| Some(finding.diagnosis.as_ref()?.id.clone()))
+}
+
 /// The id of a case, less the number that follows it in a further attempt.
 fn without_attempt(case: &str) -> &str {
     case.split('#').next().unwrap_or(case)
@@ -344,11 +379,23 @@ fn footprint_names(model: &Model) -> Option<FootprintNames> {
 mod tests {
     use super::*;
 
+    fn work(roles: usize) -> Work {
+        Work { counts: [("ClusterRole".to_owned(), roles)].into(), ..Work::default() }
+    }
+
+    #[rstest::rstest]
+    #[case::a_later_owner(false, 2)]
+    #[case::a_first_owner(true, 1)]
+    fn only_a_first_owner_lowers_what_first_owners_wait_for(#[case] is_first: bool, #[case] roles: usize) {
+        let mut usual = UsualWork { work: work(2), first_work: work(2), ..UsualWork::default() };
+        usual.lower_to(&work(1), is_first);
+        assert_eq!((usual.work.clone(), usual.of_first_owner().work), (work(1), work(roles)));
+    }
+
     #[rstest::rstest]
     #[case::complete(2, false)]
     #[case::deleted_before_its_late_work(1, true)]
     fn only_a_complete_owners_deletion_uses_up_the_watch(#[case] roles: usize, #[case] is_still_due: bool) {
-        let work = |roles| Work { counts: [("ClusterRole".to_owned(), roles)].into(), ..Work::default() };
         let (mut knowledge, key) = (Knowledge::new(Timeouts::default()), (0, "a".to_owned()));
         assert!(knowledge.of(&key).deletion.claim(true));
         knowledge.of(&key).creation = CreationWatch::Done(UsualWork { work: work(2), ..UsualWork::default() });

@@ -1,6 +1,6 @@
 //! What has outlived a whole deadline in a run, so that a later case which is left with only that need not wait again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::journal::Step;
@@ -15,6 +15,8 @@ pub(super) type Left = BTreeMap<String, usize>;
 pub(super) struct Setting {
     pub scenario: &'static str,
     pub way: Way,
+    /// Which change, need or target the case is about.
+    pub subject: String,
     pub phase: Option<Phase>,
     pub is_plain: bool,
 }
@@ -25,6 +27,10 @@ pub(super) struct Overdue {
     sightings: Vec<Sighting>,
     /// Of those that finished.
     longest_cleanup: Option<Duration>,
+    /// The ids of the causes that a case has shown with no early end.
+    awaited_causes: BTreeSet<String>,
+    /// The cases that ended early and then showed some other cause.
+    must_wait: BTreeSet<String>,
 }
 
 struct Sighting {
@@ -64,12 +70,21 @@ impl Overdue {
         }
     }
 
+    pub fn note_awaited(&mut self, causes: impl Iterator<Item = String>) {
+        self.awaited_causes.extend(causes);
+    }
+
+    /// For a case that has ended early: whether it must run again, since one of its causes has not had a deadline.
+    pub fn must_wait_after_all(&mut self, case: &str, mut causes: impl Iterator<Item = String>) -> bool {
+        causes.any(|cause| !self.awaited_causes.contains(&cause)) && self.must_wait.insert(case.to_owned())
+    }
+
     /// `is_undisturbed` says that the case has had no restart and no fault, either of which may cure a plain hang.
     pub fn known_causes(&self, case: &str, setting: &Setting, is_undisturbed: bool) -> KnownCauses {
         // A warning says nothing of another case, where the same may be an error.
         let bears_on_case = |seen: &&Sighting| {
-            seen.case == case
-                || (seen.is_error && (seen.setting == *setting || (seen.setting.is_plain && is_undisturbed)))
+            let is_alike = seen.setting == *setting || (seen.setting.is_plain && is_undisturbed);
+            seen.case == case || (seen.is_error && is_alike && !self.must_wait.contains(case))
         };
         // Until a cleanup has finished, a slow one cannot be told from one that lost a race.
         let is_sure = |seen: &&Sighting| {
@@ -124,6 +139,21 @@ mod tests {
         see_hang(&mut overdue, seen_in, is_error, false);
         let known = overdue.known_causes(case, &setting(case.split_once('/').unwrap().0), is_undisturbed);
         assert_eq!((!known.states.is_empty(), known.patience.as_secs()), (is_known, 6));
+    }
+
+    #[test]
+    fn a_case_waits_for_itself_if_it_is_about_something_else_or_shows_another_cause() {
+        let mut overdue = Overdue::default();
+        overdue.note_finished(Duration::from_secs(3));
+        see_hang(&mut overdue, "crash", true, false);
+        overdue.note_awaited(["stuck/widget".to_owned()].into_iter());
+        let may_end_early =
+            |overdue: &Overdue, setting| !overdue.known_causes("crash/b", &setting, false).states.is_empty();
+        assert!(!may_end_early(&overdue, Setting { subject: "secret".to_owned(), ..setting("crash") }));
+        for (cause, is_new) in [("stuck/widget", false), ("stuck/sprocket", true)] {
+            assert_eq!(overdue.must_wait_after_all("crash/b", [cause.to_owned()].into_iter()), is_new);
+            assert_eq!(may_end_early(&overdue, setting("crash")), !is_new);
+        }
     }
 
     #[test]

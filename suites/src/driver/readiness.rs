@@ -9,7 +9,7 @@ use orphanproof_harness::controllers::diagnosis;
 use super::expectations::{Created, Creation};
 use super::knowledge::{CreationWatch, Takeover, UsualWork};
 use super::{Case, Flow, Owner, Quiet, Stop};
-use crate::journal::Step;
+use crate::journal::{Role, Step};
 use crate::model::Model;
 use crate::model::progress::Progress;
 use crate::plan::Phase;
@@ -28,10 +28,14 @@ impl Case<'_> {
         let created = match watch {
             CreationWatch::UnderWay if self.session.mode.may_be_provisional => {
                 let created = self.await_work(owner, self.timeouts().ready).await?;
-                self.session.provisional_work.get_or_insert(created.work.clone());
+                let unfinished = self.unfinished(owner, &created.progress).await?;
+                self.session.provisional_work.get_or_insert(created.as_usual(unfinished));
                 created
             }
-            CreationWatch::Due | CreationWatch::UnderWay => self.watch_creation(owner).await?,
+            CreationWatch::Due | CreationWatch::UnderWay => {
+                self.session.owes_deletion_watch = true;
+                self.watch_creation(owner).await?
+            }
             CreationWatch::Done(_) => self.await_usual_work(owner).await?,
         };
         match self.unfinished(owner, &created.progress).await? {
@@ -59,12 +63,7 @@ impl Case<'_> {
         let watch = match &watched {
             Ok((created, unfinished)) if !created.progress.untouched => {
                 self.session.setup.knowledge.lock().pace.observe(Phase::Creation, created.pause, created.reaction);
-                CreationWatch::Done(UsualWork {
-                    work: created.work.clone(),
-                    finished_after: created.finished_after,
-                    counters: created.progress.counting.clone(),
-                    unfinished: unfinished.clone(),
-                })
+                CreationWatch::Done(created.as_usual(unfinished.clone()))
             }
             _ => CreationWatch::Due,
         };
@@ -78,7 +77,7 @@ impl Case<'_> {
     async fn await_usual_work(&self, owner: &Owner) -> Flow<Created> {
         let created = self.await_work(owner, self.timeouts().ready).await?;
         let lacks_work = |usual: &UsualWork| created.progress.signs.is_empty() && !created.work.covers(&usual.work);
-        let Some(usual) = self.usual_work().filter(lacks_work) else { return Ok(created) };
+        let Some(usual) = self.expected_work().filter(lacks_work) else { return Ok(created) };
         if self.ask(|model| model.live_owners(model.end()).count() != 1).await? {
             return Ok(created);
         }
@@ -86,9 +85,10 @@ impl Case<'_> {
         let creation = Creation::new(&self.sample, &owner.uid, self.session.silences(), ready);
         let created = self.wait_for(&mut creation.awaiting_the_rest_of(&usual, late_work), Instant::now()).await?;
         if created.progress.signs.is_empty() {
+            let is_first = self.has_first_owner_since_install();
             self.session.learned(|learned| {
                 if let CreationWatch::Done(usual) = &mut learned.creation {
-                    usual.work.lower_to(&created.work);
+                    usual.lower_to(&created.work, is_first);
                 }
             });
         }
@@ -97,7 +97,7 @@ impl Case<'_> {
 
     /// Waits for the work that the watched owner got, and for whatever else the cluster shows to be unfinished.
     pub(super) async fn await_work(&self, owner: &Owner, limit: Duration) -> Flow<Created> {
-        let usual = self.usual_work();
+        let usual = self.expected_work();
         let mut creation = Creation::new(&self.sample, &owner.uid, self.session.silences(), limit);
         if let Some(usual) = &usual {
             creation = creation.expecting(usual, self.timeouts().late_work);
@@ -106,8 +106,20 @@ impl Case<'_> {
         Ok(created)
     }
 
+    fn expected_work(&self) -> Option<UsualWork> {
+        let usual = self.usual_work()?;
+        Some(if self.has_first_owner_since_install() { usual.of_first_owner() } else { usual })
+    }
+
+    fn has_first_owner_since_install(&self) -> bool {
+        let is_owner = |(_, step): &&(Instant, Step)| matches!(step, Step::Created { role: Role::Owner, .. });
+        !self.session.served.contains(&self.sample.name)
+            && self.session.steps.lock().iter().filter(is_owner).count() == 1
+    }
+
+    /// While another worker is still watching, the case's own first owner shows how long the operator takes.
     pub(super) fn usual_work(&self) -> Option<UsualWork> {
-        self.session.learned(|learned| learned.usual_work().cloned())
+        self.session.learned(|learned| learned.usual_work().cloned()).or_else(|| self.session.provisional_work.clone())
     }
 
     /// Why an owner cannot pass, and what to try. `None` if the operator has finished.

@@ -93,8 +93,14 @@ impl Case<'_> {
     }
 
     /// Waits for the reconcile that is under way, and journals it if the operator's writes never stop.
+    ///
+    /// A reconcile that has gone on for a while may also pause for a while, so the silence must be as long.
     pub(crate) async fn await_end_of_reconcile(&self) -> Flow {
-        if !self.await_no_requests().await? {
+        let (recorder, began) = (&self.session.recorder, Instant::now());
+        let has_paused = self.await_no_requests().await?;
+        let lasted = began.elapsed().saturating_sub(self.length_of(Quiet::Reaction)).min(self.timeouts().late_work);
+        let deadline = Instant::now() + lasted + self.timeouts().cleanup;
+        if !has_paused || !recorder.wait_for_no_requests(lasted, deadline).await? {
             self.step(Step::StillReconciling);
         }
         Ok(())

@@ -15,7 +15,7 @@ use super::overdue::Setting;
 use super::session::{LateResult, Mode, Restart, Session, Setup};
 use super::trace;
 use super::{Case, Flow, Script, Stop};
-use crate::journal::{Journal, Step, millis};
+use crate::journal::{Journal, Step, What, millis};
 use crate::model::Model;
 use crate::model::history::Position;
 use crate::model::vocabulary::hash_unneeded_words;
@@ -52,6 +52,7 @@ impl Planned {
         Setting {
             scenario: self.scenario,
             way: variant.map(|variant| variant.way).unwrap_or_default(),
+            subject: variant.map(|variant| variant.subject.clone()).unwrap_or_default(),
             phase: variant.and_then(|variant| variant.point.as_ref()).map(|point| point.phase),
             is_plain: self.is_plain,
         }
@@ -79,6 +80,11 @@ pub(crate) struct CaseRun {
 }
 
 impl CaseRun {
+    /// Whether a wait ended early because another case had been left with the same.
+    pub fn has_ended_early(&self) -> bool {
+        self.journal.entries.iter().any(|entry| matches!(entry.what, What::Step(Step::KnownCause)))
+    }
+
     /// How long the controllers had run at a position of the journal.
     fn controller_age_at(&self, at: Position) -> Duration {
         let model = Model::of(&self.journal);
@@ -300,7 +306,8 @@ impl Worker {
         let mut knowledge = session.setup.knowledge.lock();
         knowledge.learn(&journal, &key, is_plain, &session.id);
         knowledge.annotate_names(&mut journal.header, &session.visited, &sample);
-        let (releases, provisional_work) = (session.visited.clone(), session.provisional_work.take());
+        let (releases, provisional_work) =
+            (session.visited.clone(), session.provisional_work.take().map(|usual| usual.work));
         Ok(CaseRun { journal, releases, key, provisional_work, controller_age: self.controller_age })
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use orphanproof_harness::object::Object;
 use orphanproof_harness::record::Party;
 
 use super::Model;
@@ -13,7 +14,7 @@ use crate::journal::{Step, What};
 /// The operator's work for one owner.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Work {
-    /// How many objects of each kind it wrote, and how many entries, finalizers and resources outside it added.
+    /// How many objects of each kind it wrote, and how many entries, pieces of metadata and resources outside it added.
     pub counts: BTreeMap<String, usize>,
     /// From the owner's creation to the last of them.
     pub took: Duration,
@@ -35,6 +36,19 @@ impl Work {
     }
 }
 
+/// Where the operator gave an object each finalizer, owner reference and label, on which its cleanup may depend.
+fn marks_added<'h>(history: &'h ObjectHistory) -> impl Iterator<Item = Position> + 'h {
+    let mut seen = BTreeSet::new();
+    history.versions.iter().flat_map(move |version| {
+        let object = version.object;
+        let finalizers = own_finalizers(object).into_iter().map(|finalizer| ("finalizer", finalizer));
+        let owners = object.owner_references().iter().map(|reference| ("owner", reference.text("/uid")));
+        let labels = object["metadata"]["labels"].as_object().into_iter().flatten().map(|(key, _)| ("label", &**key));
+        let added = finalizers.chain(owners).chain(labels).filter(|mark| seen.insert(*mark)).count();
+        std::iter::repeat_n(version.at, if version.by_operator() { added } else { 0 })
+    })
+}
+
 impl Model<'_> {
     pub fn work_for(&self, owner: &ObjectHistory) -> Work {
         let created = owner.first().at;
@@ -42,6 +56,8 @@ impl Model<'_> {
         for (history, _) in self.footprint().filter(|(history, _)| history.class != Class::Lease) {
             let written = history.versions.iter().find(|version| version.at > created && version.by_operator());
             items.extend(written.map(|version| (history.name.kind.clone(), version.at)));
+            let marked = marks_added(history).filter(|at| *at > created);
+            items.extend(marked.map(|at| (format!("metadata of {}", history.name.kind), at)));
         }
         let mut seen = BTreeSet::new();
         for addition in self.attribution.additions.iter().filter(|addition| addition.owner == Some(owner.id)) {
@@ -136,5 +152,32 @@ impl Model<'_> {
         let have = self.kinds_at(at);
         let missing = wanted.iter().filter(|(kind, count)| have.get(*kind).is_none_or(|have| have < count));
         missing.map(|(kind, _)| kind).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use orphanproof_harness::record::Party::{Kubernetes, Operator};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::verdict::tests::{Story, object};
+
+    #[rstest::rstest]
+    #[case::a_finalizer(Operator, json!({"finalizers": ["example.com/keep"]}), true)]
+    #[case::a_label(Operator, json!({"labels": {"app": "web"}}), true)]
+    #[case::a_timestamp(Operator, json!({"annotations": {"checked": "12:00"}}), false)]
+    #[case::a_label_of_kubernetes(Kubernetes, json!({"labels": {"app": "web"}}), false)]
+    fn late_metadata_on_a_dependent_is_work(#[case] by: Party, #[case] metadata: Value, #[case] is_work: bool) {
+        let work = |story: &Story| {
+            let model = Model::of(&story.journal);
+            model.work_for(model.owners().next().unwrap())
+        };
+        let mut story = Story::new();
+        let web = story.finalized_owner("ns/web");
+        let settings = story.create_under(Operator, web, object("ConfigMap", "ns/web"));
+        let early = work(&story);
+        story.edit(by, settings, json!({"metadata": metadata}));
+        assert_eq!(!early.covers(&work(&story)), is_work);
     }
 }

@@ -5,7 +5,7 @@ use orphanproof_harness::config::Sample;
 
 use super::planning;
 use crate::driver::{CaseRun, Planned, Setup, Worker};
-use crate::verdict::open_questions;
+use crate::verdict::{judge, open_questions};
 
 /// Settles what a case has left open, and writes the answers into its journal. Returns whether its result stands.
 /// If not, the case must run again with what is known now.
@@ -57,6 +57,13 @@ pub(super) async fn follow_up(
     if before.surplus && setup.knowledge.lock().note_surplus(&planned.id) {
         setup.progress.step(format!("running {} again, with a whole deadline to remove the surplus", planned.id));
         return Ok(false);
+    }
+    if case_run.has_ended_early() {
+        let findings = judge(&case_run.journal).findings;
+        if setup.knowledge.lock().must_wait_after_all(planned, case_run, &findings) {
+            setup.progress.step(format!("running {} again, with a whole deadline for its own cause", planned.id));
+            return Ok(false);
+        }
     }
     // The experiments have removed what the user wants to look at.
     Ok(!(has_experimented && setup.keep))

@@ -45,6 +45,14 @@ pub(in crate::driver) struct Created {
     pub reaction: Duration,
 }
 
+impl Created {
+    /// What other owners of the sample are expected to get. `unfinished` says why this one never finished.
+    pub fn as_usual(&self, unfinished: Option<String>) -> UsualWork {
+        let (work, counters) = (self.work.clone(), self.progress.counting.clone());
+        UsualWork { first_work: work.clone(), work, finished_after: self.finished_after, counters, unfinished }
+    }
+}
+
 impl<'a> Creation<'a> {
     pub fn new(sample: &'a Sample, uid: &'a str, silences: Silences, limit: Duration) -> Self {
         Self {

@@ -89,12 +89,7 @@ fn condition(name: &str, holds: bool) -> Value {
 }
 
 fn usual(created: &Created) -> UsualWork {
-    UsualWork {
-        work: created.work.clone(),
-        finished_after: created.finished_after,
-        counters: created.progress.counting.clone(),
-        unfinished: created.progress.signs.first().cloned(),
-    }
+    created.as_usual(created.progress.signs.first().cloned())
 }
 
 #[rstest]

@@ -36,11 +36,10 @@ use removal::Finalizers;
 pub(super) use reset::Restart;
 
 use super::Quiet;
-use super::knowledge::{Knowledge, Learned, SampleKey};
+use super::knowledge::{Knowledge, Learned, SampleKey, UsualWork};
 use super::overdue::Setting;
 use super::pace::Silences;
 use crate::journal::{FORMAT_VERSION, Header, Step, millis};
-use crate::model::work::Work;
 use crate::plan::{CURRENT, Phase};
 
 /// What every session of a run starts from.
@@ -110,7 +109,9 @@ pub(super) struct Session {
     /// Which earlier cases this one is like.
     pub setting: Setting,
     /// What the case's first owner had got, if another worker was still watching for delayed work then.
-    pub provisional_work: Option<Work>,
+    pub provisional_work: Option<UsualWork>,
+    /// Whether the case has watched an owner for delayed work, and has yet to watch its deletion.
+    pub owes_deletion_watch: bool,
     /// Whether the case has added a lifecycle to those from which a trace is taken.
     pub has_recorded_cycle: bool,
     /// The names of the samples that have had an owner since the install.
@@ -188,6 +189,7 @@ impl Session {
             mode: Mode::default(),
             setting: Setting::default(),
             provisional_work: None,
+            owes_deletion_watch: false,
             has_recorded_cycle: false,
             served: BTreeSet::new(),
             visited: vec![CURRENT],
@@ -277,7 +279,7 @@ impl Session {
     /// Says which case the journal is of.
     pub fn enter(&mut self, case: &str, sample: &str, mode: Mode) {
         (self.header.case, self.sample, self.mode) = (case.to_owned(), sample.to_owned(), mode);
-        (self.provisional_work, self.has_recorded_cycle) = (None, false);
+        (self.provisional_work, self.owes_deletion_watch, self.has_recorded_cycle) = (None, false, false);
         self.annotate_header();
     }
 

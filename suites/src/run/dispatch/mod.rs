@@ -18,7 +18,7 @@ use super::shards::Shards;
 use super::{Options, experiments, planning};
 use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
 use crate::journal::Step;
-use crate::outcome::{Estimate, Event, Severity, Verdict};
+use crate::outcome::{Estimate, Event, Verdict};
 use crate::scenarios::{Cases, Scenario};
 use crate::verdict::open_questions;
 
@@ -241,8 +241,7 @@ impl<'r> Dispatcher<'r> {
         }
         // A reason says that something was in doubt, which may be the fairness of the wait.
         if result.reason.is_none() {
-            let is_error = result.findings.iter().all(|finding| finding.severity == Severity::Error);
-            self.setup.knowledge.lock().note_overdue(planned, case_run, is_error);
+            self.setup.knowledge.lock().note_overdue(planned, case_run, &result.findings);
         }
         Ok(())
     }
