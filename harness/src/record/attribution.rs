@@ -6,31 +6,13 @@ use std::time::{Duration, Instant};
 use super::audit::Event;
 use super::managers::Managers;
 use super::state::{Seen, State};
-use super::store::Store;
-use super::types::{Actor, Evidence, Op, Party, Request};
+use super::types::{Actor, Evidence, Party, Request};
+use super::writes::Writes;
 use crate::api::{HARNESS_AGENT, NODE_AGENT};
 use crate::object::Object;
 
 /// How many refusals of one request are all kept. After that, one a second is.
 const REPEATS_KEPT: u32 = 20;
-/// The error allowed between the API server's clock and ours.
-const CLOCK_SLACK: Duration = Duration::from_millis(50);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Create,
-    Update,
-    /// An update that left a terminating object with no finalizer, which removes it.
-    Release,
-    Delete,
-}
-
-struct Write {
-    at: Instant,
-    effect: Effect,
-    version: String,
-    actor: Actor,
-}
 
 /// What the operator has asked of the API server since a controller last started.
 #[derive(Clone, Debug, Default)]
@@ -54,17 +36,13 @@ pub(super) struct Attribution {
     pub leases: BTreeSet<(String, String)>,
     pub activity: Activity,
     pub managers: Managers,
-    by_uid: HashMap<String, Vec<Write>>,
-    /// Writes whose responses are not logged, by `plural.group`, by namespace and by name if known. Those are writes
-    /// to Secrets, and to an aggregated API, whose replies the API server only passes on.
-    by_name: HashMap<(String, Option<String>, Option<String>), Vec<Write>>,
+    writes: Writes,
     repeats: HashMap<(String, String, u16), (u32, Instant)>,
 }
 
 impl Attribution {
     pub fn forget_writes(&mut self) {
-        self.by_uid.clear();
-        self.by_name.clear();
+        self.writes = Writes::default();
         self.repeats.clear();
     }
 
@@ -96,64 +74,6 @@ impl Attribution {
         };
         let impersonated = event.impersonated_user.as_ref().map(|user| user.username.clone());
         Actor { party, name: user.to_owned(), impersonated, evidence: Evidence::Audit }
-    }
-
-    fn add_write(&mut self, event: Event, at: Instant, mut actor: Actor) {
-        let effect = match (event.verb.as_str(), event.object_ref.subresource.is_empty()) {
-            ("create", true) => Effect::Create,
-            ("delete" | "deletecollection", _) => Effect::Delete,
-            // Applying an object that does not exist creates it.
-            ("update" | "patch", _) if event.response_status.code == 201 => Effect::Create,
-            _ => Effect::Update,
-        };
-        let Some(response) = event.response_object else {
-            actor.evidence = Evidence::AuditTiming;
-            let target = event.object_ref;
-            let name = (format!("{}.{}", target.resource, target.api_group), target.namespace, target.name);
-            let write = Write { at, effect, version: String::new(), actor };
-            return self.by_name.entry(name).or_default().push(write);
-        };
-        let metadata = response.metadata;
-        let released = metadata.deletion_timestamp.is_some() && metadata.finalizers.is_none_or(|f| f.is_empty());
-        let effect = if effect == Effect::Update && released { Effect::Release } else { effect };
-        let items = response.items.items("").iter().filter(|_| event.verb == "deletecollection");
-        let uids = items.map(Object::uid).chain([metadata.uid.as_str(), response.details.text("/uid")]);
-        for uid in uids.filter(|uid| !uid.is_empty()) {
-            let write = Write { at, effect, version: metadata.resource_version.clone(), actor: actor.clone() };
-            self.by_uid.entry(uid.to_owned()).or_default().push(write);
-        }
-    }
-
-    fn writer(&self, seen: &Seen, store: &Store) -> Option<Actor> {
-        let object = &seen.change.object;
-        let wanted = match (seen.change.op, seen.begins_deletion) {
-            (Op::Added, _) => Effect::Create,
-            (_, true) => Effect::Delete,
-            (Op::Deleted, false) => Effect::Release,
-            (Op::Modified, false) => Effect::Update,
-        };
-        let cache = store.caches.get(&(object.group().to_owned(), object.kind().to_owned()));
-        if let Some(cache) = cache.filter(|cache| !cache.shares_clock || object.is("", "Secret")) {
-            let resource = format!("{}.{}", cache.resource.plural, cache.resource.group());
-            let namespace = object.namespace().map(str::to_owned);
-            let wanted = if wanted == Effect::Release { Effect::Update } else { wanted };
-            let latest = |name: Option<&str>, slack: Duration| {
-                let writes = self.by_name.get(&(resource.clone(), namespace.clone(), name.map(str::to_owned)))?.iter();
-                writes.filter(|w| w.effect == wanted && w.at <= seen.at + slack).max_by_key(|w| w.at)
-            };
-            let at_slack = |slack| latest(Some(object.name()), slack).or_else(|| latest(None, slack));
-            return at_slack(Duration::ZERO).or_else(|| at_slack(CLOCK_SLACK)).map(|w| w.actor.clone());
-        }
-        let writes = self.by_uid.get(object.uid())?;
-        // A write that changes nothing returns the same version again, so the first one counts.
-        let first = |matches: &dyn Fn(&Write) -> bool| writes.iter().filter(|w| matches(w)).min_by_key(|w| w.at);
-        let write = match wanted {
-            Effect::Update => first(&|w| w.version == object.resource_version()),
-            Effect::Release => first(&|w| w.effect == wanted)
-                .or_else(|| writes.iter().rfind(|w| w.effect == Effect::Delete && object.finalizers().is_empty())),
-            Effect::Create | Effect::Delete => first(&|w| w.effect == wanted),
-        };
-        write.map(|write| write.actor.clone())
     }
 
     /// Whether a refusal is worth a record, given how often it was seen.
@@ -188,11 +108,10 @@ impl State {
         if actor.party == Party::Operator {
             self.audit_operator(&event, at, &actor, is_read);
         }
-        let stored = (200..300).contains(&event.response_status.code) && !event.uri.contains("dryRun=");
         let is_renewal =
             event.object_ref.resource == "leases" && actor.party == Party::Kubernetes && event.verb == "update";
-        if !is_read && stored && !is_renewal {
-            self.attribution.add_write(event, at, actor);
+        if !is_read && !is_renewal {
+            self.attribution.writes.add(event, at, actor);
         }
     }
 
@@ -240,8 +159,10 @@ impl State {
         }
         let is_open = |seen: &&mut Seen| seen.change.by.as_ref().is_none_or(|by| by.evidence != Evidence::Audit);
         for seen in tape.changes.iter_mut().filter(is_open) {
+            let object = &seen.change.object;
+            let cache = self.store.caches.get(&(object.group().to_owned(), object.kind().to_owned()));
             // An aggregated API may be gone by now, and what was known of its writes still holds.
-            seen.change.by = self.attribution.writer(seen, &self.store).or(seen.change.by.take());
+            seen.change.by = self.attribution.writes.writer(seen, cache).or(seen.change.by.take());
         }
     }
 }

@@ -14,6 +14,7 @@ mod sync;
 mod types;
 mod unwatchable;
 pub(crate) mod watch;
+mod writes;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

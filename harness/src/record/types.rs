@@ -58,7 +58,8 @@ pub enum Party {
 pub enum Evidence {
     /// The audit log names the object that the request produced.
     Audit,
-    /// The audit log has a request of that verb, namespace and name at that time. Secrets have no more.
+    /// The audit log has a request of that verb, namespace and name at that time. Secrets have no more, nor has
+    /// a write whose client hung up before the reply.
     AuditTiming,
     ManagedFields,
 }
