@@ -84,7 +84,8 @@ fn a_slow_sibling_is_waited_for_while_another_cluster_watches_the_first_owner() 
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
 fn the_oldest_owners_deletion_is_watched_although_a_younger_one_went_first() {
-    let desk = operator(&[]);
+    // A fixed name keeps the watch from going on beside later cases, so it stands in this case's journal.
+    let desk = operator(&[Switch::OnlyOne]);
     edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s");
     desk.run("run --scenario delete,foreground --jobs 2").exits(0);
     let journal = desk.read("orphanproof-out/journals/delete_widget.jsonl");
