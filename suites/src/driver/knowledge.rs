@@ -98,6 +98,8 @@ pub(super) struct UsualWork {
     pub work: Work,
     /// For the first owner since an install, which also gets what all owners share.
     pub first_work: Work,
+    /// The watched owner's counts. The two above are the least to wait for, and sink when an owner gets less.
+    pub most: BTreeMap<String, usize>,
     pub finished_after: Duration,
     /// The status fields that never stopped counting.
     pub counters: BTreeSet<String>,
@@ -116,6 +118,11 @@ impl UsualWork {
         if is_first {
             self.first_work.lower_to(work);
         }
+    }
+
+    /// The UIDs of the objects that a live owner has beyond those of the watched one.
+    pub fn duplicates_in(&self, model: &Model) -> BTreeSet<String> {
+        model.duplicates(&self.most)
     }
 }
 
@@ -377,7 +384,10 @@ fn footprint_names(model: &Model) -> Option<FootprintNames> {
 
 #[cfg(test)]
 mod tests {
+    use orphanproof_harness::record::Party;
+
     use super::*;
+    use crate::verdict::tests::{Story, object};
 
     fn work(roles: usize) -> Work {
         Work { counts: [("ClusterRole".to_owned(), roles)].into(), ..Work::default() }
@@ -390,6 +400,18 @@ mod tests {
         let mut usual = UsualWork { work: work(2), first_work: work(2), ..UsualWork::default() };
         usual.lower_to(&work(1), is_first);
         assert_eq!((usual.work.clone(), usual.of_first_owner().work), (work(1), work(roles)));
+    }
+
+    #[rstest::rstest]
+    #[case::as_many_as_the_watched_owner(1, 0)]
+    #[case::one_more(2, 1)]
+    fn an_owner_that_got_less_makes_no_duplicate_of_what_others_get(#[case] roles: usize, #[case] duplicates: usize) {
+        let mut usual = UsualWork { work: work(1), first_work: work(1), most: work(1).counts, ..UsualWork::default() };
+        usual.lower_to(&work(0), true);
+        let mut story = Story::new();
+        story.owner("ns/web");
+        (0..roles).for_each(|role| _ = story.create(Party::Operator, object("ClusterRole", &format!("web-{role}"))));
+        assert_eq!(usual.duplicates_in(&Model::of(&story.journal)).len(), duplicates);
     }
 
     #[rstest::rstest]

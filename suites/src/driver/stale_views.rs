@@ -120,12 +120,12 @@ impl Case<'_> {
 
     /// Writes down what the live owner has beyond its usual objects, unless the operator removes that by itself.
     pub(crate) async fn note_duplicates(&mut self) -> Flow {
-        let usual = self.usual_work().unwrap_or_default().work;
-        let are_gone = |model: &Model| model.duplicates(&usual).is_empty();
+        let usual = self.usual_work().unwrap_or_default();
+        let are_gone = |model: &Model| usual.duplicates_in(model).is_empty();
         if !self.ask(are_gone).await?
             && !self.wait_until("the duplicates are gone", self.timeouts().late_work, are_gone).await?
         {
-            let objects = self.ask(|model| model.duplicates(&usual)).await?;
+            let objects = self.ask(|model| usual.duplicates_in(model)).await?;
             self.step(Step::Duplicated { objects });
         }
         Ok(())

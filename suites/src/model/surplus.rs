@@ -7,7 +7,6 @@ use orphanproof_harness::object::Object;
 use super::Model;
 use super::classify::Class;
 use super::history::{ObjectHistory, Position, key_of};
-use super::work::Work;
 use crate::journal::Step;
 
 /// An owner that was changed, and then deleted.
@@ -79,7 +78,7 @@ impl<'a> Model<'a> {
     }
 
     /// The UIDs of the newest live objects of each kind of which the operator has made more than it `usually` does.
-    pub fn duplicates(&self, usually: &Work) -> BTreeSet<String> {
+    pub fn duplicates(&self, usually: &BTreeMap<String, usize>) -> BTreeSet<String> {
         let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (history, _) in self.footprint().filter(|(history, part)| part.direct && history.is_live(self.end())) {
             by_kind
@@ -87,8 +86,7 @@ impl<'a> Model<'a> {
                 .or_default()
                 .extend((history.class != Class::RunsOnce).then_some(history));
         }
-        let beyond =
-            by_kind.iter().flat_map(|(kind, all)| all.iter().skip(*usually.counts.get(*kind).unwrap_or(&all.len())));
+        let beyond = by_kind.iter().flat_map(|(kind, all)| all.iter().skip(*usually.get(*kind).unwrap_or(&all.len())));
         beyond.map(|history| history.uid().to_owned()).collect()
     }
 

@@ -49,7 +49,8 @@ impl Created {
     /// What other owners of the sample are expected to get. `unfinished` says why this one never finished.
     pub fn as_usual(&self, unfinished: Option<String>) -> UsualWork {
         let (work, counters) = (self.work.clone(), self.progress.counting.clone());
-        UsualWork { first_work: work.clone(), work, finished_after: self.finished_after, counters, unfinished }
+        let (first_work, most) = (work.clone(), work.counts.clone());
+        UsualWork { work, first_work, most, finished_after: self.finished_after, counters, unfinished }
     }
 }
 
