@@ -140,7 +140,7 @@ fn a_rolling_upgrade_never_starts_the_new_program_from_the_old_template() {
         let keys = format!("entrypoint: [bash, start.sh, {release}]\n{margin}env: {}", json!({"PROGRAM": PROGRAM}));
         desk.write("orphanproof.yaml", config.replacen(run, &keys, 1));
         let file = format!("{folder}/3-controller.yaml");
-        edit(&desk, &file, "type: Recreate", "type: RollingUpdate");
+        edit(&desk, &file, "Recreate", "RollingUpdate");
         let container = format!(
             "env: [{{name: TEMPLATE, value: {release}}}]\n          readinessProbe: {{tcpSocket: {{port: 8081}}}}"
         );
