@@ -139,3 +139,16 @@ fn what_the_operator_keeps_for_a_users_object_may_go_with_that_before_the_uninst
     let desk = Desk::with(Project { switches: vec![Switch::IndexesSecrets], ..Project::default() });
     desk.run("run --case uninstall/widget/clean").exits(0);
 }
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn an_uninstall_waits_for_the_work_of_its_own_needs_and_gets_none_for_an_earlier_cases() {
+    let desk = Desk::with(Project { switches: vec![Switch::IndexesSecrets], ..Project::default() });
+    // The first case's Secret stays while its deletion is watched, and the last case's owner is gone within the delay.
+    desk.run("run --jobs 1 --case delete/widget --case controller-down/widget --case uninstall/widget/clean").exits(0);
+    let journal = desk.read("orphanproof-out/journals/uninstall_widget_clean.jsonl");
+    let entries = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let installed = entries.take_while(|entry| entry["step"]["type"] != "uninstalling");
+    let of_index = installed.filter(|entry| entry["change"]["object"]["metadata"]["name"] == "login-methods");
+    assert_eq!(Vec::from_iter(of_index.map(|entry| entry["change"]["op"].clone())), ["added", "deleted"]);
+}

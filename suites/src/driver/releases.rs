@@ -1,7 +1,10 @@
 //! Switching versions and uninstalling, as steps of a case.
 
+use std::time::Duration;
+
 use super::{Case, Flow, Owner};
 use crate::journal::{Checkpoint, Step};
+use crate::model::Model;
 use crate::plan::CURRENT;
 
 impl Case<'_> {
@@ -49,6 +52,16 @@ impl Case<'_> {
     pub(crate) async fn await_startup_work(&self) {
         let age = self.session.controllers_started.elapsed();
         self.within(self.timeouts().late_work.saturating_sub(age), || false).await;
+    }
+
+    /// Watches the needs for delayed work. Returns whether the operator has made anything for them.
+    pub(crate) async fn await_work_for_needs(&self) -> Flow<bool> {
+        let made_at = |model: &Model| model.created_needs().last().map(|need| model.millis_at(need.first().at));
+        let Some(made_at) = self.ask(made_at).await? else { return Ok(false) };
+        let age = Duration::from_millis(self.session.millis_now().saturating_sub(made_at));
+        let has_work = |model: &Model| model.made_for_needs().next().is_some();
+        self.wait_until("the needs get delayed work", self.timeouts().late_work.saturating_sub(age), has_work).await?;
+        self.ask(has_work).await
     }
 
     /// Runs the shipped uninstall, and waits until the controllers' Pods are gone.

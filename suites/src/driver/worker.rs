@@ -230,6 +230,7 @@ impl Worker {
         }
         self.reset().await?;
         let session = &mut self.session;
+        session.remove_unwatched_needs().await?;
         match start {
             Some(Start::Installed) if session.switched => session.install_afresh(CURRENT).await?,
             Some(Start::Fresh) => session.install_afresh(CURRENT).await?,

@@ -147,6 +147,16 @@ impl Session {
         Ok(())
     }
 
+    /// Removes the needs that a reset has left for a watch that is now over. The next case would get their work too.
+    pub async fn remove_unwatched_needs(&mut self) -> Result<()> {
+        let due = self.due_for_removal(Vec::new());
+        if self.remove_gently(&due).await? {
+            return Ok(());
+        }
+        self.memory.get_mut().to_remove.extend(due);
+        self.reset(Restart::Always).await
+    }
+
     /// What is to be undone, less what an earlier removal has had to leave.
     fn reset_plan(&self, model: &Model) -> ResetPlan {
         let mut plan = ResetPlan::of(model);

@@ -44,7 +44,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
 /// A need of one of the operator's own kinds is a live owner too. So may any need be, if the operator has made something
 /// with no owner since it came.
 async fn remove_served_needs(case: &mut Case<'_>) -> Flow {
-    let serves_some = !case.made_for_needs().await?.is_empty();
+    let serves_some = case.await_work_for_needs().await?;
     let mut needs = std::mem::take(&mut case.needs);
     needs.retain(|(_, need)| serves_some || case.is_of_the_operators_kinds(need));
     for (uid, need) in needs.iter().rev() {
