@@ -5,6 +5,7 @@ mod checks;
 mod config;
 mod helm;
 mod manifests;
+mod manual;
 mod plain;
 mod prepare;
 mod project;
