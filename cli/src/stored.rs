@@ -38,7 +38,7 @@ pub fn baseline(path: Option<&Path>) -> Result<Option<Baseline>> {
 
 /// Reads a JSON file of ours. The version comes first, as a newer file may have any shape.
 pub fn versioned<T: DeserializeOwned>(file: &Path) -> Result<T> {
-    let bytes = orphanproof_harness::file::read(file).map_err(|cause| refusal(file, cause))?;
+    let bytes = orphanproof_harness::os::file::read(file).map_err(|cause| refusal(file, cause))?;
     let json: Value =
         serde_json::from_slice(&bytes).map_err(|cause| refusal(file, format!("it is not JSON: {cause}")))?;
     let cause = match json["formatVersion"].as_u64() {

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use desk::{Desk, in_repository};
 use orphanproof_fixtures::{Project, Switch};
-use orphanproof_harness::api::{Api, NODE_AGENT};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::{Api, NODE_AGENT};
+use orphanproof_harness::kube::object::Object;
 use serde_json::json;
 
 // Example begins.

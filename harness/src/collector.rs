@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, Propagation};
 use crate::cluster::Cluster;
-use crate::object::{Object, ObjectRef, RUN_LABEL};
+use crate::kube::api::{Api, Propagation};
+use crate::kube::object::{Object, ObjectRef, RUN_LABEL};
 use crate::record::Recorder;
 use crate::record::kinds::{CANARY_GROUP, discover};
 use crate::{Context, Result};
@@ -68,7 +68,7 @@ impl Collector {
         let crds = self.crds();
         self.await_discovery().await?;
         if let Some(canary) = self.api.get(&self.canary()).await? {
-            crate::crd_age::backdate(&*self.cluster, &self.api, &canary).await?;
+            crate::cluster::crd_age::backdate(&*self.cluster, &self.api, &canary).await?;
         }
         // A collector that cannot be restarted proves itself on a kind newer than all the others.
         if !self.cluster.wake_collector().await? {

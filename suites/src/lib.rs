@@ -19,6 +19,6 @@ mod verdict;
 
 pub use driver::{Case, Flow, Owner, Stop};
 pub use orphanproof_harness::Error;
-pub use orphanproof_harness::api::Propagation;
 pub use orphanproof_harness::config::Config;
+pub use orphanproof_harness::kube::api::Propagation;
 pub use run::{Finished, Kept, MoreJobs, Options, Review, clean, judge, plan, review, run};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::cluster::Simulation;
 use orphanproof_harness::config::Waiver;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::progress::Update;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

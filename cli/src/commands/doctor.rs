@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
 
-use orphanproof_harness::process::{self, PrivateDir};
+use orphanproof_harness::os::process::{self, PrivateDir};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::{Tool, Tools};
 use orphanproof_harness::{Context, Error, Result, entrypoint};
@@ -127,7 +127,7 @@ fn kubeconfig(cluster: &Cluster) -> Result<String> {
     let usual = std::env::home_dir().map(|home| home.join(".kube/config"));
     let file = cluster.kubeconfig.clone().or(listed).or(usual);
     let file = file.context("there is none: pass --kubeconfig")?;
-    orphanproof_harness::file::open(&file).context(format_args!("cannot read {}", file.display()))?;
+    orphanproof_harness::os::file::open(&file).context(format_args!("cannot read {}", file.display()))?;
     Ok(format!("{} can be read; the cluster was not contacted", file.display()))
 }
 

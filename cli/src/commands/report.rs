@@ -80,7 +80,7 @@ fn merge(shards: &[PathBuf], out: &Path, gate: &args::Gate, detail: args::Detail
     folder.begin(&mut index)?;
     for (source, copy) in journals {
         let unreadable = |cause| Error::Input(format!("cannot read {}: {cause}", source.display()));
-        folder.write(copy, &orphanproof_harness::file::read(&source).map_err(unreadable)?)?;
+        folder.write(copy, &orphanproof_harness::os::file::read(&source).map_err(unreadable)?)?;
     }
     folder.end(&mut index)?;
     Ok(publish(&report, &folder, detail))

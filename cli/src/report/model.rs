@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::config::Waiver;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::outcome::{Diagnosis, Finding, FootprintItem, RunInfo, Severity, Verdict, VersionPair};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

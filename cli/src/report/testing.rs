@@ -1,7 +1,7 @@
 //! Made-up outcomes for tests.
 
 use orphanproof_harness::config::Waiver;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::outcome::{CaseResult, Finding, Verdict};
 
 use super::{Baseline, Gate, Report, Run};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use orphanproof_harness::cluster::Simulated;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::outcome::{Finding, Severity, Verdict};
 use serde::Serialize;
 

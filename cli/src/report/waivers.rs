@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use orphanproof_harness::config::{Config, Waiver};
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::{Error, Result};
 use orphanproof_suites::outcome::FootprintItem;
 use wildmatch::WildMatch;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use orphanproof_fixtures::{Project, Switch};
-use orphanproof_harness::api::{Api, Propagation};
-use orphanproof_harness::force::edit_finalizers;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::{Api, Propagation};
+use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::teardown::force::edit_finalizers;
 use rstest::rstest;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 
 use orphanproof_fixtures::Project;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use rstest::rstest;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};

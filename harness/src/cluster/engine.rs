@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
-use crate::process::{self, CleanupGuard};
+use crate::os::process::{self, CleanupGuard};
 use crate::{Error, Result};
 
 /// For a request that moves no image.

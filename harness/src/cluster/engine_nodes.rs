@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use super::AUDIT_POLICY;
 use super::engine::{Claim, Engine};
-use crate::process::{CleanupGuard, PrivateDir};
+use crate::os::process::{CleanupGuard, PrivateDir};
 use crate::{Context, Error, Result};
 
 /// Where each node sees the shared folder.

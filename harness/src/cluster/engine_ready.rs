@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::ClusterOptions;
 use super::engine_nodes::Nodes;
-use crate::api::{Api, HARNESS_AGENT};
-use crate::node_images::check_version;
+use crate::kube::api::{Api, HARNESS_AGENT};
+use crate::tools::node_images::check_version;
 use crate::{Error, Result};
 
 /// Long enough for k3s to pull the images of its add-ons.

@@ -8,7 +8,7 @@ use kube::config::Kubeconfig;
 use parking_lot::Mutex;
 
 use super::{Cluster, ClusterOptions};
-use crate::process::PrivateDir;
+use crate::os::process::PrivateDir;
 use crate::{Context, Error, Result};
 
 pub(super) struct ExistingCluster {

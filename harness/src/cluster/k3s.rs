@@ -16,9 +16,9 @@ use super::engine::{Claim, Engine};
 use super::engine_nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine_ready::{self, SHARING_REMEDY};
 use super::{Cluster, ClusterOptions};
-use crate::node_images::{K3S, K3S_DEFAULT};
 use crate::progress::Progress;
 use crate::tools::Tools;
+use crate::tools::node_images::{K3S, K3S_DEFAULT};
 use crate::{Context, Error, Result};
 
 const LABEL: &str = "orphanproof.cluster";

@@ -11,10 +11,12 @@ use super::engine_nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine_ready::{self, SHARING_REMEDY};
 use super::kind_config::KindConfig;
 use super::{Cluster, ClusterOptions, kind_manager};
+use crate::kube::version::Version;
+use crate::os::process;
 use crate::progress::Progress;
+use crate::tools::node_images;
 use crate::tools::{Tool, Tools};
-use crate::version::Version;
-use crate::{Error, Result, node_images, process};
+use crate::{Error, Result};
 
 const NETWORK_VARIABLE: &str = "KIND_EXPERIMENTAL_DOCKER_NETWORK";
 

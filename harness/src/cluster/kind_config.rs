@@ -17,7 +17,7 @@ impl KindConfig {
         let Some(path) = path else {
             return Self::parse("{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4}").map_err(Error::Input);
         };
-        crate::file::read_to_string(path)
+        crate::os::file::read_to_string(path)
             .map_err(|cause| cause.to_string())
             .and_then(|text| Self::parse(&text))
             .map_err(|cause| Error::Input(format!("cannot use the kind configuration {}: {cause}", path.display())))

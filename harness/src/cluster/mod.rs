@@ -1,5 +1,6 @@
 //! The clusters that a run can use, behind one interface.
 
+pub(crate) mod crd_age;
 mod engine;
 mod engine_nodes;
 mod engine_ready;
@@ -21,7 +22,7 @@ use futures::future::BoxFuture;
 pub use node_control::{ControllerProcess, NodeControl, Program, Simulated, Simulation};
 
 use crate::Result;
-pub use crate::cluster_options::{ClusterOptions, Provider};
+pub use crate::config::{ClusterOptions, Provider};
 use crate::progress::Progress;
 use crate::tools::Tools;
 
@@ -50,7 +51,7 @@ impl ClusterOptions {
     // An `async fn` is compiled again in each crate that awaits it, and this one holds all four providers.
     pub fn start<'a>(&'a self, tools: &'a Tools, progress: &'a Progress) -> BoxFuture<'a, Result<Arc<dyn Cluster>>> {
         Box::pin(async move {
-            crate::open_files::raise_limit();
+            crate::os::open_files::raise_limit();
             let cluster: Arc<dyn Cluster> = match self.provider {
                 Provider::Local => Arc::new(local::start(tools, progress).await?),
                 Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::config::Network;
-use crate::object::ObjectRef;
+use crate::kube::object::ObjectRef;
 
 /// The process that stands in for a workload's image.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::source::Source;
 use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file};
-use crate::cluster_options::Provider;
-use crate::object::Object;
+use crate::config::Provider;
+use crate::kube::object::Object;
 use crate::yaml::{self, Dialect, Node, Position, TextError};
 use crate::{Error, Result};
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::load::hex;
 use super::{Manifest, folder, kustomization_in};
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::suggest::nearest;
 use crate::yaml::{self, Content, Dialect, Node, TextError};
 use crate::{Error, Result};

@@ -1,5 +1,6 @@
 //! What the user asked for, read and checked.
 
+mod cluster_options;
 mod file;
 mod folder;
 mod load;
@@ -11,6 +12,7 @@ mod shapes;
 mod source;
 mod stand_ins;
 
+pub use cluster_options::{ClusterOptions, Provider};
 pub(crate) use folder::kustomization_in;
 pub(crate) use manifests::parse_rendered;
 pub use manifests::read_manifests;

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::cluster_options::Provider;
-use crate::object::ObjectRef;
+use crate::config::Provider;
+use crate::kube::object::ObjectRef;
 
 /// A whole `orphanproof.yaml`.
 #[derive(Clone, Debug, Default)]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::source::{Source, is_label, slug};
 use super::{Controller, HelmChart, InstallStep, Manifest, Release, file, kustomization_in};
 use crate::Result;
-use crate::object::ObjectRef;
+use crate::kube::object::ObjectRef;
 use crate::yaml::{Content, Node};
 
 pub(super) const NAMESPACE_FORM: &str = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
@@ -257,7 +257,7 @@ fn folder_of(mut path: PathBuf) -> PathBuf {
 /// The name that a chart gives itself, so that two versions of it default to one release.
 fn chart_name(chart: &str) -> String {
     let path = Path::new(chart);
-    let own = crate::file::read_to_string(&path.join("Chart.yaml"))
+    let own = crate::os::file::read_to_string(&path.join("Chart.yaml"))
         .ok()
         .filter(|_| path.is_absolute())
         .and_then(|text| crate::yaml::parse_embedded(&text))

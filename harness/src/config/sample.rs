@@ -10,7 +10,7 @@ use super::shapes::{Owner, Ready};
 use super::source::{Source, is_label, slug};
 use super::{Condition, Manifest, Pattern, Readiness, Sample, SampleChange, file};
 use crate::Result;
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::yaml::Node;
 
 impl Source<'_> {

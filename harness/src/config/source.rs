@@ -79,7 +79,7 @@ impl Source<'_> {
             return Err(self.error(node, "the path is empty"));
         }
         let joined = self.join(path);
-        match crate::file::refuse_special(&joined) {
+        match crate::os::file::refuse_special(&joined) {
             Ok(()) => Ok(joined),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 let hint = missing_hint(path, &joined);

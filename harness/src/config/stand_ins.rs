@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::source::{Source, is_label};
 use super::{Pattern, StandInKind, StandInUpdate, StandIns, file};
 use crate::Result;
-use crate::object::{Object, group_of};
+use crate::kube::object::{Object, group_of};
 use crate::yaml::Node;
 
 impl Source<'_> {

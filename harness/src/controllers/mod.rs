@@ -1,5 +1,6 @@
 //! Starts, stops and kills the operator's controllers, through the API on every kind of cluster.
 
+pub mod build;
 pub mod diagnosis;
 mod rollout;
 
@@ -11,11 +12,11 @@ use serde_json::{Value, json};
 
 pub use rollout::{Overlap, Rollout, Standby};
 
-use crate::api::{Api, absent_as_none, escape};
 use crate::cluster::Cluster;
 use crate::config::Timeouts;
-use crate::object::{Object, ObjectRef, workload_of};
-use crate::process::last_lines;
+use crate::kube::api::{Api, absent_as_none, escape};
+use crate::kube::object::{Object, ObjectRef, workload_of};
+use crate::os::process::last_lines;
 use crate::record::Recorder;
 use crate::{Context, Error, Result};
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::{Controllers, LAZY_START};
-use crate::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef};
 use crate::{Context, Result};
 
 /// While a Deployment asks for this `minReadySeconds`, its new Pod is not available, and so the old one stays.

@@ -17,7 +17,7 @@ use tokio::process::Command;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::link::{AGENT_SOCKET, Call, Listener, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
-use crate::open_files::next_connection;
+use crate::os::open_files::next_connection;
 use crate::{Context, Result};
 
 /// The argument on which the `orphanproof` program calls [`run`].

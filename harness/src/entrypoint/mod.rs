@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
+use crate::os::process;
 use crate::tools::{Tool, Tools};
-use crate::{Error, Result, process};
+use crate::{Error, Result};
 
 /// Every process of a PID namespace ends with it, and a container may bind the ports below 1024.
 pub(crate) const NAMESPACE_FLAGS: [&str; 8] = [

@@ -11,7 +11,7 @@ use super::pods::Redirection;
 use super::server::{Reply, Server, failure, json_reply};
 use super::{Answer, Attempt, Gate, Shared, Write};
 use crate::Context;
-use crate::object::{Object, RUN_LABEL};
+use crate::kube::object::{Object, RUN_LABEL};
 
 /// Two objects of the largest size that etcd stores.
 const REVIEW_LIMIT: usize = 8 << 20;

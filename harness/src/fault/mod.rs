@@ -18,9 +18,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::api::{Api, Propagation};
 use crate::cluster::Cluster;
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::{Api, Propagation};
+use crate::kube::object::{Object, ObjectRef};
 use crate::record::Recorder;
 use crate::{Context, Result};
 pub use held_write::HeldWrite;

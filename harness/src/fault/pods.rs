@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::object::{Object, ObjectRef, workload_of};
+use crate::kube::object::{Object, ObjectRef, workload_of};
 
 /// Holds the authorities that the Pod is to trust, so that it needs no further object.
 const TRUST_ANNOTATION: &str = "orphanproof.dev/ca";

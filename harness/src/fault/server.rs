@@ -12,8 +12,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::open_files::next_connection;
-use crate::pki::{Authority, with_api_service};
+use crate::kube::pki::{Authority, with_api_service};
+use crate::os::open_files::next_connection;
 use crate::{Context, Result};
 
 /// A reply, or the cause for which the connection is cut instead.
@@ -98,10 +98,10 @@ mod tests {
         if std::env::var_os(IS_CHILD).is_none() {
             let mut child = tokio::process::Command::new(std::env::current_exe().unwrap());
             child.arg("a_server_still_answers_after_descriptors_were_short").env(IS_CHILD, "");
-            let printed = crate::process::run(&mut child, Duration::from_secs(120)).await.unwrap();
+            let printed = crate::os::process::run(&mut child, Duration::from_secs(120)).await.unwrap();
             return assert!(printed.contains(" 1 passed"), "{printed}");
         }
-        crate::pki::install_provider();
+        crate::kube::pki::install_provider();
         let server = Server::start([127, 0, 0, 1].into(), async |_| json_reply(200, &"".into())).await.unwrap();
         rlimit::Resource::NOFILE.set(64, 64).unwrap();
         let mut files = Vec::from_iter(std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()));

@@ -9,9 +9,9 @@ use super::Site;
 use super::ledger::Ledger;
 use super::step;
 use super::wait::is_webhook_down;
-use crate::api::{ApiError, ApiResult, absent_as_none};
 use crate::config::Manifest;
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::{ApiError, ApiResult, absent_as_none};
+use crate::kube::object::{Object, ObjectRef};
 use crate::{Error, Result};
 
 const CONCURRENT_REQUESTS: usize = 8;

@@ -8,7 +8,7 @@ use super::step::{self, Step};
 use super::{Prepared, ResolvedController, stubs};
 use crate::cluster::Provider;
 use crate::config::Manifest;
-use crate::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef};
 use crate::{Error, Result};
 
 const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::cluster::{ControllerProcess, Program, Provider};
 use crate::config::{Controller, Network, Release};
-use crate::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef};
 use crate::suggest::advice;
 use crate::{Error, Result};
 

@@ -6,9 +6,9 @@ use tokio::process::Command;
 use super::Site;
 use super::ledger::{Ledger, revision_key};
 use super::step::{self, HelmRelease, ReleaseId, Step};
-use crate::api::{Api, Propagation, absent_as_none, escape};
 use crate::config::{HelmChart, Manifest, parse_rendered};
-use crate::object::Object;
+use crate::kube::api::{Api, Propagation, absent_as_none, escape};
+use crate::kube::object::Object;
 use crate::tools::Tool;
 use crate::{Context, Error, Result};
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Receipt;
 use super::step::{self, HelmRelease, ReleaseId, Step};
 use crate::config::Manifest;
-use crate::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef};
 
 #[derive(Default)]
 pub(super) struct Ledger {

@@ -30,10 +30,10 @@ use shell::Shell;
 use step::Step;
 pub use switch::Direction;
 
-use crate::api::{Api, HARNESS_AGENT, INSTALLER_AGENT};
 use crate::cluster::Cluster;
 use crate::config::Config;
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::{Api, HARNESS_AGENT, INSTALLER_AGENT};
+use crate::kube::object::{Object, ObjectRef};
 use crate::progress::Progress;
 use crate::tools::Tools;
 use crate::{Error, Result};

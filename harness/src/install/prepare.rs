@@ -11,7 +11,7 @@ use super::step::{self, HelmRelease, Step};
 use super::{checks, stubs};
 use crate::cluster::Provider;
 use crate::config::{Config, HelmChart, InstallStep, Manifest, Release, parse_rendered};
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::suggest::advice;
 use crate::tools::{Tool, Tools};
 use crate::{Context, Error, Result};
@@ -219,7 +219,7 @@ impl<'a> Renderer<'a> {
             return false;
         }
         let asks = |file: &PathBuf| {
-            let text = crate::file::read_to_string(file).unwrap_or_default();
+            let text = crate::os::file::read_to_string(file).unwrap_or_default();
             let mut actions = text.split("{{").skip(1).flat_map(|a| a.split("}}").next());
             actions.any(|action| action.contains("lookup ") || (self.unseen_kinds && action.contains("APIVersions")))
         };

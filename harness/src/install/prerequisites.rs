@@ -6,8 +6,8 @@ use super::prepare::Renderer;
 use super::step::{self, Step};
 use super::{Installer, Site, stubs};
 use crate::Result;
-use crate::api::escape;
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::escape;
+use crate::kube::object::{Object, ObjectRef};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::ledger::Ledger;
 use super::step::{ReleaseId, Step};
 use super::{Installer, Site, apply, helm};
-use crate::api::Api;
 use crate::config::Manifest;
-use crate::deletion::{delete, is_custom};
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::Api;
+use crate::kube::deletion::{delete, is_custom};
+use crate::kube::object::{Object, ObjectRef};
 use crate::{Context, Result};
 
 /// A receipt is this annotation on a ClusterRole that has no rules, and this label.

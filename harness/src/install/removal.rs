@@ -3,9 +3,9 @@
 use super::ledger::Ledger;
 use super::step::Step;
 use super::{Installer, Site, apply};
-use crate::api::Propagation;
 use crate::config::Manifest;
-use crate::object::ObjectRef;
+use crate::kube::api::Propagation;
+use crate::kube::object::ObjectRef;
 use crate::{Context, Error, Result};
 
 impl Installer {

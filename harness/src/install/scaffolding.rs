@@ -10,7 +10,7 @@ use super::stubs::stub_crd;
 use super::{ResolvedController, Site};
 use crate::Result;
 use crate::config::{Manifest, Scope};
-use crate::object::{Object, RUN_LABEL};
+use crate::kube::object::{Object, RUN_LABEL};
 
 const CERT_MANAGER: &str = "cert-manager.io";
 

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tokio::process::Command;
 
 use crate::config::{Config, Manifest};
-use crate::object::Object;
-use crate::process::{self, PrivateDir};
+use crate::kube::object::Object;
+use crate::os::process::{self, PrivateDir};
 use crate::secrets::Secrets;
 use crate::tools::{Tool, Tools};
 use crate::{Context, Error, Result};

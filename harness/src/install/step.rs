@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::{HelmChart, Manifest};
-use crate::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef};
 
 #[derive(Clone)]
 pub(super) enum Step {

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::ledger::Ledger;
 use super::step::{self, Step};
 use super::{Installer, Site};
-use crate::api::absent_as_none;
 use crate::config::{Manifest, Scope, StandInKind};
-use crate::object::{Object, ObjectRef, group_of};
+use crate::kube::api::absent_as_none;
+use crate::kube::object::{Object, ObjectRef, group_of};
 use crate::{Error, Result};
 
 /// The API server refuses a CRD in or below these groups unless it says whether Kubernetes has approved it.

@@ -8,9 +8,9 @@ use super::ledger::{Ledger, revision_key};
 use super::step::{self, HelmRelease, Step};
 use super::{Installer, LEAVE_INSTALL_OUT, Prepared, ResolvedController, Site};
 use crate::Result;
-use crate::api::absent_as_none;
 use crate::config::Manifest;
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::absent_as_none;
+use crate::kube::object::{Object, ObjectRef};
 
 /// Which way a switch goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

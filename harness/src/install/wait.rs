@@ -9,8 +9,8 @@ use tokio::time::Instant;
 use super::Site;
 use super::ledger::Ledger;
 use super::step::{self, Step};
-use crate::api::{ApiError, absent_as_none, version_path};
-use crate::object::Object;
+use crate::kube::api::{ApiError, absent_as_none, version_path};
+use crate::kube::object::Object;
 use crate::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -81,7 +81,7 @@ impl Site {
                 return Ok(Some(format!("{reference} is not in discovery")));
             }
         }
-        crate::crd_age::backdate(&*self.cluster, &self.harness, &live).await?;
+        crate::cluster::crd_age::backdate(&*self.cluster, &self.harness, &live).await?;
         Ok(None)
     }
 

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::controllers::{self, Setting};
 use super::step::{self, Step};
 use super::{Installer, Prepared, ResolvedController, Site};
-use crate::api::Propagation;
-use crate::object::{Object, ObjectRef, RUN_LABEL};
+use crate::kube::api::Propagation;
+use crate::kube::object::{Object, ObjectRef, RUN_LABEL};
 use crate::suggest::nearest;
 use crate::{Error, Result};
 

@@ -8,8 +8,8 @@ use super::managers::Managers;
 use super::state::{Seen, State};
 use super::types::{Actor, Evidence, Party, Request};
 use super::writes::Writes;
-use crate::api::{HARNESS_AGENT, NODE_AGENT};
-use crate::object::Object;
+use crate::kube::api::{HARNESS_AGENT, NODE_AGENT};
+use crate::kube::object::Object;
 
 /// How many refusals of one request are all kept. After that, one a second is.
 const REPEATS_KEPT: u32 = 20;

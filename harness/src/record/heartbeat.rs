@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use crate::object::{Object, is_timestamp};
+use crate::kube::object::{Object, is_timestamp};
 
 /// How often a field of one object changes before it counts as a gauge, a counter or a flapping condition.
 const REPEATS: u32 = 5;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::api::{Api, Resource};
-use crate::object::Object;
+use crate::kube::api::{Api, Resource};
+use crate::kube::object::Object;
 use crate::{Context, Result};
 
 /// The end of the groups of the throwaway kinds that prove the garbage collector awake.

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::state::Seen;
 use super::types::{Actor, Evidence, Op, Party};
-use crate::api::{HARNESS_AGENT, INSTALLER_AGENT, NODE_AGENT};
-use crate::object::Object;
+use crate::kube::api::{HARNESS_AGENT, INSTALLER_AGENT, NODE_AGENT};
+use crate::kube::object::Object;
 
 /// The field manager whose entry this write made or changed.
 pub(super) fn last_manager(old: Option<&Value>, new: &Value) -> Option<String> {

@@ -27,9 +27,9 @@ pub use crate::secrets::Redactor;
 pub use stalls::Stall;
 pub use types::{Actor, Change, Evidence, Op, Party, Record, Request};
 
-use crate::api::{Api, HARNESS_AGENT};
 use crate::cluster::Cluster;
-use crate::object::Object;
+use crate::kube::api::{Api, HARNESS_AGENT};
+use crate::kube::object::Object;
 use crate::secrets::{SHORTEST, Secrets};
 use crate::{Context, Error, Result};
 use audit::AuditLog;

@@ -10,7 +10,7 @@ use super::store::Stored;
 use super::{Recorder, Redactor};
 use crate::Result;
 use crate::config::Config;
-use crate::object::{Object, ObjectRef, RUN_LABEL};
+use crate::kube::object::{Object, ObjectRef, RUN_LABEL};
 
 impl Recorder {
     /// Whether actors come from an audit log, and not from field managers.

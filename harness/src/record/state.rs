@@ -13,7 +13,7 @@ use super::managers::last_manager;
 use super::stalls::Stalls;
 use super::store::{Store, Stored};
 use super::types::{Change, Op, Record, Request};
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::secrets::Secrets;
 
 /// The most JSON that one tape holds. Parsed, it takes about eight times as much.

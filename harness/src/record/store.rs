@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::kinds::KindKey;
-use crate::api::Resource;
+use crate::kube::api::Resource;
 
 /// An object, kept as text because that takes a tenth of the memory.
 #[derive(Clone)]

@@ -10,8 +10,8 @@ use super::kinds::{self, Discovery, KindKey, custom_kind, key_of};
 use super::store::KindCache;
 use super::{Shared, watch};
 use crate::Result;
-use crate::api::Resource;
-use crate::object::Object;
+use crate::kube::api::Resource;
+use crate::kube::object::Object;
 
 #[derive(Default)]
 pub(super) struct Supervisor {

@@ -8,8 +8,8 @@ use futures::StreamExt;
 use super::kinds::{CANARY_GROUP, key_of};
 use super::store::KindCache;
 use super::{Recorder, watch};
-use crate::api::{ApiResult, Resource};
-use crate::object::Object;
+use crate::kube::api::{ApiResult, Resource};
+use crate::kube::object::Object;
 use crate::{Error, Result};
 
 /// How long a watch may lag behind a list.

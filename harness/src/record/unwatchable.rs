@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::Recorder;
-use crate::api::Resource;
-use crate::object::Object;
+use crate::kube::api::Resource;
+use crate::kube::object::Object;
 
 impl Recorder {
     /// A gap for each of `kinds` that the operator may create.

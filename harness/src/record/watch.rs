@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::Shared;
 use super::kinds::{KindKey, key_of};
-use crate::api::{Api, ApiError, ApiResult, Resource, escape};
-use crate::object::Object;
+use crate::kube::api::{Api, ApiError, ApiResult, Resource, escape};
+use crate::kube::object::Object;
 
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 

@@ -7,7 +7,7 @@ use super::audit::Event;
 use super::state::Seen;
 use super::store::KindCache;
 use super::types::{Actor, Evidence, Op};
-use crate::object::Object;
+use crate::kube::object::Object;
 
 /// The error allowed between the API server's clock and ours.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
@@ -139,7 +139,7 @@ mod tests {
 
     use super::super::types::{Change, Party};
     use super::*;
-    use crate::api::Resource;
+    use crate::kube::api::Resource;
 
     /// The audit log of one object, which changes ten seconds in.
     struct Log {

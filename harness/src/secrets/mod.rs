@@ -19,7 +19,7 @@ use ring::{hmac, rand::SystemRandom};
 use serde_json::{Value, json};
 
 use crate::config::{Config, InstallStep};
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::{Context, Result, yaml};
 use pieces::{Pieces, Source};
 pub(crate) use redactor::CUT_LINE;

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::encodings::{MOST_LAYERS, Unescaped, encoded_runs, readable, without_plus};
-use crate::object::is_timestamp;
+use crate::kube::object::is_timestamp;
 use crate::yaml::parse_embedded;
 
 /// Longer values are found by their start, their lines and their words.

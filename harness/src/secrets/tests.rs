@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::pieces::Source;
 use super::{CUT_LINE, LAST_APPLIED, Redactor, SHORTEST, Secrets};
-use crate::object::Object;
+use crate::kube::object::Object;
 
 /// It has every character that some format escapes, and no word that would be found on its own.
 const PASSWORD: &str = "zq<1 zq&2\"zq\\3/zq+4%41é😀'zq";

@@ -17,10 +17,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub use reach::Reach;
 use write::{Failure, Wanted};
 
-use crate::api::Api;
 use crate::cluster::Simulation;
 use crate::config::StandInUpdate;
-use crate::object::Object;
+use crate::kube::api::Api;
+use crate::kube::object::Object;
 use crate::record::Recorder;
 
 /// The pause before a write is tried again, after a failure that may pass.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::api::{Api, ApiResult};
 use crate::config::StandInUpdate;
-use crate::object::{Object, ObjectRef, RUN_LABEL};
+use crate::kube::api::{Api, ApiResult};
+use crate::kube::object::{Object, ObjectRef, RUN_LABEL};
 use crate::record::Recorder;
 
 /// Owner references can form a circle, so no more than this many owners are read for one object.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::object::Object;
+use crate::kube::object::Object;
 
 const CONDITIONS: &str = "conditions";
 

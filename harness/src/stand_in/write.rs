@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::status::{self, Stamp};
-use crate::api::{Api, ApiError};
 use crate::cluster::Simulated;
 use crate::config::StandInUpdate;
-use crate::object::Object;
+use crate::kube::api::{Api, ApiError};
+use crate::kube::object::Object;
 
 /// What all the updates that select an object come to.
 #[derive(Default)]

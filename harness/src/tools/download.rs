@@ -104,7 +104,7 @@ pub(super) fn hex(bytes: &[u8]) -> String {
 }
 
 fn agent() -> ureq::Agent {
-    crate::pki::install_provider();
+    crate::kube::pki::install_provider();
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     ureq::Agent::config_builder()
         .tls_config(tls)

@@ -3,6 +3,7 @@
 mod cache;
 mod conda;
 mod download;
+pub(crate) mod node_images;
 mod pins;
 mod platform;
 #[cfg(test)]
@@ -15,10 +16,10 @@ use cache::{Entry, is_executable};
 use pins::{PINS, Pin};
 use platform::Platform;
 
-use crate::cluster_options::{ClusterOptions, Provider};
+use crate::config::{ClusterOptions, Provider};
+use crate::kube::version::Version;
 use crate::progress::Progress;
-use crate::version::Version;
-use crate::{Context, Error, Result, node_images};
+use crate::{Context, Error, Result};
 
 /// The first etcd that can report a watch's progress, which streaming lists need.
 const ETCD_WITH_STREAMING_LISTS: [u32; 3] = [3, 5, 13];

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::cache::{Entry, extract, write_program};
 use super::download::{Download, Site};
 use super::platform::Platform;
+use crate::kube::version::Version;
 use crate::progress::Progress;
-use crate::version::Version;
 use crate::{Context, Error, Result};
 
 /// Kubernetes 1.37 asks for etcd 3.5.24 or later.

@@ -6,7 +6,7 @@ use std::path::Path;
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 use super::{Position, TextError};
-use crate::file;
+use crate::os::file;
 
 /// Reads a file of at most `limit` bytes. The inner error means that the content is not valid text.
 pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<Result<String, TextError>> {

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use orphanproof_harness::Result;
-use orphanproof_harness::api::{Api, HARNESS_AGENT};
 use orphanproof_harness::cluster::{Cluster, local};
 use orphanproof_harness::config::Config;
 use orphanproof_harness::install::Installer;
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::api::{Api, HARNESS_AGENT};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
 use serde_json::Value;
 

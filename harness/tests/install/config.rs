@@ -2,7 +2,7 @@
 
 use assert_matches::assert_matches;
 use orphanproof_harness::config::{Config, InstallStep, Network, Readiness};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::yaml::parse_embedded;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

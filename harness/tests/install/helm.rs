@@ -4,7 +4,7 @@ use orphanproof_harness::cluster::ClusterOptions;
 use orphanproof_harness::cluster::Provider::{self, Existing, K3s, Kind, Local};
 use orphanproof_harness::install::Direction::{Rollback, Upgrade};
 use orphanproof_harness::install::prepare;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::Tools;
 use rstest::rstest;

@@ -1,5 +1,5 @@
 use orphanproof_harness::config::read_manifests;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use rstest::rstest;
 use serde_json::{Value, json};
 

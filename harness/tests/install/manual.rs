@@ -6,7 +6,7 @@ use std::time::Duration;
 use assert_matches::assert_matches;
 use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::config::{InstallStep, Promise, Scope, schema};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::json;
 
 use crate::project::{Project, object, widget};

@@ -2,10 +2,10 @@
 
 use futures::FutureExt;
 use orphanproof_harness::Error;
-use orphanproof_harness::api::Propagation::Background;
 use orphanproof_harness::cluster::Provider::{Existing, Local};
 use orphanproof_harness::install::Direction::{Rollback, Upgrade};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation::Background;
+use orphanproof_harness::kube::object::Object;
 use serde_json::json;
 
 use crate::bench::{Bench, kept, printing};

@@ -1,5 +1,5 @@
 use orphanproof_harness::cluster::Provider::{self, Existing, Kind, Local};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use rstest::rstest;
 
 use crate::project::{Project, annotated, config_map, crd, deployment, object, prepared};

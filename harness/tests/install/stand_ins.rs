@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use orphanproof_harness::api::Api;
 use orphanproof_harness::config::Config;
-use orphanproof_harness::object::{Object, RUN_LABEL};
+use orphanproof_harness::kube::api::Api;
+use orphanproof_harness::kube::object::{Object, RUN_LABEL};
 use orphanproof_harness::record::{Op, Party, Record, Recorder};
 use orphanproof_harness::stand_in::{Reach, Updater};
 use serde_json::{Value, json};

@@ -5,11 +5,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orphanproof_harness::api::Propagation;
 use orphanproof_harness::cluster::Cluster;
 use orphanproof_harness::cluster::local::LocalCluster;
 use orphanproof_harness::controllers::Controllers;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::{Op, Party, Record, Recorder};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -141,7 +141,7 @@ async fn its_writes_are_attributed_and_its_outage_is_a_gap() {
     eventually("the outage", async || lab.pods().await.is_empty().then_some(())).await;
     let gaps = gaps(&recorder).await;
     assert!(gaps.iter().any(|gap| gap.starts_with("Part in parts.example.com/v1 cannot be listed")), "{gaps:?}");
-    orphanproof_harness::clean::clean(&lab.api, None, Duration::from_secs(60)).await.unwrap();
+    orphanproof_harness::teardown::clean::clean(&lab.api, None, Duration::from_secs(60)).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,9 +3,9 @@ use std::path::Path;
 
 use assert_matches::assert_matches;
 use orphanproof_harness::Error;
-use orphanproof_harness::api::NODE_AGENT;
 use orphanproof_harness::cluster::{Cluster, ClusterOptions, local};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::NODE_AGENT;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::{Tool, Tools};
 use rstest::rstest;

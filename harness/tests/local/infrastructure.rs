@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use orphanproof_harness::api::Api;
-use orphanproof_harness::clean::clean;
 use orphanproof_harness::cluster::Cluster;
-use orphanproof_harness::force::edit_finalizers;
-use orphanproof_harness::infrastructure;
-use orphanproof_harness::object::{Object, RUN_LABEL};
+use orphanproof_harness::kube::api::Api;
+use orphanproof_harness::kube::object::{Object, RUN_LABEL};
 use orphanproof_harness::record::{Record, Recorder};
+use orphanproof_harness::teardown::clean::clean;
+use orphanproof_harness::teardown::force::edit_finalizers;
+use orphanproof_harness::teardown::infrastructure;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use orphanproof_harness::cluster::Cluster;
-use orphanproof_harness::process::run;
+use orphanproof_harness::os::process::run;
 use rstest::rstest;
 use tempfile::TempDir;
 use tokio::process::Command;

@@ -1,7 +1,7 @@
 //! The node lists the hooks, replicas and containers that a kubelet would have run and it did not.
 
 use orphanproof_harness::cluster::Simulated;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -3,9 +3,9 @@
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use orphanproof_harness::api::{Api, HARNESS_AGENT};
 use orphanproof_harness::cluster::Simulated;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::{Api, HARNESS_AGENT};
+use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,4 +1,4 @@
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::{Record, Recorder};
 use serde_json::json;
 

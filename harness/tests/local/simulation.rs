@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use orphanproof_harness::cluster::Simulated;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::json;
 
 use crate::support::*;

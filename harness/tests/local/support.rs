@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::{Api, HARNESS_AGENT, Propagation};
 use orphanproof_harness::cluster::local::{self, LocalCluster};
 use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, NodeControl, Simulated};
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::api::{Api, HARNESS_AGENT, Propagation};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::Tools;
 use parking_lot::Mutex;

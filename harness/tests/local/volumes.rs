@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use orphanproof_harness::cluster::Simulated;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::json;
 
 use crate::support::*;

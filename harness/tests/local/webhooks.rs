@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use orphanproof_harness::cluster::Simulated;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};

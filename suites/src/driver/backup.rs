@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::{ApiError, ApiResult, Propagation};
-use orphanproof_harness::force;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::{ApiError, ApiResult, Propagation};
+use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::teardown::force;
 use serde_json::{Value, json};
 
 use super::{Case, Flow, Owner, Stop};

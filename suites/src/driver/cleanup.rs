@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::{ApiError, Propagation};
-use orphanproof_harness::object::{Object, ObjectRef};
-use orphanproof_harness::process::last_lines;
+use orphanproof_harness::kube::api::{ApiError, Propagation};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
+use orphanproof_harness::os::process::last_lines;
 use serde_json::Value;
 
 use super::expectations::{Cleanup, CleanupEnd};

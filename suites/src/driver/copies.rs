@@ -1,6 +1,6 @@
 //! Second owners that the harness derives from the sample, and that the operator may rightly refuse.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::{Case, Flow, Owner};

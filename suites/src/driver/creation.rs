@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::Error;
-use orphanproof_harness::api::{ApiResult, Propagation, absent_as_none};
-use orphanproof_harness::force::put_back;
-use orphanproof_harness::object::{Object, ObjectRef, RUN_LABEL};
+use orphanproof_harness::kube::api::{ApiResult, Propagation, absent_as_none};
+use orphanproof_harness::kube::object::{Object, ObjectRef, RUN_LABEL};
+use orphanproof_harness::teardown::force::put_back;
 use serde_json::{Value, json};
 
 use super::pace::Staging;
@@ -194,7 +194,7 @@ impl Case<'_> {
     }
 }
 
-fn rejected(origin: &str, error: orphanproof_harness::api::ApiError) -> Stop {
+fn rejected(origin: &str, error: orphanproof_harness::kube::api::ApiError) -> Stop {
     match error.code {
         None => Error::from(error).into(),
         Some(_) => Stop::Lifeless(format!("{origin}: the API server refused it: {error}")),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::fault::{Answer, Attempt, Injector, Write};
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Request;
 use parking_lot::Mutex;
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! Holding objects with the harness's own finalizer, to test an order without racing for it.
 
-use orphanproof_harness::force::{HOLD, edit_finalizers};
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
+use orphanproof_harness::teardown::force::{HOLD, edit_finalizers};
 
 use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::Checkpoint;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use orphanproof_harness::config::Timeouts;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::overdue::{KnownCauses, Overdue, Setting};
 use super::pace::{Pace, Staging};

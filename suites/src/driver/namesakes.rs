@@ -1,6 +1,6 @@
 //! Putting a user's object at a name that the operator uses.
 
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Request;
 use serde_json::Value;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use orphanproof_harness::api::ApiResult;
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::api::ApiResult;
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Party;
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! Taking the controllers away, and bringing them back.
 
-use orphanproof_harness::api::Propagation;
+use orphanproof_harness::kube::api::Propagation;
 
 use super::{Case, Flow, Owner, Stop};
 use crate::journal::Step;

@@ -1,6 +1,6 @@
 //! Asking the user's probe what exists outside the cluster.
 
-use orphanproof_harness::process;
+use orphanproof_harness::os::process;
 
 use super::{Case, Flow, Stop};
 use crate::journal::Step;

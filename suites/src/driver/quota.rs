@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use orphanproof_harness::fault::{Answer, Attempt};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use tokio::sync::watch;
 
 use super::{Case, Flow, Stop};

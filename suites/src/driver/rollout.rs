@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::Propagation;
 use orphanproof_harness::controllers::{Overlap, Standby};
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::ObjectRef;
 
 use super::expectations::Creation;
 use super::trace::describe;

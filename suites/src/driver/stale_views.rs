@@ -5,9 +5,9 @@
 
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::Propagation;
 use orphanproof_harness::fault::{Answer, Attempt, GroupResource, Staleness, Views};
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Op;
 
 use super::{Case, Flow, Owner, Quiet, Stop, Trap};

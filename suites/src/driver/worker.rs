@@ -7,7 +7,7 @@ use std::time::Duration;
 use orphanproof_harness::Result;
 use orphanproof_harness::cluster::Cluster;
 use orphanproof_harness::config::Sample;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::record::Recorder;
 
 use super::knowledge::SampleKey;

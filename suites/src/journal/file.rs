@@ -31,7 +31,7 @@ impl Journal {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let file = orphanproof_harness::file::open(path).map_err(|error| error.to_string());
+        let file = orphanproof_harness::os::file::open(path).map_err(|error| error.to_string());
         file.and_then(Self::read)
             .map_err(|cause| Error::Environment(format!("cannot read {}: {cause}", path.display())))
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::config::{Condition, Retain};
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::VersionPair;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orphanproof_harness::api::Propagation;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::ObjectRef;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! The objects and finalizers that Kubernetes gives a meaning of their own.
 
-use orphanproof_harness::force::HOLD;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::teardown::force::HOLD;
 use serde_json::Value;
 
 /// What an object is, whoever made it.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use orphanproof_harness::api::Propagation;
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::{Actor, Evidence, Op, Party, Request};
 use serde_json::Value;
 

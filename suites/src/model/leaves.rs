@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orphanproof_harness::object::is_timestamp;
+use orphanproof_harness::kube::object::is_timestamp;
 use orphanproof_harness::yaml::parse_embedded;
 use serde_json::{Map, Value};
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orphanproof_harness::api::Propagation;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
 
 use super::Model;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 
 use super::history::{Histories, ObjectHistory, ObjectKey, key_of};
 use super::leaves::strings;

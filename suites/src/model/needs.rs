@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::Model;
 use super::attribution::{Addition, Basis, Part, Subject};

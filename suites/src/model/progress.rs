@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::config::{Condition, Pattern, Readiness, Sample};
-use orphanproof_harness::object::{Object, is_timestamp};
+use orphanproof_harness::kube::object::{Object, is_timestamp};
 use serde_json::Value;
 
 use super::Model;

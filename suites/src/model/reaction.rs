@@ -1,6 +1,6 @@
 //! What the operator did about a deletion.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
 
 use super::Model;

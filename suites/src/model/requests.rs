@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use orphanproof_harness::fault::INJECTED;
-use orphanproof_harness::object::group_of;
+use orphanproof_harness::kube::object::group_of;
 use orphanproof_harness::record::Request;
 
 use super::history::{Histories, ObjectHistory, Position};

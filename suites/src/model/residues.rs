@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use orphanproof_harness::object::is_timestamp;
+use orphanproof_harness::kube::object::is_timestamp;
 
 use super::Model;
 use super::attribution::{Addition, Form};

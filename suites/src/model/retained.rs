@@ -1,7 +1,7 @@
 //! Matches objects and entries against the lines of `retain`.
 
 use orphanproof_harness::config::Retain;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use wildmatch::WildMatch;
 
 use super::history::{Histories, ObjectHistory};

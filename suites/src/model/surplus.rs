@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::Model;
 use super::classify::Class;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
 
 use super::Model;

@@ -1,6 +1,6 @@
 //! The names and the fields of a sample at which a case can disturb the operator.
 
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use serde_json::Value;
 
 /// A name that the operator used for the owner in a plain lifecycle.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use orphanproof_harness::fault::GroupResource;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 
 use super::{DerivedChange, NotRun, UsedName};
 

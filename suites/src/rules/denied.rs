@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::record::Request;
 
 use super::{Cause, Rule, Violation};

@@ -1,4 +1,4 @@
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::{Cause, Rule, Violation};
 use crate::model::Model;

@@ -1,4 +1,4 @@
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::denied::last_refusal;
 use super::retain::retain_lines;

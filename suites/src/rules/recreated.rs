@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::{Cause, Rule, Violation};
 use crate::journal::Step;

@@ -1,6 +1,6 @@
-use orphanproof_harness::force::HOLD;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
+use orphanproof_harness::teardown::force::HOLD;
 
 use super::{Cause, Rule, Violation};
 use crate::model::Model;

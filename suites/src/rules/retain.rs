@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use serde_json::Value;
 
 use crate::model::Model;

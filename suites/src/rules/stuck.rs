@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::denied::last_refusal;

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -145,7 +145,7 @@ pub(super) fn unreached(id: &str, at_fault_point: bool, info: &RunInfo) -> CaseR
 pub(super) fn judge(dir: &Path) -> Result<Outcome> {
     let path = dir.join(INDEX);
     let unreadable = |cause: String| Error::Input(format!("cannot read a run from {}: {cause}", path.display()));
-    let text = orphanproof_harness::file::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
+    let text = orphanproof_harness::os::file::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
     Journal::check_version(&text).map_err(unreadable)?;
     let Index { id: run, info, cases, .. } = serde_json::from_str(&text).map_err(|it| unreadable(it.to_string()))?;
     let own_prefixes = RefCell::new(BTreeSet::new());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use orphanproof_harness::cluster::{Simulated, Simulation};
 use orphanproof_harness::config::{Retain, Sample, StandInUpdate};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use crate::model::Model;
 use crate::model::classify::own_finalizers;

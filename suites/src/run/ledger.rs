@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::cluster::{Simulated, Simulation};
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::{Context, Error, Result};
 
 use super::archive::{Archive, unreached};

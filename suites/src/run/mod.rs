@@ -22,9 +22,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::{Api, HARNESS_AGENT};
 use orphanproof_harness::cluster::{ClusterOptions, Provider};
 use orphanproof_harness::config::Config;
+use orphanproof_harness::kube::api::{Api, HARNESS_AGENT};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::Tools;
 use orphanproof_harness::{Context, Error, Result, install};
@@ -133,7 +133,7 @@ pub async fn clean(options: &ClusterOptions) -> Result<Vec<String>> {
     let progress = Progress::default();
     let cluster = options.start(&Tools::new(&options, progress.clone())?, &progress).await?;
     let api = Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await?;
-    orphanproof_harness::clean::clean(&api, None, Duration::from_secs(120)).await
+    orphanproof_harness::teardown::clean::clean(&api, None, Duration::from_secs(120)).await
 }
 
 async fn prepare(config: &Config, options: &Options) -> Result<Setup> {

@@ -1,7 +1,7 @@
 //! Which cases a run has.
 
 use orphanproof_harness::config::Sample;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::{Error, Result};
 
 use super::{Options, cap};

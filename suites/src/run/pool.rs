@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use orphanproof_harness::cluster::{Cluster, Provider};
 use orphanproof_harness::config::{Config, Controller, InstallStep, Network};
-use orphanproof_harness::machine;
+use orphanproof_harness::os::machine;
 use orphanproof_harness::record::Recorder;
 use parking_lot::Mutex;
 

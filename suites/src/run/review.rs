@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orphanproof_harness::Result;
 use orphanproof_harness::config::{Config, InstallStep};
 use orphanproof_harness::install::Prepared;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::{Options, planning, prepare};
 use crate::driver::Setup;

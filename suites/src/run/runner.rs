@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
-use orphanproof_harness::api::UNANSWERED;
-use orphanproof_harness::build::{BuildLog, prepare_programs};
 use orphanproof_harness::cluster::Provider;
+use orphanproof_harness::controllers::build::{BuildLog, prepare_programs};
+use orphanproof_harness::kube::api::UNANSWERED;
 use orphanproof_harness::{Error, Result};
 
 use super::dispatch::Dispatcher;

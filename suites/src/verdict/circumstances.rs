@@ -1,6 +1,6 @@
 //! How the deletion behind a finding differed from a plain one.
 
-use orphanproof_harness::api::Propagation;
+use orphanproof_harness::kube::api::Propagation;
 
 use crate::journal::{Role, Step};
 use crate::model::Model;

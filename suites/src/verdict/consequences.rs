@@ -1,6 +1,6 @@
 //! Finds the violations of a case that only follow from another.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Request;
 
 use crate::journal::Role;

@@ -9,7 +9,7 @@ use orphanproof_harness::config::{
     Condition, Controller, HelmChart, InstallStep, Lifecycle, Manifest, Pattern, Promise, Readiness, Release,
     Resilience, Retain, Sample, SampleChange, Timeouts, Waiver,
 };
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::{Config, Error};
 use schemars::JsonSchema;
 use serde::Serialize;

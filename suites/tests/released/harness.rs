@@ -4,9 +4,9 @@ use std::fmt::{Debug, Display};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::api::{Api, ApiError, ApiResult, Resource};
 use orphanproof_harness::cluster::{ClusterOptions, Provider, Simulated, Simulation};
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::api::{Api, ApiError, ApiResult, Resource};
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::progress::Update;
 use orphanproof_suites::{Error, Propagation};
 use schemars::JsonSchema;

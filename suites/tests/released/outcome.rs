@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use orphanproof_harness::cluster::Simulation;
 use orphanproof_harness::config::Waiver;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::progress::Update;
 use orphanproof_suites::outcome::{
     CaseResult, Event, Fate, Finding, FootprintItem, Moment, MomentKind, Outcome, RunInfo, Severity, Shard, Verdict,

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use orphanproof_harness::api::{Api, ApiError};
 use orphanproof_harness::cluster::ClusterOptions;
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::api::{Api, ApiError};
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::outcome::{Event, Outcome, Shard};
 use orphanproof_suites::rules::{self, Rule};
 use orphanproof_suites::scenarios::{self, Profile, Scenario, Script};

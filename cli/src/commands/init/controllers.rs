@@ -1,6 +1,6 @@
 //! Pairs the install's workloads with the programs that can stand in for their images.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::install::Install;

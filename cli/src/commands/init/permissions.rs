@@ -1,6 +1,6 @@
 //! What an install's roles say about the operator.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 fn lists(rule: &Value, field: &str, wanted: &str) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use orphanproof_harness::config::read_manifests;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::yaml::parse_embedded;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Footprints as graphs. The style sheet draws the edges, so a narrow screen can fold them.
 
 use maud::{Markup, html};
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::outcome::{Fate, FootprintItem};
 
 use crate::report::footprint::{self, Node};

@@ -3,7 +3,7 @@
 //! Each moment gets a column of its own: on a scale of time, all but the deadline would overlap.
 
 use maud::{Markup, html};
-use orphanproof_harness::object::ObjectRef;
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::outcome::{Finding, Moment, MomentKind};
 
 use crate::report::Named;

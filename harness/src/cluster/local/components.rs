@@ -10,10 +10,11 @@ use super::credentials::write;
 use super::log::{Log, Logged};
 use super::ports::Port;
 use super::space;
+use crate::Result;
 use crate::cluster::AUDIT_POLICY;
-use crate::process::last_lines;
+use crate::os::machine;
+use crate::os::process::last_lines;
 use crate::tools::Tool;
-use crate::{Result, machine};
 
 pub(super) const AUDIT_LOG: &str = "audit.log";
 pub(super) const TUNNEL_SOCKET: &str = "tunnel.sock";

@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::pki::{Authority, Identity, with_api_service};
+use crate::kube::pki::{Authority, Identity, with_api_service};
 use crate::{Context, Result};
 
 pub(super) const ADMIN_KUBECONFIG: &str = "kubeconfig";

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::process::Command;
 use tokio::sync::oneshot;
 
-use crate::process::Process;
+use crate::os::process::Process;
 use crate::secrets::CUT_LINE;
 use crate::{Context, Result};
 

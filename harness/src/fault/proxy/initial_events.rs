@@ -6,7 +6,7 @@ use bytes::{BufMut, Bytes};
 use prost::Message;
 use serde_json::{Value, json};
 
-use crate::object::Object;
+use crate::kube::object::Object;
 
 /// On the bookmark after which a streaming list goes on as a watch.
 const END_ANNOTATION: &str = "k8s.io/initial-events-end";

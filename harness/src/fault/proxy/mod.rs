@@ -35,10 +35,10 @@ type Reply = Result<http::Response<ProxiedBody>>;
 
 /// A client with no credentials of its own, so that each request keeps its caller's.
 pub(super) async fn upstream(kubeconfig: &Path) -> Result<kube::Client> {
-    let mut config = crate::api::read_config(kubeconfig).await?;
+    let mut config = crate::kube::api::read_config(kubeconfig).await?;
     config.auth_info = kube::config::AuthInfo::default();
     config.default_retry = false;
-    crate::connection::client(config).context("cannot set up the proxy")
+    crate::kube::connection::client(config).context("cannot set up the proxy")
 }
 
 pub(super) async fn serve(shared: Arc<Shared>, upstream: kube::Client, request: http::Request<Incoming>) -> Reply {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orphanproof_harness::object::{Object, group_of};
+use orphanproof_harness::kube::object::{Object, group_of};
 use serde_json::Value;
 
 use super::{Expectation, Moment};

@@ -2,9 +2,9 @@
 //! leak whatever it has made outside the cluster.
 
 use orphanproof_harness::Result;
-use orphanproof_harness::api::Propagation;
-use orphanproof_harness::force::{HOLD, edit_finalizers};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::teardown::force::{HOLD, edit_finalizers};
 
 use super::Session;
 use crate::driver::Quiet;

@@ -13,14 +13,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::{Api, ApiResult, HARNESS_AGENT};
 use orphanproof_harness::cluster::{Cluster, ClusterOptions};
 use orphanproof_harness::collector::Collector;
 use orphanproof_harness::config::Network;
 use orphanproof_harness::config::{Config, Sample};
 use orphanproof_harness::controllers::Controllers;
 use orphanproof_harness::install::{Installer, Prepared};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::{Api, ApiResult, HARNESS_AGENT};
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::record::Recorder;
 use orphanproof_harness::stand_in::Updater;

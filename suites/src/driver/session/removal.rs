@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use orphanproof_harness::force::{self, HOLD};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::Result;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::{Evidence, Op, Party};
-use orphanproof_harness::{Result, infrastructure};
+use orphanproof_harness::teardown::force::{self, HOLD};
+use orphanproof_harness::teardown::infrastructure;
 use serde_json::Value;
 
 use super::Session;

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::api::Propagation;
-use orphanproof_harness::clean::clean;
-use orphanproof_harness::force;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
+use orphanproof_harness::teardown::clean::clean;
+use orphanproof_harness::teardown::force;
 use orphanproof_harness::{Context, Error, Result};
 
 use super::Session;

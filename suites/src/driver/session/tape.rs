@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::Result;
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::{Op, Party, Record};
 
 use super::Session;

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use naming::Action;
 pub(super) use naming::{Namer, describe};
-use orphanproof_harness::api::Propagation;
 use orphanproof_harness::fault::{Answer, GroupResource};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::Object;
 use parking_lot::Mutex;
 
 use super::{Case, Flow};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::fault::{Attempt, GroupResource, Write};
-use orphanproof_harness::object::{Object, ObjectRef, is_timestamp};
+use orphanproof_harness::kube::object::{Object, ObjectRef, is_timestamp};
 use orphanproof_harness::record::Recorder;
 
 use crate::model::leaves::{is_below, leaves};

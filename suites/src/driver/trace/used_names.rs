@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Request;
 use serde_json::Value;
 

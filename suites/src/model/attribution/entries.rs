@@ -1,6 +1,6 @@
 //! The entries that the operator added to objects that outlive an owner.
 
-use orphanproof_harness::object::is_timestamp;
+use orphanproof_harness::kube::object::is_timestamp;
 use orphanproof_harness::record::Op;
 
 use super::strangers::Strangers;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orphanproof_harness::object::{Object, workload_of};
+use orphanproof_harness::kube::object::{Object, workload_of};
 use orphanproof_harness::record::Party;
 
 use super::strangers::Strangers;

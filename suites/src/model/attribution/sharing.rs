@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::{Attribution, Sharer};
 use crate::journal::Role;

@@ -1,6 +1,6 @@
 //! On a shared cluster the operator also works for other people's resources. That is not judged.
 
-use orphanproof_harness::object::{Object, RUN_LABEL};
+use orphanproof_harness::kube::object::{Object, RUN_LABEL};
 use orphanproof_harness::record::Party;
 
 use super::Subject;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orphanproof_harness::object::{Object, is_timestamp};
+use orphanproof_harness::kube::object::{Object, is_timestamp};
 use orphanproof_harness::record::Party;
 
 use super::destroyed;

@@ -1,7 +1,7 @@
 //! Damage to an owner that was not deleted, or to what an owner was promised to keep.
 
-use orphanproof_harness::api::Propagation;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
 
 use super::destroyed;

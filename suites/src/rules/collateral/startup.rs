@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use orphanproof_harness::object::{Object, workload_of};
+use orphanproof_harness::kube::object::{Object, workload_of};
 use serde_json::Value;
 
 use super::destroyed;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use serde_json::json;
 
 use crate::driver::{Case, Flow, Role};

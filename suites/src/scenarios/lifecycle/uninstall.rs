@@ -1,5 +1,5 @@
 use orphanproof_harness::config::{Config, InstallStep};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::health;
 use crate::driver::{Case, Checkpoint, Flow, Propagation};

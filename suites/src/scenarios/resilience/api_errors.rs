@@ -1,5 +1,5 @@
 use orphanproof_harness::fault::Answer;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use crate::driver::{Case, Flow, Propagation};
 use crate::plan::{Injection, Phase, Trace, Variant, Variants, Way};

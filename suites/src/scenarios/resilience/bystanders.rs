@@ -1,4 +1,4 @@
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use super::inert;

@@ -1,6 +1,6 @@
 use orphanproof_harness::config::Sample;
 use orphanproof_harness::fault::Answer;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Trap};
 use crate::plan::{Phase, Trace, Variant, Variants, Way};

@@ -1,5 +1,5 @@
 use orphanproof_harness::config::{Promise, Sample};
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use super::missing;

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use orphanproof_harness::config::{Promise, Sample};
 use orphanproof_harness::fault::Answer;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
 use crate::plan::{Phase, Trace, Variant, Variants, Way};

@@ -1,5 +1,5 @@
-use orphanproof_harness::force::HOLD;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::teardown::force::HOLD;
 
 use crate::driver::{Case, Flow, Propagation, Quiet, Stop};
 use crate::plan::{Variant, Way};

@@ -1,6 +1,6 @@
 //! Objects that a user might have, and that set as little in motion as their kind allows.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::{Map, Value, json};
 
 /// An object of the same kind as `model`, with no metadata. `None` for a custom kind, which may have a controller.

@@ -1,8 +1,8 @@
 //! What the scenarios that remove something ahead of the operator have in common.
 
 use orphanproof_harness::config::Promise;
-use orphanproof_harness::infrastructure::is_volume;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::teardown::infrastructure::is_volume;
 use serde_json::Value;
 
 use crate::driver::{Case, Flow, Owner, Propagation, Stop};

@@ -1,4 +1,4 @@
-use orphanproof_harness::infrastructure::is_volume;
+use orphanproof_harness::teardown::infrastructure::is_volume;
 use serde_json::json;
 
 use super::inert;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use orphanproof_harness::config::Promise;
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use serde_json::Value;
 
 use crate::driver::{Case, Flow, Propagation, Stop};

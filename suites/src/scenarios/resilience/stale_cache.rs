@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use orphanproof_harness::fault::Staleness;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use crate::driver::{Case, Checkpoint, Flow, Owner, Propagation, Stop};
 use crate::plan::{Phase, Trace, Variant, Variants, Way, Written, unless_empty};

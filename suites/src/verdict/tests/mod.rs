@@ -31,10 +31,10 @@ mod uninstall;
 mod verdicts;
 
 pub(crate) use objects::{FINALIZER, held_by, object, object_with};
-use orphanproof_harness::api::Propagation;
-use orphanproof_harness::force::HOLD;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party::{self, *};
+use orphanproof_harness::teardown::force::HOLD;
 use rstest::rstest;
 use serde_json::{Value, json};
 pub(crate) use story::{Handle, Story};

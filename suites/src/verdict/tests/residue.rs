@@ -240,7 +240,7 @@ fn taking_out_a_siblings_entry_is_damage() {
 #[case::with_its_object(|story: &mut Story, shared| story.delete(Operator, shared))]
 fn a_siblings_entry_must_stay_throughout_even_in_the_operators_own_object(#[case] cleanup: fn(&mut Story, Handle)) {
     let (mut story, shared, _) = two_owners();
-    let name = orphanproof_harness::object::Object::reference(&story[shared]);
+    let name = orphanproof_harness::kube::object::Object::reference(&story[shared]);
     story.journal.header.startup.objects.insert(name);
     cleanup(&mut story, shared);
     story.checkpoint().fails(&["error collateral ClusterRoleBinding shared: has lost subjects[kind=User,name=web-b2]"]);

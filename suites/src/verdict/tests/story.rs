@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use orphanproof_harness::api::Propagation;
 use orphanproof_harness::config::{Pattern, Retain};
-use orphanproof_harness::object::{Object, ObjectRef};
+use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::{Actor, Change, Evidence, Op, Party, Request};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Changes the values of a chart whose defaults would keep a run from giving a verdict.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::{Chart, Install, Renderer, Step};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use orphanproof_harness::Result;
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::render::Scratch;

@@ -10,7 +10,7 @@ mod render;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::{Error, Result};
 use serde_json::Value;
 

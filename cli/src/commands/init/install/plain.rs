@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use crate::commands::init::installed::{OPERATOR_WORDS, is_built_in};
 use crate::commands::init::paths;

@@ -9,7 +9,7 @@ mod rust;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::installed::OPERATOR_WORDS;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 
 use super::dockerfile::is_dockerfile;
 use crate::commands::init::paths;

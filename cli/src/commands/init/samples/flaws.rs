@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::schema;

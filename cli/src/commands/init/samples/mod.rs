@@ -10,7 +10,7 @@ mod schema;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::install::Install;

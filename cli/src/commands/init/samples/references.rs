@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::{Map, Value};
 
 use crate::commands::init::installed::is_built_in;

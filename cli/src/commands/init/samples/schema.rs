@@ -1,6 +1,6 @@
 //! Checks an object against its CRD, as far as is needed to pass over a stale or invalid sample.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use crate::commands::init::install::Install;

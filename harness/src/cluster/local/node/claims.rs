@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Node;
-use crate::api::{ApiResult, Propagation};
 use crate::cluster::Simulated;
-use crate::object::Object;
+use crate::kube::api::{ApiResult, Propagation};
+use crate::kube::object::Object;
 
 const PROVISIONER: &str = "simulated.orphanproof.dev";
 

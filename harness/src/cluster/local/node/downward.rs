@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{NODE_NAME, registration};
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::{Context, Error, Result};
 
 /// The value of the `fieldRef` or `resourceFieldRef` in `selector`.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::downward;
 use super::sources::{Source, Sources, is_optional};
 use crate::Result;
-use crate::object::Object;
+use crate::kube::object::Object;
 
 pub(super) type Variables = BTreeMap<String, String>;
 

@@ -21,8 +21,8 @@ use crate::config::Network;
 use crate::entrypoint::link::{Call, Listener, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
 use crate::entrypoint::mounts::Mounts;
 use crate::entrypoint::{NAMESPACE_FLAGS, OWN_NETWORK_FLAG, agent};
-use crate::object::Object;
-use crate::process::program_in;
+use crate::kube::object::Object;
+use crate::os::process::program_in;
 use crate::tools::Tool;
 use crate::{Context, Result};
 

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::api::{Api, ApiResult, Resource};
-use crate::object::Object;
+use crate::kube::api::{Api, ApiResult, Resource};
+use crate::kube::object::Object;
 use crate::{Context, Result};
 
 /// The pause before a failed request is sent again.
@@ -227,8 +227,8 @@ impl Feed {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::{HARNESS_AGENT, Propagation};
     use crate::cluster::{Cluster, ClusterOptions, local};
+    use crate::kube::api::{HARNESS_AGENT, Propagation};
     use crate::progress::Progress;
     use crate::tools::Tools;
 

@@ -34,10 +34,10 @@ use tokio::task::JoinSet;
 use self::mirror::Mirrors;
 use self::workload::Workload;
 use super::credentials::{ADMIN_KUBECONFIG, Endpoint};
-use crate::api::{Api, NODE_AGENT};
 use crate::cluster::{NodeControl, Program, Simulated, Simulation};
-use crate::object::ObjectRef;
-use crate::pki::Authority;
+use crate::kube::api::{Api, NODE_AGENT};
+use crate::kube::object::ObjectRef;
+use crate::kube::pki::Authority;
 use crate::tools::Tools;
 use crate::{Context, Result};
 

@@ -12,8 +12,8 @@ use super::services::{address, selects, selects_pod};
 use super::tunnel::{self, Caller, Connection};
 use super::{Node, probe};
 use crate::Result;
-use crate::object::Object;
-use crate::pki::{API_SERVICE_ADDRESS, API_SERVICE_NAMES};
+use crate::kube::object::Object;
+use crate::kube::pki::{API_SERVICE_ADDRESS, API_SERVICE_NAMES};
 
 const API_SERVICE: SocketAddr = SocketAddr::new(IpAddr::V4(API_SERVICE_ADDRESS), 443);
 

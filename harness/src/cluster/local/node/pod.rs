@@ -13,9 +13,9 @@ use super::pod_status::{Container, Exit, State, Status};
 use super::sandbox::main_container;
 use super::workload::{Seat, Workload};
 use super::{NODE_NAME, Node, supervisor, webhooks};
-use crate::api::{ApiResult, absent_as_none};
 use crate::cluster::{Program, Simulated};
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::{ApiResult, absent_as_none};
+use crate::kube::object::{Object, ObjectRef};
 
 /// Gives each Pod a task.
 pub(super) async fn run_all(node: Arc<Node>) {

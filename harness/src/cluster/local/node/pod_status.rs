@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use serde_json::{Value, json};
 
 use super::registration::now;
-use crate::object::Object;
+use crate::kube::object::Object;
 
 /// A container that decides a Pod's status. The Pod's others are said to run beside it.
 #[derive(Clone)]

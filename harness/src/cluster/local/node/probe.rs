@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::tunnel::port_number;
 use crate::entrypoint::link::Sockets;
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::{Context, Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);

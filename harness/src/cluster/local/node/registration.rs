@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::NODE_NAME;
 use crate::Result;
-use crate::api::Api;
+use crate::kube::api::Api;
 
 /// What the node claims to have. A container with no limits is told these.
 pub(super) fn capacity() -> Value {

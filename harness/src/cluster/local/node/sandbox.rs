@@ -16,13 +16,13 @@ use super::sources::{Data, Sources};
 use super::tunnel::Route;
 use super::volumes::{Credentials, Volumes};
 use super::webhooks;
-use crate::api::escape;
 use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
 use crate::cluster::local::ports::Port;
 use crate::cluster::{ControllerProcess, Program, Simulated};
-use crate::object::{Object, ObjectRef};
-use crate::process::program_in;
+use crate::kube::api::escape;
+use crate::kube::object::{Object, ObjectRef};
+use crate::os::process::program_in;
 use crate::{Context, Error, Result};
 
 const TOKEN_SECONDS: u32 = 365 * 24 * 60 * 60;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Node;
 use crate::cluster::Simulated;
-use crate::object::Object;
+use crate::kube::object::Object;
 
 pub(super) async fn give_addresses(node: Arc<Node>) {
     let node = &*node;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::mirror::{Key, Mirror, insist};
 use super::pod::Pod;
-use crate::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef};
 use crate::{Error, Result};
 
 /// The keys and values of a ConfigMap or a Secret.

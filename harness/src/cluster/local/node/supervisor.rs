@@ -16,7 +16,7 @@ use super::sandbox::{Sandbox, main_container};
 use super::workload::{Role, Seat};
 use crate::cluster::Simulated;
 use crate::cluster::local::log::Logged;
-use crate::object::Object;
+use crate::kube::object::Object;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);

@@ -18,8 +18,8 @@ use super::Node;
 use super::services::{address, selects_pod};
 use crate::cluster::local::components::TUNNEL_SOCKET;
 use crate::entrypoint::link::Sockets;
-use crate::object::Object;
-use crate::open_files::next_connection;
+use crate::kube::object::Object;
+use crate::os::open_files::next_connection;
 use crate::{Context, Result};
 
 /// The longest that the API server waits for a webhook.

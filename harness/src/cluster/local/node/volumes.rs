@@ -9,7 +9,7 @@ use super::downward;
 use super::environment::{Variables, expand};
 use super::sources::{Data, Source, Sources, is_optional};
 use crate::cluster::local::files;
-use crate::object::Object;
+use crate::kube::object::Object;
 use crate::{Error, Result};
 
 /// What the node itself puts into volumes.

@@ -12,9 +12,9 @@ use super::Node;
 use super::mirror::insist;
 use super::services::{selects, selects_pod};
 use super::workload::Workload;
-use crate::api::ApiResult;
 use crate::cluster::{Program, Simulated};
-use crate::object::Object;
+use crate::kube::api::ApiResult;
+use crate::kube::object::Object;
 
 /// What has been done to configurations, by their UID.
 #[derive(Default)]

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use crate::cluster::Program;
 use crate::cluster::local::log::Log;
 use crate::config::Network;
-use crate::object::Object;
+use crate::kube::object::Object;
 
 /// One program of a workload that has, or had, Pods. Clones share it.
 #[derive(Clone, Default)]

@@ -1,6 +1,6 @@
 //! The objects of a live owner that were deleted or cut down.
 
-use orphanproof_harness::object::Object;
+use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::Survivor;

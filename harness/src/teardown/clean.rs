@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, absent_as_none};
 use crate::controllers::REPLICAS_ANNOTATION;
-use crate::deletion::{delete, is_custom, when_admitted};
-use crate::force::{HOLD, WEBHOOKS_ANNOTATION, close_webhooks, edit_finalizers};
-use crate::infrastructure::is_volume;
 use crate::install::Receipt;
-use crate::object::{Object, RUN_LABEL};
+use crate::kube::api::{Api, absent_as_none};
+use crate::kube::deletion::{delete, is_custom, when_admitted};
+use crate::kube::object::{Object, RUN_LABEL};
 use crate::record::kinds::discover;
 use crate::record::watch::list;
+use crate::teardown::force::{HOLD, WEBHOOKS_ANNOTATION, close_webhooks, edit_finalizers};
+use crate::teardown::infrastructure::is_volume;
 use crate::{Context, Result};
 
 /// Restores replica counts and webhooks, and removes the harness's finalizers and objects. With a

@@ -1,7 +1,7 @@
 //! Which image the nodes run.
 
-use crate::cluster_options::{ClusterOptions, Provider};
-use crate::version::Version;
+use crate::config::{ClusterOptions, Provider};
+use crate::kube::version::Version;
 use crate::{Error, Result};
 
 /// A project's official node images.

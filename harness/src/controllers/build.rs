@@ -6,7 +6,7 @@ use std::io::{Read, Seek, Write};
 use tokio::process::Command;
 
 use crate::config::{Config, Controller};
-use crate::process::{Process, last_lines, program_in};
+use crate::os::process::{Process, last_lines, program_in};
 use crate::progress::Progress;
 use crate::tools::Tools;
 use crate::{Context, Error, Result, entrypoint};

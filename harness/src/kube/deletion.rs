@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::api::{Api, ApiResult, Propagation};
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::{Api, ApiResult, Propagation};
+use crate::kube::object::{Object, ObjectRef};
 use crate::{Context, Error, Result};
 
 /// Whether the object is a custom resource, which an operator may have to finalize.

@@ -5,9 +5,9 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, ApiResult};
 use crate::cluster::Cluster;
-use crate::object::Object;
+use crate::kube::api::{Api, ApiResult};
+use crate::kube::object::Object;
 
 const OLD_ENOUGH: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
 

@@ -1,6 +1,6 @@
 //! Removes objects from a cluster where they may stand for real disks and load balancers.
 //!
-//! A provisioner's finalizer is all that makes a cloud release such a thing. So, unlike [`crate::force::remove`],
+//! A provisioner's finalizer is all that makes a cloud release such a thing. So, unlike [`crate::teardown::force::remove`],
 //! this keeps every grace period, leaves volumes to their provisioner, and strips only the finalizers that it is told to.
 
 use std::collections::BTreeSet;
@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, ApiResult, HARNESS_AGENT, Propagation};
-use crate::force::edit_finalizers;
-use crate::object::Object;
+use crate::kube::api::{Api, ApiResult, HARNESS_AGENT, Propagation};
+use crate::kube::object::Object;
 use crate::record::Recorder;
+use crate::teardown::force::edit_finalizers;
 use crate::{Context, Result};
 
 /// A Pod's usual grace period, and then a minute for a cloud to detach and delete its disk.

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::api::{Api, ApiResult, Propagation, absent_as_none};
-use crate::object::{Object, ObjectRef};
+use crate::kube::api::{Api, ApiResult, Propagation, absent_as_none};
+use crate::kube::object::{Object, ObjectRef};
 use crate::record::Recorder;
 use crate::{Context, Error, Result};
 
@@ -40,7 +40,7 @@ pub async fn edit_finalizers(api: &Api, object: &ObjectRef, edit: impl Fn(&mut V
 
 /// Deletes the objects with these UIDs, strips their finalizers, and waits until they are gone.
 ///
-/// It is for the simulated node alone. Elsewhere, use [`crate::infrastructure::remove`].
+/// It is for the simulated node alone. Elsewhere, use [`crate::teardown::infrastructure::remove`].
 pub async fn remove(api: &Api, recorder: &Recorder, uids: &[String]) -> Result<()> {
     let deadline = Instant::now() + REMOVAL_LIMIT;
     let left = || uids.iter().filter_map(|uid| recorder.object(uid));

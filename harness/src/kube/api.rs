@@ -10,7 +10,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::object::{Object, ObjectRef, group_of};
+use crate::kube::object::{Object, ObjectRef, group_of};
 use crate::{Context, Error, Result};
 
 /// The user agent, and so the field manager, of scenarios' own requests.
@@ -136,7 +136,7 @@ impl Api {
     pub async fn connect(kubeconfig: &Path, agent: &'static str) -> Result<Self> {
         let mut config = read_config(kubeconfig).await?;
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        let client = crate::connection::client(config).context("cannot set up a client")?;
+        let client = crate::kube::connection::client(config).context("cannot set up a client")?;
         Ok(Self { client, agent, resources: Arc::default() })
     }
 
@@ -284,7 +284,7 @@ pub fn absent_as_none<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
 
 /// The settings for the current context of a kubeconfig.
 pub(crate) async fn read_config(kubeconfig: &Path) -> Result<kube::Config> {
-    crate::pki::install_provider();
+    crate::kube::pki::install_provider();
     let step = format!("cannot use the kubeconfig {}", kubeconfig.display());
     let mut file = Kubeconfig::read_from(kubeconfig).context(&step)?;
     let context = file.contexts.iter().find(|named| Some(&named.name) == file.current_context.as_ref());
@@ -294,7 +294,7 @@ pub(crate) async fn read_config(kubeconfig: &Path) -> Result<kube::Config> {
     let configured = cluster.and_then(|cluster| cluster.proxy_url.replace("chosen-below".to_owned()));
     let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.context(&step)?;
     config.proxy_url =
-        crate::connection::choose_proxy(&config.cluster_url, configured, |name| std::env::var(name).ok())?;
+        crate::kube::connection::choose_proxy(&config.cluster_url, configured, |name| std::env::var(name).ok())?;
     config.read_timeout = None;
     Ok(config)
 }

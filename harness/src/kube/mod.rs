@@ -1,0 +1,8 @@
+//! Talking to an API server: the client, discovery, and objects held as JSON.
+
+pub mod api;
+pub(crate) mod connection;
+pub(crate) mod deletion;
+pub mod object;
+pub(crate) mod pki;
+pub(crate) mod version;

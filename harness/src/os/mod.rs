@@ -1,0 +1,6 @@
+//! This machine's processes, files and limits.
+
+pub mod file;
+pub mod machine;
+pub(crate) mod open_files;
+pub mod process;
