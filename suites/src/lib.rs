@@ -8,6 +8,7 @@
 
 pub mod causes;
 mod driver;
+pub mod identity;
 mod journal;
 mod model;
 pub mod outcome;

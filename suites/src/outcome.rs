@@ -52,6 +52,9 @@ pub struct Finding {
     pub object: ObjectRef,
     /// Objects that share the cause, such as the rest of a surviving tree.
     pub related: Vec<ObjectRef>,
+    /// For a hang, what would stay if its finalizers were removed by hand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<Leftover>,
     /// What to change.
     pub remedy: String,
     /// Lines for `retain`, should the object stay on purpose.
@@ -75,6 +78,21 @@ pub struct Finding {
     pub attempts: Option<Attempts>,
 }
 
+/// An object, or an entry in one, that is left behind a hang.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Leftover {
+    /// The object that is left, or that has the entry.
+    pub object: ObjectRef,
+    /// The path of the entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
+    /// Its kind, name and path, with owners and random parts masked.
+    pub signature: String,
+    /// How many with that signature its owner has left, up to and including this one.
+    pub count: usize,
+}
+
 /// What one case shows of the cause of a finding. Grouping the findings of many cases may find a simpler one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -89,6 +107,10 @@ pub struct Diagnosis {
     /// What tells two bugs with one fingerprint apart, such as the finalizers that block, or how the object was harmed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub mechanism: BTreeSet<String>,
+    /// For its object, or for each of its entries: the kind, name and path with owners and random parts masked, and how
+    /// many such its owner has, up to and including this one.
+    #[serde(default)]
+    pub signatures: Vec<(String, usize)>,
     /// Whether it only follows from another finding of its case, whose `id` and `title` it has.
     pub consequence: bool,
     /// Whether a race picks the objects that this cause harms.

@@ -6,8 +6,10 @@ use serde_json::Value;
 use super::denied::last_refusal;
 use super::{Cause, Rule, Violation};
 use crate::journal::Step;
+use crate::model::attribution::Addition;
 use crate::model::classify::own_finalizers;
-use crate::model::history::{ObjectHistory, Position};
+use crate::model::history::{Id, ObjectHistory, Position};
+use crate::model::leaves::outermost;
 use crate::model::leftovers::Tree;
 use crate::model::{Model, list};
 
@@ -88,7 +90,8 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
         story.push_str(" The operator never acted on the deletion: it made no write after it.");
     }
     let blocking = blocking.unwrap_or_else(|| finalizers(Object::finalizers));
-    let versions = across_versions(model, tree, at);
+    let behind = Vec::from_iter(objects_behind(model, tree, at).chain(entries_behind(model, tree, at)));
+    let versions = across_versions(model, tree, &behind, at);
     story.extend(versions.clone());
     let cause = match versions {
         Some(_) => Cause::HangAcrossVersions,
@@ -96,28 +99,62 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
         None => Cause::Hang,
     };
     let decisive = refusal.or(history.deletion().map(|deletion| deletion.at));
-    Violation { decisive, mechanism: blocking, ..Violation::on(cause, history, at, story) }
+    Violation { decisive, mechanism: blocking, behind, ..Violation::on(cause, history, at, story) }
         .with(rest().filter(|history| !history.is_live(at)))
         .with(rest().filter(|history| history.is_live(at)))
 }
 
+/// The live objects below a hang that Kubernetes would not remove once it ended.
+fn objects_behind(model: &Model, tree: &Tree, at: Position) -> impl Iterator<Item = (Id, Option<String>)> {
+    let members: BTreeSet<_> = tree.all().collect();
+    let would_stay = move |id: &&Id| {
+        let history = &model.objects[**id];
+        let references = history.at(at).map_or(&[][..], Object::owner_references);
+        let mut owners = references.iter().filter_map(|reference| model.by_uid(reference.text("/uid")));
+        let is_collected = !references.is_empty() && owners.all(|owner| members.contains(&owner.id));
+        let mut namespaces =
+            history.name.namespace.iter().flat_map(|name| model.with_key(("", "Namespace", None, name)));
+        // What another controller derives from an object, as Endpoints from a Service, goes with that object.
+        let is_derived = model.attribution.parts.get(id).is_some_and(|it| !it.direct && members.contains(&it.parent));
+        history.is_live(at) && !is_collected && !is_derived && !namespaces.any(|it| members.contains(&it.id))
+    };
+    tree.rest.iter().filter(would_stay).map(|id| (*id, None))
+}
+
+/// The entries that a hanging owner still has in shared objects. `residue` waits for the owner to go.
+fn entries_behind(model: &Model, tree: &Tree, at: Position) -> Vec<(Id, Option<String>)> {
+    let owners: Vec<_> = tree.all().filter(|id| model.must_be_clean(&model.objects[*id], at)).collect();
+    if !owners.iter().any(|id| model.objects[*id].is_owner()) {
+        return Vec::new();
+    }
+    let must_go = |addition: &Addition| {
+        addition.owner.is_some_and(|owner| owners.contains(&owner))
+            && !model.is_due(addition.object, at)
+            && !model.is_entry_retained(&model.objects[addition.object].name, &addition.path)
+            && !model.may_be_bookkeeping(addition, at)
+    };
+    let mut behind = Vec::new();
+    for (id, entries) in model.entries_at(at, must_go) {
+        let left = entries.iter().filter(|(_, value)| value.is_some()).map(|(addition, _)| addition.path.as_str());
+        behind.extend(outermost(left).into_iter().map(|path| (id, Some(path.to_owned()))));
+    }
+    behind
+}
+
 /// Which version added the finalizer, which ignores it, and what stripping it would leave.
-fn across_versions(model: &Model, tree: &Tree, at: Position) -> Option<String> {
+fn across_versions(model: &Model, tree: &Tree, behind: &[(Id, Option<String>)], at: Position) -> Option<String> {
     let history = &model.objects[tree.root];
     let running = model.version_at(at)?;
     let (finalizer, adder) = own_finalizers(history.at(at)?).into_iter().find_map(|finalizer| {
         let added = history.versions.iter().find(|version| version.finalizers().contains(&finalizer))?;
         Some((finalizer, model.version_at(added.at).filter(|adder| *adder != running)?))
     })?;
-    let is_collected =
-        |history: &&ObjectHistory| history.at(at).is_some_and(|object| !object.owner_references().is_empty());
-    let objects = tree.rest.iter().map(|id| &model.objects[*id]).filter(|history| !is_collected(history));
-    let entries = history.is_owner().then(|| model.entries_at(at, |addition| addition.owner == Some(history.id)));
-    let entries = entries.iter().flatten().filter(|(_, entries)| entries.iter().any(|(_, value)| value.is_some()));
-    let leaks: Vec<_> = objects
-        .map(|history| history.name.to_string())
-        .chain(entries.map(|(id, _)| format!("its entry in {}", model.objects[*id].name)))
-        .collect();
+    let name = |(id, entry): &(Id, Option<String>)| match entry {
+        Some(_) => format!("its entry in {}", model.objects[*id].name),
+        None => model.objects[*id].name.to_string(),
+    };
+    let mut leaks = Vec::from_iter(behind.iter().map(name));
+    leaks.dedup();
     let leaks = if leaks.is_empty() { "nothing in the cluster".to_owned() } else { list(leaks) };
     Some(format!(
         " Version {adder} added {finalizer}, and version {running} ignores it. Stripping it by hand would leak {leaks}."

@@ -15,6 +15,8 @@ pub(crate) struct Violation {
     /// The objects whose histories tell the story. The first is `object`, if that was recorded.
     pub objects: Vec<Id>,
     pub related: Vec<ObjectRef>,
+    /// What is left behind a hang: objects, and the paths of entries in objects.
+    pub behind: Vec<(Id, Option<String>)>,
     pub message: String,
     /// Where in the journal it was established.
     pub at: Position,
@@ -39,6 +41,7 @@ impl Violation {
             object,
             objects: Vec::new(),
             related: Vec::new(),
+            behind: Vec::new(),
             message,
             at,
             happened: at,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::causes;
+use crate::identity::KnownFindings;
 use crate::outcome::{Attempts, CaseResult, Finding, Severity, Verdict};
 use crate::verdict::AGAIN;
 
@@ -63,31 +64,36 @@ impl Confirmations {
     }
 }
 
-/// Whether `other` is `finding` again, at least as grave. Where a race picks the objects, any of its cause will do.
-fn is_instance(other: &Finding, finding: &Finding) -> bool {
-    let is_same =
-        other.diagnosis.as_ref().zip(finding.diagnosis.as_ref()).is_some_and(|(theirs, own)| match own.racy {
-            true => theirs.id == own.id,
-            false => other.fingerprint == finding.fingerprint && theirs.mechanism.is_superset(&own.mechanism),
-        });
-    is_same && other.severity >= finding.severity
+/// One attempt at a case, with its findings ready for comparison.
+struct Attempt<'c> {
+    result: &'c CaseResult,
+    findings: KnownFindings,
 }
 
-fn shows(case: &CaseResult, finding: &Finding) -> bool {
-    case.findings.iter().any(|other| is_instance(other, finding))
+impl<'c> Attempt<'c> {
+    fn of(result: &'c CaseResult) -> Self {
+        let mut findings = KnownFindings::default();
+        findings.add(&result.id, &result.findings);
+        Self { result, findings }
+    }
+
+    fn shows(&self, finding: &Finding) -> bool {
+        finding.identities(&self.result.id).iter().all(|identity| self.findings.knows(identity))
+    }
 }
 
 /// An attempt that was not judged in full says nothing by lacking a finding.
-fn count<'c>(finding: &Finding, attempts: impl Iterator<Item = &'c CaseResult> + Clone) -> Attempts {
-    let failed = attempts.clone().filter(|case| shows(case, finding)).count();
-    let missed = attempts.filter(|case| case.reason.is_none() && !shows(case, finding)).count();
-    Attempts { failed, of: failed + missed }
+fn count(finding: &Finding, attempts: &[Attempt]) -> Attempts {
+    let (failed, others): (Vec<_>, Vec<_>) = attempts.iter().partition(|attempt| attempt.shows(finding));
+    let missed = others.iter().filter(|attempt| attempt.result.reason.is_none()).count();
+    Attempts { failed: failed.len(), of: failed.len() + missed }
 }
 
 /// Whether a case that has had these further attempts needs another, for the sake of `findings`.
 pub(super) fn needs_another(findings: &[&Finding], further: &[&CaseResult]) -> bool {
+    let attempts = Vec::from_iter(further.iter().map(|result| Attempt::of(result)));
     let is_race = |finding: &&Finding| {
-        let Attempts { failed, of } = count(finding, further.iter().copied());
+        let Attempts { failed, of } = count(finding, &attempts);
         failed < of
     };
     further.is_empty() || (further.len() + 1 < ATTEMPTS_OF_A_RACE && findings.iter().any(is_race))
@@ -95,13 +101,14 @@ pub(super) fn needs_another(findings: &[&Finding], further: &[&CaseResult]) -> b
 
 /// The result of a case with its further attempts. They clear nothing, and an error that only they show stands too.
 pub(super) fn combine(first: CaseResult, further: &[CaseResult]) -> CaseResult {
+    if further.is_empty() {
+        return first;
+    }
     let mut combined = first.clone();
     for attempt in further {
-        let is_new_error = |finding: &&Finding| {
-            let mut known = combined.findings.iter().filter(|other| other.fingerprint == finding.fingerprint);
-            finding.severity == Severity::Error && !known.any(|other| is_instance(other, finding))
-        };
-        let errors: Vec<_> = attempt.findings.iter().filter(is_new_error).cloned().collect();
+        let is_known = Attempt::of(&combined).findings.has(&attempt.id, &attempt.findings);
+        let new = attempt.findings.iter().zip(is_known).filter(|(_, is_known)| !is_known).map(|(finding, _)| finding);
+        let errors: Vec<_> = new.filter(|finding| finding.severity == Severity::Error).cloned().collect();
         if !errors.is_empty() {
             (combined.verdict, combined.inapplicable) = (Verdict::Fail, false);
             let journal = attempt.journal.iter().map(|journal| format!(", in {journal}")).collect::<String>();
@@ -109,8 +116,9 @@ pub(super) fn combine(first: CaseResult, further: &[CaseResult]) -> CaseResult {
             combined.findings.splice(0..0, errors);
         }
     }
-    for finding in combined.findings.iter_mut().filter(|_| !further.is_empty()) {
-        finding.attempts = Some(count(finding, std::iter::once(&first).chain(further)));
+    let attempts = Vec::from_iter(std::iter::once(&first).chain(further).map(Attempt::of));
+    for finding in &mut combined.findings {
+        finding.attempts = Some(count(finding, &attempts));
     }
     combined
 }
@@ -126,13 +134,12 @@ mod tests {
     fn attempt(letter: char) -> CaseResult {
         let finding = |id: &str, severity| Finding {
             severity,
-            fingerprint: id.to_owned(),
-            diagnosis: Some(Diagnosis { id: id.to_owned(), ..Diagnosis::default() }),
+            diagnosis: Some(Diagnosis { signatures: vec![(id.to_owned(), 1)], ..Diagnosis::default() }),
             ..Finding::default()
         };
         let (verdict, findings) = match letter {
             'E' => (Verdict::Fail, vec![finding("one", Severity::Error)]),
-            'F' => (Verdict::Fail, vec![Finding { fingerprint: "further".into(), ..finding("one", Severity::Error) }]),
+            'F' => (Verdict::Fail, vec![finding("further", Severity::Error)]),
             'W' => (Verdict::Pass, vec![finding("one", Severity::Warning)]),
             'X' => (Verdict::Fail, vec![finding("other", Severity::Error)]),
             '-' => (Verdict::Pass, Vec::new()),

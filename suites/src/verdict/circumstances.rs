@@ -12,6 +12,7 @@ pub(crate) const AGAIN: &str = "#again-";
 
 pub(super) const EARLY: &str = "deleted-early";
 pub(super) const LIVE_UNINSTALL: &str = "live-uninstall";
+const LONG_LIVED: &str = "long-lived";
 
 pub(super) struct Circumstance {
     pub id: String,
@@ -80,7 +81,8 @@ pub(super) fn of(model: &Model, violation: &Violation, owner: Option<&ObjectHist
         found.insert(0, Circumstance::new(LIVE_UNINSTALL, "the operator is uninstalled while owners exist"));
     }
     let is_described = match model.header().scenario.as_str() {
-        "delete" | "uninstall" => true,
+        "delete" => variant(model) != LONG_LIVED,
+        "uninstall" => true,
         "controller-down" | "foreground" | "orphan" | "early-delete" | "already-gone" | "dependency-first" => {
             !found.is_empty()
         }
@@ -137,11 +139,18 @@ fn missing(model: &Model, violation: &Violation) -> Vec<Circumstance> {
     found
 }
 
+/// What follows the scenario and the sample in the id of the case.
+fn variant<'a>(model: &Model<'a>) -> &'a str {
+    let case = model.header().case.split(AGAIN).next().unwrap_or_default();
+    case.splitn(3, '/').nth(2).unwrap_or_default()
+}
+
 fn of_scenario(model: &Model, deleted: Position) -> Circumstance {
-    let header = model.header();
-    let scenario = header.scenario.as_str();
+    let scenario = model.header().scenario.as_str();
     let plain = |clause: &str| Circumstance::new(scenario, clause);
     match scenario {
+        "delete" => Circumstance::new(LONG_LIVED, "the owner has lived for a while, and the controller has restarted")
+            .leak("Have cleanup also find what a later reconcile makes, by name or label and not from memory."),
         "crash" | "api-errors" if model.has_step(0..deleted, |step| matches!(step, Step::Fault { .. })) => {
             const ADVICE: &str = "Make each step of creation safe to repeat, and have cleanup find what an \
                                   interrupted step has made.";
@@ -157,8 +166,7 @@ fn of_scenario(model: &Model, deleted: Position) -> Circumstance {
                 .hang(ADVICE)
         }
         "change-then-delete" => {
-            let case = header.case.split(AGAIN).next().unwrap_or_default();
-            let change = case.rsplit('/').next().unwrap_or_default();
+            let change = variant(model);
             Circumstance::new(&format!("change {change}"), format!("the owner has had the change `{change}`"))
                 .leak("Find dependents by a label with the owner's UID, not from the owner's present spec.")
                 .hang("Handle deletion before any check of the spec, such as for a pause, and before any event filter.")
@@ -189,6 +197,9 @@ fn of_scenario(model: &Model, deleted: Position) -> Circumstance {
         "restore" => plain("the owner has come back from a backup")
             .leak("A restore changes every UID and drops the status. Find dependents by name or label.")
             .hang("A restore changes every UID and drops the status. Let cleanup finish without either."),
+        "upgrade" if ["-alone", "-alone-second"].iter().any(|end| variant(model).ends_with(end)) => {
+            Circumstance::new("previous-release", "only the previous release has run")
+        }
         "upgrade" => plain("the operator has been upgraded"),
         "downgrade" => plain("the operator has been downgraded"),
         _ => plain(&format!("the scenario `{scenario}` runs")),

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::circumstances::{self, Circumstance, EARLY, LIVE_UNINSTALL, word};
 use super::consequences;
 use super::harm::Harm;
+use super::signatures::Counter;
 use crate::model::history::{Id, ObjectHistory, Position};
 use crate::model::{Model, list};
 use crate::outcome::{Diagnosis, Severity};
@@ -15,7 +16,7 @@ pub(super) fn of(model: &Model, weighed: &[(&'static Rule, Violation, Severity)]
     let fired: Vec<_> = weighed.iter().map(|(rule, violation, _)| (*rule, violation)).collect();
     let leaks = fired.iter().filter(|(rule, _)| rule.id == "orphaned");
     let leaked_kinds = leaks.map(|(_, violation)| violation.object.kind.as_str()).collect();
-    let mut case = Case { model, leaked_kinds, cleaned_up: HashMap::new() };
+    let mut case = Case { model, leaked_kinds, cleaned_up: HashMap::new(), counter: Counter::new(model) };
     let own: Vec<_> =
         weighed.iter().map(|(rule, violation, severity)| case.diagnose(rule, violation, *severity)).collect();
     let under_its_root = |(at, root): (usize, usize)| {
@@ -30,6 +31,7 @@ struct Case<'m, 'a> {
     leaked_kinds: BTreeSet<&'m str>,
     /// By owner and checkpoint, whether the operator did any cleanup.
     cleaned_up: HashMap<(Id, Position), bool>,
+    counter: Counter<'m, 'a>,
 }
 
 /// The parts of a cause's id, and its title.
@@ -98,6 +100,7 @@ impl<'m, 'a> Case<'m, 'a> {
             title: with_articles(&title),
             circumstances: ids.into_iter().chain(circumstances.iter().filter_map(|it| it.detail.clone())).collect(),
             mechanism: self.mechanism(rule, violation, cause),
+            signatures: self.counter.count(rule, violation, owner.map(|owner| owner.id)),
             consequence: false,
             racy: matches!(cause, RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain | Resurrected),
         };

@@ -8,6 +8,7 @@ mod harm;
 mod inventory;
 mod limitations;
 mod severity;
+mod signatures;
 #[cfg(test)]
 pub(crate) mod tests;
 mod timeline;
@@ -96,6 +97,7 @@ fn finding(model: &Model, narrator: &mut Narrator, rule: &Rule, violation: Viola
         fingerprint: learned,
         timeline,
         decisive,
+        behind: signatures::behind(model, &violation),
         message: violation.message,
         object: violation.object,
         related: violation.related,
