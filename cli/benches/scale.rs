@@ -20,21 +20,23 @@ fn main() {
     }
 }
 
-fn compare(title: &str, [tenth, whole]: [Measured; 2]) {
-    println!(
-        "{title}: {:.1} s and {:.0} MB, which is {:.1} and {:.1} times a tenth of it",
-        whole.seconds,
-        whole.megabytes,
-        whole.seconds / tenth.seconds,
-        whole.megabytes / tenth.megabytes,
-    );
+fn compare(title: &str, [tenth, whole]: [[Measured; 2]; 2]) {
+    for ((command, tenth), whole) in ["run", "judge, with every report"].iter().zip(tenth).zip(whole) {
+        println!(
+            "{title}, {command}: {:.2} s of CPU and {:.0} MB, which is {:.1} (goal: 12) and {:.1} times a tenth of it",
+            whole.cpu_seconds,
+            whole.megabytes,
+            whole.cpu_seconds / tenth.cpu_seconds,
+            whole.megabytes / tenth.megabytes,
+        );
+    }
 }
 
 fn leaky() -> Desk {
     Desk::with(Project { switches: vec![Switch::Extras, Switch::LeaksClusterRbac], ..Project::default() })
 }
 
-fn crowd(objects: usize, kinds: usize) -> Measured {
+fn crowd(objects: usize, kinds: usize) -> [Measured; 2] {
     let crds = (0..kinds).map(|number| {
         let group = format!("group-{}.example.org", number / 10);
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
@@ -54,20 +56,20 @@ fn crowd(objects: usize, kinds: usize) -> Measured {
     find_the_leak(&desk, 0)
 }
 
-fn footprint(objects: usize) -> Measured {
+fn footprint(objects: usize) -> [Measured; 2] {
     let desk = leaky();
     let sample = desk.read("samples/widget.yaml").replace("spec:\n", &format!("spec:\n  extras: {objects}\n"));
     desk.write("samples/widget.yaml", sample);
     find_the_leak(&desk, objects)
 }
 
-/// The deadline is left out of the time, since it is the same at every size.
-fn find_the_leak(desk: &Desk, least_footprint: usize) -> Measured {
-    let measured = measure::run(desk, "--scenario delete", 1);
+/// Runs one case with its reference, and judges the stored run again.
+fn find_the_leak(desk: &Desk, least_footprint: usize) -> [Measured; 2] {
+    let measured = measure::run(desk, "run --case delete/widget", 1);
     let scenario = &measured.report["scenarios"][0];
     let leaks: Vec<_> = scenario["findings"].as_array().unwrap().iter().map(|found| &found["object"]["kind"]).collect();
-    assert_eq!(leaks, ["ClusterRole", "ClusterRoleBinding"]);
+    assert_eq!(leaks, ["ClusterRole", "ClusterRoleBinding"].repeat(2));
     assert!(scenario["cases"][0]["reason"].is_null(), "{}", scenario["cases"][0]["reason"]);
     assert!(scenario["cases"][0]["footprint"].as_array().unwrap().len() > least_footprint);
-    Measured { seconds: measured.seconds - 30.0, ..measured }
+    [measured, measure::run(desk, "judge orphanproof-out", 1)]
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use console::{Term, style};
 use indicatif::{HumanBytes, HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use orphanproof_harness::progress::Update;
-use orphanproof_suites::outcome::{CaseResult, Estimate, Event};
+use orphanproof_suites::outcome::{CaseResult, Estimate, Event, Waiting};
 
 use crate::render::text::colour;
 use crate::report::Named;
@@ -15,8 +15,10 @@ use crate::{inert, print, words};
 
 const STATUS: &str = "{spinner:.cyan} {elapsed:>4.dim} {prefix:.bold}{wide_msg}";
 const DOWNLOAD: &str = "  {msg} {bar:28.cyan/dim} {bytes}/{total_bytes}, {eta} left";
-/// A log gets an estimate no more often than this.
-const BETWEEN_ESTIMATES: Duration = Duration::from_secs(30);
+/// A log gets an estimate, and news of each case's wait, no more often than this.
+const BETWEEN_NEWS: Duration = Duration::from_secs(30);
+/// A shorter wait is no news in a log.
+const SHORTEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Dropping it takes the live lines off the terminal.
 pub struct Display(Arc<Mutex<State>>);
@@ -30,6 +32,8 @@ struct State {
     estimate: Estimate,
     /// When a log last got one.
     estimated: Option<Instant>,
+    /// By case, when a log last got news of its wait.
+    waits: BTreeMap<String, Instant>,
     downloads: BTreeMap<String, ProgressBar>,
 }
 
@@ -93,6 +97,12 @@ impl State {
                 self.running.push(inert::line(&id));
                 self.status(words::all_of(&self.running)).and(Some(line))
             }
+            Event::Waiting(Waiting { case, what_is_left, waited, .. }) => {
+                let line = self.status(inert::line(&format!("{case}: {what_is_left}")))?;
+                let is_due =
+                    waited >= SHORTEST_WAIT && self.waits.get(&case).is_none_or(|at| at.elapsed() > BETWEEN_NEWS);
+                is_due.then_some(line).inspect(|_| _ = self.waits.insert(case, Instant::now()))
+            }
             Event::CaseFinished(case) => {
                 self.finished += 1;
                 self.running.retain(|id| *id != inert::line(&case.id));
@@ -102,7 +112,7 @@ impl State {
             Event::Estimate(estimate) => {
                 let is_news = std::mem::replace(&mut self.estimate, estimate).is_lower_bound != estimate.is_lower_bound;
                 self.show_position();
-                let is_due = is_news || self.estimated.is_none_or(|at| at.elapsed() > BETWEEN_ESTIMATES);
+                let is_due = is_news || self.estimated.is_none_or(|at| at.elapsed() > BETWEEN_NEWS);
                 let line = self.what_is_left().filter(|_| is_due && self.live.is_none());
                 line.inspect(|_| self.estimated = Some(Instant::now()))
             }
@@ -217,6 +227,18 @@ mod tests {
                 state.take_in(Event::Estimate(estimate)).unwrap_or_default()
             });
         assert_eq!(lines, ["at least 5 cases and 20 seconds left", "", "160 cases left, about 5 minutes", ""]);
+    }
+
+    #[test]
+    fn a_log_learns_what_a_long_wait_is_for() {
+        let mut state = State::default();
+        let lines = [("a", 2), ("a", 6), ("a", 8), ("b", 8)].map(|(case, seconds)| {
+            let mut waiting = Waiting::default();
+            (waiting.case, waiting.waited) = (case.to_owned(), Duration::from_secs(seconds));
+            waiting.what_is_left = "still there: \x1b[2J".to_owned();
+            state.take_in(Event::Waiting(waiting)).unwrap_or_default()
+        });
+        assert_eq!(lines, ["", "a: still there: \\u{1b}[2J", "", "b: still there: \\u{1b}[2J"]);
     }
 
     #[test]

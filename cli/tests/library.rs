@@ -2,8 +2,6 @@
 
 mod desk;
 
-use std::path::Path;
-
 use desk::{Desk, in_repository};
 use orphanproof_fixtures::{Project, Switch};
 use orphanproof_harness::kube::api::{Api, NODE_AGENT};
@@ -11,6 +9,8 @@ use orphanproof_harness::kube::object::Object;
 use serde_json::json;
 
 // Example begins.
+use std::path::Path;
+
 use orphanproof_suites::outcome::{Outcome, Verdict};
 use orphanproof_suites::scenarios::Scenario;
 use orphanproof_suites::{Case, Config, Flow, Options, Propagation};
@@ -37,7 +37,7 @@ async fn judge(config: &Path) -> Outcome {
 async fn a_correct_operator_passes() {
     let outcome = judge(&Desk::with_project().path("orphanproof.yaml")).await;
     assert_eq!(outcome.verdict(), Verdict::Pass, "{outcome:#?}");
-    assert_eq!(outcome.cases.len(), 2);
+    assert_eq!(outcome.cases.len(), 3);
 }
 
 #[tokio::test]
@@ -45,7 +45,7 @@ async fn the_rules_judge_a_custom_scenario() {
     let timeouts = Some("{cleanup: 4s}".into());
     let desk = Desk::with(Project { switches: vec![Switch::ForgetsOldRoute], timeouts, ..Project::default() });
     let outcome = judge(&desk.path("orphanproof.yaml")).await;
-    let [delete, moved] = &outcome.cases[..] else { panic!("{outcome:#?}") };
+    let [delete, _, moved] = &outcome.cases[..] else { panic!("{outcome:#?}") };
     assert_eq!((delete.verdict, moved.verdict), (Verdict::Pass, Verdict::Fail), "{outcome:#?}");
     assert_eq!((&*moved.findings[0].rule, &*moved.findings[0].object.kind), ("orphaned", "ClusterRoute"));
 }

@@ -6,20 +6,26 @@
 
 #![warn(missing_docs)]
 
+mod case;
 pub mod causes;
-mod driver;
+mod cluster;
 pub mod identity;
 mod journal;
 mod model;
 pub mod outcome;
 mod plan;
+mod reference;
 pub mod rules;
 mod run;
 pub mod scenarios;
 mod verdict;
 
-pub use driver::{Case, Flow, Owner, Stop};
+pub use case::{Case, Flow, Owner, Script, Stop};
 pub use orphanproof_harness::Error;
+pub use orphanproof_harness::cluster::{ClusterOptions, Provider};
 pub use orphanproof_harness::config::Config;
 pub use orphanproof_harness::kube::api::Propagation;
+pub use orphanproof_harness::kube::object::ObjectRef;
+pub use orphanproof_harness::progress::Update;
 pub use run::{Finished, Kept, MoreJobs, Options, Review, clean, judge, plan, review, run};
+pub use tokio_util::sync::CancellationToken;

@@ -281,6 +281,9 @@ pub struct RunInfo {
     pub scenarios: Vec<String>,
     /// The ids of all their cases, in order, those of other shards included.
     pub planned: Vec<String>,
+    /// The ids of the plain lifecycles that every shard runs, since its other cases read them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<String>,
     /// Whether `--case` left some of their cases out.
     pub filtered: bool,
     /// The value of `--shard`.
@@ -331,10 +334,16 @@ impl Outcome {
     /// The verdict before any waiver. A run in which nothing was judged is inconclusive.
     pub fn verdict(&self) -> Verdict {
         let broke = self.info.broke.as_ref().map(|_| Verdict::Inconclusive);
-        match self.cases.iter().map(|case| case.verdict).chain(broke).max() {
-            None | Some(Verdict::Skipped) => Verdict::Inconclusive,
-            Some(worst) => worst,
-        }
+        let unjudged = (!self.has_judged_a_case()).then_some(Verdict::Inconclusive);
+        self.cases.iter().map(|case| case.verdict).chain(broke).chain(unjudged).max().unwrap_or(Verdict::Inconclusive)
+    }
+
+    /// Whether a case that was asked for has been judged. The plain lifecycles run beside any scenario.
+    pub fn has_judged_a_case(&self) -> bool {
+        let was_asked_for = |case: &CaseResult| {
+            !self.info.references.contains(&case.id) || self.info.scenarios.contains(&case.scenario)
+        };
+        self.cases.iter().any(|case| case.verdict != Verdict::Skipped && was_asked_for(case))
     }
 
     /// The findings of every case.
@@ -351,12 +360,26 @@ pub enum Event {
     Progress(Update),
     /// The number of results that this run will give. It grows as fault points are found, and as results are replaced.
     Planned(usize),
-    /// The case with this id has begun. A case may begin again before it has a result.
+    /// The case with this id has begun.
     CaseStarted(String),
+    /// A case has been waiting for a while. It comes every few seconds.
+    Waiting(Waiting),
     /// A case has a result. If the same case gets another, that replaces this one.
     CaseFinished(Box<CaseResult>),
     /// How much is left. It comes whenever a case begins or ends.
     Estimate(Estimate),
+}
+
+/// What a case is waiting for.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// The id of the case.
+    pub case: String,
+    /// What is left, and for how long. The text is for people, and may change.
+    pub what_is_left: String,
+    /// How long this wait has lasted.
+    pub waited: std::time::Duration,
 }
 
 /// What a run still has to do.

@@ -54,8 +54,10 @@ fn imports(package: &str) -> Imports {
 #[case("model", &["journal"])]
 #[case("rules", &["journal", "model"])]
 #[case("verdict", &["journal", "model", "outcome", "rules"])]
-#[case("driver", &["journal", "model", "outcome", "plan"])]
-#[case("scenarios", &["driver", "plan"])]
+#[case("reference", &["journal", "model", "plan"])]
+#[case("cluster", &["journal", "model", "plan", "reference"])]
+#[case("case", &["cluster", "journal", "model", "outcome", "plan", "reference"])]
+#[case("scenarios", &["case", "journal", "model", "plan", "reference"])]
 fn a_folder_imports_only_what_lies_below_it(#[case] folder: &str, #[case] expected: &[&str]) {
     assert_eq!(Vec::from_iter(&imports("suites")[folder]), expected);
 }

@@ -17,7 +17,7 @@ export KUBECONFIG=$SCRATCH/kubeconfig
 [ -x fixtures/go-operator/bin/manager ] || die "run ci/lab/lab go-operator first"
 cp -r fixtures/go-operator "$GADGETS"
 for config in "$GADGETS"/orphanproof*.yaml; do
-  printf 'timeouts: {cleanup: 10s}\nresilience: {maxPoints: 2}\n' >>"$config"
+  printf 'timeouts: {cleanup: 10s, lateWork: 0s}\nresilience: {maxPoints: 2}\n' >>"$config"
 done
 
 clean_up() {

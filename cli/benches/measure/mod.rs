@@ -1,4 +1,4 @@
-//! Times one run of the program, and reads its peak memory.
+//! Times one run of the program, and reads its CPU time and peak memory.
 
 #![allow(dead_code, reason = "each benchmark uses a part of it")]
 
@@ -13,18 +13,21 @@ pub struct Measured {
     pub seconds: f64,
     /// Of the harness alone, without the control plane or the operator. Linux only.
     pub megabytes: f64,
+    /// The same for its CPU time.
+    pub cpu_seconds: f64,
     pub report: Value,
 }
 
-/// Runs `orphanproof run` with these flags. A run with another exit status measures nothing.
-pub fn run(desk: &Desk, flags: &str, status: i32) -> Measured {
-    let mut command = desk.command(&format!("run {flags}"));
+/// Runs `orphanproof` with these arguments. A run with another exit status measures nothing.
+pub fn run(desk: &Desk, line: &str, status: i32) -> Measured {
+    let mut command = desk.command(line);
     command.stdout(std::fs::File::create(desk.path("stdout")).unwrap()).stderr(Stdio::null());
     let began = Instant::now();
     let mut child = command.spawn().unwrap();
-    let mut megabytes = f64::NAN;
+    let (mut megabytes, mut cpu_seconds) = (f64::NAN, f64::NAN);
     let ended = loop {
         megabytes = peak_megabytes(child.id()).unwrap_or(megabytes);
+        cpu_seconds = cpu_seconds_of(child.id()).unwrap_or(cpu_seconds);
         if let Some(ended) = child.try_wait().unwrap() {
             break ended;
         }
@@ -32,7 +35,14 @@ pub fn run(desk: &Desk, flags: &str, status: i32) -> Measured {
     };
     let seconds = began.elapsed().as_secs_f64();
     assert_eq!(ended.code(), Some(status), "{}", desk.read("stdout"));
-    Measured { seconds, megabytes, report: desk.json("orphanproof-out/report.json") }
+    Measured { seconds, megabytes, cpu_seconds, report: desk.json("orphanproof-out/report.json") }
+}
+
+/// The kernel counts a process's own user and system time in hundredths of a second.
+fn cpu_seconds_of(pid: u32) -> Option<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let ticks = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+    Some(ticks.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()? / 100.0)
 }
 
 fn peak_megabytes(pid: u32) -> Option<f64> {

@@ -13,35 +13,29 @@ fn append(desk: &Desk, lines: &str) {
     desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + lines);
 }
 
+/// Of the cases other than those of the reference.
 fn verdicts(report: &Value) -> Vec<(&str, &str)> {
-    let cases = of_scenarios(report, "cases").into_iter();
+    let is_reference = |case: &Value| case["id"] == "delete/widget" || case["id"] == "delete/widget/second";
+    let cases = of_scenarios(report, "cases").into_iter().filter(|case| !is_reference(case));
     cases.map(|case| (case["id"].as_str().unwrap(), case["verdict"].as_str().unwrap())).collect()
 }
 
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
-fn what_comes_back_during_a_later_case_fails_the_case_that_deleted_its_owner() {
+fn what_comes_back_fails_the_deletion_that_is_watched_and_no_later_case() {
     let desk = operator(&[Switch::TimerOutlives]);
-    desk.run("run --scenario delete --scenario foreground").exits(1).says("timeouts.lateWork");
+    desk.run("run --scenario delete --scenario foreground").exits(1);
     let report = desk.json(REPORT);
-    let findings = of_scenarios(&report, "findings");
-    assert!(findings.iter().any(|finding| finding["case"] == "delete/widget"), "{findings:#?}");
-    for finding in findings {
-        // Each owner's ClusterRole has a name of its own.
-        let cases = of_scenarios(&report, "cases");
-        let case = cases.iter().find(|case| case["id"] == finding["case"]).unwrap();
-        let footprint = case["footprint"].as_array().unwrap();
-        let roles = footprint.iter().map(|item| &item["object"]).filter(|object| object["kind"] == "ClusterRole");
-        assert_eq!(roles.take(1).collect::<Vec<_>>(), [&finding["object"]], "{finding:#}");
-    }
+    let failed = verdicts(&report).into_iter().filter(|(_, verdict)| *verdict != "pass");
+    assert_eq!(Vec::from_iter(failed), [("delete/widget/stays-gone", "fail")]);
 }
 
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
-fn a_case_that_deleted_before_another_job_saw_late_work_runs_again() {
+fn a_case_on_another_cluster_waits_for_the_late_work_of_the_reference() {
     let desk = operator(&[Switch::LateRole, Switch::LeaksLateRole]);
-    desk.run("run --jobs 2 --scenario delete --scenario foreground").exits(1);
-    assert_eq!(verdicts(&desk.json(REPORT)), [("delete/widget", "fail"), ("foreground/widget", "fail")]);
+    desk.run("run --jobs 2 --scenario foreground").exits(1);
+    assert_eq!(verdicts(&desk.json(REPORT)), [("foreground/widget", "fail")]);
 }
 
 #[test]
@@ -144,7 +138,6 @@ fn what_the_operator_keeps_for_a_users_object_may_go_with_that_before_the_uninst
 #[ignore = "live run; ci/nightly runs it"]
 fn an_uninstall_waits_for_the_work_of_its_own_needs_and_gets_none_for_an_earlier_cases() {
     let desk = Desk::with(Project { switches: vec![Switch::IndexesSecrets], ..Project::default() });
-    // The first case's Secret stays while its deletion is watched, and the last case's owner is gone within the delay.
     desk.run("run --jobs 1 --case delete/widget --case controller-down/widget --case uninstall/widget/clean").exits(0);
     let journal = desk.read("orphanproof-out/journals/uninstall_widget_clean.jsonl");
     let entries = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());

@@ -20,7 +20,11 @@ use orphanproof_fixtures::{Project, Switch};
 use serde_json::Value;
 
 fn operator(switches: &[Switch]) -> Desk {
-    Desk::with(Project { switches: switches.to_vec(), timeouts: Some("{cleanup: 4s}".into()), ..Project::default() })
+    with_timeouts(switches, "{cleanup: 4s}")
+}
+
+fn with_timeouts(switches: &[Switch], timeouts: &str) -> Desk {
+    Desk::with(Project { switches: switches.to_vec(), timeouts: Some(timeouts.into()), ..Project::default() })
 }
 
 fn edit(desk: &Desk, file: &str, old: &str, new: &str) {

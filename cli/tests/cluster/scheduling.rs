@@ -5,7 +5,7 @@ use std::process::Command;
 use orphanproof_fixtures::{Project, Switch};
 use serde_json::Value;
 
-use crate::{Desk, PROGRAM, Ran, edit, of_scenarios, operator};
+use crate::{Desk, PROGRAM, Ran, of_scenarios, with_timeouts};
 
 fn starts(progress: &str) -> usize {
     progress.matches("starting the control plane").count()
@@ -15,8 +15,8 @@ fn starts(progress: &str) -> usize {
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
 fn only_an_entrypoint_gets_further_clusters_unasked() {
-    let project = || Project { timeouts: Some("{lateWork: 1s}".into()), ..Project::default() };
-    let line = "run --scenario delete,foreground";
+    let project = || Project { timeouts: Some("{lateWork: 0s}".into()), ..Project::default() };
+    let line = "run --scenario delete";
     let (isolated, on_the_host) = (Desk::isolated(project()), Desk::with(project()));
     assert_eq!(starts(&isolated.run(line).exits(0).err), 2);
     assert_eq!(starts(&isolated.run(&format!("{line} --jobs 1")).exits(0).err), 1);
@@ -27,8 +27,7 @@ fn only_an_entrypoint_gets_further_clusters_unasked() {
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
 fn what_does_not_fit_the_time_limit_is_reported_as_not_run() {
-    let desk = operator(&[]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 2s");
+    let desk = with_timeouts(&[], "{cleanup: 20s, lateWork: 2s}");
     let ran = desk.run("run --scenario delete,crash,api-errors --time-limit 100s").exits(0);
     assert!(ran.err.contains("cases left, about"), "{}", ran.err);
     ran.says("not run within --time-limit");
@@ -44,16 +43,14 @@ fn what_does_not_fit_the_time_limit_is_reported_as_not_run() {
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
 fn a_cleanup_that_the_time_limit_cuts_off_does_not_pass() {
-    let desk = operator(&[Switch::LeaksClusterRbac]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 10m, lateWork: 1s");
+    let desk = with_timeouts(&[Switch::LeaksClusterRbac], "{cleanup: 10m, lateWork: 1s}");
     desk.run("run --scenario delete --time-limit 60s").exits(3).says("--time-limit was reached");
 }
 
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
 fn a_hang_is_waited_for_once_and_the_later_case_says_so() {
-    let desk = operator(&[Switch::CleanupNeedsSecret]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 15s, lateWork: 1s");
+    let desk = with_timeouts(&[Switch::CleanupNeedsSecret], "{cleanup: 15s, lateWork: 1s}");
     desk.run("run --scenario delete,dependency-first").exits(1).says("after 15 s");
     let report = desk.json("orphanproof-out/report.json");
     let is_steady = |finding: &&Value| finding["attempts"]["failed"] == 2 && finding["attempts"]["of"] == 2;
@@ -65,8 +62,7 @@ fn a_hang_is_waited_for_once_and_the_later_case_says_so() {
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
 fn a_low_limit_on_open_files_is_raised() {
-    let desk = operator(&[]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 1s");
+    let desk = with_timeouts(&[], "{cleanup: 20s, lateWork: 1s}");
     let mut command = Command::new("sh");
     command.args(["-c", r#"ulimit -Sn 48 && exec "$0" run --scenario delete"#, PROGRAM]);
     Ran::of(command.current_dir(desk.0.path())).exits(0);
@@ -74,29 +70,17 @@ fn a_low_limit_on_open_files_is_raised() {
 
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
-fn a_slow_sibling_is_waited_for_while_another_cluster_watches_the_first_owner() {
-    let desk = operator(&[Switch::ProgressPercentage, Switch::DeletesSharedAccount]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 5s");
+fn a_slow_sibling_is_waited_for() {
+    let desk =
+        with_timeouts(&[Switch::ProgressPercentage, Switch::DeletesSharedAccount], "{cleanup: 20s, lateWork: 5s}");
     desk.run("run --scenario delete,siblings --jobs 2").exits(1).says("widget-runner");
     assert!(!desk.read("orphanproof-out/journals/siblings_widget.jsonl").contains(r#""type":"ignored""#));
 }
 
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
-fn the_oldest_owners_deletion_is_watched_although_a_younger_one_went_first() {
-    // A fixed name keeps the watch from going on beside later cases, so it stands in this case's journal.
-    let desk = operator(&[Switch::OnlyOne]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s");
-    desk.run("run --scenario delete,foreground --jobs 2").exits(0);
-    let journal = desk.read("orphanproof-out/journals/delete_widget.jsonl");
-    assert!(journal.contains("the owner gets no more work") && journal.contains("the footprint stays gone"));
-}
-
-#[test]
-#[ignore = "live run; ci/nightly runs it"]
 fn a_status_write_that_waits_behind_a_long_reconcile_gets_its_fault() {
-    let desk = operator(&[Switch::LongReconcile]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 20s, lateWork: 2s");
+    let desk = with_timeouts(&[Switch::LongReconcile], "{cleanup: 20s, lateWork: 2s}");
     desk.run("run --case crash/widget/cleanup-status-owner-deleting").exits(0);
-    assert_eq!(of_scenarios(&desk.json("orphanproof-out/report.json"), "cases")[0]["faultFired"], true);
+    assert_eq!(of_scenarios(&desk.json("orphanproof-out/report.json"), "cases").last().unwrap()["faultFired"], true);
 }

@@ -360,11 +360,11 @@ pub(super) struct Timeouts {
     pub startup: Option<String>,
     /// For a sample to become ready. By default, `60s`.
     pub ready: Option<String>,
-    /// For a deletion to finish. By default, `30s`.
+    /// For a deletion to finish, from the last time that something went. By default, `90s`.
     pub cleanup: Option<String>,
     /// The silence that counts as settled. By default it is learned from the operator's pace.
     pub quiet: Option<String>,
-    /// How long the operator is watched for delayed work, after a creation and after a deletion. By default, `10s`.
+    /// How long one owner lives, and one deletion is watched, so that delayed work shows. By default, `70s`.
     pub late_work: Option<String>,
 }
 

@@ -124,7 +124,7 @@ impl Source<'_> {
         let read = |text: Option<String>, key: &str| {
             let Some(text) = text else { return Ok(None) };
             let wanted = match humantime::parse_duration(&text) {
-                Ok(Duration::ZERO) => "longer than zero",
+                Ok(Duration::ZERO) if key != "lateWork" => "longer than zero",
                 Ok(duration) if duration > MAX_TIMEOUT => "24h at most",
                 Ok(duration) => return Ok(Some(duration)),
                 Err(_) => "a duration with its unit, such as 500ms, 30s or 1m30s",

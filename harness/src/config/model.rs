@@ -319,11 +319,11 @@ pub struct Timeouts {
     pub startup: Duration,
     /// For a sample to become ready.
     pub ready: Duration,
-    /// For a deletion to finish.
+    /// For a deletion to finish, from the last time that something went.
     pub cleanup: Duration,
     /// The silence that counts as settled. Unset, it is learned from the operator's own pace.
     pub quiet: Option<Duration>,
-    /// How long the operator is watched for delayed work, after a creation and after a deletion.
+    /// How long one owner lives, and one deletion is watched, so that delayed work shows.
     pub late_work: Duration,
 }
 
@@ -332,9 +332,10 @@ impl Default for Timeouts {
         Self {
             startup: Duration::from_secs(120),
             ready: Duration::from_secs(60),
-            cleanup: Duration::from_secs(30),
+            // Both outlast a requeue of a minute, which is kopf's default and common in infrastructure operators.
+            cleanup: Duration::from_secs(90),
             quiet: None,
-            late_work: Duration::from_secs(10),
+            late_work: Duration::from_secs(70),
         }
     }
 }

@@ -44,7 +44,7 @@ fn the_manuals_examples_mean_what_it_says() {
     };
     assert_eq!(first.samples[0].name, "widget");
     assert_eq!(first.dir, project.path(""));
-    assert_eq!(first.timeouts.cleanup, Duration::from_secs(30));
+    assert_eq!(first.timeouts.cleanup, Duration::from_secs(90));
     assert_eq!(releases.operator.version.as_deref(), Some("1.10"));
     assert_eq!(releases.previous[0].name, "widget-operator");
     assert_matches!(&steps.operator.install[1], InstallStep::Helm(chart) => {

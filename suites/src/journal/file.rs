@@ -5,9 +5,10 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use orphanproof_harness::{Context, Error, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT_VERSION, Journal};
+use super::{FORMAT_VERSION, Journal, v1, v2};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,29 +54,43 @@ impl Journal {
         input.read_to_end(&mut bytes).map_err(|error| error.to_string())?;
         let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
         let is_whole = |line: &&&[u8]| line.ends_with(b"\n");
-        let damaged = |number: usize| move |error| format!("line {number} is damaged: {error}");
         let first = Some(lines.first().ok_or("the journal is empty")?).filter(is_whole).ok_or(CUT)?;
-        Self::check_version(&String::from_utf8_lossy(first))?;
+        let version = Self::check_version(&String::from_utf8_lossy(first))?;
         let end = lines.last().filter(is_whole).and_then(|line| serde_json::from_slice::<End>(line).ok());
         if end.is_none_or(|end| Some(end.entries) != lines.len().checked_sub(2)) {
             return Err(CUT.to_owned());
         }
-        let entries = lines[1..lines.len() - 1].iter().zip(2..);
-        Ok(Self {
-            header: serde_json::from_slice(first).map_err(damaged(1))?,
-            entries: entries
-                .map(|(line, number)| serde_json::from_slice(line).map_err(damaged(number)))
-                .collect::<Result<_, _>>()?,
-        })
+        let lines = &lines[..lines.len() - 1];
+        if version == FORMAT_VERSION {
+            return Ok(Self { header: parse(1, first)?, entries: parse_all(&lines[1..])? });
+        }
+        let mut entries = parse_all(&lines[1..])?;
+        if version == 1 {
+            v1::migrate(&mut entries);
+        }
+        v2::migrate(parse(1, first)?, entries)
     }
 
     /// Checks the `formatVersion` of a JSON object before anything else in it is trusted.
-    pub fn check_version(json: &str) -> Result<(), String> {
+    pub fn check_version(json: &str) -> Result<u32, String> {
         let Versioned { format_version } =
             serde_json::from_str(json).map_err(|error| format!("it is damaged: {error}"))?;
         if (1..=FORMAT_VERSION).contains(&format_version) {
-            return Ok(());
+            return Ok(format_version);
         }
         Err(format!("it has format version {format_version}, and this orphanproof reads 1 to {FORMAT_VERSION}"))
     }
+}
+
+pub(super) fn damaged(line: usize) -> impl Fn(serde_json::Error) -> String {
+    move |error| format!("line {line} is damaged: {error}")
+}
+
+fn parse<T: DeserializeOwned>(number: usize, line: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(line).map_err(damaged(number))
+}
+
+/// The lines that follow the header.
+fn parse_all<T: DeserializeOwned>(lines: &[&[u8]]) -> Result<Vec<T>, String> {
+    lines.iter().zip(2..).map(|(line, number)| parse(number, line)).collect()
 }

@@ -1,4 +1,4 @@
-//! The first line of a journal: the case, what was expected of it, and what the run had learned.
+//! The first line of a journal: the case, what was expected of it, and what experiments have shown.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::outcome::VersionPair;
 
-/// The fields with a default are absent from format 1.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Header {
@@ -28,10 +27,8 @@ pub(crate) struct Header {
     pub exclusive: bool,
     pub simulated_node: bool,
     /// Whether a controller is an `entrypoint` that reaches nothing outside the cluster.
-    #[serde(default)]
     pub isolated_network: bool,
     /// The `apiVersion` and kind of each stand-in, for which no controller runs.
-    #[serde(default)]
     pub stub_kinds: BTreeSet<(String, String)>,
     pub cleanup_deadline_ms: u64,
     pub retain: Vec<Retain>,
@@ -42,21 +39,13 @@ pub(crate) struct Header {
     pub controllers: BTreeSet<ObjectRef>,
     pub startup: Startup,
     /// The UIDs of what the operator made before this case, for itself or for needs. It may remove them at any time.
-    #[serde(default, alias = "madeForEarlierNeeds")]
     pub made_for_no_owner: BTreeSet<String>,
-    /// The objects, by UID, and the entries, by UID and path, that belong to an owner of an earlier case.
-    #[serde(default)]
-    pub of_earlier_owners: BTreeSet<(String, Option<String>)>,
-    #[serde(default)]
     pub names: LearnedNames,
     /// Absent until a finding has called for one.
-    #[serde(default)]
     pub control: Option<ControlRun>,
     /// Of the release that runs at the end of this case, if it has been through one.
-    #[serde(default)]
     pub plain_lifecycle: Option<PlainLifecycle>,
     /// The signatures of the Jobs and Pods that the operator runs for a live owner.
-    #[serde(default)]
     pub ordinary_jobs: BTreeSet<String>,
 }
 
@@ -75,7 +64,6 @@ pub(crate) struct Startup {
     /// Each object, with the path of an entry that is added to it.
     pub entries: BTreeSet<(ObjectRef, String)>,
     /// The verb and resource of each request that fails. Frameworks probe for rights that they can do without.
-    #[serde(default)]
     pub refused: BTreeSet<(String, String)>,
 }
 
@@ -115,8 +103,8 @@ pub(crate) enum Repeats {
 /// The result of creating the sample and deleting it, with no fault, hold, outage or change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PlainLifecycle {
-    /// Whether every deletion finished.
+    /// Whether a deletion finished.
     pub finishes: bool,
-    /// The signature of each object and entry that was left, with how many had it.
+    /// The signature of each object and entry that both lifecycles left, with how many had it.
     pub leaves: BTreeMap<String, usize>,
 }

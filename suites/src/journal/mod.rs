@@ -6,6 +6,8 @@ mod redact;
 mod step;
 #[cfg(test)]
 mod tests;
+pub(crate) mod v1;
+mod v2;
 
 use std::sync::Arc;
 
@@ -13,10 +15,10 @@ pub(crate) use header::{ControlRun, Header, LearnedNames, PlainLifecycle, Repeat
 use orphanproof_harness::record::{Change, Record, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub(crate) use step::{Checkpoint, ClearedEntry, Role, Step};
+pub(crate) use step::{Checkpoint, ClearedEntry, Doubt, Role, Step};
 
 /// The version of the format of journals and of `run.json`. Every earlier one is still read.
-pub(crate) const FORMAT_VERSION: u32 = 2;
+pub(crate) const FORMAT_VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Journal {
@@ -25,7 +27,13 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Adds a step that was concluded after the case had ended.
+    /// The journal as it was when the harness first deleted something.
+    pub fn before_deletion(&self) -> Self {
+        let entries = self.entries.iter().take_while(|entry| !matches!(entry.what, What::Step(Step::Deleting { .. })));
+        Self { header: self.header.clone(), entries: entries.cloned().collect() }
+    }
+
+    /// Adds a step at the time of the last entry.
     pub fn append(&mut self, step: Step) {
         let at_ms = self.entries.last().map_or(0, |entry| entry.at_ms);
         self.entries.push(Entry { at_ms, what: What::Step(step) });

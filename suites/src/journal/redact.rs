@@ -16,8 +16,6 @@ impl Journal {
         let header = &mut self.header;
         let entries = &mut header.startup.entries;
         *entries = entries.iter().map(|(object, path)| (object.clone(), redactor.path(path))).collect();
-        let entries = &mut header.of_earlier_owners;
-        *entries = entries.iter().map(|(uid, path)| (uid.clone(), path.as_deref().map(|p| redactor.path(p)))).collect();
         if let Some(control) = &mut header.control {
             control.made = control.made.iter().map(|(made, repeats)| (redactor.path(made), *repeats)).collect();
             paths(&mut control.removed);
@@ -42,7 +40,6 @@ impl Journal {
                         *entries = entries.iter().map(redact).collect();
                         paths(outside);
                     }
-                    Step::CameBack { entry, .. } => entry.iter_mut().for_each(path),
                     Step::Unhealthy { cause: said, .. }
                     | Step::Unfinished { cause: said, .. }
                     | Step::Limitation { cause: said, .. }

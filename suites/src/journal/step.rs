@@ -1,4 +1,4 @@
-//! What the harness did or concluded. The aliases are the names that format 1 used.
+//! What the harness did or concluded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -115,15 +115,12 @@ pub(crate) enum Step {
         length_ms: u64,
     },
     /// A cleanup ran out of time. `logs` holds what the operator logged, or said in Events, meanwhile.
-    #[serde(alias = "said")]
     DeadlineExceeded {
-        #[serde(alias = "text")]
         logs: String,
     },
-    /// The next [`Step::DeadlineExceeded`] came early: all that was left had had a whole deadline in an earlier case.
+    /// The next [`Step::DeadlineExceeded`] came early: all that was left had already outlived a whole deadline.
     KnownCause,
     /// The harness has seen every change so far, and the rules judge the state at this point.
-    #[serde(alias = "look")]
     Checkpoint {
         at: Checkpoint,
     },
@@ -134,19 +131,10 @@ pub(crate) enum Step {
         entries: BTreeSet<ClearedEntry>,
         outside: BTreeSet<String>,
     },
-    /// After this case had ended, the operator made an object or an entry for one of its deleted owners.
-    CameBack {
-        owner: String,
-        object: ObjectRef,
-        entry: Option<String>,
-        /// Since the owner went.
-        after_ms: u64,
-    },
-    /// The case cannot pass. If this `undermines` them, leaks and hangs are not held against the operator either.
-    #[serde(alias = "doubt")]
+    /// The case cannot pass.
     Limitation {
         cause: String,
-        undermines: bool,
+        doubt: Doubt,
     },
     /// The script stopped at a missed deadline, so its later steps were not run.
     EndedEarly,
@@ -168,8 +156,23 @@ impl Step {
 
     /// A reason for which the case cannot pass, and that excuses nothing.
     pub fn limitation(cause: impl Into<String>) -> Self {
-        Self::Limitation { cause: cause.into(), undermines: false }
+        Self::Limitation { cause: cause.into(), doubt: Doubt::MayHideErrors }
     }
+
+    /// A reason for which leaks and hangs are not held against the operator either.
+    pub fn unfair_wait(cause: impl Into<String>) -> Self {
+        Self::Limitation { cause: cause.into(), doubt: Doubt::MayCauseErrors }
+    }
+}
+
+/// What a [`Step::Limitation`] puts in doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Doubt {
+    /// The case has not seen enough for a pass. Its errors stand.
+    MayHideErrors,
+    /// What was left or stuck may be the harness's fault, so leaks and hangs are only warnings.
+    MayCauseErrors,
 }
 
 /// An entry that was reported at a checkpoint. The object and the owner are UIDs.

@@ -1,8 +1,12 @@
+use orphanproof_harness::kube::object::Object;
 use proptest::prelude::*;
 use rstest::rstest;
+use serde_json::{Value, json};
 
 use super::{FORMAT_VERSION, Journal};
+use crate::outcome::Verdict;
 use crate::verdict::tests::plots::{any_plot, seeded};
+use crate::verdict::tests::{Story, object};
 
 fn bytes(journal: &Journal) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -26,6 +30,31 @@ fn stored() -> String {
 fn a_stored_journal_is_still_read() {
     assert_eq!(Journal::read(stored().as_bytes()).unwrap().entries.len(), 4);
     assert_eq!(Journal::read(stored().replace('\n', "\r\n").as_bytes()), Journal::read(stored().as_bytes()));
+}
+
+/// In format 2, a later case saw the work for this case's owner, and the run added a step to this journal.
+#[rstest]
+#[case::an_object("ClusterRole", json!(null), "orphaned")]
+#[case::an_entry("ConfigMap", json!("data.web"), "residue")]
+#[case::the_owner("Widget", json!(null), "resurrected")]
+fn what_came_back_in_format_2_is_still_an_error(#[case] kind: &str, #[case] entry: Value, #[case] rule: &str) {
+    let mut story = Story::new();
+    let web = story.finalized_owner("ns/web");
+    story.ready(web);
+    story.request_delete(web);
+    story.release(web);
+    story.checkpoint().passes();
+    let mut lines: Vec<Value> =
+        serde_json::Deserializer::from_slice(&bytes(&story.journal)).into_iter().flatten().collect();
+    let name = object(kind, if kind == "ClusterRole" { "web" } else { "ns/web" }).reference();
+    let step = json!({"type": "came-back", "owner": story.uid(web), "object": name, "entry": entry, "afterMs": 7500});
+    lines[0]["formatVersion"] = 2.into();
+    *lines.last_mut().unwrap() = json!({"atMs": 100, "step": step});
+    lines.push(json!({"entries": lines.len() - 1}));
+    let text: String = lines.iter().map(|line| line.to_string() + "\n").collect();
+    let result = crate::verdict::judge(&Journal::read(text.as_bytes()).unwrap());
+    assert_eq!(Vec::from_iter(result.findings.iter().map(|it| (&*it.rule, &it.object))), [(rule, &name)]);
+    assert_eq!(result.verdict, Verdict::Fail);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::record::Op;
 
-use super::history::{Histories, ObjectHistory, Position};
+use super::history::{Histories, Position};
 use super::leaves::{covers, leaves};
 use crate::journal::{ControlRun, Repeats, Step};
 
@@ -52,14 +52,11 @@ pub(super) fn accounted_for<T: Ord>(
 }
 
 impl Histories<'_> {
-    /// Whether the operator makes an object of this form with no owner too.
-    pub(super) fn is_made_in_control_run(&self, history: &ObjectHistory) -> bool {
-        let form = self.mask_random(&self.mask_namespaces(&history.name.to_string()));
-        self.header()
-            .control
-            .iter()
-            .flat_map(|control| control.made.keys())
-            .any(|other| self.mask_random(other) == form)
+    /// Whether the operator makes an object of this form, given as `Kind namespace/name`, with no owner too.
+    pub fn is_made_in_control_run(&self, description: &str) -> bool {
+        let Some(control) = &self.header().control else { return false };
+        let form = self.mask_random(&self.mask_namespaces(description));
+        control.made.keys().any(|other| self.mask_random(other) == form)
     }
 
     /// Whether the operator removes this object or entry with no owner too.

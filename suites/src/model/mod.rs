@@ -6,7 +6,6 @@
 pub(crate) mod attribution;
 pub(crate) mod classify;
 pub(crate) mod control;
-pub(crate) mod departed;
 pub(crate) mod history;
 pub(crate) mod leaves;
 pub(crate) mod leftovers;
@@ -43,7 +42,7 @@ impl<'a> Model<'a> {
         Self { attribution: Attribution::of(&histories), refusals: Refusals::of(&histories), histories }
     }
 
-    /// The objects that this case answers for, which leaves out those of strangers and of earlier cases.
+    /// The objects that this case answers for, which leaves out those of strangers.
     pub fn judged(&self) -> impl DoubleEndedIterator<Item = &ObjectHistory<'a>> {
         self.objects.iter().filter(|history| self.attribution.is_judged(history.id))
     }

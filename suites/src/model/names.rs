@@ -35,6 +35,11 @@ pub(crate) fn quotes(text: &str, owner: &ObjectHistory) -> bool {
     own.flatten().any(|word| word.len() >= SHORTEST_QUOTE && has_word(text, word, &[]))
 }
 
+/// `text` as a Kubernetes name would spell it, and just as long. A key may spell a name in capitals and underscores.
+pub(crate) fn respelled(text: &str) -> String {
+    text.to_ascii_lowercase().replace('_', "-")
+}
+
 /// The name of a namespace that the harness makes for a case.
 pub(crate) fn made_up_namespace(run: &str, number: usize) -> String {
     format!("op-{run}-{number}")
@@ -52,8 +57,11 @@ impl Histories<'_> {
     /// How surely `text` speaks of `owner`: a bit each for its UID, its name and its namespace.
     pub fn mention(&self, text: &str, owner: &ObjectHistory) -> u8 {
         let namespaces: Vec<_> = self.owners().filter_map(|owner| owner.name.namespace.as_deref()).collect();
-        let by_namespace =
-            owner.name.namespace.as_ref().is_some_and(|namespace| has_word(text, namespace, &namespaces));
+        let by_namespace = owner.name.namespace.as_ref().is_some_and(|namespace| {
+            // Any other name may occur by chance in another spelling, as `default` does in `dnsPolicy: Default`.
+            has_word(text, namespace, &namespaces)
+                || (has_made_up_namespace(namespace) && has_word(&respelled(text), namespace, &namespaces))
+        });
         BY_UID * u8::from(text.contains(owner.uid()))
             + BY_NAME * u8::from(self.names(text, owner))
             + u8::from(by_namespace)
@@ -119,10 +127,13 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
 fn mask_known<'a>(text: &str, known: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let mut known: Vec<_> = known.into_iter().filter(|(word, _)| !word.is_empty()).collect();
     known.sort_by_key(|(word, _)| std::cmp::Reverse(word.len()));
-    let (mut masked, mut rest) = (String::new(), text);
+    let (mut masked, mut rest, respelled) = (String::new(), text, respelled(text));
     while let Some(token) = tokens(rest).next() {
         let ends_word = |tail: &str| !tail.starts_with(|c: char| c.is_ascii_alphanumeric());
-        let found = known.iter().find(|(word, _)| rest.strip_prefix(word).is_some_and(ends_word));
+        let starts = |text: &str, word: &str| text.strip_prefix(word).is_some_and(ends_word);
+        let found = known.iter().find(|(word, _)| {
+            starts(rest, word) || (starts(&respelled[text.len() - rest.len()..], word) && has_made_up_namespace(word))
+        });
         masked.extend(found.map_or(["", token, ""], |(_, placeholder)| ["{", placeholder, "}"]));
         rest = &rest[found.map_or(token.len(), |(word, _)| word.len())..];
     }
@@ -264,9 +275,14 @@ mod tests {
     #[case("webhook-9f8e7d6c", "webhook-*")]
     #[case("op-x1-2-web-xk2lp", "{namespace}-{owner}-*")]
     #[case("role-abcdefab", "role-*")]
+    #[case("OP_1A2B3C_4_SEEN_AT", "{namespace}_SEEN_AT")]
+    #[case("WEB_SEEN_AT", "WEB_SEEN_AT")]
     #[case("r-0b1c2d3e-aaaa-4bbb-8ccc-0123456789ab", "r-*-*-*-*-*")]
     #[case("système:v1", "système:v1")]
     fn random_parts_of_a_name_are_masked(#[case] name: &str, #[case] masked: &str) {
-        assert_eq!(normalize_name(name, [("web", "owner"), ("op-x1-2", "namespace")]), masked);
+        assert_eq!(
+            normalize_name(name, [("web", "owner"), ("op-x1-2", "namespace"), ("op-1a2b3c-4", "namespace")]),
+            masked
+        );
     }
 }

@@ -39,8 +39,10 @@ impl<'a> Model<'a> {
         let is_deleted = |other: &&ObjectHistory| other.is_owner() && other.is_delete_requested(created.at);
         let owner = self.with_key(key_of(&history.name)).rfind(is_deleted)?;
         // An operator may keep a default instance, which it also makes when it never had an owner.
-        (!self.is_startup(history) && !self.is_made_in_control_run(history) && !self.is_retained(history))
-            .then_some(owner)
+        (!self.is_startup(history)
+            && !self.is_made_in_control_run(&history.name.to_string())
+            && !self.is_retained(history))
+        .then_some(owner)
     }
 
     /// The object that the operator deleted with orphan propagation, and the write that then took the reference to it

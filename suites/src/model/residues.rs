@@ -8,7 +8,7 @@ use super::Model;
 use super::attribution::{Addition, Form};
 use super::history::{Id, Position, key_of};
 use super::leaves::{Leaves, leaves, strings};
-use super::names::SHORTEST_QUOTE;
+use super::names::{SHORTEST_QUOTE, respelled};
 use crate::journal::{ClearedEntry, Role, Step};
 
 /// Whether a value is a time or a number, such as an operator keeps to say when or how often it used something.
@@ -27,6 +27,7 @@ impl Model<'_> {
         }
         let Some(owner) = addition.owner.map(|owner| &self.objects[owner]) else { return false };
         match &addition.form {
+            Form::Path if is_timestamp(&addition.value) => self.mention(&respelled(&addition.path), owner) == 0,
             Form::Changed(old) => {
                 let now = value_at(at).unwrap_or_default();
                 let is_quoted = |word: &&str| word.len() >= SHORTEST_QUOTE && now.contains(word) && !old.contains(word);

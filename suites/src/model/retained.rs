@@ -26,16 +26,6 @@ impl Histories<'_> {
             && fits(&retain.objects.namespace, object.namespace.as_deref().unwrap_or_default())
     }
 
-    /// Whether a line with `{random}` matches an object of this case. Only two lifecycles show which words are random.
-    pub fn retains_by_a_random_word(&self) -> bool {
-        let has_it = |retain: &&Retain| {
-            let globs = [&retain.objects.name, &retain.objects.namespace, &retain.entry];
-            globs.into_iter().flatten().any(|glob| glob.contains("{random}"))
-        };
-        let mut lines = self.header().retain.iter().filter(has_it);
-        lines.any(|retain| self.objects.iter().any(|history| self.is_about(retain, &history.name)))
-    }
-
     /// Whether the user has declared that this object stays.
     pub fn is_retained(&self, history: &ObjectHistory) -> bool {
         self.header().retain.iter().any(|retain| retain.entry.is_none() && self.is_about(retain, &history.name))

@@ -77,6 +77,13 @@ impl<'a> Model<'a> {
         surplus
     }
 
+    /// Whether a changed owner had surplus, which the operator might have removed by a deadline that it did not get.
+    pub fn has_unawaited_surplus(&self) -> bool {
+        self.comparisons().any(|(_, changed, fresh)| {
+            self.changed(changed).is_some_and(|it| !it.had_deadline) && !self.surplus(changed, fresh).is_empty()
+        })
+    }
+
     /// The UIDs of the newest live objects of each kind of which the operator has made more than it `usually` does.
     pub fn duplicates(&self, usually: &BTreeMap<String, usize>) -> BTreeSet<String> {
         let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -1,6 +1,7 @@
-//! How much the operator has done for an owner, and at what pace. Later cases wait for the same.
+//! How much the operator has done for an owner, and at what pace. Cases wait for what their reference got.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use orphanproof_harness::kube::object::Object;
@@ -9,6 +10,7 @@ use orphanproof_harness::record::Party;
 use super::Model;
 use super::classify::{Class, own_finalizers};
 use super::history::{ObjectHistory, Position};
+use super::leaves::{is_below, leaves};
 use crate::journal::{Step, What};
 
 /// The operator's work for one owner.
@@ -18,22 +20,30 @@ pub(crate) struct Work {
     pub counts: BTreeMap<String, usize>,
     /// From the owner's creation to the last of them.
     pub took: Duration,
-    /// The longest pause before one of the writes that came after them.
-    pub trailing_pause: Duration,
+    /// The words that the owner's status ended with. See [`Model::status_words`].
+    pub status: BTreeSet<String>,
 }
 
 impl Work {
     pub fn covers(&self, other: &Self) -> bool {
-        other.counts.iter().all(|(kind, count)| self.counts.get(kind).unwrap_or(&0) >= count)
+        has_as_many(&self.counts, &other.counts) && self.status.is_superset(&other.status)
     }
 
-    /// Expects no more of any kind than `other` has. Writes that came before the last item may then come after it.
-    pub fn lower_to(&mut self, other: &Self) {
-        self.trailing_pause = self.trailing_pause.max(other.trailing_pause);
-        self.counts
-            .iter_mut()
-            .for_each(|(kind, count)| *count = other.counts.get(kind).map_or(0, |other| *other.min(count)));
+    /// What two owners both got, in the time of the slower.
+    pub fn in_common(self, other: Self) -> Self {
+        let (took, status) = (self.took.max(other.took), &self.status & &other.status);
+        Self { counts: common_counts(self.counts, &other.counts), took, status }
     }
+}
+
+type Counts = BTreeMap<String, usize>;
+
+pub(crate) fn has_as_many(have: &Counts, wanted: &Counts) -> bool {
+    wanted.iter().all(|(kind, count)| have.get(kind).unwrap_or(&0) >= count)
+}
+
+pub(crate) fn common_counts(one: Counts, other: &Counts) -> Counts {
+    one.into_iter().filter_map(|(kind, count)| other.get(&kind).map(|other| (kind, count.min(*other)))).collect()
 }
 
 /// Where the operator gave an object each finalizer, owner reference and label, on which its cleanup may depend.
@@ -72,13 +82,19 @@ impl Model<'_> {
         let probed = self.steps.iter().rfind(|(_, step)| matches!(step, Step::Probed { .. })).map_or(0, |(at, _)| *at);
         items.extend(self.listed_since(created).iter().map(|_| ("outside".to_owned(), probed)));
         let last = items.iter().map(|(_, at)| *at).max().unwrap_or(created);
-        let mut work = Work {
-            took: self.time_between(created, last),
-            trailing_pause: self.longest_pause(last),
-            ..Work::default()
-        };
+        let (took, status) = (self.time_between(created, last), self.status_words(owner));
+        let mut work = Work { counts: Counts::new(), took, status };
         items.into_iter().for_each(|(kind, _)| *work.counts.entry(kind).or_default() += 1);
         work
+    }
+
+    /// Each path of an owner's status with its value, if that has no digit. Such a value is one of few, as a phase or
+    /// a reason is, while times, counts and addresses differ from owner to owner.
+    pub fn status_words(&self, owner: &ObjectHistory) -> BTreeSet<String> {
+        let status = owner.at(self.end()).map(leaves).unwrap_or_default().into_iter();
+        let fields = status.filter(|(path, _)| is_below(path, "status"));
+        let fields = fields.map(|(path, value)| self.mask_owners(&format!("{path}={value}")));
+        fields.filter(|field| !field.contains(|c: char| c.is_ascii_digit())).collect()
     }
 
     /// The signatures of the objects that the operator has made, and of the entries that it has added.
@@ -92,21 +108,21 @@ impl Model<'_> {
         Duration::from_millis(self.millis_at(to).saturating_sub(self.millis_at(from)))
     }
 
-    /// The time from a position to the operator's next write.
-    pub fn reaction_to(&self, from: Position) -> Duration {
+    /// The time from the start of a span to the operator's first write in it.
+    pub fn reaction_to(&self, span: Range<Position>) -> Duration {
         let writes =
             self.objects.iter().filter(|history| history.class != Class::Lease).flat_map(|history| &history.versions);
-        let first = writes.filter(|version| version.at > from && version.by_operator()).map(|version| version.at).min();
-        self.time_between(from, first.unwrap_or(from))
+        let first = writes.filter(|write| span.contains(&write.at) && write.by_operator()).map(|write| write.at).min();
+        self.time_between(span.start, first.unwrap_or(span.start))
     }
 
-    /// The longest time since `from` that passed with no write before one of the operator's.
-    pub fn longest_pause(&self, from: Position) -> Duration {
+    /// The longest time in a span that passed with no write before one of the operator's.
+    pub fn longest_pause(&self, span: Range<Position>) -> Duration {
         let counts = |what: &What| match what {
             What::Step(step) => !matches!(step, Step::Settled { .. }),
             other => matches!(other, What::Change(_)),
         };
-        let entries = self.journal.entries[from..].iter().filter(|entry| counts(&entry.what));
+        let entries = self.journal.entries[span].iter().filter(|entry| counts(&entry.what));
         let by_operator = |what: &What| matches!(what, What::Change(change) if change.by.as_ref().is_some_and(|by| by.party == Party::Operator));
         let pauses = entries.clone().zip(entries.skip(1)).filter(|(_, next)| by_operator(&next.what));
         Duration::from_millis(pauses.map(|(last, next)| next.at_ms - last.at_ms).max().unwrap_or_default())

@@ -1,13 +1,12 @@
 //! The variants of a scenario, and the fault points that they come from, as plain values.
 
+mod releases;
 mod sites;
 mod trace;
 
+pub(crate) use releases::{CURRENT, SampleKey, samples_of, version_of};
 pub(crate) use sites::{DerivedChange, UsedName, pauses, speaks_of_pausing};
 pub(crate) use trace::{Injection, Phase, Point, Target, Trace, Written};
-
-/// The index of the release under test. Previous releases follow it.
-pub(crate) const CURRENT: usize = 0;
 
 /// A scenario's variants for one sample, or the reason for which it has none.
 pub(crate) type Variants = Result<Vec<Variant>, NotRun>;
@@ -26,6 +25,10 @@ pub(crate) enum NotRun {
 impl NotRun {
     pub fn skipped(reason: &str) -> Self {
         Self::Skipped(reason.to_owned())
+    }
+
+    pub fn inconclusive(cause: &str) -> Self {
+        Self::Inconclusive(cause.to_owned())
     }
 
     pub fn inapplicable(reason: &str) -> Self {
@@ -47,11 +50,31 @@ pub(crate) enum Start {
     Bare,
 }
 
+impl Start {
+    /// An install of this release that has seen no case.
+    pub fn on(release: usize) -> Self {
+        if release == CURRENT { Self::Fresh } else { Self::Previous(release) }
+    }
+
+    pub fn release(self) -> usize {
+        if let Self::Previous(release) = self { release } else { CURRENT }
+    }
+}
+
 /// Which way a script goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Way {
     #[default]
     Only,
+    /// The second plain lifecycle of a reference.
+    Second,
+    /// The plain lifecycles of a previous release.
+    Alone,
+    AloneSecond,
+    /// The owner lives for all of `timeouts.lateWork`.
+    LongLived,
+    /// Its footprint must stay gone for as long.
+    StaysGone,
     /// The controllers run when the owner is deleted.
     Up,
     /// They are down at that moment.
@@ -99,6 +122,11 @@ impl Way {
     fn name(self) -> &'static str {
         match self {
             Self::Only => "",
+            Self::Second => "second",
+            Self::Alone => "alone",
+            Self::AloneSecond => "alone-second",
+            Self::LongLived => "long-lived",
+            Self::StaysGone => "stays-gone",
             Self::Up => "up",
             Self::Down => "down",
             Self::Back => "back",
@@ -130,6 +158,18 @@ impl Way {
     }
 }
 
+/// What a case is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Purpose {
+    /// It reads the references of its sample, and so waits for them.
+    #[default]
+    Ordinary,
+    /// It is one of the two plain lifecycles of a reference.
+    Reference,
+    /// It spends `timeouts.lateWork` on delayed work. It waits for no case, and no case waits for it.
+    LateWork,
+}
+
 /// One case of a scenario.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Variant {
@@ -145,6 +185,11 @@ pub(crate) struct Variant {
     /// For one of many objects of the footprint: what identical ones have in common. Only the first of them is run,
     /// and `maxPoints` caps the rest.
     pub target_form: Option<String>,
+    pub purpose: Purpose,
+    /// For a plain lifecycle: whether scenarios of this run take their cases from the operator's requests in it.
+    pub is_traced: bool,
+    /// Whether the operator gets a whole deadline to try a failed write again, before it is nudged.
+    pub awaits_own_retry: bool,
 }
 
 impl Variant {

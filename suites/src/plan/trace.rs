@@ -86,16 +86,17 @@ impl Injection {
     /// Why no fault can be injected, if none can.
     pub fn obstacle(self) -> Option<NotRun> {
         match self {
-            Self::NoRoute => {
-                Some(NotRun::skipped("the API server cannot reach this machine, so no fault can be injected"))
-            }
-            Self::Forbidden => Some(NotRun::skipped(
-                "a policy of this cluster forbids the fault injector's webhook, so no fault can be injected",
+            Self::NoRoute => Some(NotRun::inconclusive(
+                "the API server cannot reach this machine, so no fault was injected; use the local cluster, \
+                 or leave this scenario out",
             )),
-            Self::Unanswered => Some(NotRun::Inconclusive(
+            Self::Forbidden => Some(NotRun::inconclusive(
+                "a policy of this cluster forbids the fault injector's webhook, so no fault was injected; \
+                 use another cluster, or leave this scenario out",
+            )),
+            Self::Unanswered => Some(NotRun::inconclusive(
                 "the API server did not call the fault injector in time, so no fault was injected; \
-                 check that no firewall stands between the cluster and this machine, and run again with less load"
-                    .to_owned(),
+                 check that no firewall stands between the cluster and this machine, and run again with less load",
             )),
             Self::Writes | Self::ProxyUnused | Self::WritesAndReads => None,
         }
@@ -104,13 +105,13 @@ impl Injection {
     /// Why the operator cannot be given a stale view, if it cannot.
     pub fn obstacle_to_stale_views(self) -> Option<NotRun> {
         match self {
-            Self::Writes => {
-                Some(NotRun::skipped("on an existing cluster the operator does not talk through the proxy"))
-            }
-            Self::ProxyUnused => Some(NotRun::Inconclusive(
+            Self::Writes => Some(NotRun::inconclusive(
+                "on an existing cluster the operator does not talk through the proxy, so it got no stale view; \
+                 use another cluster, or leave this scenario out",
+            )),
+            Self::ProxyUnused => Some(NotRun::inconclusive(
                 "the operator did not talk through the proxy, so it got no stale view; a Pod must find the API server \
-                 by KUBERNETES_SERVICE_HOST, and be allowed to reach this machine. Or use the local cluster"
-                    .to_owned(),
+                 by KUBERNETES_SERVICE_HOST, and be allowed to reach this machine. Or use the local cluster",
             )),
             other => other.obstacle(),
         }

@@ -3,7 +3,7 @@ use orphanproof_harness::kube::object::Object;
 use super::denied::last_refusal;
 use super::retain::retain_lines;
 use super::{Cause, Rule, Violation};
-use crate::journal::{Checkpoint, Step};
+use crate::journal::Checkpoint;
 use crate::model::Model;
 use crate::model::attribution::Basis;
 use crate::model::history::{ObjectHistory, Position, key_of};
@@ -29,7 +29,6 @@ fn check(model: &Model) -> Vec<Violation> {
             violations.extend(model.strays(at).map(|history| stray(model, history, at)));
         }
     }
-    violations.extend(came_back(model, false));
     violations
 }
 
@@ -90,23 +89,6 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         by_timing: part.filter(|part| part.direct && part.basis < Basis::ControlRun).map(|_| created.at),
         ..Violation::on(cause, history, at, story).with(tree.rest.iter().map(|id| &model.objects[*id]))
     }
-}
-
-/// The objects, or else the entries, that the operator made for an owner after its case had ended.
-pub(super) fn came_back(model: &Model, entries: bool) -> Vec<Violation> {
-    let violation = |(at, step): &(Position, &Step)| {
-        let Step::CameBack { owner, object, entry, after_ms } = step else { return None };
-        let owner = model.by_uid(owner).filter(|owner| entry.is_some() == entries && !owner.name.same_place(object))?;
-        let what = entry.as_ref().map_or(format!("created {object}"), |path| format!("added {path} to {object}"));
-        let message = format!("The operator {what} {:.1} s after {} had gone.", *after_ms as f64 / 1000.0, owner.name);
-        let paths = Vec::from_iter(entry.as_deref());
-        Some(Violation {
-            objects: model.with_key(key_of(object)).map(|history| history.id).chain([owner.id]).collect(),
-            retain: Some(retain_lines(model, object, &paths)),
-            ..Violation::about(Cause::CameBack, object.clone(), *at, message).at_entries(model, &paths)
-        })
-    };
-    model.steps.iter().filter_map(violation).collect()
 }
 
 fn kept_by_policy(model: &Model, at: Position) -> Vec<Violation> {

@@ -1,4 +1,3 @@
-use super::orphaned::came_back;
 use super::retain::retain_lines;
 use super::{Cause, Rule, Violation};
 use crate::journal::Checkpoint;
@@ -15,7 +14,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(model: &Model) -> Vec<Violation> {
-    let mut violations = came_back(model, true);
+    let mut violations = Vec::new();
     for (at, checkpoint) in model.checkpoints().filter(|(_, checkpoint)| checkpoint.ends_deletion()) {
         let cause = |addition: &Addition| match checkpoint {
             _ if model.may_be_bookkeeping(addition, at) => Cause::Bookkeeping,

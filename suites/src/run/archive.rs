@@ -1,19 +1,17 @@
 //! The folder that holds a run: `run.json`, `journals/` and `logs/`.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
-use jiff::{SignedDuration, Timestamp};
-use orphanproof_harness::kube::object::{Object, ObjectRef};
+use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::attempts;
+use crate::journal::v1::Provenance;
 use crate::journal::{FORMAT_VERSION, Journal};
-use crate::model::Model;
 use crate::outcome::{CaseResult, Outcome, RunInfo, Verdict};
 use crate::scenarios::{self, Profile};
 
@@ -95,13 +93,13 @@ impl Archive {
             .context(format_args!("cannot write {}", path.display()))
     }
 
-    pub fn finish(&self, outcome: &Outcome, further: &BTreeMap<String, Vec<CaseResult>>) -> Result<()> {
+    /// `journals` gives those of every attempt at a case.
+    pub fn finish(&self, outcome: &Outcome, journals: impl Fn(&str) -> Vec<String>) -> Result<()> {
         let Some(dir) = &self.dir else { return Ok(()) };
-        let cases = outcome.cases.iter().map(|case| Listed {
-            id: case.id.clone(),
-            journal: case.journal.clone(),
-            at_fault_point: case.fault_fired.is_some(),
-            again: further.get(&case.id).into_iter().flatten().map_while(|attempt| attempt.journal.clone()).collect(),
+        let cases = outcome.cases.iter().map(|case| {
+            let mut journals = journals(&case.id).into_iter();
+            let (id, at_fault_point) = (case.id.clone(), case.fault_fired.is_some());
+            Listed { id, journal: journals.next(), at_fault_point, again: journals.collect() }
         });
         let (id, info) = (Some(self.run.clone()), outcome.info.clone());
         let index = Index { format_version: FORMAT_VERSION, id, info, cases: cases.collect() };
@@ -148,10 +146,9 @@ pub(super) fn judge(dir: &Path) -> Result<Outcome> {
     let text = orphanproof_harness::os::file::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
     Journal::check_version(&text).map_err(unreadable)?;
     let Index { id: run, info, cases, .. } = serde_json::from_str(&text).map_err(|it| unreadable(it.to_string()))?;
-    let own_prefixes = RefCell::new(BTreeSet::new());
+    let provenance = RefCell::new(Provenance::default());
     let is_foreign = |journal: &Journal| {
-        journal.header.run != run
-            || (run.is_none() && is_from_another_time(journal, &info, &mut own_prefixes.borrow_mut()))
+        journal.header.run != run || (run.is_none() && provenance.borrow_mut().is_foreign(journal, &info))
     };
     let judge_file = |id: &str, file: String, at_fault_point: bool| {
         let is_inside = Path::new(&file).components().all(|part| matches!(part, Component::Normal(_)));
@@ -171,37 +168,16 @@ pub(super) fn judge(dir: &Path) -> Result<Outcome> {
         let further =
             again.into_iter().zip(2..).map(|(file, n)| judge_file(&attempts::id_of(&id, n), file, at_fault_point));
         let further = further.collect::<Result<Vec<_>>>()?;
-        let mut first = judge_file(&id, file, at_fault_point)?;
+        let first = judge_file(&id, file, at_fault_point)?;
+        let mut result = attempts::combine(first.clone(), &further);
         // An attempt that cannot be read may have held an error.
-        if let Some(lost) = further.iter().find(|attempt| attempt.journal.is_none()) {
-            (first.verdict, first.reason) = (first.verdict.max(Verdict::Inconclusive), lost.reason.clone());
+        if let Some(lost) = further.iter().chain([&first]).find(|attempt| attempt.journal.is_none()) {
+            (result.verdict, result.reason) = (result.verdict.max(Verdict::Inconclusive), lost.reason.clone());
         }
-        Ok(attempts::combine(first, &further))
+        Ok(result)
     };
     let cases = cases.into_iter().map(judge_case).collect::<Result<_>>()?;
     Ok(Outcome { info, cases })
-}
-
-/// Whether a journal that names no run has an owner that was created before this run began or after it ended.
-///
-/// Only the local cluster is sure to share the clock of the run. Its length leaves out the time that the machine slept,
-/// so a late journal is still its own if its namespaces have one of `own_prefixes`, which timely journals add to.
-fn is_from_another_time(journal: &Journal, info: &RunInfo, own_prefixes: &mut BTreeSet<String>) -> bool {
-    const ROUNDING: SignedDuration = SignedDuration::from_secs(2);
-    let Some(started) = info.started.parse::<Timestamp>().ok().filter(|_| info.cluster == "local") else {
-        return false;
-    };
-    let length = SignedDuration::from_millis(info.duration_ms.try_into().unwrap_or_default());
-    let model = Model::of(journal);
-    let created =
-        model.owners().next().and_then(|it| it.first().object.text("/metadata/creationTimestamp").parse().ok());
-    let Some(age) = created.map(|time: Timestamp| time.duration_since(started)) else { return false };
-    let prefix = model.namespaces().find_map(|it| it.name.name.rsplit_once('-')).map(|(prefix, _)| prefix.to_owned());
-    if (-ROUNDING..=length + ROUNDING).contains(&age) {
-        own_prefixes.extend(prefix);
-        return false;
-    }
-    age < -ROUNDING || prefix.is_some_and(|prefix| !own_prefixes.contains(&prefix))
 }
 
 #[cfg(test)]

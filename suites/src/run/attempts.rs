@@ -1,7 +1,7 @@
 //! Decides which cases run again to show whether a cause is a race, and what those attempts add to a result.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::causes;
 use crate::identity::KnownFindings;
@@ -11,57 +11,22 @@ use crate::verdict::AGAIN;
 /// How often a case runs in all once its attempts have disagreed.
 const ATTEMPTS_OF_A_RACE: usize = 4;
 
-/// The id under which a further attempt is journaled. The first has the number 1.
+/// The id under which an attempt is journaled. The first has the number 1, and the id of its case.
 pub(super) fn id_of(case: &str, number: usize) -> String {
-    format!("{case}{AGAIN}{number}")
+    if number == 1 { case.to_owned() } else { format!("{case}{AGAIN}{number}") }
 }
 
-/// For each cause, the id of the simplest case that shows it at its gravest, with each of its findings there.
-pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> Vec<(&'c str, &'c Finding)> {
+/// The id of an attempt's case.
+pub(super) fn case_of(attempt: &str) -> &str {
+    attempt.split(AGAIN).next().unwrap_or(attempt)
+}
+
+/// For each cause, the id of the simplest case that shows it at its gravest.
+pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> BTreeSet<&'c str> {
     let all: Vec<_> = cases.iter().flat_map(|case| case.findings.iter().map(move |finding| (*case, finding))).collect();
     let groups = causes::group(&Vec::from_iter(all.iter().map(|(case, finding)| (case.scenario.as_str(), *finding))));
-    let mut chosen = Vec::new();
-    for group in groups {
-        let members = || group.findings.iter().map(|at| (all[*at].0.id.as_str(), all[*at].1));
-        let simplest = members().min_by_key(|(_, finding)| Reverse(finding.severity)).map(|(case, _)| case);
-        chosen.extend(members().filter(|(case, _)| Some(*case) == simplest));
-    }
-    chosen
-}
-
-/// The cases that are to run again.
-#[derive(Default)]
-pub(super) struct Confirmations {
-    /// Whether a case has had findings since the last plan.
-    pub has_new_findings: bool,
-    /// By case, the findings that it is to show.
-    waiting: BTreeMap<String, Vec<Finding>>,
-    /// Two workers must not run the same case, since their attempts would get the same number.
-    taken: BTreeSet<String>,
-}
-
-impl Confirmations {
-    /// Replaces the cases that wait. It passes over those that a worker has taken.
-    pub fn plan(&mut self, simplest: Vec<(&str, &Finding)>) {
-        self.has_new_findings = false;
-        self.waiting.clear();
-        for (id, finding) in simplest.into_iter().filter(|(id, _)| !self.taken.contains(*id)) {
-            self.waiting.entry(id.to_owned()).or_default().push(finding.clone());
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
-    }
-
-    pub fn take(&mut self) -> Option<(String, Vec<Finding>)> {
-        self.waiting.pop_first().inspect(|(id, _)| _ = self.taken.insert(id.clone()))
-    }
-
-    /// For when no worker runs a case. One that was taken may have further findings to show by then.
-    pub fn start_over(&mut self) {
-        self.taken.clear();
-    }
+    let simplest = |group: &causes::Group| group.findings.iter().copied().min_by_key(|at| Reverse(all[*at].1.severity));
+    groups.iter().filter_map(simplest).map(|at| all[at].0.id.as_str()).collect()
 }
 
 /// One attempt at a case, with its findings ready for comparison.
@@ -89,22 +54,33 @@ fn count(finding: &Finding, attempts: &[Attempt]) -> Attempts {
     Attempts { failed: failed.len(), of: failed.len() + missed }
 }
 
-/// Whether a case that has had these further attempts needs another, for the sake of `findings`.
-pub(super) fn needs_another(findings: &[&Finding], further: &[&CaseResult]) -> bool {
-    let attempts = Vec::from_iter(further.iter().map(|result| Attempt::of(result)));
-    let is_race = |finding: &&Finding| {
+/// Whether a case that is worth repeating needs another attempt: its second, or one more to tell how often a race shows.
+pub(super) fn needs_another(results: &[&CaseResult]) -> bool {
+    let attempts = Vec::from_iter(results.iter().map(|result| Attempt::of(result)));
+    let is_race = |finding: &Finding| {
         let Attempts { failed, of } = count(finding, &attempts);
         failed < of
     };
-    further.is_empty() || (further.len() + 1 < ATTEMPTS_OF_A_RACE && findings.iter().any(is_race))
+    let mut judged_in_full = results.iter().filter(|attempt| attempt.reason.is_none());
+    results.len() < 2
+        || (results.len() < ATTEMPTS_OF_A_RACE && judged_in_full.any(|it| it.findings.iter().any(is_race)))
 }
 
-/// The result of a case with its further attempts. They clear nothing, and an error that only they show stands too.
+/// The result of a case with its further attempts. An error of any attempt stands.
+///
+/// If the first attempt was inconclusive, the first that was judged in full speaks for the case.
 pub(super) fn combine(first: CaseResult, further: &[CaseResult]) -> CaseResult {
     if further.is_empty() {
         return first;
     }
     let mut combined = first.clone();
+    let in_full = further.iter().find(|attempt| attempt.reason.is_none());
+    if let Some(later) = in_full.filter(|_| first.verdict == Verdict::Inconclusive) {
+        combined = CaseResult { id: first.id.clone(), ..later.clone() };
+        combined
+            .notes
+            .extend(first.reason.iter().map(|reason| format!("The first attempt was inconclusive: {reason}")));
+    }
     for attempt in further {
         let is_known = Attempt::of(&combined).findings.has(&attempt.id, &attempt.findings);
         let new = attempt.findings.iter().zip(is_known).filter(|(_, is_known)| !is_known).map(|(finding, _)| finding);
@@ -155,6 +131,8 @@ mod tests {
     #[case::a_warning_is_not_the_error("EWEW", Verdict::Fail, &[(2, 4)])]
     #[case::a_warning_stays_one("WW", Verdict::Pass, &[(2, 2)])]
     #[case::a_further_object_stands("EF", Verdict::Fail, &[(1, 2), (1, 2)])]
+    #[case::evidence_replaces_a_lack_of_it("?-", Verdict::Pass, &[])]
+    #[case::and_so_does_an_error("?E", Verdict::Fail, &[(1, 1)])]
     #[case::a_later_error_stands("WX--", Verdict::Fail, &[(1, 4), (1, 4)])]
     fn attempts_are_counted(#[case] letters: &str, #[case] verdict: Verdict, #[case] counts: &[(usize, usize)]) {
         let attempts: Vec<_> = letters.chars().map(attempt).collect();
@@ -163,29 +141,16 @@ mod tests {
         assert_eq!((combined.verdict, Vec::from_iter(counted)), (verdict, counts.to_vec()));
     }
 
-    #[test]
-    fn a_later_plan_adds_the_new_causes_and_hands_out_no_case_twice() {
-        let finding = &attempt('E').findings[0];
-        let mut confirmations = Confirmations::default();
-        let plan_and_take = |confirmations: &mut Confirmations, cases: &[&str]| {
-            confirmations.plan(cases.iter().map(|case| (*case, finding)).collect());
-            Vec::from_iter(std::iter::from_fn(|| confirmations.take()).map(|(case, _)| case))
-        };
-        assert_eq!(plan_and_take(&mut confirmations, &["delete"]), ["delete"]);
-        assert_eq!(plan_and_take(&mut confirmations, &["delete", "uninstall"]), ["uninstall"]);
-        confirmations.start_over();
-        assert_eq!(plan_and_take(&mut confirmations, &["delete"]), ["delete"]);
-    }
-
     #[rstest]
-    #[case("", true)]
-    #[case("E", false)]
-    #[case("?", false)]
-    #[case("-", true)]
-    #[case("-E", true)]
-    #[case("-E-", false)]
-    fn only_a_race_gets_more_than_one_further_attempt(#[case] letters: &str, #[case] needed: bool) {
-        let further: Vec<_> = letters.chars().map(attempt).collect();
-        assert_eq!(needs_another(&[&attempt('E').findings[0]], &Vec::from_iter(&further)), needed);
+    #[case("E", true)]
+    #[case("EE", false)]
+    #[case("E?", false)]
+    #[case("?E", false)]
+    #[case("E-", true)]
+    #[case("E-E", true)]
+    #[case("E-E-", false)]
+    fn only_a_race_gets_more_than_two_attempts(#[case] letters: &str, #[case] needed: bool) {
+        let attempts: Vec<_> = letters.chars().map(attempt).collect();
+        assert_eq!(needs_another(&Vec::from_iter(&attempts)), needed);
     }
 }

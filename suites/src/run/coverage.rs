@@ -3,11 +3,15 @@
 use std::collections::BTreeSet;
 
 use orphanproof_harness::cluster::{Simulated, Simulation};
-use orphanproof_harness::config::{Retain, Sample, StandInUpdate};
+use orphanproof_harness::config::{Config, Retain, StandInUpdate};
 use orphanproof_harness::kube::object::Object;
 
+use super::planning::Planned;
 use crate::model::Model;
 use crate::model::classify::own_finalizers;
+use crate::outcome::RunInfo;
+use crate::plan::Purpose;
+use crate::reference::pace::settling_time;
 
 #[derive(Default)]
 pub(super) struct Coverage {
@@ -17,10 +21,14 @@ pub(super) struct Coverage {
     unprobed: BTreeSet<String>,
     /// The positions in `retain` of the lines that an object has matched.
     retained: BTreeSet<usize>,
+    /// Whether a case has spent `timeouts.lateWork` on delayed work.
+    has_late_work: bool,
 }
 
 impl Coverage {
-    pub fn add(&mut self, model: &Model, sample: &Sample) {
+    pub fn add(&mut self, model: &Model, planned: &Planned) {
+        let sample = &planned.sample;
+        self.has_late_work |= planned.purpose() == Purpose::LateWork;
         let ours = model
             .objects
             .iter()
@@ -35,7 +43,29 @@ impl Coverage {
         self.retained.extend(lines.filter(|(_, retain)| is_met(retain)).map(|(position, _)| position));
     }
 
-    pub fn unprobed(&self) -> impl Iterator<Item = String> {
+    /// What a reader should know of the limits of the evidence.
+    pub fn notes(&self, config: &Config, info: &RunInfo) -> Vec<String> {
+        let mut notes = Vec::from_iter(self.unprobed());
+        // Another shard may have met the object, or looked for late work.
+        if info.shard.is_none() {
+            notes.extend(self.unmatched(&config.retain));
+            notes.extend(self.unused_updates(&config.stand_ins.updates, &info.simulated));
+        }
+        let (late_work, settling) = (config.timeouts.late_work, settling_time(config.timeouts));
+        if self.has_late_work {
+            notes.push(format!(
+                "Delayed work was waited for {late_work:?} (timeouts.lateWork) after a creation and after a deletion."
+            ));
+        } else if info.shard.is_none() && !self.kinds.is_empty() {
+            notes.push(format!(
+                "Delayed work was waited for only {settling:?} after a creation. The scenario `delete` waits for all of \
+                 timeouts.lateWork, and after a deletion too."
+            ));
+        }
+        notes
+    }
+
+    fn unprobed(&self) -> impl Iterator<Item = String> {
         self.unprobed.iter().map(|sample| {
             format!(
                 "The owner of `{sample}` has a finalizer and no `probe`, so cleanup outside the cluster was not tested."
@@ -44,7 +74,7 @@ impl Coverage {
     }
 
     /// An update with a misspelt kind or label would leave the operator waiting, with no sign of why.
-    pub fn unused_updates(&self, updates: &[StandInUpdate], simulated: &[Simulation]) -> Vec<String> {
+    fn unused_updates(&self, updates: &[StandInUpdate], simulated: &[Simulation]) -> Vec<String> {
         let written = || simulated.iter().filter(|it| matches!(it.what, Simulated::StatusSet | Simulated::LabelsSet));
         let is_unused = |update: &&StandInUpdate| !written().any(|it| update.objects.matches(&it.object));
         let note = |update: &StandInUpdate| {
@@ -54,7 +84,7 @@ impl Coverage {
     }
 
     /// A misspelt line would promise that something stays, and check nothing.
-    pub fn unmatched(&self, retain: &[Retain]) -> impl Iterator<Item = String> {
+    fn unmatched(&self, retain: &[Retain]) -> impl Iterator<Item = String> {
         let is_untested = |(position, retain): &(usize, &Retain)| {
             !self.kinds.is_empty() && !retain.may_go && retain.entry.is_none() && !self.retained.contains(position)
         };

@@ -1,75 +1,71 @@
-//! The cases of a run and their results. A journal is kept, since later cases can still add to it.
+//! The cases of a run, and every attempt at each. It only grows: an attempt may be judged again, and is never dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use orphanproof_harness::cluster::{Simulated, Simulation};
+use orphanproof_harness::config::Config;
 use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::{Context, Error, Result};
 
 use super::archive::{Archive, unreached};
 use super::coverage::Coverage;
+use super::dispatch::CaseRun;
+use super::planning::Planned;
+use super::questions::{self, DoubtfulWrite, Question};
 use super::{Options, attempts};
-use crate::driver::{CaseRun, Planned, Setup};
-use crate::journal::{Journal, Step};
+use crate::identity::KnownFindings;
+use crate::journal::{Checkpoint, Header, Journal, Step};
 use crate::model::Model;
-use crate::outcome::{CaseResult, Event, Outcome, RunInfo, Verdict};
+use crate::outcome::{CaseResult, Event, Finding, Outcome, RunInfo};
+use crate::plan::{Purpose, SampleKey};
+use crate::reference::Experiments;
 use crate::scenarios::Scenario;
-use crate::verdict::{AGAIN, judge, open_questions};
+use crate::verdict::judge;
+
+/// The rules that report what a cleanup has waited for in vain.
+const LEFTOVER_RULES: [&str; 5] = ["orphaned", "residue", "stuck", "external-leak", "resurrected"];
 
 pub(super) struct Ledger<'o> {
     options: &'o Options,
     pub archive: Archive,
     pub info: RunInfo,
     pub notes: BTreeSet<String>,
-    /// The ids of this shard's cases.
-    own: Vec<String>,
-    at_fault_points: BTreeSet<String>,
-    recorded: BTreeMap<String, Recorded>,
-    /// The id of the case that was recorded last.
-    last: Option<String>,
+    /// This shard's cases, in the order in which they were planned.
+    own: Vec<Planned>,
+    /// By the id of their case.
+    attempts: BTreeMap<String, Vec<Attempt>>,
+    experiments: Experiments,
     /// How often a case has been reported again.
     repeats: usize,
     coverage: Coverage,
 }
 
-struct Recorded {
-    result: CaseResult,
+struct Attempt {
     /// As it is written to a file, which takes a fraction of the memory.
     journal: Vec<u8>,
-    /// Absent for a case that was cut off.
-    source: Option<Source>,
-}
-
-/// How a journal came about.
-#[derive(Clone)]
-pub(super) struct Source {
-    pub planned: Planned,
-    pub releases: Vec<usize>,
-    /// The release that its owner was made on, if it has findings whose names may be random in part.
-    pub needs_names_of: Option<usize>,
+    header: Header,
+    /// Empty for a case that was not run, or was cut off.
+    stages: Vec<SampleKey>,
+    controller_age: Duration,
+    result: CaseResult,
+    doubtful_writes: Vec<DoubtfulWrite>,
+    has_missed_a_deadline: bool,
+    has_unawaited_surplus: bool,
 }
 
 impl<'o> Ledger<'o> {
     pub fn new(options: &'o Options, info: RunInfo) -> Result<Self> {
-        Ok(Self {
-            options,
-            archive: Archive::create(options.out.as_deref(), &info)?,
-            info,
-            notes: BTreeSet::new(),
-            own: Vec::new(),
-            at_fault_points: BTreeSet::new(),
-            recorded: BTreeMap::new(),
-            last: None,
-            repeats: 0,
-            coverage: Coverage::default(),
-        })
+        let archive = Archive::create(options.out.as_deref(), &info)?;
+        let (notes, own, attempts, experiments, coverage) = Default::default();
+        Ok(Self { options, archive, info, notes, own, attempts, experiments, repeats: 0, coverage })
     }
 
     /// Plans a case, which is this shard's or another's.
     pub fn plan(&mut self, planned: &Planned, is_own: bool) {
         self.info.planned.push(planned.id.clone());
-        self.own.extend(is_own.then(|| planned.id.clone()));
-        self.at_fault_points.extend(planned.is_at_fault_point().then(|| planned.id.clone()));
+        self.info.references.extend((planned.purpose() == Purpose::Reference).then(|| planned.id.clone()));
+        self.own.extend(is_own.then(|| planned.clone()));
     }
 
     /// Reports a case that does not fit within the time limit.
@@ -77,155 +73,208 @@ impl<'o> Ledger<'o> {
         self.info.over_time_limit.push(id.to_owned());
     }
 
+    pub fn add_points_over_cap(&mut self, scenario: &str, count: usize) {
+        if count > 0 {
+            *self.info.points_over_cap.entry(scenario.to_owned()).or_default() += count;
+        }
+    }
+
     /// Tells the listener how many results it will get.
     pub fn announce(&self) {
         self.options.tell(Event::Planned(self.own.len() + self.repeats - self.info.over_time_limit.len()));
     }
 
-    /// Whether a case is this shard's, and has no result yet.
-    pub fn is_open(&self, id: &str) -> bool {
-        self.own.iter().any(|own| own == id) && !self.recorded.contains_key(id)
+    /// Whether nothing but plain lifecycles has been judged.
+    pub fn has_only_references(&self) -> bool {
+        self.attempts.keys().all(|id| self.info.references.contains(id))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.recorded.is_empty()
+    pub fn experiments(&self) -> &Experiments {
+        &self.experiments
     }
 
-    pub fn source_of(&self, id: &str) -> Option<&Source> {
-        self.recorded.get(id)?.source.as_ref()
+    fn of_case(&self, id: &str) -> &[Attempt] {
+        self.attempts.get(id).map_or(&[], Vec::as_slice)
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        self.recorded.values().filter_map(|recorded| recorded.source.as_ref())
+    pub fn attempts_at(&self, id: &str) -> Vec<&CaseResult> {
+        self.of_case(id).iter().map(|attempt| &attempt.result).collect()
     }
 
-    pub fn result_of(&self, id: &str) -> Option<&CaseResult> {
-        self.recorded.get(id).map(|recorded| &recorded.result)
+    /// The result of a case with all its attempts.
+    pub fn result_of(&self, id: &str) -> Option<CaseResult> {
+        let results: Vec<_> = self.attempts_at(id).into_iter().cloned().collect();
+        results.split_first().map(|(first, further)| attempts::combine(first.clone(), further))
     }
 
-    /// The results so far, in the order of the report.
-    pub fn results(&self, scenarios: &[Scenario]) -> Vec<&CaseResult> {
-        let mut results: Vec<_> = self.own.iter().filter_map(|id| self.result_of(id)).collect();
-        results.sort_by_key(|case| scenarios.iter().position(|scenario| scenario.id == case.scenario));
-        results
-    }
-
-    /// The results of the further attempts at a case.
-    pub fn further_attempts(&self, id: &str) -> Vec<&CaseResult> {
-        (2..).map_while(|number| self.result_of(&attempts::id_of(id, number))).collect()
-    }
-
-    /// Judges and reports a case that has run.
-    pub fn record(&mut self, planned: &Planned, case_run: &CaseRun) -> Result<Verdict> {
-        let model = Model::of(&case_run.journal);
-        self.coverage.add(&model, &planned.sample);
+    /// Judges an attempt, with all that experiments have shown by now, and reports its case.
+    pub fn record(&mut self, planned: &Planned, case_run: &CaseRun) -> Result<()> {
+        let mut journal = case_run.lifecycle.journal.clone();
+        self.experiments.annotate(&mut journal.header, &case_run.stages);
+        let model = Model::of(&journal);
+        self.coverage.add(&model, planned);
         self.info.simulated.extend(failed_execs(&model));
-        let needs_names_of = open_questions(&case_run.journal).names.then_some(case_run.key.0);
-        let source = Source { planned: planned.clone(), releases: case_run.releases.clone(), needs_names_of };
-        self.store(&case_run.journal, Some(source), true)
+        self.store(&journal, case_run.stages.clone(), case_run.controller_age)
     }
 
-    /// The same for a case that did not run to its end.
+    /// The same for an attempt that did not run to its end.
     pub fn record_cut_off(&mut self, journal: &Journal) -> Result<()> {
-        self.store(journal, None, true).map(drop)
+        self.store(journal, Vec::new(), Duration::ZERO)
     }
 
-    fn store(&mut self, journal: &Journal, source: Option<Source>, is_news: bool) -> Result<Verdict> {
-        let mut result = judge(journal);
-        let stored = self.archive.store(journal);
-        result.journal = stored.clone().ok().flatten();
-        let (id, verdict) = (result.id.clone(), result.verdict);
-        let earlier = self.recorded.get(&id).map(|earlier| earlier.result.verdict);
-        let is_first_attempt = !id.contains(AGAIN);
-        if is_first_attempt && (is_news || earlier != Some(verdict)) {
-            if earlier.is_some() {
+    /// A journal whose attempt is there already gives that attempt its new judgement.
+    fn store(&mut self, journal: &Journal, stages: Vec<SampleKey>, controller_age: Duration) -> Result<()> {
+        let (model, stored) = (Model::of(journal), self.archive.store(journal));
+        let mut attempt = Attempt {
+            journal: Vec::new(),
+            header: journal.header.clone(),
+            stages,
+            controller_age,
+            result: CaseResult { journal: stored.clone().ok().flatten(), ..judge(journal) },
+            doubtful_writes: questions::doubtful_writes(&model, controller_age),
+            has_missed_a_deadline: model.has_step(0..model.end(), |it| matches!(it, Step::DeadlineExceeded { .. })),
+            has_unawaited_surplus: model.has_unawaited_surplus(),
+        };
+        journal.write(&mut attempt.journal).context("cannot keep a journal")?;
+        let id = attempts::case_of(&journal.header.case);
+        let before = self.result_of(id).map(|result| result.verdict);
+        let all = self.attempts.entry(id.to_owned()).or_default();
+        match all.iter_mut().find(|other| other.header.case == journal.header.case) {
+            Some(same) => *same = attempt,
+            None => all.push(attempt),
+        }
+        if let Some(result) = self.result_of(id).filter(|result| before != Some(result.verdict)) {
+            if before.is_some() {
                 self.repeats += 1;
                 self.announce();
             }
-            self.options.tell(Event::CaseFinished(Box::new(result.clone())));
+            self.options.tell(Event::CaseFinished(Box::new(result)));
         }
-        let mut bytes = Vec::new();
-        journal.write(&mut bytes).context("cannot keep a journal")?;
-        self.last = is_first_attempt.then(|| id.clone()).or(self.last.take());
-        self.recorded.insert(id, Recorded { result, journal: bytes, source });
-        stored.map(|_| verdict)
+        stored.map(drop)
     }
 
-    /// Changes a recorded journal, and judges it again.
-    fn amend(&mut self, id: &str, is_news: bool, change: impl FnOnce(&mut Journal)) -> Result<Option<Verdict>> {
-        let Some(Recorded { journal, source, .. }) = self.recorded.get(id) else { return Ok(None) };
-        let (mut journal, source) = (Journal::read(&journal[..]).map_err(Error::Environment)?, source.clone());
-        change(&mut journal);
-        self.store(&journal, source, is_news).map(Some)
+    /// Adds the result of an experiment, and judges again the journals on which it bears.
+    pub fn learn(&mut self, add: impl FnOnce(&mut Experiments)) -> Result<()> {
+        add(&mut self.experiments);
+        let experiments = self.experiments.clone();
+        let is_outdated = |attempt: &Attempt| {
+            let mut header = attempt.header.clone();
+            experiments.annotate(&mut header, &attempt.stages);
+            // With no finding, only the names that `retain` matches can change a result.
+            header.names != attempt.header.names || (header != attempt.header && !attempt.result.findings.is_empty())
+        };
+        self.judge_again(is_outdated, |journal, stages| experiments.annotate(&mut journal.header, stages))
     }
 
-    /// Adds a [`Step::CameBack`] to the case that deleted its owner. `None` if no case has been recorded yet.
-    pub fn add_comeback(&mut self, case: &str, step: &Step) -> Result<Option<Verdict>> {
-        let Step::CameBack { owner, object, .. } = step else { return Ok(None) };
-        let id = Some(case.to_owned()).filter(|case| self.recorded.contains_key(case)).or(self.last.clone());
-        self.amend(&id.unwrap_or_default(), true, |journal| {
-            // The owner of a trace or of an experiment is in no stored journal.
-            let has_owner = Model::of(journal).by_uid(owner).is_some();
-            journal.append(if has_owner {
-                step.clone()
-            } else {
-                Step::limitation(format!(
-                    "the operator wrote {object} long after the deletion of an owner that served an experiment; \
-                     raise timeouts.lateWork, so that a case sees it"
-                ))
-            });
-        })
+    /// For a run that has ended early: a survivor that a control run might have cleared is no error.
+    pub fn doubt_the_unexplained(&mut self, cause: &str) -> Result<()> {
+        let open: Vec<_> = self.questions().into_iter().map(|question| question.stages).collect();
+        let experiments = self.experiments.clone();
+        let is_unexplained = |attempt: &Attempt| {
+            open.contains(&attempt.stages)
+                && questions::window_for(&attempt.stages, attempt.doubtful_writes.iter(), &experiments).is_some()
+        };
+        let cause = format!("{cause} before a control run had shown whose a survivor is");
+        self.judge_again(is_unexplained, |journal, _| journal.append(Step::unfair_wait(&cause)))
     }
 
-    /// Judges every case with findings again with all that the run has learned about names, so that a finding has
-    /// the same fingerprint in the first case as in the last.
-    pub fn apply_names(&mut self, setup: &Setup) -> Result<()> {
-        let with_findings = self.recorded.values().filter(|recorded| {
-            !recorded.result.findings.is_empty()
-                || recorded.source.as_ref().is_some_and(|it| it.needs_names_of.is_some())
-        });
-        for Source { planned, releases, .. } in with_findings.filter_map(|it| it.source.clone()).collect::<Vec<_>>() {
-            let annotate = |journal: &mut Journal| {
-                setup.knowledge.lock().annotate_names(&mut journal.header, &releases, &planned.sample.name);
-            };
-            self.amend(&planned.id, false, annotate)?;
+    fn judge_again(
+        &mut self,
+        is_due: impl Fn(&Attempt) -> bool,
+        amend: impl Fn(&mut Journal, &[SampleKey]),
+    ) -> Result<()> {
+        let due = self.attempts.values().flatten().filter(|attempt| !attempt.stages.is_empty() && is_due(attempt));
+        let due = Vec::from_iter(due.map(|it| (it.journal.clone(), it.stages.clone(), it.controller_age)));
+        for (bytes, stages, controller_age) in due {
+            let mut journal = Journal::read(&bytes[..]).map_err(Error::Environment)?;
+            amend(&mut journal, &stages);
+            self.store(&journal, stages, controller_age)?;
         }
         Ok(())
     }
 
-    pub fn finish(self, setup: &Setup, scenarios: &[Scenario]) -> Result<Outcome> {
-        let further_of = |id: &String| (id.clone(), self.further_attempts(id).into_iter().cloned().collect());
-        let further: BTreeMap<String, Vec<CaseResult>> = self.own.iter().map(further_of).collect();
-        let Self { options, archive, mut info, mut notes, own, at_fault_points, mut recorded, coverage, .. } = self;
+    /// Whether all that a checkpoint would find at the end of a journal has already outlived a whole deadline.
+    pub fn has_outlived_a_deadline(&self, mut journal: Journal, stages: &[SampleKey], checkpoint: Checkpoint) -> bool {
+        self.experiments.annotate(&mut journal.header, stages);
+        let model = Model::of(&journal);
+        // It has, and a control run has shown since that it is no owner's.
+        if model.pending(model.end(), checkpoint).is_empty() {
+            return true;
+        }
+        let leftovers = |result: &CaseResult| -> Vec<Finding> {
+            result.findings.iter().filter(|found| LEFTOVER_RULES.contains(&found.rule.as_str())).cloned().collect()
+        };
+        let (case, earlier) = (journal.header.case.clone(), leftovers(&judge(&journal)));
+        let mut known = KnownFindings::default();
+        known.add(attempts::case_of(&case), &earlier);
+        for (id, attempts) in &self.attempts {
+            let overdue = attempts.iter().filter(|attempt| attempt.has_missed_a_deadline);
+            overdue.for_each(|attempt| known.add(id, &leftovers(&attempt.result)));
+        }
+        journal.append(Step::DeadlineExceeded { logs: String::new() });
+        journal.append(Step::Checkpoint { at: checkpoint });
+        let left = leftovers(&judge(&journal));
+        !left.is_empty() && known.has(attempts::case_of(&case), &left).into_iter().all(|is_known| is_known)
+    }
+
+    /// The control run that the findings of a case call for, with those of the cases that had the same releases.
+    pub fn question_about(&self, id: &str) -> Option<Question> {
+        let (planned, stages) = (self.own.iter().find(|own| own.id == id)?, &self.of_case(id).last()?.stages);
+        let alike = self.attempts.values().flatten().filter(|attempt| attempt.stages == *stages);
+        let writes = alike.flat_map(|attempt| &attempt.doubtful_writes).filter(|_| !stages.is_empty());
+        let window = questions::window_for(stages, writes, &self.experiments)?;
+        Some(Question { stages: stages.clone(), sample: planned.sample.clone(), window })
+    }
+
+    /// Every control run that is called for.
+    pub fn questions(&self) -> Vec<Question> {
+        let mut seen = BTreeSet::new();
+        let is_new =
+            |(_, attempts): &(&String, &Vec<Attempt>)| seen.insert(attempts.last().map(|it| it.stages.clone()));
+        self.attempts.iter().filter(is_new).filter_map(|(id, _)| self.question_about(id)).collect()
+    }
+
+    /// Whether a case has shown a surplus that the operator might have removed by a deadline.
+    pub fn lacks_deadline(&self, id: &str) -> bool {
+        self.of_case(id).last().is_some_and(|attempt| attempt.has_unawaited_surplus)
+    }
+
+    /// The cases that lack such a deadline and, `with_causes`, the simplest case of each cause.
+    pub fn worth_repeating(&self, scenarios: &[Scenario], with_causes: bool) -> Vec<Planned> {
+        let mut results: Vec<_> =
+            self.own.iter().filter_map(|own| self.attempts_at(&own.id).first().copied()).collect();
+        results.sort_by_key(|case| position_of(scenarios, case));
+        let simplest = if with_causes { attempts::simplest_cases(&results) } else { BTreeSet::new() };
+        self.own.iter().filter(|own| simplest.contains(&*own.id) || self.lacks_deadline(&own.id)).cloned().collect()
+    }
+
+    pub fn finish(mut self, config: &Config, scenarios: &[Scenario]) -> Result<Outcome> {
+        let is_planned = |id: &&str| self.info.planned.iter().any(|case| case.split('/').next() == Some(id));
+        let untraced = scenarios.iter().map(|it| it.id).filter(|id| !is_planned(id));
+        let result = |own: &Planned| {
+            self.result_of(&own.id).unwrap_or_else(|| unreached(&own.id, own.is_at_fault_point(), &self.info))
+        };
+        let mut cases: Vec<_> =
+            self.own.iter().map(result).chain(untraced.map(|id| unreached(id, false, &self.info))).collect();
+        cases.sort_by_key(|case| position_of(scenarios, case));
+
+        let (info, coverage) = (&mut self.info, &self.coverage);
         info.simulated.sort();
         info.simulated.dedup();
         info.kinds_exercised =
             info.kinds_installed.iter().filter(|kind| coverage.kinds.contains(*kind)).cloned().collect();
-        notes.extend(coverage.unprobed());
-        // Another shard may have met the object.
-        notes.extend(coverage.unmatched(&setup.config.retain).filter(|_| options.shard.is_none()));
-        if options.shard.is_none() {
-            notes.extend(coverage.unused_updates(&setup.config.stand_ins.updates, &info.simulated));
-        }
-        notes.extend((!coverage.kinds.is_empty()).then(|| {
-            format!(
-                "Delayed work was watched for {:?} (timeouts.lateWork) after a creation and after a deletion of each sample.",
-                setup.config.timeouts.late_work
-            )
-        }));
-        info.notes = notes.into_iter().collect();
-        let is_planned = |scenario: &&Scenario| info.planned.iter().any(|id| id.split('/').next() == Some(scenario.id));
-        let untraced = scenarios.iter().filter(|scenario| !is_planned(scenario)).map(|scenario| scenario.id.to_owned());
-        let result = |id: String| match recorded.remove(&id) {
-            Some(recorded) => attempts::combine(recorded.result, &further[&id]),
-            None => unreached(&id, at_fault_points.contains(&id), &info),
-        };
-        let mut cases: Vec<_> = own.into_iter().chain(untraced).map(result).collect();
-        cases.sort_by_key(|case| scenarios.iter().position(|scenario| scenario.id == case.scenario));
-        let outcome = Outcome { info, cases };
-        archive.finish(&outcome, &further)?;
+        self.notes.extend(coverage.notes(config, info));
+        info.notes = std::mem::take(&mut self.notes).into_iter().collect();
+        let journals = |id: &str| self.attempts_at(id).iter().map_while(|attempt| attempt.journal.clone()).collect();
+        let outcome = Outcome { info: self.info.clone(), cases };
+        self.archive.finish(&outcome, journals)?;
         Ok(outcome)
     }
+}
+
+/// The plain lifecycles of a scenario that was not asked for come first.
+fn position_of(scenarios: &[Scenario], case: &CaseResult) -> Option<usize> {
+    scenarios.iter().position(|scenario| scenario.id == case.scenario)
 }
 
 /// The simulated Pods in which the operator tried to run a command.

@@ -3,36 +3,37 @@
 mod archive;
 mod attempts;
 mod cap;
+mod clusters;
 mod coverage;
 mod dispatch;
 mod effort;
-mod experiments;
 mod ledger;
 mod planning;
-mod pool;
+mod questions;
 mod queue;
 mod review;
 mod runner;
 mod shards;
-mod starting;
 #[cfg(test)]
 mod testing;
+mod worker;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use orphanproof_harness::cluster::{ClusterOptions, Provider};
 use orphanproof_harness::config::Config;
 use orphanproof_harness::kube::api::{Api, HARNESS_AGENT};
-use orphanproof_harness::progress::Progress;
+use orphanproof_harness::progress::{Progress, Update};
 use orphanproof_harness::tools::Tools;
 use orphanproof_harness::{Context, Error, Result, install};
 use tokio_util::sync::CancellationToken;
 
 pub use self::review::{Review, review};
-use crate::driver::{Setup, Worker};
-use crate::outcome::{Event, Outcome, Shard};
+use self::worker::Worker;
+use crate::cluster::Setup;
+use crate::outcome::{Event, Outcome, Severity, Shard};
 use crate::scenarios::Scenario;
 
 /// How to run. The default is the `core` profile on a local cluster, with nothing written to disk.
@@ -51,10 +52,8 @@ pub struct Options {
     pub shard: Option<Shard>,
     /// Where journals and logs go.
     pub out: Option<PathBuf>,
-    /// Stop at the first case that fails or is inconclusive, and leave the cluster as it is.
-    pub keep: bool,
-    /// With `keep`, stop at a case with a warning too.
-    pub keep_at_warning: bool,
+    /// Stop at the first case that is inconclusive or has a finding this grave, and leave the cluster as it is.
+    pub keep: Option<Severity>,
     /// How many local clusters run cases side by side.
     pub jobs: usize,
     /// Whether the machine decides that number, in place of `jobs`.
@@ -86,6 +85,10 @@ impl Options {
     fn tell(&self, event: Event) {
         self.listener.iter().for_each(|listener| listener(event.clone()));
     }
+
+    fn tell_step(&self, step: String) {
+        self.tell(Event::Progress(Update::Step(step)));
+    }
 }
 
 /// What a run leaves its caller.
@@ -110,7 +113,7 @@ pub struct Kept {
 ///
 /// An error means that nothing was judged. Later trouble is in the outcome's `info.broke`.
 pub async fn run(config: &Config, options: &Options) -> Result<Finished> {
-    let called = Instant::now();
+    let called = tokio::time::Instant::now();
     let prepared = options.cancel.run_until_cancelled(prepare(config, options)).await;
     Box::pin(runner::run(Arc::new(prepared.context(runner::INTERRUPTED)??), options, called)).await
 }
@@ -150,7 +153,7 @@ async fn prepare(config: &Config, options: &Options) -> Result<Setup> {
         releases.push(install::prepare(release, config, &tools, options.cluster.provider).await?);
     }
     releases.iter().try_for_each(install::Prepared::check_namespaces)?;
-    let setup = Setup::new(config.clone(), options.cluster.clone(), tools, progress, releases, options.keep);
-    planning::check_cases(&setup, options)?;
-    Ok(setup)
+    planning::check_cases(config, options)?;
+    let (config, cluster) = (config.clone(), options.cluster.clone());
+    Ok(Setup { config, cluster, tools, progress, releases, keep: options.keep.is_some() })
 }

@@ -1,18 +1,79 @@
 //! Which cases a run has.
 
-use orphanproof_harness::config::Sample;
+use orphanproof_harness::config::{Config, Sample};
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::{Error, Result};
 
+use super::dispatch::CaseRun;
 use super::{Options, cap};
-use crate::driver::{Planned, Setup};
+use crate::case::Script;
+use crate::cluster::Setup;
+use crate::journal::{FORMAT_VERSION, Header, Step};
 use crate::outcome::VersionPair;
-use crate::plan::{CURRENT, NotRun, Start, Trace, Variant, Variants, Way, slug};
-use crate::scenarios::{ALL, Cases, PLAIN, Profile, Scenario};
+use crate::plan::{
+    CURRENT, NotRun, Purpose, SampleKey, Start, Trace, Variant, Variants, Way, samples_of, slug, version_of,
+};
+use crate::scenarios::{ALL, Cases, Profile, Scenario, WITH_REFERENCES};
 
-pub(super) fn case(scenario: &Scenario, sample: &Sample, variant: Result<Variant, NotRun>) -> Planned {
+/// A case, before it runs.
+#[derive(Clone)]
+pub(super) struct Planned {
+    pub id: String,
+    pub scenario: &'static str,
+    pub script: Script,
+    pub sample: Sample,
+    pub variant: Result<Variant, NotRun>,
+    pub versions: Option<VersionPair>,
+    /// The references that it reads, or the one that it is a lifecycle of.
+    pub references: Vec<SampleKey>,
+    pub is_core: bool,
+    pub needs_injector: bool,
+}
+
+impl Planned {
+    pub fn purpose(&self) -> Purpose {
+        self.variant.as_ref().map_or(Purpose::Ordinary, |variant| variant.purpose)
+    }
+
+    pub fn is_at_fault_point(&self) -> bool {
+        self.variant.as_ref().is_ok_and(|variant| variant.point.is_some())
+    }
+
+    /// Writes into a header which case its journal is of.
+    pub fn describe(&self, header: &mut Header) {
+        (header.case, header.scenario) = (self.id.clone(), self.scenario.to_owned());
+        header.versions.clone_from(&self.versions);
+        (header.at_fault_point, header.inapplicable) = (self.is_at_fault_point(), false);
+        // A sample's promises are about the release under test.
+        let starts_on_previous = matches!(self.variant, Ok(Variant { start: Start::Previous(_), .. }));
+        let promises = Some(&self.sample).filter(|_| !starts_on_previous);
+        header.finalizers = promises.map(|sample| sample.finalizers.clone()).unwrap_or_default();
+        header.terminating = promises.and_then(|sample| sample.terminating.clone());
+    }
+
+    /// A journal that says only why the case did not run.
+    pub fn not_run(&self, cause: NotRun) -> CaseRun {
+        let mut case_run = CaseRun::default();
+        let journal = &mut case_run.lifecycle.journal;
+        self.describe(&mut journal.header);
+        journal.header.format_version = FORMAT_VERSION;
+        journal.header.inapplicable = matches!(cause, NotRun::Inapplicable(_));
+        journal.append(match cause {
+            NotRun::Skipped(reason) | NotRun::Inapplicable(reason) => Step::Skipped { reason },
+            NotRun::Inconclusive(cause) => Step::limitation(cause),
+        });
+        case_run
+    }
+}
+
+pub(super) fn case(config: &Config, scenario: &Scenario, sample: &Sample, variant: Result<Variant, NotRun>) -> Planned {
     let name = variant.as_ref().map_or("", |variant| &variant.name);
     let holds_a_write = variant.as_ref().is_ok_and(|variant| variant.way == Way::HandOver);
+    let releases = match &variant {
+        Err(_) => Vec::new(),
+        Ok(Variant { start: Start::Previous(previous), purpose: Purpose::Ordinary, .. }) => vec![*previous, CURRENT],
+        Ok(variant) => vec![variant.start.release()],
+    };
     Planned {
         id: format!("{}/{}/{name}", scenario.id, sample.name).trim_end_matches('/').to_owned(),
         scenario: scenario.id,
@@ -20,19 +81,9 @@ pub(super) fn case(scenario: &Scenario, sample: &Sample, variant: Result<Variant
         sample: sample.clone(),
         variant,
         versions: None,
-        is_plain: scenario.id == PLAIN.id,
-        may_overlap: scenario.profile == Profile::Core,
+        references: releases.into_iter().map(|release| SampleKey::of(config, release, sample)).collect(),
+        is_core: scenario.profile == Profile::Core,
         needs_injector: holds_a_write || scenario.profile == Profile::Resilience,
-    }
-}
-
-/// Creates a sample on a release and deletes it, as an experiment.
-pub(super) fn plain_lifecycle(sample: &Sample, release: usize) -> Planned {
-    let start = if release == CURRENT { Start::Installed } else { Start::Previous(release) };
-    Planned {
-        id: String::new(),
-        may_overlap: false,
-        ..case(&PLAIN, sample, Ok(Variant { start, ..Variant::default() }))
     }
 }
 
@@ -57,37 +108,35 @@ pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {
     Ok(scenarios)
 }
 
-fn expand(scenario: &Scenario, sample: &Sample, variants: Variants) -> Vec<Planned> {
+fn expand(config: &Config, scenario: &Scenario, sample: &Sample, variants: Variants) -> Vec<Planned> {
     match variants {
         Ok(variants) if variants.is_empty() => {
-            expand(scenario, sample, Err(NotRun::inapplicable("the operator made no such request")))
+            expand(config, scenario, sample, Err(NotRun::inapplicable("the operator made no such request")))
         }
-        Ok(variants) => variants.into_iter().map(|variant| case(scenario, sample, Ok(variant))).collect(),
-        Err(reason) => vec![case(scenario, sample, Err(reason))],
+        Ok(variants) => variants.into_iter().map(|variant| case(config, scenario, sample, Ok(variant))).collect(),
+        Err(reason) => vec![case(config, scenario, sample, Err(reason))],
     }
 }
 
-/// The cases that follow from the configuration alone.
-pub(super) fn declared(setup: &Setup, scenario: &Scenario) -> Vec<Planned> {
-    let samples = setup.config.samples.iter();
+/// The cases of a scenario that follow from the configuration alone.
+fn of_scenario(config: &Config, scenario: &Scenario) -> Vec<Planned> {
+    let for_each_sample = |variants: &dyn Fn(&Sample) -> Variants| {
+        config.samples.iter().flat_map(|sample| expand(config, scenario, sample, variants(sample))).collect()
+    };
     match scenario.cases {
-        Cases::Declared(variants) => {
-            samples.flat_map(|sample| expand(scenario, sample, variants(&setup.config, sample))).collect()
-        }
+        Cases::Declared(variants) => for_each_sample(&|sample| variants(config, sample)),
         Cases::Traced(_) => Vec::new(),
-        Cases::Releases(_) if setup.releases.len() == 1 => samples
-            .flat_map(|sample| {
-                expand(scenario, sample, Err(NotRun::skipped("the configuration lists no `previous` release")))
-            })
-            .collect(),
-        Cases::Releases(paths) => {
-            (1..setup.releases.len()).flat_map(|previous| across_releases(setup, scenario, previous, paths())).collect()
+        Cases::Releases(_) if config.previous.is_empty() => {
+            for_each_sample(&|_| Err(NotRun::skipped("the configuration lists no `previous` release")))
         }
+        Cases::Releases(paths) => (1..=config.previous.len())
+            .flat_map(|previous| across_releases(config, scenario, previous, paths()))
+            .collect(),
     }
 }
 
-fn across_releases(setup: &Setup, scenario: &Scenario, previous: usize, paths: Vec<Variant>) -> Vec<Planned> {
-    let (old, new) = (setup.version(previous), setup.version(CURRENT));
+fn across_releases(config: &Config, scenario: &Scenario, previous: usize, paths: Vec<Variant>) -> Vec<Planned> {
+    let (old, new) = (version_of(config, previous), version_of(config, CURRENT));
     let is_upgrade = scenario.id == "upgrade";
     let versions = if is_upgrade {
         VersionPair { from: old.clone(), to: new }
@@ -97,51 +146,84 @@ fn across_releases(setup: &Setup, scenario: &Scenario, previous: usize, paths: V
     let mut cases = Vec::new();
     for path in paths {
         let created_on = if is_upgrade || path.way == Way::RoundTrip { previous } else { CURRENT };
+        let versions = Some(&versions).filter(|_| path.purpose == Purpose::Ordinary);
         let variant =
             Variant { name: format!("{}-{}", slug(&old), path.name), start: Start::Previous(previous), ..path };
-        let plan = |sample| Planned { versions: Some(versions.clone()), ..case(scenario, sample, Ok(variant.clone())) };
-        cases.extend(setup.samples(created_on).iter().map(plan));
+        let plan =
+            |sample| Planned { versions: versions.cloned(), ..case(config, scenario, sample, Ok(variant.clone())) };
+        cases.extend(samples_of(config, created_on).iter().map(plan));
     }
     cases
 }
 
-/// The cases that follow from a sample's trace, and how many points the cap has left out.
+/// Those of the cases that `--case` names that are about a scenario and a sample.
+fn named<'o>(options: &'o Options, scenario: &Scenario, sample: &Sample) -> Vec<&'o String> {
+    let is_about = |case: &&String| case.split('/').take(2).eq([scenario.id, &sample.name]);
+    options.cases.iter().filter(is_about).collect()
+}
+
+/// The cases that follow from the configuration and that were asked for, with the references that the run will need.
+pub(super) fn declared(config: &Config, options: &Options) -> Result<Vec<Planned>> {
+    let (scenarios, is_whole) = (selected(options)?, options.cases.is_empty());
+    let mut asked: Vec<_> = scenarios.iter().flat_map(|scenario| of_scenario(config, scenario)).collect();
+    asked.retain(|case| is_whole || options.cases.contains(&case.id));
+    let is_traced = |sample: &Sample| {
+        let mut traced = scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_)));
+        traced.any(|scenario| is_whole || !named(options, scenario, sample).is_empty())
+    };
+    let mut lifecycles: Vec<_> = WITH_REFERENCES.iter().flat_map(|scenario| of_scenario(config, scenario)).collect();
+    lifecycles.retain_mut(|case| {
+        let Ok(variant @ Variant { purpose: Purpose::Reference, .. }) = &mut case.variant else { return false };
+        variant.is_traced = variant.start.release() == CURRENT && is_traced(&case.sample);
+        case.needs_injector = variant.is_traced;
+        variant.is_traced || asked.iter().any(|other| other.references.contains(&case.references[0]))
+    });
+    asked.retain(|case| case.purpose() != Purpose::Reference);
+    Ok([lifecycles, asked].concat())
+}
+
+/// The cases that follow from a sample's trace and that were asked for, and how many points the cap has left out.
 pub(super) fn traced(
-    setup: &Setup,
+    config: &Config,
     options: &Options,
     scenario: &Scenario,
     sample: &Sample,
-    trace: &Trace,
-) -> (Vec<Planned>, usize) {
-    let Cases::Traced(variants) = scenario.cases else { return (Vec::new(), 0) };
-    let mut variants = variants(trace, sample);
+    trace: Result<&Trace, NotRun>,
+) -> Result<(Vec<Planned>, usize)> {
+    let Cases::Traced(variants) = scenario.cases else { return Ok((Vec::new(), 0)) };
+    let mut variants = trace.and_then(|trace| variants(trace, sample));
+    if options.cases.is_empty() {
+        let over_cap = variants.as_mut().map_or(0, |variants| cap::apply(variants, config.resilience.max_points));
+        return Ok((expand(config, scenario, sample, variants), over_cap));
+    }
     // Which points a cap keeps may differ between runs, and a report's command must replay its case.
-    let over_cap = match &mut variants {
-        Ok(variants) if options.cases.is_empty() => cap::apply(variants, setup.config.resilience.max_points),
-        _ => 0,
-    };
-    (expand(scenario, sample, variants), over_cap)
+    let (named, is_unknown) = (named(options, scenario, sample), matches!(variants, Err(NotRun::Inconclusive(_))));
+    let mut cases = expand(config, scenario, sample, variants);
+    cases.retain(|case| named.contains(&&case.id) || (is_unknown && !named.is_empty()));
+    match named.iter().find(|id| !is_unknown && cases.iter().all(|case| case.id != ***id)) {
+        Some(id) => Err(Error::Input(format!(
+            "the operator's trace has no case {id:?}; run its scenario to see those that it has"
+        ))),
+        None => Ok((cases, 0)),
+    }
 }
 
 /// Refuses a `--case` that is already known not to exist.
-pub(super) fn check_cases(setup: &Setup, options: &Options) -> Result<()> {
-    for scenario in selected(options)?.iter().filter(|scenario| !matches!(scenario.cases, Cases::Traced(_))) {
-        let ids: Vec<_> = declared(setup, scenario).into_iter().map(|case| case.id).collect();
-        let mut asked = options.cases.iter().filter(|case| case.split('/').next() == Some(scenario.id));
-        if let Some(unknown) = asked.find(|case| !ids.contains(case)) {
+pub(super) fn check_cases(config: &Config, options: &Options) -> Result<()> {
+    for scenario in selected(options)? {
+        let mut ids: Vec<_> = of_scenario(config, &scenario).into_iter().map(|case| case.id).collect();
+        let mut asked: Vec<_> =
+            options.cases.iter().filter(|case| case.split('/').next() == Some(scenario.id)).collect();
+        asked.retain(|case| !ids.contains(case));
+        for sample in config.samples.iter().filter(|_| matches!(scenario.cases, Cases::Traced(_))) {
+            asked.retain(|case| !named(options, &scenario, sample).contains(case));
+            ids.push(format!("{}/{}/...", scenario.id, sample.name));
+        }
+        if let Some(unknown) = asked.first() {
             return Err(Error::Input(format!("there is no case {unknown:?}; {} has: {}", scenario.id, ids.join(", "))));
         }
     }
     Ok(())
-}
-
-/// Those of a scenario's declared cases that `--case` leaves in.
-pub(super) fn asked<'a>(
-    setup: &Setup,
-    options: &'a Options,
-    scenario: &Scenario,
-) -> impl Iterator<Item = Planned> + use<'a> {
-    declared(setup, scenario).into_iter().filter(|case| options.cases.is_empty() || options.cases.contains(&case.id))
 }
 
 pub(super) fn describe_cluster(options: &Options) -> String {
@@ -157,16 +239,13 @@ pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> 
     lines.extend(stand_ins.updates.iter().map(|it| format!("update: {}, as {} asks", it.objects.kind, it.origin)));
     lines.extend(current.objects.iter().map(|object| format!("install: {}", object.reference())));
     lines.extend(current.controllers.iter().map(|controller| format!("scale down and up: {}", controller.workload)));
-    for scenario in selected(options)? {
-        if matches!(scenario.cases, Cases::Traced(_)) {
-            lines.push(format!("run: {}, with cases from the operator's own trace", scenario.id));
+    lines.extend(declared(&setup.config, options)?.into_iter().map(|case| match case.variant {
+        Ok(_) => format!("run: {}", case.id),
+        Err(NotRun::Skipped(reason) | NotRun::Inapplicable(reason) | NotRun::Inconclusive(reason)) => {
+            format!("skip: {}: {reason}", case.id)
         }
-        lines.extend(asked(setup, options, &scenario).map(|case| match case.variant {
-            Ok(_) => format!("run: {}", case.id),
-            Err(NotRun::Skipped(reason) | NotRun::Inapplicable(reason) | NotRun::Inconclusive(reason)) => {
-                format!("skip: {}: {reason}", case.id)
-            }
-        }));
-    }
+    }));
+    let traced = selected(options)?.into_iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_)));
+    lines.extend(traced.map(|scenario| format!("run: {}, with cases from the operator's own trace", scenario.id)));
     Ok(lines)
 }

@@ -1,23 +1,23 @@
 //! The order in which cases run, the time that they will take, and whether they fit within `--time-limit`.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use orphanproof_harness::config::Timeouts;
+use tokio::time::Instant;
 
 use super::effort::{self, Experience};
-use crate::driver::Planned;
-use crate::plan::Phase;
-use crate::scenarios::CONTROLLER_DOWN;
+use super::planning::Planned;
+use crate::plan::{Phase, Purpose};
 
-/// The order of the cases after those of `core`.
+/// The order in which cases begin, once they have their references.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Order {
     /// As the report lists them, which needs the fewest installs.
     AsPlanned,
     /// So that no worker begins a long case when the others are about to finish.
     LongestFirst,
-    /// One case of each scenario and sample, then a second of each, and so on.
+    /// `core`, and then one case of each scenario and sample, then a second of each, and so on.
     MostTellingFirst,
 }
 
@@ -26,8 +26,6 @@ pub(super) struct Queue {
     timeouts: Timeouts,
     limit: Option<Limit>,
     waiting: Vec<Waiting>,
-    /// Cases whose last result could not stand. They come first, and no limit excuses them.
-    again: VecDeque<Planned>,
     /// By worker, its case and when that began.
     running: BTreeMap<usize, (Planned, Instant)>,
     experience: Experience,
@@ -43,7 +41,7 @@ struct Waiting {
 #[derive(Clone, Copy)]
 pub(super) struct Limit {
     pub end: Instant,
-    /// What a case needs beyond its usual time if it fails, and the last watch after it.
+    /// What a case needs beyond its usual time if it fails, and the control run after it.
     reserve: Duration,
 }
 
@@ -56,8 +54,8 @@ impl Limit {
 
 impl Queue {
     pub fn new(order: Order, timeouts: Timeouts, limit: Option<Limit>) -> Self {
-        let (waiting, again, running, experience) = Default::default();
-        Self { order, timeouts, limit, waiting, again, running, experience }
+        let (waiting, running, experience) = Default::default();
+        Self { order, timeouts, limit, waiting, running, experience }
     }
 
     pub fn extend(&mut self, cases: Vec<Planned>) {
@@ -65,36 +63,50 @@ impl Queue {
         self.waiting.extend(cases.into_iter().zip(rounds).map(|(planned, round)| Waiting { planned, round }));
         let (order, timeouts) = (self.order, self.timeouts);
         self.waiting.sort_by_cached_key(|Waiting { planned, round }| {
-            let seconds = effort::expected(planned, timeouts).as_secs();
-            let rank = match order {
-                Order::AsPlanned => (0, 0),
-                Order::MostTellingFirst if !planned.may_overlap => (*round, seconds),
-                _ => (usize::from(!planned.is_plain), u64::MAX - seconds),
-            };
-            // An outage must wait until the first deletion has been watched, and so must another sample, so the rest
-            // of that sample's `core` fills the time.
-            let sample = planned.may_overlap.then(|| planned.sample.name.clone());
-            (!planned.may_overlap, planned.scenario == CONTROLLER_DOWN.id, sample, rank)
+            let (seconds, purpose) = (effort::expected(planned, timeouts).total().as_secs(), planned.purpose());
+            match order {
+                // Other cases wait for a reference, and only late work takes longer than they all do.
+                Order::LongestFirst => (purpose == Purpose::Ordinary, 0, u64::MAX - seconds),
+                _ if planned.is_core => (false, usize::from(purpose == Purpose::LateWork), 0),
+                Order::MostTellingFirst if purpose == Purpose::Ordinary => (true, *round + 1, seconds),
+                _ => (true, 0, 0),
+            }
         });
     }
 
-    pub fn repeat(&mut self, planned: Planned) {
-        self.again.push_front(planned);
-    }
-
     /// The cases that have yet to begin, in their order.
-    pub fn queued(&self) -> impl Iterator<Item = &Planned> {
-        self.again.iter().chain(self.waiting.iter().map(|waiting| &waiting.planned))
+    fn queued(&self) -> impl Iterator<Item = &Planned> {
+        self.waiting.iter().map(|waiting| &waiting.planned)
     }
 
-    pub fn running(&self) -> impl Iterator<Item = &Planned> {
-        self.running.values().map(|(planned, _)| planned)
+    /// Those, and the cases that are running.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Planned> {
+        self.queued().chain(self.running.values().map(|(planned, _)| planned))
     }
 
-    /// Gives a worker the next case.
+    fn unfinished_lifecycles(&self) -> impl Iterator<Item = &Planned> {
+        self.unfinished().filter(|planned| planned.purpose() == Purpose::Reference)
+    }
+
+    /// Whether every case has begun, and no trace can add one.
+    pub fn is_exhausted(&self) -> bool {
+        self.waiting.is_empty() && self.unfinished_lifecycles().next().is_none()
+    }
+
+    /// The position of the first case that does not wait for a reference.
+    fn first_ready(&self) -> Option<usize> {
+        let lacking: Vec<_> = self.unfinished_lifecycles().flat_map(|planned| &planned.references).collect();
+        let waits = |planned: &Planned| planned.references.iter().any(|key| lacking.contains(&key));
+        self.queued().position(|planned| planned.purpose() != Purpose::Ordinary || !waits(planned))
+    }
+
+    pub fn has_a_case_ready(&self) -> bool {
+        self.first_ready().is_some()
+    }
+
+    /// Gives a worker the next case that can begin.
     pub fn begin(&mut self, worker: usize) -> Option<Planned> {
-        let planned =
-            self.again.pop_front().or_else(|| (!self.waiting.is_empty()).then(|| self.waiting.remove(0).planned))?;
+        let planned = self.waiting.remove(self.first_ready()?).planned;
         self.running.insert(worker, (planned.clone(), Instant::now()));
         Some(planned)
     }
@@ -115,23 +127,25 @@ impl Queue {
         planned.variant.is_err() || self.limit.is_none_or(fits)
     }
 
-    /// Takes out the next cases for as long as they do not fit.
+    /// Takes out the next cases for as long as they do not fit. Without its reference, a run would prove nothing.
     pub fn drop_unfitting(&mut self) -> Vec<Planned> {
-        let count = self.waiting.iter().take_while(|waiting| !self.has_time_for(&waiting.planned)).count();
-        self.waiting.drain(..count).map(|waiting| waiting.planned).collect()
-    }
-
-    /// The time that the queued cases would take on one cluster.
-    pub fn backlog(&self) -> Duration {
-        self.queued().map(|planned| self.expected(planned)).sum()
+        let mut dropped = Vec::new();
+        while let Some(at) = self.first_ready() {
+            let planned = &self.waiting[at].planned;
+            if self.has_time_for(planned) || (planned.is_core && planned.purpose() == Purpose::Reference) {
+                break;
+            }
+            dropped.push(self.waiting.remove(at).planned);
+        }
+        dropped
     }
 
     /// The time until every known case has ended.
     pub fn time_left(&self, workers: usize) -> Duration {
         let rest = |(planned, began): &(Planned, Instant)| self.expected(planned).saturating_sub(began.elapsed());
         let under_way = || self.running.values().map(rest);
-        let shared = (self.backlog() + under_way().sum::<Duration>()) / workers.max(1) as u32;
-        let longest = under_way().chain(self.queued().map(|planned| self.expected(planned))).max().unwrap_or_default();
+        let all = || under_way().chain(self.queued().map(|planned| self.expected(planned)));
+        let (shared, longest) = (all().sum::<Duration>() / workers.max(1) as u32, all().max().unwrap_or_default());
         let most = self.limit.map_or(Duration::MAX, |limit| limit.end.saturating_duration_since(Instant::now()));
         shared.max(longest).min(most)
     }
@@ -171,15 +185,6 @@ mod tests {
     }
 
     #[test]
-    fn the_longest_case_comes_first_after_the_plain_one_and_core() {
-        let cases = ["delete", "controller-down", "slow-dependent", "siblings", "orphan", "recreate"];
-        assert_eq!(
-            ids(queue(Order::LongestFirst, None, cases.map(|id| case(id, "a"))).queued()),
-            "delete/a siblings/a slow-dependent/a controller-down/a recreate/a orphan/a"
-        );
-    }
-
-    #[test]
     fn the_most_telling_cases_are_spread_over_scenarios_samples_and_points() {
         let mut cases = vec![at_point("crash", Phase::Creation, "0", false)];
         cases.extend(["1", "2", "3", "4"].map(|name| at_point("crash", Phase::Cleanup, name, false)));
@@ -191,19 +196,18 @@ mod tests {
     }
 
     #[test]
-    fn only_a_case_that_has_not_run_and_does_not_fit_is_left_out() {
+    fn only_a_case_that_does_not_fit_is_left_out() {
         let limit = Limit::new(Instant::now(), Duration::from_secs(15), Timeouts::default());
         let mut queue = queue(Order::AsPlanned, limit, [case("recreate", "a"), case("orphan", "a")]);
-        queue.repeat(case("siblings", "a"));
         assert_eq!(ids(&queue.drop_unfitting()), "recreate/a");
-        assert_eq!(ids(queue.queued()), "siblings/a orphan/a");
+        assert_eq!(ids(queue.queued()), "orphan/a");
     }
 
     #[test]
     fn the_estimate_follows_what_cases_have_taken() {
         let mut queue = queue(Order::AsPlanned, None, vec![case("orphan", "a"); 12]);
         assert_eq!([1, 4].map(|workers| queue.time_left(workers).as_secs()), [24, 6]);
-        queue.experience.add("crash", Duration::from_secs(2), Duration::from_secs(10));
+        queue.experience.add("crash", effort::expected(&case("crash", "a"), queue.timeouts), Duration::from_secs(10));
         assert_eq!([1, 4, 100].map(|workers| queue.time_left(workers).as_secs()), [120, 30, 10]);
     }
 }

@@ -8,8 +8,8 @@ use orphanproof_harness::install::Prepared;
 use orphanproof_harness::kube::object::Object;
 
 use super::{Options, planning, prepare};
-use crate::driver::Setup;
-use crate::plan::CURRENT;
+use crate::cluster::Setup;
+use crate::plan::{CURRENT, version_of};
 use crate::scenarios::Cases;
 
 /// How many names a line of the summary shows.
@@ -41,13 +41,13 @@ pub async fn review(config: &Config, options: &Options) -> Result<Review> {
 fn summarize(setup: &Setup, options: &Options) -> Result<Vec<String>> {
     let (config, current) = (&setup.config, &setup.releases[CURRENT]);
     let scenarios = planning::selected(options)?;
-    let cases = scenarios.iter().flat_map(|scenario| planning::asked(setup, options, scenario));
+    let cases = planning::declared(config, options)?.into_iter();
     let (run, skipped): (Vec<_>, Vec<_>) = cases.partition(|case| case.variant.is_ok());
     let traced = scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_)));
     let samples = config.samples.iter().map(|sample| format!("{} ({})", sample.name, sample.owner.object.kind()));
     let lists = [
         line("controllers", current.controllers.iter().map(|controller| controller.workload.to_string())),
-        line("previous releases", (1..setup.releases.len()).map(|release| setup.version(release))),
+        line("previous releases", (1..setup.releases.len()).map(|release| version_of(config, release))),
         line("stub kinds", config.stand_ins.kinds.iter().map(|stub| stub.kind.clone())),
         line("updated kinds", config.stand_ins.updates.iter().map(|update| update.objects.kind.clone())),
         line("samples", samples),

@@ -1,20 +1,23 @@
 //! The life of a run: starts the workers, watches their clusters, and winds them up.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::controllers::build::{BuildLog, prepare_programs};
 use orphanproof_harness::kube::api::UNANSWERED;
 use orphanproof_harness::{Error, Result};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
+use super::clusters::{Clusters, start_first_workers, start_further_worker};
 use super::dispatch::Dispatcher;
 use super::ledger::Ledger;
-use super::queue::Limit;
-use super::starting::{start_first_workers, start_further_worker};
+use super::queue::{Limit, Order, Queue};
+use super::worker::Worker;
 use super::{Finished, Kept, Options, planning};
-use crate::driver::{Setup, Worker};
+use crate::cluster::Setup;
 use crate::journal::millis;
 use crate::outcome::RunInfo;
 
@@ -45,19 +48,27 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
         ..RunInfo::default()
     };
     let limit = options.time_limit.and_then(|length| Limit::new(called, length, setup.config.timeouts));
-    let dispatcher = Dispatcher::new(&setup, options, &scenarios, Ledger::new(options, info)?, limit);
+    let declared = planning::declared(&setup.config, options)?;
+    let clusters = Clusters::of(&setup.config, options, &declared);
+    let order = match limit {
+        Some(_) => Order::MostTellingFirst,
+        None if clusters.most > 1 => Order::LongestFirst,
+        None => Order::AsPlanned,
+    };
+    let (ledger, queue) = (Ledger::new(options, info)?, Queue::new(order, setup.config.timeouts, limit));
+    let dispatcher = Dispatcher::new(&setup.config, options, &scenarios, declared, ledger, queue);
 
-    let (mut workers, build_log) = (Vec::from_iter((0..dispatcher.pool.most).map(|_| None)), BuildLog::new()?);
+    let (mut workers, build_log) = (Vec::from_iter((0..clusters.most).map(|_| None)), BuildLog::new()?);
     let work = async {
         if options.cluster.provider == Provider::Local {
             prepare_programs(&setup.config, &setup.tools, &setup.progress, &build_log).await?;
         }
-        work(&setup, options, &dispatcher, &mut workers).await
+        work(&setup, options, &dispatcher, &mut workers, clusters.first).await
     };
     let work = async {
         let Some(Limit { end, .. }) = limit else { return work.await };
         let out_of_time = |_| Err(Error::Environment(OUT_OF_TIME.to_owned()));
-        tokio::time::timeout_at(end.into(), work).await.unwrap_or_else(out_of_time)
+        tokio::time::timeout_at(end, work).await.unwrap_or_else(out_of_time)
     };
     let work = options.cancel.run_until_cancelled(work).await;
     let mut ended = work.unwrap_or_else(|| Err(Error::Environment(INTERRUPTED.to_owned())));
@@ -65,8 +76,9 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
         ended = Err(explain(&workers, error).await);
     }
     let kept_index = dispatcher.kept();
-    let (mut ledger, flushed) = dispatcher.close(ended.as_ref().err());
-    ended = ended.and(flushed);
+    let mut ledger = dispatcher.into_ledger();
+    let stop = ended.as_ref().err().map_or("the run ended".to_owned(), Error::to_string);
+    ended = ended.and(ledger.doubt_the_unexplained(stop.lines().next().unwrap_or_default()));
     let store =
         |text: String| if text.is_empty() { Ok(()) } else { ledger.archive.append_build_log(&redact(&workers, text)) };
     ended = ended.and(build_log.text().and_then(store));
@@ -88,12 +100,12 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
             )));
         }
     }
-    if let (Err(error @ Error::Input(_)), true) = (&ended, ledger.is_empty()) {
+    if let (Err(error @ Error::Input(_)), true) = (&ended, ledger.has_only_references()) {
         return Err(error.clone());
     }
-    ledger.info.broke = ended.and(ledger.apply_names(&setup)).err().map(|error| error.to_string());
+    ledger.info.broke = ended.err().map(|error| error.to_string());
     ledger.info.duration_ms = millis(began.elapsed());
-    Ok(Finished { outcome: ledger.finish(&setup, &scenarios)?, kept })
+    Ok(Finished { outcome: ledger.finish(&setup.config, &scenarios)?, kept })
 }
 
 /// Each worker lies in `slots` from its first moment, so that it can be wound up however this ends.
@@ -102,28 +114,35 @@ async fn work(
     options: &Options,
     dispatcher: &Dispatcher<'_>,
     slots: &mut [Option<Worker>],
+    first: usize,
 ) -> Result<()> {
-    start_first_workers(setup, options, dispatcher, slots).await?;
-    // A request to a dead control plane may wait a minute for its answer, so no case can be left to notice.
-    let breakdown = async {
-        loop {
-            if let Some(cause) = dispatcher.pool.breakdown() {
-                return Err(Error::Environment(cause));
-            }
-            tokio::time::sleep(BETWEEN_HEALTH_CHECKS).await;
-        }
-    };
+    let may_start = tokio::sync::Mutex::new(start_first_workers(setup, options, dispatcher, slots, first).await?);
+    let running = Mutex::new(Vec::new());
     let serve = async |(index, slot): (usize, &mut Option<Worker>)| {
         if slot.is_none() {
-            *slot = start_further_worker(setup, dispatcher).await;
+            *slot = start_further_worker(setup, dispatcher, &may_start).await;
         }
         let Some(worker) = slot else { return Ok(()) };
+        running.lock().push((Arc::clone(worker.cluster()), Arc::clone(worker.recorder())));
         dispatcher.serve(index, worker).await
     };
     let served = async {
         try_join_all(slots.iter_mut().enumerate().map(serve)).await?;
-        let workers = slots.iter_mut().enumerate().filter_map(|(index, slot)| Some((index, slot.as_mut()?)));
-        dispatcher.conclude(&mut Vec::from_iter(workers)).await
+        dispatcher.conclude(&mut Vec::from_iter(slots.iter_mut().flatten())).await?;
+        let leaving = slots.iter_mut().enumerate().filter(|(index, _)| dispatcher.kept() != Some(*index));
+        join_all(leaving.filter_map(|(_, slot)| Some(slot.as_mut()?.finalize_last_case()))).await;
+        Ok(())
+    };
+    // A request to a dead control plane may wait a minute for its answer, so no case can be left to notice.
+    let breakdown = async {
+        loop {
+            let cause = (running.lock().iter())
+                .find_map(|(cluster, recorder)| cluster.breakdown().or_else(|| recorder.endless_stall()));
+            if let Some(cause) = cause {
+                return Err(Error::Environment(cause));
+            }
+            tokio::time::sleep(BETWEEN_HEALTH_CHECKS).await;
+        }
     };
     tokio::select! {
         broken = breakdown => broken,
@@ -156,7 +175,7 @@ fn redact(workers: &[Option<Worker>], text: String) -> String {
 /// Keeps what a worker knows: the journal of a case that was cut off, and logs.
 async fn wind_up(ledger: &mut Ledger<'_>, worker: &mut Worker, error: Option<&Error>) -> Result<()> {
     let cut_off = error.map(|error| worker.cut_off(&error.to_string())).transpose()?.flatten();
-    if let Some(journal) = cut_off.filter(|journal| ledger.is_open(&journal.header.case)) {
+    if let Some(journal) = cut_off {
         ledger.record_cut_off(&journal)?;
     }
     worker.logs().await?.iter().try_for_each(|(workload, text)| ledger.archive.append_log(workload, text))

@@ -1,4 +1,6 @@
 //! Deals cases to shards, so that each gets about the same time. Every shard does this alone, and must agree.
+//!
+//! The plain lifecycles of references are every shard's own.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -6,8 +8,9 @@ use std::time::Duration;
 use orphanproof_harness::config::Timeouts;
 
 use super::effort;
-use crate::driver::Planned;
+use super::planning::Planned;
 use crate::outcome::Shard;
+use crate::plan::Purpose;
 
 pub(super) struct Shards {
     own: usize,
@@ -24,7 +27,9 @@ impl Shards {
     /// Whether each case is this shard's, for cases that come from the configuration. The longest goes first, to the
     /// shard that has least.
     pub fn deal_by_time(&self, cases: &[Planned]) -> Vec<bool> {
-        let mut longest_first = Vec::from_iter(cases.iter().map(|case| effort::expected(case, self.timeouts)).zip(0..));
+        let mut longest_first =
+            Vec::from_iter(cases.iter().map(|case| effort::expected(case, self.timeouts).total()).zip(0..));
+        longest_first.retain(|(_, at)| cases[*at].purpose() != Purpose::Reference);
         longest_first.sort_by_key(|(expected, at)| (Reverse(*expected), *at));
         let (mut own, mut loads) = (self.deal_by_id(cases), vec![Duration::ZERO; self.count]);
         for (expected, at) in longest_first.into_iter().filter(|(expected, _)| !expected.is_zero()) {
@@ -39,10 +44,10 @@ impl Shards {
     /// The same for cases that come from a trace. Another shard's trace may have more, fewer or another order, so no
     /// such case may move another. They are many and take about the same time each, so a hash spreads them well.
     pub fn deal_by_id(&self, cases: &[Planned]) -> Vec<bool> {
-        cases.iter().map(|case| self.is_own_by_id(&case.id)).collect()
+        cases.iter().map(|case| case.purpose() == Purpose::Reference || self.is_own_by_id(&case.id)).collect()
     }
 
-    pub fn is_own_by_id(&self, id: &str) -> bool {
+    fn is_own_by_id(&self, id: &str) -> bool {
         let hash = id.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
         (hash >> 8) as usize % self.count == self.own
     }
@@ -61,12 +66,12 @@ mod tests {
 
     #[test]
     fn shards_get_the_same_time_and_not_the_same_number_of_cases() {
-        let cases = Vec::from_iter(["siblings"].into_iter().chain(["orphan"; 8]).map(|id| case(id, "a")));
+        let cases = Vec::from_iter(["siblings"].into_iter().chain(["orphan"; 13]).map(|id| case(id, "a")));
         let seconds = |own: &[&Planned]| -> u64 {
-            own.iter().map(|case| effort::expected(case, Timeouts::default()).as_secs()).sum()
+            own.iter().map(|case| effort::expected(case, Timeouts::default()).total().as_secs()).sum()
         };
         let shards = [1, 2].map(|index| dealt(&cases, index, Shards::deal_by_time));
-        assert_eq!(shards.map(|own| (own.len(), seconds(&own))), [(1, 16), (8, 16)]);
+        assert_eq!(shards.map(|own| (own.len(), seconds(&own))), [(1, 26), (13, 26)]);
     }
 
     #[test]

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use orphanproof_fixtures::Project;
 use orphanproof_harness::config::Config;
 
-use super::planning;
-use crate::driver::Planned;
+use super::planning::{self, Planned};
 use crate::plan::{Phase, Point, Variant, Way};
 use crate::scenarios::ALL;
 
@@ -17,9 +16,10 @@ pub(super) fn config() -> Config {
 }
 
 fn with_variant(scenario: &str, sample: &str, variant: Variant) -> Planned {
-    let mut own = config().samples.remove(0);
+    let config = config();
+    let mut own = config.samples[0].clone();
     sample.clone_into(&mut own.name);
-    planning::case(ALL.iter().find(|known| known.id == scenario).unwrap(), &own, Ok(variant))
+    planning::case(&config, ALL.iter().find(|known| known.id == scenario).unwrap(), &own, Ok(variant))
 }
 
 pub(super) fn case(scenario: &str, sample: &str) -> Planned {

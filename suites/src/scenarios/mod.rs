@@ -8,12 +8,11 @@ mod tests;
 
 use orphanproof_harness::config::{Config, Sample};
 
-pub use crate::driver::Script;
+pub use crate::case::Script;
 use crate::plan::{Trace, Variant, Variants};
 
-/// The plain lifecycle, with which experiments compare other cases.
-pub(crate) const PLAIN: Scenario = core::delete::SCENARIO;
-pub(crate) const CONTROLLER_DOWN: Scenario = core::controller_down::SCENARIO;
+/// The scenarios that have the plain lifecycles of the release under test, and of previous ones.
+pub(crate) const WITH_REFERENCES: [Scenario; 2] = [core::delete::SCENARIO, lifecycle::upgrade::SCENARIO];
 
 /// A group of scenarios that is reported as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -61,11 +61,6 @@ fn footprint(model: &Model) -> Vec<FootprintItem> {
     }
     let checkpoints = model.checkpoints().filter(|(_, checkpoint)| *checkpoint == Checkpoint::Cleanup);
     let residues: BTreeMap<_, _> = checkpoints.flat_map(|(at, _)| model.residues(at, false)).collect();
-    for (_, step) in &model.steps {
-        if let Step::CameBack { object, entry: None, .. } = step {
-            indices.get(object).into_iter().for_each(|index| items[*index].fate = Fate::Left);
-        }
-    }
     for (id, entries) in model
         .entries_at(at, |addition| addition.owner.is_some() && !model.attribution.parts.contains_key(&addition.object))
     {

@@ -48,8 +48,8 @@ fn undermines(cause: String) -> Limitation {
 pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     let recorded = model.journal.entries.iter().filter_map(|entry| match &entry.what {
         What::Gap(cause) => Some(spoils_a_pass(format!("{cause}, so a leak may have been missed"))),
-        What::Step(Step::Limitation { cause, undermines }) => {
-            Some(Limitation { cause: cause.clone(), undermines: *undermines })
+        What::Step(Step::Limitation { cause, doubt }) => {
+            Some(Limitation { cause: cause.clone(), undermines: *doubt == crate::journal::Doubt::MayCauseErrors })
         }
         What::Step(Step::Unfinished { cause, .. }) => Some(spoils_a_pass(cause.clone())),
         What::Step(Step::EndedEarly) => {
@@ -101,20 +101,25 @@ fn late_finish(model: &Model, violations: &Violations) -> Option<Limitation> {
     let mut missed = model.steps.iter().filter(|(_, step)| matches!(step, Step::DeadlineExceeded { .. }));
     let reports_a_survivor =
         |(rule, violation): &(&Rule, Violation)| needs_a_fair_wait(rule) || violation.cause == Cause::Resurrected;
+    // The wait may have been for something that a control run has since shown to be no owner's.
+    let is_explained = |at, checkpoint| {
+        let mut journal = model.journal.clone();
+        journal.header.control.take().is_some() && !Model::of(&journal).pending(at, checkpoint).is_empty()
+    };
     let is_unreported = missed.any(|(missed, _)| {
         let Some((at, checkpoint)) = model.checkpoints().find(|(at, _)| at > missed) else { return true };
-        model.pending(at, checkpoint).is_empty() || !violations.iter().any(reports_a_survivor)
+        match model.pending(at, checkpoint).is_empty() {
+            true => !is_explained(at, checkpoint),
+            false => !violations.iter().any(reports_a_survivor),
+        }
     });
     is_unreported.then(|| spoils_a_pass("the cleanup ended just after its deadline; raise timeouts.cleanup".to_owned()))
 }
 
 /// The run repeats such a case with a wait, so this stands only if it was cut short.
 fn unawaited_surplus(model: &Model) -> Option<Limitation> {
-    let is_unawaited = |(_, changed, fresh): (_, &str, &str)| {
-        model.changed(changed).is_some_and(|changed| !changed.had_deadline) && !model.surplus(changed, fresh).is_empty()
-    };
     let cause = "the operator did not get a whole deadline to remove the surplus; run the case again";
-    model.comparisons().any(is_unawaited).then(|| undermines(cause.to_owned()))
+    model.has_unawaited_surplus().then(|| undermines(cause.to_owned()))
 }
 
 /// The deadline does not count a stall, but the operator may still be backing off from the errors that it caused.

@@ -16,7 +16,7 @@ mod timeline;
 use std::collections::BTreeSet;
 
 pub(crate) use circumstances::AGAIN;
-pub(crate) use experiments::open_questions;
+pub(crate) use experiments::writes_in_doubt;
 use timeline::Narrator;
 
 use crate::journal::{Journal, LearnedNames, Step};

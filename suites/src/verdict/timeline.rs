@@ -94,9 +94,6 @@ fn step_line(step: &Step, is_verdict: bool) -> Option<(MomentKind, String)> {
         Step::CaughtUp => (MomentKind::Fault, "held events released".to_owned()),
         Step::Fault { what } => (MomentKind::Fault, what.clone()),
         Step::Stalled { length_ms } => (MomentKind::Fault, format!("control plane stalled for {length_ms} ms")),
-        Step::CameBack { object, .. } if is_verdict => {
-            (MomentKind::Created, format!("{object} written after the case had ended"))
-        }
         Step::Checkpoint { .. } if is_verdict => (MomentKind::Judged, "judged".to_owned()),
         _ => return None,
     })

@@ -45,10 +45,9 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
     }
     let gate = Gate { baseline, fail_on: args.gate.fail_on.unwrap_or_default() };
     for (_, options) in &mut series {
-        options.keep_at_warning = gate.fail_on == Severity::Warning;
         // Or else the command that reproduces a warning would pass.
-        options.command += if options.keep_at_warning { " --fail-on warning" } else { "" };
-        (options.keep, options.time_limit) = (args.keep, args.time_limit);
+        options.command += if gate.fail_on == Severity::Warning { " --fail-on warning" } else { "" };
+        (options.keep, options.time_limit) = (args.keep.then_some(gate.fail_on), args.time_limit);
         match args.jobs {
             Some(Jobs::Count(count)) => options.jobs = count.get(),
             Some(Jobs::Auto) => options.more_jobs = MoreJobs::Always,

@@ -64,7 +64,9 @@ pub(super) async fn serve(shared: Arc<Shared>, upstream: kube::Client, request: 
     if is_read && query.is_on("watch") {
         return watch(&shared.views, call, target.resource).await;
     }
-    let _in_flight = if target.resource.plural == "events" { None } else { Some(shared.views.admit_request().await) };
+    if target.resource.plural != "events" {
+        shared.views.admit_request().await;
+    }
     if is_read { read(&shared, call, target).await } else { write(&shared, call, target).await }
 }
 

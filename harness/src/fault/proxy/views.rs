@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -82,19 +81,6 @@ pub struct Views {
     watched: Arc<Mutex<BTreeSet<GroupResource>>>,
     accepted_old: Arc<Mutex<BTreeSet<GroupResource>>>,
     last_request: Arc<Mutex<Option<Instant>>>,
-    in_flight: Arc<AtomicUsize>,
-    /// When the operator last got a reply or an event.
-    last_delivery: Arc<Mutex<Option<Instant>>>,
-}
-
-/// A request that has no reply yet.
-pub(super) struct InFlight<'v>(&'v Views);
-
-impl Drop for InFlight<'_> {
-    fn drop(&mut self) {
-        self.0.note_delivery();
-        self.0.in_flight.fetch_sub(1, Ordering::SeqCst);
-    }
 }
 
 impl Views {
@@ -144,16 +130,6 @@ impl Views {
         *self.last_request.lock()
     }
 
-    /// Since when the operator has had every event and every reply. `None` while one is outstanding.
-    pub fn idle_since(&self) -> Option<Instant> {
-        let is_outstanding = self.is_stale() || self.in_flight.load(Ordering::SeqCst) > 0;
-        self.last_delivery.lock().filter(|_| !is_outstanding)
-    }
-
-    fn note_delivery(&self) {
-        *self.last_delivery.lock() = Some(Instant::now());
-    }
-
     fn staleness(&self) -> Option<Staleness> {
         self.stale.borrow().as_ref().filter(|view| view.caught_up_at.is_none()).map(|view| view.staleness)
     }
@@ -192,9 +168,7 @@ impl Views {
     }
 
     /// Returns once a request may go on to the API server.
-    pub(super) async fn admit_request(&self) -> InFlight<'_> {
-        self.in_flight.fetch_add(1, Ordering::SeqCst);
-        let in_flight = InFlight(self);
+    pub(super) async fn admit_request(&self) {
         if self.staleness() == Some(Staleness::LagUntilNextRequest) {
             let mut stale = self.stale.subscribe();
             let is_due =
@@ -205,7 +179,6 @@ impl Views {
             tokio::time::sleep(CACHE_UPDATE).await;
         }
         *self.last_request.lock() = Some(Instant::now());
-        in_flight
     }
 
     /// What the API server sends on a watch, with a pause for as long as that watch is to lag.
@@ -213,7 +186,6 @@ impl Views {
         let relay = futures::stream::unfold((self, watch, chunks.fuse()), async |(views, watch, mut chunks)| {
             let first = chunks.next().await?;
             let bytes = views.hold(&watch, first, &mut chunks).await;
-            views.note_delivery();
             Some((bytes, (views, watch, chunks)))
         });
         relay.boxed()

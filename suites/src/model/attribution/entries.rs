@@ -24,7 +24,7 @@ pub(crate) struct Addition {
     pub basis: Basis,
     pub at: Position,
     pub form: Form,
-    /// The value at this path when the object was first seen.
+    /// The value at this path before any owner, or else when the object was first seen.
     pub original: Option<String>,
 }
 
@@ -68,12 +68,7 @@ pub(super) fn additions(histories: &Histories, strangers: &Strangers, attributio
         }
         additions.extend(added_to(histories, history, attribution.parts.get(&history.id)));
     }
-    let earlier = &histories.header().of_earlier_owners;
-    additions.retain(|addition| {
-        let key = (histories.objects[addition.object].uid().to_owned(), Some(addition.path.clone()));
-        let stranger = strangers.claim(&format!("{} {}", addition.path, addition.value));
-        stranger != Some(Subject::Stranger) && !earlier.contains(&key)
-    });
+    additions.retain(|it| strangers.claim(&format!("{} {}", it.path, it.value)) != Some(Subject::Stranger));
     overrule(histories, additions)
 }
 
@@ -84,7 +79,7 @@ fn added_to(histories: &Histories, history: &ObjectHistory, part: Option<&Part>)
     if !outlives || !history.versions.iter().any(|version| version.by_operator()) {
         return Vec::new();
     }
-    let (original, mut before, mut additions) = (leaves(history.first().object), Leaves::new(), Vec::new());
+    let (mut original, mut before, mut additions) = (leaves(history.first().object), Leaves::new(), Vec::new());
     for version in history.versions.iter().filter(|version| version.op != Some(Op::Deleted)) {
         let (after, at) = (leaves(version.object), version.at);
         let by_timing = histories.current_owner(at);
@@ -108,6 +103,9 @@ fn added_to(histories: &Histories, history: &ObjectHistory, part: Option<&Part>)
                 form,
                 original: original.get(path).cloned(),
             }));
+        }
+        if histories.owners().all(|owner| owner.first().at > at) {
+            original.clone_from(&after);
         }
         before = after;
     }
@@ -188,7 +186,6 @@ impl Write<'_, '_> {
             None if covers(self.before, self.path) => None,
             None if self.mention(self.path) > given => Some(Form::Path),
             None if self.mention(self.value) > given => Some(Form::Mention(given)),
-            None if is_timestamp(self.value) => None,
             None if is_below(self.path, "status") || self.value == EMPTY => self.in_status_or_empty(),
             None => Some(Form::Path),
         }

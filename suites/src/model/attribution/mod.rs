@@ -24,8 +24,6 @@ pub(crate) enum Subject {
     /// The operator made it for the sample's needs, or for their namespace.
     Needs,
     Owner(Id),
-    /// An owner that an earlier case deleted. That case gets the finding.
-    EarlierOwner,
     /// Somebody else's resource, on a cluster that others use.
     Stranger,
     /// Either an owner or a stranger's resource.
@@ -101,7 +99,7 @@ impl Attribution {
     }
 
     pub fn is_judged(&self, id: Id) -> bool {
-        !matches!(self.others.get(&id), Some(Subject::EarlierOwner | Subject::Stranger | Subject::Ambiguous))
+        !matches!(self.others.get(&id), Some(Subject::Stranger | Subject::Ambiguous))
     }
 
     /// The parts above one, nearest first, and then their owner.

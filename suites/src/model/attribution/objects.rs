@@ -15,11 +15,8 @@ use crate::model::names::BY_NAMESPACE;
 
 pub(super) fn attribute(histories: &Histories, strangers: &Strangers, attribution: &mut Attribution) {
     let mut pass = Pass { histories, attribution, in_control_run: in_control_run(histories) };
-    let earlier = &histories.header().of_earlier_owners;
     for history in histories.objects.iter().filter(|history| history.role.is_none()) {
-        let is_earlier = !earlier.is_empty() && earlier.contains(&(history.uid().to_owned(), None));
-        let outsider = is_earlier.then_some(Subject::EarlierOwner).or_else(|| strangers.claim_object(history));
-        if let Some(subject) = outsider.or_else(|| pass.follows_an_earlier_owner(history)) {
+        if let Some(subject) = strangers.claim_object(history) {
             pass.attribution.others.insert(history.id, subject);
         } else if history.creation().is_some() {
             pass.attribute(history);
@@ -105,12 +102,6 @@ impl Pass<'_, '_> {
         let identity = if is_new { format!("{} {}", history.name, metadata["labels"]) } else { String::new() };
         let clues = Clues { at: created.at, identity: &identity, before: "", content: &content };
         Some(clues.owner(histories, survivor.unwrap_or(current)))
-    }
-
-    fn follows_an_earlier_owner(&self, history: &ObjectHistory) -> Option<Subject> {
-        let references = history.creation()?.object.owner_references();
-        let mut parents = references.iter().filter_map(|reference| self.histories.by_uid(reference.text("/uid")));
-        parents.find_map(|parent| self.attribution.subject(parent.id).filter(|of| *of == Subject::EarlierOwner))
     }
 
     /// The latest part with a key.

@@ -31,6 +31,7 @@ pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<
         }
         Some(role @ (Role::AtOwnName | Role::AtUnmadeName)) => namesake(model, history, role, at, settled),
         Some(_) => None,
+        None if let Some(violation) = lost_in_a_cleanup(model, history, at) => Some(violation),
         None if model.header().made_for_no_owner.contains(history.uid()) => None,
         None if let Some(since) = retained_since(model, history, at) => {
             // What the install made goes with the uninstall, retained or not.
@@ -48,6 +49,32 @@ pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<
         None => lost_entries(model, history, at).filter(|_| settled),
     };
     model.judged().filter_map(judge).collect()
+}
+
+/// What was made for the install or for a need must outlast an owner's cleanup, since its subject lives on.
+fn lost_in_a_cleanup(model: &Model, history: &ObjectHistory, at: Position) -> Option<Violation> {
+    let deletion = history.deletion().filter(|deletion| model.in_cleanup(deletion.at))?;
+    let is_before_any_owner = model.owners().all(|owner| owner.first().at > history.first().at);
+    let what = if model.is_startup(history) && is_before_any_owner {
+        "is the operator's own, for all owners"
+    } else {
+        // An owner may claim a spare that a need has kept ready.
+        let is_claimed = model.names_an_owner(&deletion.object.to_string());
+        history.creation().filter(|_| is_before_any_owner && model.created_needs().next().is_some() && !is_claimed)?;
+        "was made before any owner, for a need that lives"
+    };
+    // A process that ends or starts may make its objects anew.
+    let changes_processes =
+        |step: &Step| step.starts_controllers() || matches!(step, Step::ControllersDown { .. } | Step::Uninstalling);
+    let has_another_reason = model.has_step(0..deletion.at, changes_processes)
+        || model.created_needs().any(|need| !need.is_live(deletion.at))
+        || matches!(history.class, Class::Lease | Class::RunsOnce)
+        || model.is_removed_in_control_run(&history.name.to_string());
+    if has_another_reason || !is_operators_doing(model, history) {
+        return None;
+    }
+    let by_timing = Some(deletion.at).filter(|_| deletion.by_operator());
+    Some(Violation { by_timing, ..destroyed(model, history, 0, at, what)? })
 }
 
 /// A user's object at a name that the operator uses may be read and reported, but not changed or deleted.

@@ -1,298 +1,287 @@
-//! Hands cases to workers, and runs again those whose first result cannot stand.
-
-mod conclusion;
-mod tracing;
+//! Hands cases to workers: references first, then the cases that read them, and last control runs and further attempts.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use orphanproof_harness::cluster::Provider;
+use futures::future::try_join_all;
+use orphanproof_harness::config::{Config, Sample};
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
 
-use super::attempts::Confirmations;
 use super::ledger::Ledger;
-use super::pool::Pool;
-use super::queue::{Limit, Order, Queue};
+use super::planning::{self, Planned};
+use super::questions::Question;
+use super::queue::Queue;
 use super::shards::Shards;
-use super::{Options, experiments, planning};
-use crate::driver::{CaseRun, LateResult, Planned, Setup, Worker};
-use crate::journal::Step;
+use super::{Options, attempts};
+use crate::case::Briefing;
+use crate::journal::ControlRun;
 use crate::outcome::{Estimate, Event, Verdict};
+use crate::plan::{CURRENT, NotRun, Purpose, SampleKey, Variant};
+use crate::reference::{Lifecycle, Reference};
 use crate::scenarios::{Cases, Scenario};
-use crate::verdict::open_questions;
-
-/// Each experiment settles its question for the whole run, so a case needs more attempts only if its names are
-/// new each time. Its last attempt then stands.
-const MOST_ATTEMPTS: usize = 4;
 
 /// How often a worker with nothing to do looks at the queue.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// What a worker does with its cluster.
+pub(super) trait Work {
+    /// Runs a case's script. Whatever the operator does, the journal tells.
+    async fn run(&mut self, planned: &Planned, variant: &Variant, briefing: &Briefing<'_>) -> Result<CaseRun>;
+
+    /// Runs the releases and needs of a question with no owner. `None` if the needs could not be made.
+    async fn run_control(&mut self, question: &Question) -> Result<Option<ControlRun>>;
+}
+
+/// A case that has run.
+#[derive(Default)]
+pub(super) struct CaseRun {
+    /// Its journal is fit to be judged and stored.
+    pub lifecycle: Lifecycle,
+    /// The releases that it went through, in order.
+    pub stages: Vec<SampleKey>,
+    /// How long the controllers had run when it began.
+    pub controller_age: Duration,
+}
+
 pub(super) struct Dispatcher<'r> {
-    setup: &'r Setup,
+    config: &'r Config,
     options: &'r Options,
     scenarios: &'r [Scenario],
-    pub pool: Pool,
+    shards: Shards,
     state: Mutex<State<'r>>,
 }
 
 struct State<'r> {
     ledger: Ledger<'r>,
     queue: Queue,
-    shards: Shards,
-    tracing: Tracing,
-    attempts: BTreeMap<String, usize>,
-    /// The cases that have run, and wait for an experiment or for another worker's watch.
-    unreported: BTreeMap<String, (Planned, CaseRun)>,
-    /// What has come to light about cases that are not recorded yet.
-    late_results: Vec<LateResult>,
-    to_confirm: Confirmations,
+    /// The first lifecycle of each reference that lacks its second.
+    first_lifecycles: BTreeMap<SampleKey, Lifecycle>,
+    workers: usize,
     /// The worker whose cluster is kept.
     kept: Option<usize>,
 }
 
-/// Whether the cases that come from traces are in the queue.
-#[derive(Clone, Copy, PartialEq)]
-enum Tracing {
-    Due,
-    UnderWay,
-    Done,
-}
-
-/// What a worker is to do.
-enum Turn {
-    Run(Box<Planned>),
-    Trace,
-    Confirm,
-    Wait,
-    Leave,
-}
-
 impl<'r> Dispatcher<'r> {
+    /// `declared` are the cases that follow from the configuration.
     pub fn new(
-        setup: &'r Setup,
+        config: &'r Config,
         options: &'r Options,
         scenarios: &'r [Scenario],
+        declared: Vec<Planned>,
         ledger: Ledger<'r>,
-        limit: Option<Limit>,
+        queue: Queue,
     ) -> Self {
-        let has_traces = scenarios.iter().any(|scenario| matches!(scenario.cases, Cases::Traced(_)));
-        // On other clusters the fault injector changes the controllers' Pods, so it comes as late as it can.
-        let traces_plain_case = has_traces && options.cluster.provider == Provider::Local && !options.keep;
-        let declared = scenarios.iter().flat_map(|scenario| planning::asked(setup, options, scenario));
-        let declared =
-            Vec::from_iter(declared.map(|case| if case.is_plain && traces_plain_case { case.traced() } else { case }));
-        let count = match options.cases.len() {
-            0 => (!has_traces).then(|| declared.iter().filter(|case| case.variant.is_ok()).count()),
-            asked => Some(asked),
-        };
-        let (pool, timeouts) = (Pool::new(&setup.config, options, count), setup.config.timeouts);
-        let order = match limit {
-            Some(_) => Order::MostTellingFirst,
-            None if pool.most > 1 => Order::LongestFirst,
-            None => Order::AsPlanned,
-        };
-        let (queue, shards) = (Queue::new(order, timeouts, limit), Shards::new(options.shard, timeouts));
-        let tracing = if has_traces { Tracing::Due } else { Tracing::Done };
-        let (attempts, unreported, late_results, to_confirm, kept) = Default::default();
-        let state =
-            Mutex::new(State { ledger, queue, shards, tracing, attempts, unreported, late_results, to_confirm, kept });
-        let dispatcher = Self { setup, options, scenarios, pool, state };
+        let state = Mutex::new(State { ledger, queue, first_lifecycles: BTreeMap::new(), workers: 0, kept: None });
+        let dispatcher =
+            Self { config, options, scenarios, shards: Shards::new(options.shard, config.timeouts), state };
         dispatcher.enqueue(declared, Shards::deal_by_time);
         dispatcher
     }
 
-    pub fn note(&self, note: String) {
-        self.state.lock().ledger.notes.insert(note);
+    pub fn with_ledger<T>(&self, access: impl FnOnce(&mut Ledger<'r>) -> T) -> T {
+        access(&mut self.state.lock().ledger)
+    }
+
+    pub fn into_ledger(self) -> Ledger<'r> {
+        self.state.into_inner().ledger
     }
 
     pub fn kept(&self) -> Option<usize> {
         self.state.lock().kept
     }
 
-    /// The time that the cases which have not begun would take on one cluster. `None` once there can be no more.
-    pub fn backlog(&self) -> Option<Duration> {
+    /// Whether a case could begin now. `None` once no case is left to begin.
+    pub fn has_a_case_ready(&self) -> Option<bool> {
         let state = self.state.lock();
-        match state.tracing {
-            _ if state.kept.is_some() => None,
-            Tracing::Done => state.queue.queued().next().map(|_| state.queue.backlog()),
-            // The cores have little to do while the first owner is watched, and a trace gives many cases.
-            _ => Some(Duration::MAX),
-        }
+        (state.kept.is_none() && !state.queue.is_exhausted()).then(|| state.queue.has_a_case_ready())
     }
 
-    fn enqueue(&self, mut cases: Vec<Planned>, deal: impl Fn(&Shards, &[Planned]) -> Vec<bool>) {
+    fn enqueue(&self, cases: Vec<Planned>, deal: impl Fn(&Shards, &[Planned]) -> Vec<bool>) {
         let state = &mut *self.state.lock();
-        cases.retain(|case| self.options.cases.is_empty() || self.options.cases.contains(&case.id));
-        let own = deal(&state.shards, &cases);
+        let own = deal(&self.shards, &cases);
         cases.iter().zip(&own).for_each(|(case, is_own)| state.ledger.plan(case, *is_own));
         state.queue.extend(cases.into_iter().zip(own).filter_map(|(case, is_own)| is_own.then_some(case)).collect());
         state.ledger.announce();
     }
 
     /// Runs cases on a worker until none is left.
-    pub async fn serve(&self, index: usize, worker: &mut Worker) -> Result<()> {
-        let mut is_concluded = true;
-        while self.kept().is_none() {
-            let was_concluded = std::mem::replace(&mut is_concluded, false);
-            self.plan_early_confirmations()?;
-            match self.next_turn(index) {
-                Turn::Run(planned) => self.attempt(index, worker, *planned).await?,
-                Turn::Trace => self.plan_from_traces(worker).await?,
-                Turn::Confirm => self.confirm(index, worker).await?,
-                Turn::Leave if was_concluded => break,
-                Turn::Wait | Turn::Leave => {
-                    match was_concluded {
-                        true => tokio::time::sleep(POLL_INTERVAL).await,
-                        false => worker.conclude_watches().await?,
-                    }
-                    is_concluded = true;
-                }
+    pub async fn serve(&self, index: usize, worker: &mut impl Work) -> Result<()> {
+        self.state.lock().workers += 1;
+        while self.has_a_case_ready().is_some() {
+            let Some(planned) = self.next_case(index) else {
+                tokio::time::sleep(POLL_INTERVAL).await;
+                continue;
+            };
+            self.options.tell(Event::CaseStarted(planned.id.clone()));
+            self.tell_estimate();
+            let lifecycle = self.attempt(worker, &planned).await?;
+            self.keep_if_asked(index, worker, &planned).await?;
+            if planned.purpose() == Purpose::Reference && self.kept().is_none() {
+                self.add_lifecycle(worker, &planned, lifecycle).await?;
             }
             self.state.lock().queue.end(index);
-            self.catch_up(index, worker)?;
-            if !is_concluded {
-                self.tell_estimate();
-            }
+            self.tell_estimate();
         }
         Ok(())
     }
 
-    fn next_turn(&self, index: usize) -> Turn {
-        let State { queue, ledger, tracing, to_confirm, .. } = &mut *self.state.lock();
-        if !to_confirm.is_empty() {
-            return Turn::Confirm;
-        }
+    fn next_case(&self, index: usize) -> Option<Planned> {
+        let State { queue, ledger, .. } = &mut *self.state.lock();
         let left_out = queue.drop_unfitting();
         left_out.iter().for_each(|planned| ledger.leave_out(&planned.id));
         if !left_out.is_empty() {
             ledger.announce();
         }
-        // The plain cases give the traces their first lifecycle.
-        let comes_first = |planned: &Planned| planned.may_overlap || !self.traces_early();
-        if *tracing == Tracing::Due && !queue.queued().any(comes_first) && !queue.running().any(|it| it.is_plain) {
-            *tracing = Tracing::UnderWay;
-            return Turn::Trace;
-        }
-        if queue.queued().next().is_some() && queue.running().next().is_some() && self.pool.is_overloaded() {
-            return Turn::Wait;
-        }
-        let otherwise = if *tracing == Tracing::Done { Turn::Leave } else { Turn::Wait };
-        queue.begin(index).map_or(otherwise, |planned| Turn::Run(Box::new(planned)))
-    }
-
-    /// Whether the cases from traces are planned right after `core`, so that they can be estimated and take their turn.
-    fn traces_early(&self) -> bool {
-        self.options.cluster.provider == Provider::Local || self.options.time_limit.is_some()
+        queue.begin(index)
     }
 
     fn tell_estimate(&self) {
         let estimate = {
-            let State { queue, tracing, .. } = &*self.state.lock();
+            let State { queue, workers, .. } = &*self.state.lock();
+            let is_traced = |planned: &Planned| planned.variant.as_ref().is_ok_and(|variant| variant.is_traced);
             Estimate {
-                cases: queue.queued().chain(queue.running()).count(),
-                time: queue.time_left(self.pool.size()),
-                is_lower_bound: *tracing != Tracing::Done,
+                cases: queue.unfinished().count(),
+                time: queue.time_left(*workers),
+                is_lower_bound: queue.unfinished().any(is_traced),
             }
         };
         self.options.tell(Event::Estimate(estimate));
     }
 
-    async fn attempt(&self, index: usize, worker: &mut Worker, planned: Planned) -> Result<()> {
-        let (is_last_attempt, has_successor) = {
-            let state = &mut *self.state.lock();
-            let attempts = state.attempts.entry(planned.id.clone()).and_modify(|count| *count += 1).or_insert(1);
-            let has_successor =
-                state.queue.queued().next().is_some_and(|next| next.may_overlap && next.variant.is_ok());
-            (*attempts >= MOST_ATTEMPTS, has_successor && !self.options.keep)
-        };
-        worker.reset().await?;
-        self.catch_up(index, worker)?;
-        self.options.tell(Event::CaseStarted(planned.id.clone()));
-        self.tell_estimate();
-        let mut case_run = worker.run(&planned, has_successor).await?;
-        self.state
-            .lock()
-            .unreported
-            .insert(planned.id.clone(), (planned.clone(), CaseRun { provisional_work: None, ..case_run.clone() }));
-        let stands = is_last_attempt || experiments::follow_up(self.setup, worker, &planned, &mut case_run).await?;
-        let state = &mut *self.state.lock();
-        state.unreported.remove(&planned.id);
-        if !stands {
-            state.queue.repeat(planned);
-        } else if case_run.provisional_work.is_some() {
-            state.unreported.insert(planned.id.clone(), (planned, case_run));
-        } else {
-            self.record(state, index, &planned, &case_run)?;
-        }
-        Ok(())
-    }
-
-    fn record(&self, state: &mut State, index: usize, planned: &Planned, case_run: &CaseRun) -> Result<()> {
-        let verdict = state.ledger.record(planned, case_run)?;
-        self.keep_if_asked(state, index, verdict);
-        let Some(result) = state.ledger.result_of(&planned.id).filter(|result| !result.findings.is_empty()) else {
-            return Ok(());
-        };
-        state.to_confirm.has_new_findings = true;
-        if self.options.keep && self.options.keep_at_warning {
-            state.kept.get_or_insert(index);
-        }
-        // A reason says that something was in doubt, which may be the fairness of the wait.
-        if result.reason.is_none() {
-            self.setup.knowledge.lock().note_overdue(planned, case_run, &result.findings);
-        }
-        Ok(())
-    }
-
-    fn keep_if_asked(&self, state: &mut State, index: usize, verdict: Verdict) {
-        if self.options.keep && verdict >= Verdict::Inconclusive {
-            state.kept.get_or_insert(index);
-        }
-    }
-
-    /// Acts on what watches for delayed work have found since the last call.
-    fn catch_up(&self, index: usize, worker: &Worker) -> Result<()> {
-        let state = &mut *self.state.lock();
-        for (id, (planned, case_run)) in std::mem::take(&mut state.unreported) {
-            let work = case_run.provisional_work.as_ref();
-            match work.and_then(|work| self.setup.knowledge.lock().had_usual_work(&case_run.key, work)) {
-                Some(true) => self.record(state, index, &planned, &case_run)?,
-                Some(false) => state.queue.repeat(planned),
-                None => _ = state.unreported.insert(id, (planned, case_run)),
+    /// Runs a case once more, and records that.
+    async fn attempt(&self, worker: &mut impl Work, planned: &Planned) -> Result<Lifecycle> {
+        let (experiments, number) =
+            self.with_ledger(|ledger| (ledger.experiments().clone(), ledger.attempts_at(&planned.id).len() + 1));
+        let no_work = planned.references.iter().find_map(|key| experiments.reference(key)?.no_work.clone());
+        let attempt = Planned { id: attempts::id_of(&planned.id, number), ..planned.clone() };
+        let case_run = match (&planned.variant, no_work) {
+            (Err(not_run), _) => attempt.not_run(not_run.clone()),
+            (Ok(_), Some(cause)) => attempt.not_run(NotRun::Inconclusive(cause)),
+            (Ok(variant), None) => {
+                let briefing = Briefing {
+                    experiments,
+                    is_further_attempt: number > 1,
+                    is_known: &|journal, stages, checkpoint| {
+                        self.with_ledger(|ledger| ledger.has_outlived_a_deadline(journal, stages, checkpoint))
+                    },
+                    tell: &|event| self.options.tell(event),
+                };
+                worker.run(&attempt, variant, &briefing).await?
             }
+        };
+        self.with_ledger(|ledger| ledger.record(planned, &case_run))?;
+        Ok(case_run.lifecycle)
+    }
+
+    /// Stops the run at a case that the user wants to look at.
+    async fn keep_if_asked(&self, index: usize, worker: &mut impl Work, planned: &Planned) -> Result<()> {
+        let Some(least) = self.options.keep else { return Ok(()) };
+        let is_of_interest = || {
+            let result = self.with_ledger(|ledger| ledger.result_of(&planned.id)).unwrap_or_default();
+            result.verdict >= Verdict::Inconclusive || result.findings.iter().any(|found| found.severity >= least)
+        };
+        // A control run may clear the case. It also removes what the user wants to look at.
+        if is_of_interest() && (self.explain(worker, planned).await? || self.lacks_deadline(planned)) {
+            self.attempt(worker, planned).await?;
         }
-        let mut news = std::mem::take(&mut state.late_results);
-        news.extend(worker.take_late_results());
-        for late_result in news {
-            let (LateResult::CameBack { case, .. } | LateResult::Unwatched { case }) = &late_result;
-            match &late_result {
-                _ if state.unreported.contains_key(case) => state.late_results.push(late_result),
-                LateResult::CameBack { step, .. } => match state.ledger.add_comeback(case, step)? {
-                    Some(verdict) => self.keep_if_asked(state, index, verdict),
-                    None => state.late_results.push(late_result),
-                },
-                LateResult::Unwatched { .. } => {
-                    let is_queued = state.queue.queued().any(|queued| queued.id == *case);
-                    let source = state.ledger.source_of(case).filter(|_| !is_queued);
-                    source.into_iter().for_each(|source| state.queue.repeat(source.planned.clone()));
+        if is_of_interest() {
+            self.state.lock().kept.get_or_insert(index);
+        }
+        Ok(())
+    }
+
+    /// With the second lifecycle, makes the reference and plans the cases that come from its trace.
+    async fn add_lifecycle(&self, worker: &mut impl Work, planned: &Planned, lifecycle: Lifecycle) -> Result<()> {
+        let key = &planned.references[0];
+        let lifecycles = {
+            let State { first_lifecycles, ledger, .. } = &mut *self.state.lock();
+            match first_lifecycles.remove(key) {
+                _ if ledger.experiments().reference(key).is_some() => return Ok(()),
+                None if lifecycle.no_work.is_none() => {
+                    return Ok(drop(first_lifecycles.insert(key.clone(), lifecycle)));
                 }
+                first => Vec::from_iter(first.into_iter().chain([lifecycle])),
             }
+        };
+        // Every case would wait for start-up work that had passed for the owner's, so this control run cannot be last.
+        self.explain(worker, planned).await?;
+        self.with_ledger(|ledger| {
+            let reference = Reference::of(lifecycles, ledger.experiments().control(&planned.references));
+            ledger.learn(|experiments| experiments.add_reference(key.clone(), reference))
+        })?;
+        if key.release == CURRENT { self.plan_from_trace(key, &planned.sample) } else { Ok(()) }
+    }
+
+    fn plan_from_trace(&self, key: &SampleKey, sample: &Sample) -> Result<()> {
+        let Some(reference) = self.with_ledger(|ledger| ledger.experiments().reference(key).cloned()) else {
+            return Err(Error::Environment(format!("the sample {} has no reference", sample.name)));
+        };
+        for scenario in self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))) {
+            let (cases, over_cap) = planning::traced(self.config, self.options, scenario, sample, reference.trace())?;
+            self.with_ledger(|ledger| ledger.add_points_over_cap(scenario.id, over_cap));
+            self.enqueue(cases, Shards::deal_by_id);
         }
         Ok(())
     }
 
-    /// Records the cases that were still waiting for a watch or an experiment, and gives up the ledger.
-    pub fn close(self, error: Option<&Error>) -> (Ledger<'r>, Result<()>) {
-        let State { mut ledger, unreported, .. } = self.state.into_inner();
-        let cause = error.map_or("--keep stopped the run".to_owned(), |error| error.to_string());
-        let recorded = unreported.into_values().try_for_each(|(planned, mut case_run)| {
-            let undermines = !open_questions(&case_run.journal).by_timing.is_empty();
-            let cause = format!("{} before this case's result was confirmed", cause.lines().next().unwrap_or_default());
-            case_run.journal.append(Step::Limitation { cause, undermines });
-            ledger.record(&planned, &case_run).map(drop)
-        });
-        (ledger, recorded)
+    /// Runs the control that the findings of a case, and of those like it, call for. Returns whether they did.
+    async fn explain(&self, worker: &mut impl Work, planned: &Planned) -> Result<bool> {
+        let question = self.with_ledger(|ledger| ledger.question_about(&planned.id));
+        let Some(question) = question else { return Ok(false) };
+        self.answer(worker, question).await.map(|()| true)
+    }
+
+    async fn answer(&self, worker: &mut impl Work, question: Question) -> Result<()> {
+        self.options.tell_step(format!("running the operator with no owner, to explain {}", question.sample.name));
+        let Some(control) = worker.run_control(&question).await? else { return Ok(()) };
+        self.with_ledger(|ledger| ledger.learn(|experiments| experiments.add_control(question.stages, control)))
+    }
+
+    fn lacks_deadline(&self, planned: &Planned) -> bool {
+        self.with_ledger(|ledger| ledger.lacks_deadline(&planned.id))
+    }
+
+    /// What is left to do once every case has run.
+    pub async fn conclude<W: Work>(&self, workers: &mut [&mut W]) -> Result<()> {
+        if self.kept().is_some() {
+            return Ok(());
+        }
+        let questions = || self.with_ledger(|ledger| ledger.questions());
+        let answer = async |worker: &mut W, question| self.answer(worker, question).await;
+        share(workers, questions(), &answer).await?;
+        // A command with --case is itself a further attempt.
+        let cases = self.with_ledger(|ledger| ledger.worth_repeating(self.scenarios, self.options.cases.is_empty()));
+        share(workers, cases, &async |worker: &mut W, planned| self.repeat(worker, planned).await).await?;
+        share(workers, questions(), &answer).await
+    }
+
+    /// Runs a case again, to see whether it fails every time, or to give the operator a deadline for a surplus.
+    async fn repeat(&self, worker: &mut impl Work, planned: Planned) -> Result<()> {
+        let is_due = || {
+            let State { ledger, queue, .. } = &*self.state.lock();
+            attempts::needs_another(&ledger.attempts_at(&planned.id)) && queue.has_time_for(&planned)
+        };
+        while is_due() {
+            self.options.tell_step(format!("running {} again, to see whether it fails every time", planned.id));
+            self.attempt(worker, &planned).await?;
+        }
+        Ok(())
     }
 }
+
+/// Has each worker take the next job until none is left.
+async fn share<W, J>(workers: &mut [&mut W], jobs: Vec<J>, work: &impl AsyncFn(&mut W, J) -> Result<()>) -> Result<()> {
+    let jobs = Mutex::new(jobs.into_iter());
+    let next = || jobs.lock().next();
+    let take_turns = async |worker: &mut &mut W| {
+        while let Some(job) = next() {
+            work(worker, job).await?;
+        }
+        Ok(())
+    };
+    try_join_all(workers.iter_mut().map(take_turns)).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests;

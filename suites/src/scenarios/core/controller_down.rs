@@ -1,4 +1,4 @@
-use crate::driver::{Case, Checkpoint, Flow, Propagation, Quiet};
+use crate::case::{Case, Checkpoint, Flow, Propagation, Quiet};
 use crate::scenarios::Scenario;
 
 pub const SCENARIO: Scenario =

@@ -2,7 +2,7 @@ use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::teardown::force::HOLD;
 use serde_json::json;
 
-use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
+use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
 use crate::scenarios::Scenario;
 
 pub const SCENARIO: Scenario = Scenario::new(

@@ -1,4 +1,4 @@
-use crate::driver::{Case, Flow, Owner, Propagation, Turn};
+use crate::case::{Case, Flow, Owner, Propagation, Turn};
 use crate::scenarios::Scenario;
 
 pub const SCENARIO: Scenario = Scenario::new(

@@ -1,5 +1,5 @@
 use super::upgrade::delete_on;
-use crate::driver::{Case, Flow};
+use crate::case::{Case, Flow};
 use crate::plan::{CURRENT, Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use serde_json::json;
 
-use crate::driver::{Case, Flow, Role};
+use crate::case::{Case, Flow, Role};
 
 /// The namespace controller needs 5 s for an empty namespace, and looks again every 8 s.
 const NAMESPACE_LIMIT: Duration = Duration::from_secs(30);

@@ -1,10 +1,11 @@
+use std::time::Duration;
+
 use orphanproof_harness::config::{Config, InstallStep};
 use orphanproof_harness::kube::object::Object;
 
 use super::health;
-use crate::driver::{Case, Checkpoint, Flow, Propagation};
+use crate::case::{Case, Checkpoint, Flow, Propagation};
 use crate::plan::{NotRun, Start, Variant, Variants, Way};
-use crate::scenarios::core::delete;
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -32,13 +33,13 @@ async fn run(case: &mut Case<'_>) -> Flow {
         return with_live_owners(case).await;
     }
     case.await_startup_work().await;
-    delete::run(case).await?;
+    case.create_and_delete().await?;
     remove_served_needs(case).await?;
     case.uninstall().await?;
-    case.await_checkpoint(Checkpoint::Uninstall).await?;
+    case.await_checkpoint(Checkpoint::Uninstall, Duration::ZERO).await?;
     health::check(case).await?;
     case.install().await?;
-    delete::run(case).await
+    case.create_and_delete().await
 }
 
 /// A need of one of the operator's own kinds is a live owner too. So may any need be, if the operator has made something
@@ -74,5 +75,5 @@ async fn with_live_owners(case: &mut Case<'_>) -> Flow {
     if let Some(refusal) = case.try_delete(&owner, Propagation::Background).await? {
         case.record_failure(owner.name, format!("the owner cannot be deleted: {refusal}"));
     }
-    case.await_checkpoint(Checkpoint::Uninstall).await
+    case.await_checkpoint(Checkpoint::Uninstall, Duration::ZERO).await
 }

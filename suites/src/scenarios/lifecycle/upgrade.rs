@@ -1,19 +1,28 @@
 use serde_json::Value;
 
-use crate::driver::{Case, Flow, Owner, Propagation};
-use crate::plan::{CURRENT, Variant, Way};
+use crate::case::{Case, Flow, Owner, Propagation};
+use crate::plan::{CURRENT, Purpose, Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "upgrade",
     profile: Profile::Lifecycle,
     description: "Create the owner on a previous release, and delete it on this one.",
-    cases: Cases::Releases(|| vec![Variant::of(Way::Live), Variant::of(Way::Down)]),
+    cases: Cases::Releases(variants),
     script: |case| Box::pin(run(case)),
 };
 
+fn variants() -> Vec<Variant> {
+    let alone = [Way::Alone, Way::AloneSecond].map(|way| Variant { purpose: Purpose::Reference, ..Variant::of(way) });
+    alone.into_iter().chain([Way::Live, Way::Down].map(Variant::of)).collect()
+}
+
 async fn run(case: &mut Case<'_>) -> Flow {
-    case.announce_release();
+    let previous = case.announce_release();
+    if case.variant.purpose == Purpose::Reference {
+        case.tolerate_everything(format!("it is a defect of the previous release, {}.", case.version(previous)));
+        return case.create_and_delete().await;
+    }
     let owner = case.create_owner().await?;
     delete_on(case, &owner, CURRENT).await
 }

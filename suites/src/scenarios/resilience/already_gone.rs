@@ -1,5 +1,5 @@
 use super::missing;
-use crate::driver::{Case, Flow, Propagation, Stop};
+use crate::case::{Case, Flow, Propagation, Stop};
 use crate::plan::{Trace, Variant, Variants, unless_empty};
 use crate::scenarios::{Cases, Profile, Scenario};
 

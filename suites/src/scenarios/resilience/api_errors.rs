@@ -1,7 +1,7 @@
 use orphanproof_harness::fault::Answer;
 use orphanproof_harness::kube::object::Object;
 
-use crate::driver::{Case, Flow, Propagation};
+use crate::case::{Case, Flow, Propagation};
 use crate::plan::{Injection, Phase, Trace, Variant, Variants, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -18,7 +18,13 @@ fn variants(trace: &Trace) -> Variants {
     let ways = || [Way::Conflict, Way::Error].into_iter().chain(has_proxy.then_some(Way::LostReply));
     let writes = trace.writes()?.flat_map(|point| ways().map(|way| Variant::at(point, way)));
     let reads = trace.points.iter().filter(|point| point.is_read).map(|point| Variant::at(point, Way::Error));
-    Ok(writes.chain(reads).collect())
+    let mut variants = Vec::from_iter(writes.chain(reads));
+    let is_failed_step_of_cleanup = |variant: &&mut Variant| {
+        let is_a_step = variant.point.as_ref().is_some_and(|point| !point.optional);
+        variant.way == Way::Error && variant.is_in(Phase::Cleanup) && is_a_step
+    };
+    variants.iter_mut().find(is_failed_step_of_cleanup).into_iter().for_each(|first| first.awaits_own_retry = true);
+    Ok(variants)
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {

@@ -2,7 +2,7 @@ use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use super::inert;
-use crate::driver::{Case, Flow, Propagation, Quiet, Role, Stop};
+use crate::case::{Case, Flow, Propagation, Quiet, Role, Stop};
 use crate::plan::Variant;
 use crate::scenarios::{Cases, Profile, Scenario};
 

@@ -1,7 +1,7 @@
 use orphanproof_harness::config::Sample;
 use serde_json::{Value, json};
 
-use crate::driver::{Case, Flow, Owner, Propagation, Stop};
+use crate::case::{Case, Flow, Owner, Propagation, Stop};
 use crate::plan::{DerivedChange, NotRun, Trace, Variant, Variants, pauses};
 use crate::scenarios::{Cases, Profile, Scenario};
 

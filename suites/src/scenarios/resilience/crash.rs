@@ -2,7 +2,7 @@ use orphanproof_harness::config::Sample;
 use orphanproof_harness::fault::Answer;
 use orphanproof_harness::kube::object::Object;
 
-use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Trap};
+use crate::case::{Case, Flow, Owner, Propagation, Quiet, Trap};
 use crate::plan::{Phase, Trace, Variant, Variants, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 

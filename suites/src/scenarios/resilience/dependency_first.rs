@@ -3,7 +3,7 @@ use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use super::missing;
-use crate::driver::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
+use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
 use crate::plan::{Start, Trace, Variant, Variants, Way, slug, unless_empty};
 use crate::scenarios::{Cases, Profile, Scenario};
 

@@ -1,7 +1,7 @@
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::teardown::force::HOLD;
 
-use crate::driver::{Case, Flow, Propagation, Quiet, Stop};
+use crate::case::{Case, Flow, Propagation, Quiet, Stop};
 use crate::plan::{Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 

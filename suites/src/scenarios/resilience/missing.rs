@@ -5,7 +5,7 @@ use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::teardown::infrastructure::is_volume;
 use serde_json::Value;
 
-use crate::driver::{Case, Flow, Owner, Propagation, Stop};
+use crate::case::{Case, Flow, Owner, Propagation, Stop};
 use crate::plan::Target;
 
 /// This lifecycle's object for the target that the case is about, if that may be removed.

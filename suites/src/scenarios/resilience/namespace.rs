@@ -4,7 +4,7 @@ use orphanproof_harness::config::Promise;
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use serde_json::Value;
 
-use crate::driver::{Case, Flow, Propagation, Stop};
+use crate::case::{Case, Flow, Propagation, Stop};
 use crate::plan::{Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 

@@ -1,4 +1,4 @@
-use crate::driver::{Case, Flow, Propagation};
+use crate::case::{Case, Flow, Propagation};
 use crate::plan::Variant;
 use crate::scenarios::{Cases, Profile, Scenario};
 

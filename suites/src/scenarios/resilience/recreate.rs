@@ -1,4 +1,4 @@
-use crate::driver::{Case, Checkpoint, Flow, Propagation, Role};
+use crate::case::{Case, Checkpoint, Flow, Propagation, Role};
 use crate::plan::{Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 

@@ -141,7 +141,7 @@ fn a_word_that_only_looks_random_is_retained_until_lifecycles_are_compared() {
     let web = story.owner("ns/web");
     story.create(Operator, object("ClusterRole", "web-https"));
     story.request_delete(web);
-    assert!(crate::verdict::open_questions(&story.checkpoint().journal).names);
+    story.checkpoint().passes();
     story.journal.header.names.stable.insert("https".to_owned());
     story.fails(&["error orphaned ClusterRole web-https: outlived"]);
 }

@@ -96,7 +96,7 @@ fn what_was_there_before_is_not_the_operators_to_delete() {
 }
 
 #[test]
-fn the_operator_may_replace_what_it_made_when_it_started() {
+fn the_operator_may_replace_what_it_made_when_it_started_if_it_does_so_with_no_owner_too() {
     let mut story = Story::new();
     let tls = story.existing(object("Secret", "system/tls"));
     story.journal.header.startup.objects.insert(story[tls].reference());
@@ -105,7 +105,9 @@ fn the_operator_may_replace_what_it_made_when_it_started() {
     story.delete(Operator, tls);
     story.create(Operator, object("Secret", "system/tls"));
     story.release(web);
-    story.checkpoint().passes();
+    story.checkpoint().fails(&["error collateral Secret system/tls: is the operator's own"]);
+    story.journal.header.control.get_or_insert_default().removed.insert("Secret system/tls".to_owned());
+    story.passes();
 }
 
 /// An owner with a dependent, deleted with orphan propagation.
@@ -252,4 +254,52 @@ fn what_an_earlier_cases_need_left_may_go_at_any_time() {
     let uid = story.uid(namespace);
     story.journal.header.made_for_no_owner.insert(uid);
     story.passes();
+}
+
+/// An owner beside a ClusterRole that the operator made at start-up, and a claim that it made for a need.
+fn beside_the_operators_own() -> (Story, Handle, [Handle; 3]) {
+    let mut story = Story::new();
+    let role = story.existing(object("ClusterRole", "agent"));
+    let name = story[role].reference();
+    story.journal.header.startup.objects.insert(name);
+    let need = story.make(Role::Need, object("Sprocket", "ns/database"));
+    let claim = story.create(Operator, object("PersistentVolumeClaim", "ns/data-database"));
+    let web = story.owner("ns/web");
+    story.ready(web);
+    (story, web, [role, need, claim])
+}
+
+#[test]
+fn an_owners_cleanup_must_spare_what_was_made_for_the_install_or_for_a_live_need() {
+    let (mut story, web, [role, _, claim]) = beside_the_operators_own();
+    story.request_delete(web);
+    story.clone().checkpoint().passes();
+    story.delete(Operator, role);
+    story.delete(Operator, claim);
+    story.create(Operator, object("ClusterRole", "agent"));
+    story.checkpoint().fails(&[
+        "error collateral ClusterRole agent: is the operator's own, for all owners, and was deleted by the operator",
+        "error collateral PersistentVolumeClaim ns/data-database: for a need that lives",
+    ]);
+}
+
+#[rstest]
+#[case::its_need_has_gone(|story: &mut Story, _, [_, need, claim]: [Handle; 3]| {
+    story.request_delete(need);
+    claim
+})]
+#[case::the_owner_has_claimed_it(|story: &mut Story, web, [.., claim]: [Handle; 3]| {
+    story.edit(Operator, claim, json!({"metadata": {"labels": {"claimed-by": story.uid(web)}}}));
+    claim
+})]
+#[case::a_new_process_makes_it_anew(|story: &mut Story, _, [role, ..]: [Handle; 3]| {
+    story.step(Step::ControllersUp);
+    role
+})]
+fn such_an_object_may_go_for_a_reason_of_its_own(#[case] reason: fn(&mut Story, Handle, [Handle; 3]) -> Handle) {
+    let (mut story, web, objects) = beside_the_operators_own();
+    let object = reason(&mut story, web, objects);
+    story.request_delete(web);
+    story.delete(Operator, object);
+    story.checkpoint().passes();
 }

@@ -1,11 +1,10 @@
-//! What control runs, plain lifecycles and the memory of deleted owners decide.
+//! What control runs and plain lifecycles decide.
 
 use super::*;
 use crate::journal::{LearnedNames, PlainLifecycle};
 use crate::model::Model;
-use crate::model::departed::Departed;
 use crate::outcome::VersionPair;
-use crate::verdict::open_questions;
+use crate::verdict::writes_in_doubt;
 
 /// An owner lives and goes. Meanwhile the operator makes these ConfigMaps, which stay.
 fn leaving(names: &[&str]) -> Story {
@@ -28,7 +27,7 @@ fn with_control_run(mut story: Story, made: &[&str]) -> Story {
 
 #[test]
 fn only_an_object_that_lacks_its_owners_uid_calls_for_a_control_run() {
-    let questions = |name| open_questions(&leaving(&[name]).journal).by_timing.len();
+    let questions = |name| writes_in_doubt(&Model::of(&leaving(&[name]).journal)).len();
     assert_eq!(["system/usage", "system/ns-web", "system/uid-000000"].map(questions), [1, 1, 0]);
 }
 
@@ -63,58 +62,13 @@ fn words_that_came_again_keep_leaks_apart() {
     );
 }
 
-const OLD: &str = "op-1a2b3c-1";
-const NEW: &str = "op-1a2b3c-2";
-
-/// A clean lifecycle of an owner with one ClusterRole.
-fn clean_lifecycle(namespace: &str, meanwhile: impl FnOnce(&mut Story)) -> Story {
-    let mut story = Story::new();
-    story.make(Role::Scaffold, object("Namespace", namespace));
-    let web = story.owner(&format!("{namespace}/web"));
-    let role = story.create(Operator, object("ClusterRole", &format!("{namespace}-web")));
-    meanwhile(&mut story);
-    story.ready(web);
-    story.request_delete(web);
-    story.delete(Operator, role);
-    story.checkpoint();
-    story
-}
-
 #[test]
-fn an_object_that_comes_back_is_a_finding_of_the_case_that_deleted_its_owner() {
-    let mut first = clean_lifecycle(OLD, |_| {});
-    let departed = Departed { uid: "earlier".to_owned(), ..Model::of(&first.journal).departed().remove(0) };
-    assert!(!departed.has_fixed_names());
-    assert_eq!(Model::of(&clean_lifecycle(NEW, |_| {}).journal).comebacks(&[&departed], 0), []);
-
-    let mut next =
-        clean_lifecycle(NEW, |story| _ = story.create(Operator, object("ClusterRole", &format!("{OLD}-web"))));
-    let model = Model::of(&next.journal);
-    let [comeback] = &model.comebacks(&[&departed], 0)[..] else { panic!("not one comeback") };
-    let (object, uid) = (model.objects[comeback.object].name.clone(), model.objects[comeback.object].uid().to_owned());
-    next.journal.header.of_earlier_owners.insert((uid, None));
-    next.passes();
-
-    let owner = Model::of(&first.journal).owners().next().unwrap().uid().to_owned();
-    first.journal.append(Step::CameBack { owner, object, entry: None, after_ms: 7500 });
-    first.fails(&[&format!("error orphaned ClusterRole {OLD}-web: 7.5 s after Widget {OLD}/web had gone")]);
-}
-
-#[rstest]
-#[case::the_same_for_every_owner("web", true)]
-#[case::with_its_namespace(OLD, false)]
-fn an_entry_that_the_next_owner_would_get_too_cannot_be_watched_beside_it(#[case] key: &str, #[case] is_fixed: bool) {
-    let with_entry = |namespace, key: &str| {
-        clean_lifecycle(namespace, |story| {
-            let table = story.existing(object_with("ConfigMap", "system/table", json!({"data": {"a": "b"}})));
-            story.edit(Operator, table, json!({"data": {key: "on"}}));
-            story.edit(Operator, table, json!({"data": {key: null}}));
-        })
-    };
-    let departed = Model::of(&with_entry(OLD, key).journal).departed().remove(0);
-    assert_eq!(departed.has_fixed_names(), is_fixed);
-    assert!(Model::of(&with_entry(NEW, key).journal).repeats_an_entry_of(&departed, 0));
-    assert!(!Model::of(&with_entry(NEW, NEW).journal).repeats_an_entry_of(&departed, 0));
+fn a_deadline_that_was_missed_for_start_up_work_spoils_no_pass() {
+    let mut story = leaving(&["system/usage"]);
+    story.journal.entries.pop();
+    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.checkpoint();
+    with_control_run(story, &["system/usage"]).passes();
 }
 
 /// The owner hangs while its Pod runs, and the operator logs nothing.

@@ -44,7 +44,7 @@ fn an_entry_must_go_with_its_owner(#[case] before: Value, #[case] added: Value, 
 
 #[rstest]
 #[case::counter(json!({"data": {"next": "1"}}), json!({"data": {"next": "2"}}))]
-#[case::clock(json!({}), json!({"data": {"synced": "2030-01-01T00:00:00Z"}}))]
+#[case::clock(json!({"data": {"synced": "2029-01-01T00:00:00Z"}}), json!({"data": {"synced": "2030-01-01T00:00:00Z"}}))]
 #[case::status(json!({}), json!({"status": {"phase": "Active"}}))]
 #[case::empty_table(json!({}), data("{}"))]
 #[case::condition(json!({}), json!({"status": {"conditions": [{"type": "InUse", "status": "False"}]}}))]
@@ -236,14 +236,17 @@ fn taking_out_a_siblings_entry_is_damage() {
 #[case::put_back(|story: &mut Story, shared| {
     story.edit(Operator, shared, subjects(&[]));
     story.edit(Operator, shared, subjects(&["common", "web-b2"]));
-})]
-#[case::with_its_object(|story: &mut Story, shared| story.delete(Operator, shared))]
-fn a_siblings_entry_must_stay_throughout_even_in_the_operators_own_object(#[case] cleanup: fn(&mut Story, Handle)) {
+}, "has lost subjects[kind=User,name=web-b2]")]
+#[case::with_its_object(|story: &mut Story, shared| story.delete(Operator, shared), "was deleted by the operator")]
+fn a_siblings_entry_must_stay_throughout_even_in_the_operators_own_object(
+    #[case] cleanup: fn(&mut Story, Handle),
+    #[case] words: &str,
+) {
     let (mut story, shared, _) = two_owners();
     let name = orphanproof_harness::kube::object::Object::reference(&story[shared]);
     story.journal.header.startup.objects.insert(name);
     cleanup(&mut story, shared);
-    story.checkpoint().fails(&["error collateral ClusterRoleBinding shared: has lost subjects[kind=User,name=web-b2]"]);
+    story.checkpoint().fails(&[&format!("error collateral ClusterRoleBinding shared: {words}")]);
 }
 
 #[test]
@@ -337,4 +340,40 @@ fn a_status_that_names_only_its_own_namespace_is_no_entry() {
     };
     reporting("ns/pool").passes();
     reporting("system/pool").fails(&["error residue Sprocket system/pool: still has status.message"]);
+}
+
+#[rstest]
+#[case::with_the_owners_name("op-1a2b3c-1.web", Verdict::Fail, "error")]
+#[case::in_capitals("OP_1A2B3C_1_WEB_SYNCED_AT", Verdict::Fail, "error")]
+#[case::with_the_name_alone("WEB_SYNCED_AT", Verdict::Fail, "error")]
+#[case::the_same_for_every_owner("lastSync", Verdict::Pass, "warning")]
+fn an_entry_whose_value_is_a_time_is_an_entry(#[case] key: &str, #[case] verdict: Verdict, #[case] severity: &str) {
+    let mut story = Story::new();
+    let table = story.existing(object_with("ConfigMap", "system/table", json!({"data": {"a": "b"}})));
+    let web = story.owner("op-1a2b3c-1/web");
+    story.edit(Operator, table, json!({"data": {key: "2030-01-01T00:00:00Z"}}));
+    story.request_delete(web);
+    story.clone().checkpoint().gives(verdict, &[&format!("{severity} residue ConfigMap system/table: {key}")]);
+    story.edit(Operator, table, json!({"data": {key: null}}));
+    story.checkpoint().passes();
+}
+
+#[rstest]
+#[case::it_had_it_before(true, Verdict::Pass, &[])]
+#[case::it_came_with_the_owner(false, Verdict::Fail, &["error residue Namespace ns: still has metadata.finalizers"])]
+fn a_finalizer_that_a_restart_puts_back_is_not_the_owners(
+    #[case] had_it: bool,
+    #[case] verdict: Verdict,
+    #[case] found: &[&str],
+) {
+    let mut story = Story::new();
+    let namespace = story.make(Role::Scaffold, object("Namespace", "ns"));
+    if had_it {
+        story.set_finalizers(Operator, namespace, &[FINALIZER]);
+    }
+    let web = story.owner("ns/web");
+    story.release(namespace);
+    story.request_delete(web);
+    story.set_finalizers(Operator, namespace, &[FINALIZER]);
+    story.checkpoint().gives(verdict, found);
 }

@@ -43,11 +43,10 @@ fn deleting_it_again_does_not_undo_that() {
 }
 
 #[test]
-fn it_may_come_back_after_its_case() {
-    let (mut story, web) = released();
-    let step = Step::CameBack { owner: story.uid(web), object: story[web].reference(), entry: None, after_ms: 8000 };
-    story.checkpoint().step(step);
-    story.fails(&["error resurrected Widget ns/web: again, 8.0 s after it had gone"]);
+fn it_may_come_back_after_a_clean_checkpoint() {
+    let (mut story, _) = released();
+    story.checkpoint().create(Operator, object("Widget", "ns/web"));
+    story.checkpoint().fails(&["error resurrected Widget ns/web: again"]);
 }
 
 #[test]

@@ -117,12 +117,12 @@ fn what_outlives_the_owner_is_only_orphaned() {
 #[test]
 fn an_error_needs_a_whole_deadline() {
     let mut story = shrunk(Story::new(), |_, _, _| {});
-    assert!(crate::verdict::open_questions(&story.journal).surplus);
     for entry in &mut story.journal.entries {
         if let What::Step(Step::Changing { has_deadline, .. }) = &mut entry.what {
             *has_deadline = false;
         }
     }
+    assert!(crate::model::Model::of(&story.journal).has_unawaited_surplus());
     story.is_inconclusive("whole deadline", &["warning surplus Service ns/web-1: stayed"]);
 }
 

@@ -15,7 +15,7 @@ fn cycle(mut story: Story, leaks: bool) -> Story {
 }
 
 fn doubt(undermines: bool) -> Step {
-    Step::Limitation { cause: "the collector slept".to_owned(), undermines }
+    if undermines { Step::unfair_wait("the collector slept") } else { Step::limitation("the collector slept") }
 }
 
 #[test]

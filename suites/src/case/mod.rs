@@ -1,0 +1,239 @@
+//! Acts on a cluster and records what happens. [`Case`] has the verbs that scenarios are written in.
+
+mod cleanup;
+mod clearing;
+mod creation;
+mod expectations;
+mod faults;
+mod fresh;
+mod holds;
+mod lifecycle;
+mod observations;
+mod outage;
+mod probe;
+mod readiness;
+mod releases;
+mod waiting;
+
+use std::path::Path;
+
+pub(crate) use faults::Trap;
+use futures::future::BoxFuture;
+pub(crate) use holds::Turn;
+use orphanproof_harness::Error;
+use orphanproof_harness::config::{Config, Sample, Timeouts};
+use orphanproof_harness::kube::api::ApiError;
+pub(crate) use orphanproof_harness::kube::api::Propagation;
+use orphanproof_harness::kube::object::ObjectRef;
+use serde_json::Value;
+
+use crate::cluster::Session;
+pub(crate) use crate::journal::{Checkpoint, Role};
+use crate::journal::{Journal, Step};
+use crate::model::Model;
+use crate::outcome::Event;
+use crate::plan::{NotRun, SampleKey, Variant};
+pub(crate) use crate::reference::pace::Quiet;
+use crate::reference::{Experiments, Lifecycle, Reference};
+
+/// Why a scenario ends before its last line. What was recorded is judged all the same.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The case cannot pass. The text gives the cause, and what to try.
+    Doubt(String),
+    /// The case was not run, for this reason. Another configuration or cluster could have run it.
+    Skip(String),
+    /// The scenario cannot apply to this sample or operator, so its profile is complete without it.
+    Inapplicable(String),
+    /// A cleanup has missed its deadline, and what it left is to stay for inspection.
+    Overdue,
+    /// The operator does nothing for the sample, which no other scenario will change.
+    Lifeless(String),
+    /// The cluster or the harness broke.
+    Broke(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Broke(error)
+    }
+}
+
+impl From<ApiError> for Stop {
+    fn from(error: ApiError) -> Self {
+        match error.code {
+            Some(_) => Self::Doubt(format!("the API server refused a request of the harness: {error}")),
+            None => Self::Broke(error.into()),
+        }
+    }
+}
+
+impl Stop {
+    pub(crate) fn not_run(cause: NotRun) -> Self {
+        match cause {
+            NotRun::Skipped(reason) => Self::Skip(reason),
+            NotRun::Inapplicable(reason) => Self::Inapplicable(reason),
+            NotRun::Inconclusive(cause) => Self::Doubt(cause),
+        }
+    }
+}
+
+/// The result of a verb, and of a scenario.
+pub type Flow<T = ()> = Result<T, Stop>;
+
+/// The steps of a scenario: `|case| Box::pin(my_async_fn(case))`.
+pub type Script = for<'a, 's> fn(&'a mut Case<'s>) -> BoxFuture<'a, Flow>;
+
+/// An object that the harness made and whose footprint is judged.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Owner {
+    /// Its kind, namespace and name.
+    pub name: ObjectRef,
+    /// Its UID.
+    pub uid: String,
+}
+
+/// What a case gets from its run.
+pub(crate) struct Briefing<'r> {
+    /// As they were when the case began.
+    pub experiments: Experiments,
+    /// Whether the case has run before.
+    pub is_further_attempt: bool,
+    /// Whether all that is left at the end of a journal has already outlived a whole deadline in this run.
+    pub is_known: &'r (dyn Fn(Journal, &[SampleKey], Checkpoint) -> bool + Sync),
+    pub tell: &'r (dyn Fn(Event) + Sync),
+}
+
+/// One run of a scenario on one sample. Everything done through it goes into the journal.
+pub struct Case<'s> {
+    pub(crate) session: &'s mut Session,
+    briefing: &'s Briefing<'s>,
+    pub(crate) sample: Sample,
+    pub(crate) variant: Variant,
+    /// The releases that the case has gone through, each with its sample that stands for this one.
+    stages: Vec<SampleKey>,
+    /// What a reference would take from this case, less its journal.
+    observed: Lifecycle,
+    /// The namespace that the harness made for this case.
+    pub(crate) namespace: Option<String>,
+    /// The UID of each need, and its manifest.
+    pub(crate) needs: Vec<(String, Value)>,
+    held: Vec<holds::Held>,
+    /// The controllers' log before the last deletion.
+    log_before: String,
+    /// The last checkpoint, if it found something that has yet to be cleared away.
+    uncleared: Option<Checkpoint>,
+    /// Whether the last cleanup ran out of time.
+    missed_deadline: bool,
+}
+
+impl<'s> Case<'s> {
+    /// For the journal that the session has just begun.
+    pub(crate) fn new(session: &'s mut Session, briefing: &'s Briefing<'s>, sample: Sample, variant: Variant) -> Self {
+        let release = variant.start.release();
+        let mut case = Self {
+            session,
+            briefing,
+            sample,
+            variant,
+            stages: Vec::new(),
+            observed: Lifecycle::default(),
+            namespace: None,
+            needs: Vec::new(),
+            held: Vec::new(),
+            log_before: String::new(),
+            uncleared: None,
+            missed_deadline: false,
+        };
+        case.enter_release(release);
+        case
+    }
+
+    /// The releases that the case went through, and what a reference would take from it.
+    pub(crate) fn into_results(self) -> (Vec<SampleKey>, Lifecycle) {
+        (self.stages, self.observed)
+    }
+
+    fn enter_release(&mut self, release: usize) {
+        self.stages.push(SampleKey::of(self.config(), release, &self.sample));
+        self.briefing.experiments.annotate(&mut self.session.header, &self.stages);
+    }
+
+    /// The reference of the sample on the release that runs. Plain lifecycles and late work begin without one.
+    pub(crate) fn reference(&self) -> Option<&'s Reference> {
+        self.briefing.experiments.reference(self.stages.last()?).map(AsRef::as_ref)
+    }
+
+    /// An administrator's kubeconfig, for steps that have no verb.
+    pub fn kubeconfig(&self) -> &Path {
+        self.session.cluster.kubeconfig()
+    }
+
+    /// Reads an object from the API server.
+    pub async fn get(&self, object: &ObjectRef) -> Flow<Option<Value>> {
+        Ok(self.session.api.get(object).await?)
+    }
+
+    /// Creates or changes an object with server-side apply.
+    pub async fn apply(&self, object: &Value) -> Flow {
+        self.session.admitted(|| self.session.api.apply(object)).await?;
+        Ok(())
+    }
+
+    /// Adds a line to the report that fails nothing.
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.step(Step::Note { text: text.into() });
+    }
+
+    /// Records why the case cannot pass, and lets it go on.
+    pub(crate) fn limit(&self, cause: impl Into<String>) {
+        self.step(Step::limitation(cause));
+    }
+
+    /// Whether the case already cannot pass.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.session.has_step(|step| matches!(step, Step::Limitation { .. } | Step::Unfinished { .. }))
+    }
+
+    /// From here on a hang is only a warning, for this reason.
+    pub(crate) fn tolerate_hangs(&self, reason: impl Into<String>) {
+        self.step(Step::Lenient { reason: reason.into(), everything: false });
+    }
+
+    /// From here on every finding is only a warning, for this reason.
+    pub(crate) fn tolerate_everything(&self, reason: impl Into<String>) {
+        self.step(Step::Lenient { reason: reason.into(), everything: true });
+    }
+
+    /// Records that something which should work in any cluster has failed.
+    pub(crate) fn record_failure(&self, object: ObjectRef, cause: String) {
+        self.step(Step::Unhealthy { object, cause });
+    }
+
+    /// Marks a point at which the rules judge the state of the cluster.
+    pub(crate) async fn checkpoint(&mut self, at: Checkpoint) -> Flow {
+        self.session.complete_journal().await?;
+        self.step(Step::Checkpoint { at });
+        Ok(())
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.session.setup.config
+    }
+
+    pub(crate) fn timeouts(&self) -> Timeouts {
+        self.config().timeouts
+    }
+
+    pub(crate) fn step(&self, step: Step) {
+        self.session.step(step);
+    }
+
+    /// Asks a question of the journal so far.
+    pub(crate) async fn ask<T>(&self, question: impl FnOnce(&Model) -> T) -> Flow<T> {
+        let journal = self.session.journal().await?;
+        Ok(question(&Model::of(&journal)))
+    }
+}

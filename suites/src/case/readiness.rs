@@ -1,0 +1,150 @@
+//! Waiting until the operator has done its work for a live owner.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use orphanproof_harness::controllers::diagnosis;
+
+use super::expectations::{Created, Creation};
+use super::{Case, Flow, Owner, Quiet, Stop};
+use crate::journal::Step;
+use crate::model::Model;
+use crate::model::progress::Progress;
+use crate::plan::samples_of;
+
+impl Case<'_> {
+    /// Waits until the operator has finished its work for an owner. If it never does, the case goes on and cannot pass.
+    pub(crate) async fn await_ready(&mut self, owner: &Owner) -> Flow {
+        let Created { progress, timing } = self.await_work(owner, self.timeouts().ready).await?;
+        if let Some(mut cause) = self.unfinished(owner, &progress).await?.filter(|_| progress.untouched) {
+            // A controller that lacks a kind or a file may run on, and only log that.
+            let logs = self.session.controllers.logs().await;
+            let advice = logs.iter().find_map(|(_, log)| diagnosis::advice(log));
+            cause.extend(advice.map(|advice| format!("\nIts log suggests a cause. {advice}")));
+            return Err(Stop::Lifeless(cause));
+        }
+        self.observed.creation.get_or_insert(timing);
+        self.record_readiness(owner, &progress).await?;
+        self.check_probe().await
+    }
+
+    /// Waits for what the reference has, and for whatever else the cluster shows to be unfinished.
+    pub(crate) async fn await_work(&self, owner: &Owner, limit: Duration) -> Flow<Created> {
+        let creation = Creation::new(&self.sample, &owner.uid, self.silences(), limit, self.settling_time());
+        self.wait_for(&mut creation.like(self.reference())).await
+    }
+
+    /// The same for an owner that need not be like the reference, which must get no new work for `window`.
+    pub(super) async fn await_own_work(&self, owner: &Owner, limit: Duration, window: Duration) -> Flow<Progress> {
+        // Each release has its own way to say that an owner is ready, and a changed owner need not have the sample's objects.
+        let samples = samples_of(self.config(), self.session.release);
+        let mut sample = samples.iter().find(|own| own.name == self.sample.name).unwrap_or(&self.sample).clone();
+        sample.produces.clear();
+        Ok(self.wait_for(&mut Creation::new(&sample, &owner.uid, self.silences(), limit, window)).await?.progress)
+    }
+
+    async fn record_readiness(&self, owner: &Owner, progress: &Progress) -> Flow {
+        let uid = owner.uid.clone();
+        self.step(match self.unfinished(owner, progress).await? {
+            Some(cause) => Step::Unfinished { owner: uid, cause },
+            None => Step::Ready { owner: uid },
+        });
+        Ok(())
+    }
+
+    /// Why an owner cannot pass, and what to try. `None` if the operator has finished.
+    pub(crate) async fn unfinished(&self, owner: &Owner, progress: &Progress) -> Flow<Option<String>> {
+        if progress.signs.is_empty() {
+            return Ok(None);
+        }
+        let has_pod = self.ask(|model| model.footprint().any(|(history, _)| history.is("", "Pod"))).await?;
+        let hint = if has_pod && self.session.cluster.node().is_some() {
+            "If it waits for a Pod that really runs, use --cluster kind."
+        } else {
+            "If it waits for an object of the user's, list that under `needs`."
+        };
+        let acceptance =
+            progress.accepted_by.as_ref().map(|key| format!(" To accept this state, give the sample `{key}`."));
+        Ok(Some(format!(
+            "the operator did not finish its work within {:?} (timeouts.ready): {} {}. {hint}{}",
+            self.timeouts().ready,
+            owner.name,
+            progress.signs.join(", and "),
+            acceptance.unwrap_or_default()
+        )))
+    }
+
+    /// After a fault in creation: gives the operator its time to finish. The owner is deleted either way.
+    pub(crate) async fn await_recovery(&mut self, owner: &Owner) -> Flow {
+        let halts = self.sample.after_crash.is_some();
+        let limit = if halts { self.length_of(Quiet::OpenEnded) } else { self.timeouts().ready };
+        let (signs, uid) = (self.await_work(owner, limit).await?.progress.signs, owner.uid.clone());
+        let state = format!("{} {}", owner.name, signs.join(", and "));
+        if signs.is_empty() {
+            self.step(Step::Ready { owner: uid });
+        } else if halts {
+            self.note(format!("After the fault, {state}."));
+        } else {
+            let cause = format!(
+                "the operator did not finish its work after the fault: {state}. If it halts on purpose, give the sample \
+                 `afterCrash`."
+            );
+            self.step(Step::Unfinished { owner: uid, cause });
+        }
+        Ok(())
+    }
+
+    /// Waits for the work that follows an edit of a live owner. It may rightly leave the owner unready, as a pause does.
+    ///
+    /// Returns whether the operator has finished.
+    pub(crate) async fn await_change(&self, owner: &Owner) -> Flow<bool> {
+        let window = self.usual_time().min(self.settling_time());
+        Ok(self.await_own_work(owner, self.patience_for_work(), window).await?.signs.is_empty())
+    }
+
+    /// Waits until new processes of the controllers have finished their work on a live owner.
+    ///
+    /// `after` says where they come from: "the rollout".
+    pub(crate) async fn await_takeover(&self, owner: &Owner, after: &str) -> Flow {
+        let is_unfinished = |step: &Step| matches!(step, Step::Unfinished { .. });
+        let was_unfinished = self.ask(|model| model.has_step(0..model.end(), is_unfinished)).await?;
+        let limit = if was_unfinished { self.settling_time() } else { self.timeouts().ready };
+        let progress = self.await_own_work(owner, limit, self.settling_time()).await?;
+        if let Some(cause) = self.unfinished(owner, &progress).await?.filter(|_| !was_unfinished) {
+            self.limit(format!("after {after}, {cause}"));
+        }
+        Ok(())
+    }
+
+    /// Waits until the operator has finished its work for an owner that has its predecessor's name. It may get nothing,
+    /// since what was retained is there already.
+    pub(crate) async fn await_second_owner(&self, owner: &Owner) -> Flow {
+        let created = self.await_work(owner, self.timeouts().ready).await?;
+        self.record_readiness(owner, &created.progress).await?;
+        self.probe().await
+    }
+
+    /// The same for a successor that must have as many objects of each kind as `kinds`.
+    pub(crate) async fn await_successor(&mut self, successor: &Owner, kinds: BTreeMap<String, usize>) -> Flow {
+        self.step(Step::Expecting { owner: successor.uid.clone(), kinds: kinds.clone() });
+        let began = Instant::now();
+        self.await_second_owner(successor).await?;
+        let limit = self.timeouts().ready.saturating_sub(self.session.recorder.working_time(began));
+        let is_complete = |model: &Model| model.missing_kinds(&kinds, model.end()).is_empty();
+        self.wait_until("the successor has what its predecessor had", limit, is_complete).await?;
+        self.let_pass(self.settling_time(), began, "the predecessor's delayed cleanup").await;
+        self.settle().await;
+        self.probe().await
+    }
+
+    /// How long the operator took to finish the owners of the reference.
+    pub(crate) fn usual_time(&self) -> Duration {
+        self.reference().map_or(Duration::ZERO, |reference| reference.finished_after)
+    }
+
+    /// How long to wait for an owner that may rightly never finish.
+    pub(crate) fn patience_for_work(&self) -> Duration {
+        let margin = self.settling_time().max(self.length_of(Quiet::OpenEnded));
+        self.timeouts().ready.min((3 * self.usual_time()).max(self.usual_time() + margin))
+    }
+}

@@ -1,0 +1,252 @@
+//! One cluster with the operator on it, on which cases run one after the other.
+
+mod finalize;
+mod injection;
+mod journaling;
+mod releases;
+mod removal;
+mod reset;
+mod stand_ins;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use orphanproof_harness::cluster::{Cluster, ClusterOptions};
+use orphanproof_harness::collector::Collector;
+use orphanproof_harness::config::Config;
+use orphanproof_harness::config::Network;
+use orphanproof_harness::controllers::Controllers;
+use orphanproof_harness::install::{Installer, Prepared};
+use orphanproof_harness::kube::api::{Api, ApiResult, HARNESS_AGENT};
+use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::progress::Progress;
+use orphanproof_harness::record::Recorder;
+use orphanproof_harness::stand_in::Updater;
+use orphanproof_harness::tools::Tools;
+use orphanproof_harness::{Error, Result};
+use serde_json::Value;
+
+use injection::Faults;
+use parking_lot::Mutex;
+use removal::Finalizers;
+
+use crate::journal::{FORMAT_VERSION, Header, Step, millis};
+use crate::plan::{CURRENT, Phase, samples_of};
+use crate::reference::pace::{Pace, Quiet};
+
+/// What every session of a run starts from.
+pub(crate) struct Setup {
+    pub config: Config,
+    pub cluster: ClusterOptions,
+    pub tools: Tools,
+    pub progress: Progress,
+    /// The operator, and then each previous release.
+    pub releases: Vec<Prepared>,
+    /// Whether what a case has found is to stay on the cluster.
+    pub keep: bool,
+}
+
+pub(crate) struct Session {
+    pub setup: Arc<Setup>,
+    /// Tells this run's objects from those of others.
+    pub id: String,
+    pub api: Api,
+    pub recorder: Arc<Recorder>,
+    pub installer: Installer,
+    pub collector: Collector,
+    pub controllers: Controllers,
+    faults: Faults,
+    /// Set once the prerequisites are installed.
+    updater: Option<Updater>,
+    /// Whether a case or a control run has begun, and the cluster has not been reset since.
+    is_used: bool,
+    pub controllers_started: Instant,
+    /// The header of the journal that is being recorded.
+    pub header: Header,
+    pub steps: Mutex<Vec<(Instant, Step)>>,
+    began: Instant,
+    /// When the last case's reset began, until the next journal does.
+    reset_at: Option<Instant>,
+    /// The release that is installed, or was last.
+    pub release: usize,
+    pub installed: bool,
+    /// Whether the install has seen anything but its own release's ordinary cases.
+    pub switched: bool,
+    /// How many namespaces have been given a name.
+    pub namespaces: usize,
+    /// The UIDs of the namespaces that the harness made.
+    pub own_namespaces: BTreeSet<String>,
+    /// Whether an owner's footprint depends on which namespaces there are.
+    writes_to_every_namespace: bool,
+    /// The UIDs of what the operator has made for itself.
+    made: BTreeSet<String>,
+    /// By UID, what the operator changed when it started, as it was before.
+    changed: BTreeMap<String, Value>,
+    finalizers: Mutex<Finalizers>,
+    /// The UIDs of what could not be removed without risk to real infrastructure.
+    left_alone: Mutex<BTreeSet<String>>,
+    pub images: BTreeMap<String, String>,
+    pub kubernetes_version: String,
+    pub kinds_installed: BTreeSet<String>,
+    pub notes: BTreeSet<String>,
+    // Last, so that it outlives all that talks to it.
+    pub cluster: Arc<dyn Cluster>,
+}
+
+impl Session {
+    /// Gets a cluster and starts recording it.
+    pub async fn open(setup: Arc<Setup>) -> Result<Self> {
+        let cluster = setup.cluster.start(&setup.tools, &setup.progress).await?;
+        let api = Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await?;
+        let recorder = Arc::new(Recorder::start(&*cluster).await?);
+        let samples = || (0..setup.releases.len()).flat_map(|release| samples_of(&setup.config, release));
+        let users_objects =
+            samples().flat_map(|sample| sample.needs.iter().chain([&sample.owner])).map(|manifest| &manifest.object);
+        users_objects
+            .chain(setup.releases.iter().flat_map(|release| &release.objects))
+            .for_each(|object| recorder.hide(object));
+        recorder.hide_settings(&setup.config);
+        // Known from the start, so that a name which a Secret has always held does not seem to be new in it.
+        let owners = samples().flat_map(|sample| sample.sibling.iter().chain([&sample.owner]));
+        owners.for_each(|owner| recorder.add_owner_name(owner.object.name()));
+        setup.releases.iter().for_each(|prepared| recorder.add_operator_managers(&prepared.release.field_managers));
+        let owner_kinds = samples()
+            .map(|sample| &sample.owner.object)
+            .map(|owner| (owner.group().to_owned(), owner.kind().to_owned()));
+        let id = run_id();
+        Ok(Self {
+            kubernetes_version: api.get_path("/version").await?.text("/gitVersion").trim_start_matches('v').to_owned(),
+            installer: Installer::new(cluster.clone(), setup.tools.clone(), &setup.config, setup.progress.clone())
+                .await?,
+            collector: Collector::new(api.clone(), cluster.clone(), recorder.clone(), &id),
+            controllers: Controllers::new(
+                api.clone(),
+                cluster.clone(),
+                recorder.clone(),
+                setup.config.timeouts,
+                owner_kinds.collect(),
+            ),
+            faults: Faults::Untried,
+            updater: None,
+            is_used: false,
+            controllers_started: Instant::now(),
+            header: Header {
+                format_version: FORMAT_VERSION,
+                exclusive: cluster.is_exclusive(),
+                simulated_node: cluster.node().is_some(),
+                isolated_network: cluster.node().is_some()
+                    && (setup.releases.iter().flat_map(|prepared| &prepared.release.controllers))
+                        .any(|controller| controller.entrypoint.is_some() && controller.network == Network::Pod),
+                stub_kinds: (setup.config.stand_ins.kinds.iter())
+                    .map(|stub| (stub.api_version.clone(), stub.kind.clone()))
+                    .collect(),
+                cleanup_deadline_ms: millis(setup.config.timeouts.cleanup),
+                retain: setup.config.retain.clone(),
+                ..Header::default()
+            },
+            steps: Mutex::default(),
+            began: Instant::now(),
+            reset_at: None,
+            release: CURRENT,
+            installed: false,
+            switched: false,
+            namespaces: 0,
+            own_namespaces: BTreeSet::new(),
+            writes_to_every_namespace: false,
+            made: BTreeSet::new(),
+            changed: BTreeMap::new(),
+            finalizers: Mutex::default(),
+            left_alone: Mutex::default(),
+            images: BTreeMap::new(),
+            kinds_installed: BTreeSet::new(),
+            notes: BTreeSet::new(),
+            setup,
+            id,
+            api,
+            recorder,
+            cluster,
+        })
+    }
+
+    /// Loads images, and installs the prerequisites and the operator.
+    pub async fn prepare(&mut self) -> Result<()> {
+        let images: BTreeSet<_> =
+            self.setup.releases.iter().flat_map(|prepared| prepared.release.images.clone()).collect();
+        self.images.extend(self.cluster.load_images(&Vec::from_iter(images)).await?);
+        self.installer.install_prerequisites().await?;
+        if !self.cluster.is_exclusive() {
+            self.notes.insert(
+                "This cluster has no audit log, so writes were attributed by field managers, owners and timing. \
+                 Refused requests, and who deleted what, were not seen."
+                    .to_owned(),
+            );
+            self.watch_strangers().await?;
+        }
+        self.recorder.sync_watches().await?;
+        self.start_updater();
+        let before = self.recorder.custom_kinds();
+        self.install_afresh(CURRENT).await?;
+        self.kinds_installed = &self.recorder.custom_kinds() - &before;
+        self.images.extend(self.controllers.images());
+        Ok(())
+    }
+
+    /// Learns who else is at work, while there is no owner for the operator to work on.
+    async fn watch_strangers(&mut self) -> Result<()> {
+        self.turn_page().await?;
+        self.recorder.set_operator_idle(true);
+        self.recorder
+            .silence(self.length_of(Quiet::OpenEnded), Instant::now(), self.setup.config.timeouts.startup)
+            .await;
+        self.recorder.set_operator_idle(false);
+        Ok(())
+    }
+
+    /// Makes the garbage collector know every kind, or fails.
+    pub async fn wake_collector(&mut self) -> Result<()> {
+        self.collector.wake().await?.then_some(()).ok_or_else(asleep)
+    }
+
+    /// Starts the controllers, and waits until they work.
+    pub async fn start_controllers(&mut self) -> Result<()> {
+        self.controllers_started = Instant::now();
+        self.controllers.start().await
+    }
+
+    /// No reference bears on what happens between cases.
+    fn length_of(&self, quiet: Quiet) -> Duration {
+        Pace::UNKNOWN.silences(Phase::Creation, self.recorder.lag(), self.setup.config.timeouts).length_of(quiet)
+    }
+
+    /// Sends a request once the operator's webhook is there to answer it: its Pod can be ready
+    /// a moment before its Service routes to it.
+    pub async fn admitted<T, F: Future<Output = ApiResult<T>>>(&self, request: impl Fn() -> F) -> ApiResult<T> {
+        let deadline = Instant::now() + self.setup.config.timeouts.ready;
+        loop {
+            match request().await {
+                Err(error)
+                    if error.is_webhook_outage() && !self.controllers.is_stopped() && Instant::now() < deadline =>
+                {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                other => return other,
+            }
+        }
+    }
+
+    /// Waits for a silence, but not for ever.
+    async fn rest(&self, quiet: Quiet) {
+        let quiet = self.length_of(quiet);
+        self.recorder.silence(quiet, Instant::now(), quiet + self.setup.config.timeouts.ready).await;
+    }
+}
+
+fn asleep() -> Error {
+    Error::Environment("the garbage collector did not collect a test object, so no deletion can be judged".to_owned())
+}
+
+fn run_id() -> String {
+    use std::hash::BuildHasher;
+    format!("{:06x}", std::collections::hash_map::RandomState::new().hash_one(std::process::id()) & 0xff_ffff)
+}

@@ -1,0 +1,158 @@
+//! Runs cases and control runs on one cluster, one after the other.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use orphanproof_harness::Result;
+use orphanproof_harness::cluster::Cluster;
+use orphanproof_harness::kube::object::ObjectRef;
+use orphanproof_harness::record::Recorder;
+
+use super::dispatch::{CaseRun, Work};
+use super::planning::Planned;
+use super::questions::Question;
+use crate::case::{Briefing, Case, Flow, Stop};
+use crate::cluster::{Session, Setup};
+use crate::journal::{ControlRun, Journal, Step, millis};
+use crate::model::Model;
+use crate::outcome::RunInfo;
+use crate::plan::{Start, Variant};
+use crate::reference::{Experiments, Lifecycle};
+
+pub(super) struct Worker {
+    session: Session,
+    /// Whether a case has begun and has no journal yet.
+    is_in_a_case: bool,
+}
+
+impl Work for Worker {
+    async fn run(&mut self, planned: &Planned, variant: &Variant, briefing: &Briefing<'_>) -> Result<CaseRun> {
+        let session = &mut self.session;
+        session.bring_to(variant.start).await?;
+        if planned.needs_injector {
+            session.set_up_injector().await?;
+        }
+        session.begin().await?;
+        planned.describe(&mut session.header);
+        self.is_in_a_case = true;
+        let controller_age = session.controllers_started.elapsed();
+        let mut case = Case::new(session, briefing, planned.sample.clone(), variant.clone());
+        let flow = (planned.script)(&mut case).await;
+        // A case that deletes an owner early does not see for itself that the operator never finishes.
+        let unfinished = case.reference().and_then(|reference| reference.unfinished.clone());
+        let (stages, mut lifecycle) = case.into_results();
+        if let Err(Stop::Lifeless(cause)) = &flow {
+            lifecycle.no_work = Some(cause.clone());
+        }
+        conclude(session, flow)?;
+        if Model::of(&session.journal_as_is()).owners().any(|owner| owner.settled.is_none()) {
+            unfinished.into_iter().for_each(|cause| session.step(Step::limitation(cause)));
+        }
+        let journal = session.fit_to_store(session.journal_as_is())?;
+        self.is_in_a_case = false;
+        Ok(CaseRun { stages, controller_age, lifecycle: Lifecycle { journal, ..lifecycle } })
+    }
+
+    async fn run_control(&mut self, question: &Question) -> Result<Option<ControlRun>> {
+        let (session, Question { stages, sample, window }) = (&mut self.session, question);
+        session.restart_without_owners(stages[0].release).await?;
+        session.header.case.clear();
+        let experiments = Experiments::default();
+        let briefing = Briefing { experiments, is_further_attempt: false, is_known: &|_, _, _| false, tell: &|_| {} };
+        let variant = Variant { start: Start::on(stages[0].release), ..Variant::default() };
+        let mut case = Case::new(session, &briefing, sample.clone(), variant);
+        let flow = async {
+            case.stage().await?;
+            for (position, stage) in stages.iter().enumerate() {
+                if position > 0 {
+                    case.switch_to(stage.release).await?;
+                }
+                case.let_pass(*window, Instant::now(), "what the operator does with no owner").await;
+            }
+            Ok(())
+        }
+        .await;
+        if !conclude(session, flow)? {
+            return Ok(None);
+        }
+        let mut journal = session.complete_journal().await?;
+        journal.redact(&session.recorder.redactor()?);
+        Ok(Some(Model::of(&journal).as_control_run(millis(*window))))
+    }
+}
+
+/// Journals why a script has stopped. Returns whether it ran to its end.
+fn conclude(session: &mut Session, flow: Flow) -> Result<bool> {
+    let step = match flow {
+        Ok(()) => return Ok(true),
+        Err(Stop::Broke(error)) => return Err(error),
+        Err(Stop::Overdue) => Step::EndedEarly,
+        Err(Stop::Skip(reason)) => Step::Skipped { reason },
+        Err(Stop::Inapplicable(reason)) => {
+            session.header.inapplicable = true;
+            Step::Skipped { reason }
+        }
+        Err(Stop::Doubt(cause) | Stop::Lifeless(cause)) => Step::limitation(cause),
+    };
+    session.step(step);
+    Ok(false)
+}
+
+impl Worker {
+    /// Gets a cluster and starts recording it.
+    pub async fn open(setup: Arc<Setup>) -> Result<Self> {
+        Ok(Self { session: Session::open(setup).await?, is_in_a_case: false })
+    }
+
+    /// Loads images, and installs the prerequisites and the operator.
+    pub async fn prepare(&mut self) -> Result<()> {
+        self.session.prepare().await
+    }
+
+    pub fn cluster(&self) -> &Arc<dyn Cluster> {
+        &self.session.cluster
+    }
+
+    pub fn recorder(&self) -> &Arc<Recorder> {
+        &self.session.recorder
+    }
+
+    /// Whether a controller has exited since its Pod was made.
+    pub fn has_restarted_controller(&self) -> bool {
+        self.session.controllers.has_restarted()
+    }
+
+    /// The journal of the case that `cause` has cut off, if one had begun.
+    pub fn cut_off(&self, cause: &str) -> Result<Option<Journal>> {
+        self.session.step(Step::limitation(cause));
+        self.is_in_a_case.then(|| self.session.fit_to_store(self.session.journal_as_is())).transpose()
+    }
+
+    /// Lets the operator remove what the last case has left it.
+    pub async fn finalize_last_case(&mut self) {
+        self.session.finalize_last_case().await;
+    }
+
+    /// Adds what this cluster was to a run's description, and returns its notes.
+    pub fn describe(&self, info: &mut RunInfo) -> BTreeSet<String> {
+        let session = &self.session;
+        info.kubernetes_version = Some(session.kubernetes_version.clone());
+        info.images.extend(session.images.clone());
+        info.kinds_installed = session.kinds_installed.iter().cloned().collect();
+        info.simulated.extend(session.simulations());
+        session.notes.iter().cloned().chain(session.refusal_notes()).collect()
+    }
+
+    /// What each controller has printed, with no Secret in it.
+    pub async fn logs(&mut self) -> Result<Vec<(ObjectRef, String)>> {
+        let redactor = self.session.recorder.redactor()?;
+        let logs = self.session.controllers.logs().await;
+        Ok(logs.into_iter().map(|(workload, text)| (workload, redactor.text(&text))).collect())
+    }
+
+    /// Leaves a cluster that is not ours as it was found.
+    pub async fn close(&mut self) -> Result<()> {
+        self.session.close().await
+    }
+}

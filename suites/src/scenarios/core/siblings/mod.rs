@@ -1,0 +1,98 @@
+mod copies;
+
+use orphanproof_harness::kube::object::Object;
+use serde_json::Value;
+
+use self::copies::Copy;
+use crate::case::{Case, Flow, Owner, Propagation, Stop};
+use crate::plan::{Variant, unless_empty};
+use crate::scenarios::{Cases, Scenario};
+
+pub const SCENARIO: Scenario = Scenario {
+    cases: Cases::Declared(|_, sample| {
+        unless_empty((!sample.singleton).then(Variant::default), "the sample is a singleton")
+    }),
+    ..Scenario::new(
+        "siblings",
+        "Add an owner with another name, and one with the same name in another namespace; delete one at a time.",
+        |case| Box::pin(run(case)),
+    )
+};
+
+/// Appended, so that the first owner's name is a prefix of its sibling's.
+const SUFFIX: &str = "-b2";
+
+async fn run(case: &mut Case<'_>) -> Flow {
+    let manifest = case.stage().await?;
+    let home = case.sample_namespace().await?;
+    let elsewhere = stage_elsewhere(case, &manifest, &home).await?;
+    let first = case.create(manifest.clone()).await?;
+    case.await_ready(&first).await?;
+
+    let named = |mut copy: Value, name: String| {
+        copy["metadata"]["name"] = name.into();
+        copy
+    };
+    let mut copies = Vec::from_iter(elsewhere.map(|copy| named(copy, first.name.name.clone())));
+    let mut siblings = Vec::new();
+    match case.sample.sibling.clone() {
+        Some(own) => {
+            let manifest = case.assign_namespace(own.object, &home).await?;
+            let sibling = case.create(manifest).await?;
+            case.await_ready(&sibling).await?;
+            siblings.push(sibling);
+        }
+        None => copies.insert(0, named(manifest, format!("{}{SUFFIX}", first.name.name))),
+    }
+    let mut unanswered = Vec::new();
+    for manifest in copies {
+        match case.create_copy(manifest.clone()).await? {
+            Copy::Served(copy) => siblings.push(copy),
+            Copy::Rejected => {}
+            // Deleting a copy that the operator does not serve must harm nobody, and must finish.
+            Copy::Declined(copy) => delete(case, &copy).await?,
+            Copy::Unanswered(copy) => {
+                delete(case, &copy).await?;
+                unanswered.push(manifest);
+            }
+        }
+    }
+    let has_sibling = !siblings.is_empty();
+    // Such a copy may be content with the first owner's objects, which must then outlive that owner.
+    for manifest in unanswered {
+        siblings.push(case.create_unanswered_copy(manifest).await?);
+    }
+    // The first goes first: it is the one for which shared objects were made.
+    for owner in [first].iter().chain(&siblings) {
+        delete(case, owner).await?;
+    }
+    has_sibling.then_some(()).ok_or_else(|| {
+        Stop::Skip(
+            "the operator serves no copy of the sample; give the sample a `sibling`, or mark it `singleton`".to_owned(),
+        )
+    })
+}
+
+async fn delete(case: &mut Case<'_>, owner: &Owner) -> Flow {
+    case.delete(owner, Propagation::Background).await?;
+    case.await_cleanup().await
+}
+
+/// Makes a second namespace with the sample's needs, before any owner could be blamed for it.
+async fn stage_elsewhere(case: &mut Case<'_>, manifest: &Value, home: &str) -> Flow<Option<Value>> {
+    if manifest.namespace().is_none() {
+        return Ok(None);
+    }
+    let namespace = format!("{home}{SUFFIX}");
+    case.ensure_namespace(&namespace).await?;
+    for need in &mut case.sample.needs {
+        if need.object.namespace() == Some(home) {
+            need.object["metadata"]["namespace"] = namespace.as_str().into();
+        }
+    }
+    case.create_needs(&namespace).await?;
+    case.rest_after_staging().await?;
+    let mut copy = manifest.clone();
+    copy["metadata"]["namespace"] = namespace.into();
+    Ok(Some(copy))
+}
