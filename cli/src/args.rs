@@ -78,7 +78,7 @@ pub enum Command {
         arguments: Vec<String>,
     },
     /// Start an `entrypoint`, inside its namespaces
-    #[command(hide = true, name = orphanproof_harness::entrypoint::agent::SUBCOMMAND)]
+    #[command(hide = true, name = orphanproof_harness::cluster::local::sandbox::agent::SUBCOMMAND)]
     PodAgent,
 }
 

@@ -3,10 +3,8 @@
 //! Nothing here knows what is right or wrong. `orphanproof-suites` judges the journals.
 
 pub mod cluster;
-pub mod collector;
 pub mod config;
 pub mod controllers;
-pub mod entrypoint;
 pub mod error;
 pub mod fault;
 pub mod install;

@@ -4,10 +4,11 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
 
+use orphanproof_harness::cluster::local::sandbox;
 use orphanproof_harness::os::process::{self, PrivateDir};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::tools::{Tool, Tools};
-use orphanproof_harness::{Context, Error, Result, entrypoint};
+use orphanproof_harness::{Context, Error, Result};
 use orphanproof_suites::outcome::Verdict;
 use tokio::process::Command;
 
@@ -113,7 +114,7 @@ async fn namespaces(cluster: &Cluster, download: bool) -> Result<Found> {
         Found::Broken(error) => Err(error),
         absent @ Found::Absent(_) => return Ok(absent),
     };
-    Ok(entrypoint::check(&tools).await.and(version).into())
+    Ok(sandbox::check(&tools).await.and(version).into())
 }
 
 async fn first_line(program: &Path, arguments: &[&str]) -> Result<String> {

@@ -44,7 +44,7 @@ pub async fn execute(command: Command) -> Result<Exit> {
             let ended = orphanproof_fixtures::run(&arguments).await;
             ended.map(|()| Exit::Success).context("reference operator")
         }
-        Command::PodAgent => std::process::exit(orphanproof_harness::entrypoint::agent::run().await?),
+        Command::PodAgent => std::process::exit(orphanproof_harness::cluster::local::sandbox::agent::run().await?),
     }
 }
 

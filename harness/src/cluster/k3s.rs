@@ -12,9 +12,9 @@ use testcontainers::core::{ContainerPort, Mount};
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
 
+use super::engine::nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
+use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine};
-use super::engine_nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
-use super::engine_ready::{self, SHARING_REMEDY};
 use super::{Cluster, ClusterOptions};
 use crate::progress::Progress;
 use crate::tools::Tools;
@@ -70,13 +70,13 @@ pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress
     progress.step("waiting for the cluster's nodes and DNS");
     // No `exec` yet. On cgroup v2 it would join the root cgroup, which k3s must empty before it can start.
     let (original, copy) = (format!("{name}:/etc/rancher/k3s/k3s.yaml"), nodes.dir().join("k3s.yaml"));
-    let kubeconfig = engine_ready::until(&nodes, || async {
+    let kubeconfig = ready::until(&nodes, || async {
         let port = port.context("the engine published no port for the API server")?;
         nodes.engine.ask(&["cp", &original, &copy.to_string_lossy()]).await?;
         with_port(&std::fs::read_to_string(&copy).context("cannot read k3s's kubeconfig")?, port)
     });
     write_private(&nodes.kubeconfig, &kubeconfig.await?)?;
-    engine_ready::wait(&nodes, options, true).await?;
+    ready::wait(&nodes, options, true).await?;
     Ok(K3sCluster { gateway: nodes.gateway().await?, nodes })
 }
 

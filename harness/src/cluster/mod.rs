@@ -2,13 +2,9 @@
 
 pub(crate) mod crd_age;
 mod engine;
-mod engine_nodes;
-mod engine_ready;
 mod existing;
 pub mod k3s;
 pub mod kind;
-mod kind_config;
-mod kind_manager;
 pub mod local;
 mod node_control;
 

@@ -5,11 +5,12 @@ use std::io::{Read, Seek, Write};
 
 use tokio::process::Command;
 
+use crate::cluster::local::sandbox;
 use crate::config::{Config, Controller};
 use crate::os::process::{Process, last_lines, program_in};
 use crate::progress::Progress;
 use crate::tools::Tools;
-use crate::{Context, Error, Result, entrypoint};
+use crate::{Context, Error, Result};
 
 const CAPTURE: &str = "cannot capture the output of `build`";
 
@@ -35,7 +36,7 @@ pub async fn prepare_programs(config: &Config, tools: &Tools, progress: &Progres
     let controllers: Vec<_> = releases.flat_map(|release| &release.controllers).collect();
     if controllers.iter().any(|controller| controller.entrypoint.is_some()) {
         tools.own_program()?;
-        entrypoint::check(tools).await?;
+        sandbox::check(tools).await?;
     }
     let mut built = Vec::new();
     for Controller { build, origin, .. } in controllers {

@@ -1,6 +1,7 @@
 //! Starts, stops and kills the operator's controllers, through the API on every kind of cluster.
 
 pub mod build;
+pub mod collector;
 pub mod diagnosis;
 mod rollout;
 

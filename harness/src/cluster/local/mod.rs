@@ -6,6 +6,7 @@ mod files;
 mod log;
 mod node;
 mod ports;
+pub mod sandbox;
 mod space;
 
 use std::net::{IpAddr, Ipv4Addr};

@@ -14,10 +14,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::cluster::{Cluster, ClusterOptions};
-use orphanproof_harness::collector::Collector;
 use orphanproof_harness::config::Network;
 use orphanproof_harness::config::{Config, Sample};
 use orphanproof_harness::controllers::Controllers;
+use orphanproof_harness::controllers::collector::Collector;
 use orphanproof_harness::install::{Installer, Prepared};
 use orphanproof_harness::kube::api::{Api, ApiResult, HARNESS_AGENT};
 use orphanproof_harness::kube::object::Object;

@@ -1,6 +1,7 @@
 //! The simulated node: it stands in for the scheduler, the kubelet, storage and the network.
 
 mod claims;
+mod container;
 mod downward;
 mod environment;
 mod isolation;
@@ -10,7 +11,6 @@ mod pod;
 mod pod_status;
 mod probe;
 mod registration;
-mod sandbox;
 mod services;
 mod sources;
 mod supervisor;

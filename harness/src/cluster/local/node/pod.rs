@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::container::main_container;
 use super::mirror::insist;
 use super::pod_status::{Container, Exit, State, Status};
-use super::sandbox::main_container;
 use super::workload::{Seat, Workload};
 use super::{NODE_NAME, Node, supervisor, webhooks};
 use crate::cluster::{Program, Simulated};

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::tunnel::port_number;
-use crate::entrypoint::link::Sockets;
+use crate::cluster::local::sandbox::link::Sockets;
 use crate::kube::object::Object;
 use crate::{Context, Error, Result};
 

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use futures::future::OptionFuture;
 use tokio::sync::watch;
 
+use super::container::{ContainerSetup, main_container};
 use super::isolation::Isolation;
 use super::pod::Pod;
 use super::pod_status::{Container, Exit, State};
 use super::probe;
 use super::registration::now;
-use super::sandbox::{Sandbox, main_container};
 use super::workload::{Role, Seat};
 use crate::cluster::Simulated;
 use crate::cluster::local::log::Logged;
@@ -33,12 +33,12 @@ pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Contai
         false
     });
     let supervisor = Supervisor { pod, seat, status, index };
-    let mut sandbox = None;
+    let mut setup = None;
     let mut exit = None;
     loop {
         let role = supervisor.seat.role();
         match role {
-            Role::Run => exit = supervisor.take_turn(&mut sandbox).await,
+            Role::Run => exit = supervisor.take_turn(&mut setup).await,
             Role::StandBy => supervisor.stand_by(),
             Role::Halted => supervisor
                 .show(State::Waiting { reason: "Killed", message: "orphanproof killed the process".to_owned() }),
@@ -51,7 +51,7 @@ pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Contai
             () = std::future::ready(()), if role == Role::Run => {}
         }
     }
-    drop(sandbox);
+    drop(setup);
     supervisor.show(State::Ended(exit.unwrap_or_else(Exit::success)));
 }
 
@@ -70,14 +70,14 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Keeps the process running until the Pod is dismissed. Returns how it was ended then.
-    async fn take_turn(&self, sandbox: &mut Option<Sandbox<'a>>) -> Option<Exit> {
+    async fn take_turn(&self, setup: &mut Option<ContainerSetup<'a>>) -> Option<Exit> {
         let _turn = self.unless_dismissed(self.seat.turn()).await?;
         let mut back_off = FIRST_BACK_OFF;
         loop {
             let began = Instant::now();
-            match self.unless_dismissed(self.launch(sandbox)).await? {
-                Ok((child, sandbox)) => {
-                    if let Some(exit) = self.attend(child, sandbox).await {
+            match self.unless_dismissed(self.launch(setup)).await? {
+                Ok((child, setup)) => {
+                    if let Some(exit) = self.attend(child, setup).await {
                         return Some(exit);
                     }
                 }
@@ -100,39 +100,39 @@ impl<'a> Supervisor<'a> {
     /// The error is a kubelet's reason, and a message.
     async fn launch<'s>(
         &self,
-        sandbox: &'s mut Option<Sandbox<'a>>,
-    ) -> Result<(Logged, &'s mut Sandbox<'a>), (&'static str, String)> {
+        setup: &'s mut Option<ContainerSetup<'a>>,
+    ) -> Result<(Logged, &'s mut ContainerSetup<'a>), (&'static str, String)> {
         let misconfigured = |error: crate::Error| ("CreateContainerConfigError", error.to_string());
         let program = &self.seat.program;
-        let sandbox = match sandbox {
-            Some(sandbox) => sandbox,
+        let setup = match setup {
+            Some(setup) => setup,
             None => {
-                let new = Sandbox::new(self.pod, program.clone()).await.map_err(misconfigured)?;
+                let new = ContainerSetup::new(self.pod, program.clone()).await.map_err(misconfigured)?;
                 self.pod.node.record(Simulated::ProcessForImage, program.process.workload.clone());
                 let mut skipped = self.pod.first.items("/spec/initContainers").iter();
                 if let Some(skipped) = skipped.find(|spec| spec["restartPolicy"] != "Always") {
                     self.pod.node.record_once(Simulated::InitContainerSkipped, self.pod.first.reference());
                     self.note(&format!("the init container {} does not run here", skipped.text("/name")));
                 }
-                sandbox.insert(new)
+                setup.insert(new)
             }
         };
-        let command = sandbox.prepare().await.map_err(misconfigured)?;
-        if let Some(isolation) = &sandbox.isolation {
+        let command = setup.prepare().await.map_err(misconfigured)?;
+        if let Some(isolation) = &setup.isolation {
             self.note(&format!("starting the entrypoint with the container's arguments: {}", isolation.command_line()));
         }
         let child = Logged::spawn(command, &self.seat.workload.log);
-        Ok((child.map_err(|error| ("RunContainerError", error.to_string()))?, sandbox))
+        Ok((child.map_err(|error| ("RunContainerError", error.to_string()))?, setup))
     }
 
     /// Stays with the process until it has ended. Returns `None` if it did so by itself.
-    async fn attend(&self, mut child: Logged, sandbox: &mut Sandbox<'_>) -> Option<Exit> {
+    async fn attend(&self, mut child: Logged, setup: &mut ContainerSetup<'_>) -> Option<Exit> {
         let started = now();
-        let route = self.pod.node.routes.open(self.pod.first.clone(), sandbox.route());
-        let isolation = sandbox.isolation.clone();
+        let route = self.pod.node.routes.open(self.pod.first.clone(), setup.route());
+        let isolation = setup.isolation.clone();
         let container = main_container(&self.pod.first, &self.seat.program.process).ok();
         // The probe's own port is then somebody else's.
-        let container = container.filter(|_| !sandbox.is_told("ORPHANPROOF_PORT_"));
+        let container = container.filter(|_| !setup.is_told("ORPHANPROOF_PORT_"));
         let probed = isolation.as_deref().zip(container.and_then(|it| Some((it, probe::port(&self.pod.first, it)?))));
         self.status.send_modify(|status| {
             status[self.index].state = State::Running { since: started.clone() };
@@ -150,7 +150,7 @@ impl<'a> Supervisor<'a> {
                 biased;
                 status = child.process.wait() => Some(status.ok()),
                 () = self.dismissed() => None,
-                never = sandbox.keep_volumes_fresh() => match never {},
+                never = setup.keep_volumes_fresh() => match never {},
                 never = probe => match never {},
             };
             match own_exit {

@@ -17,7 +17,7 @@ use tokio::net::{TcpStream, UnixListener, UnixStream};
 use super::Node;
 use super::services::{address, selects_pod};
 use crate::cluster::local::components::TUNNEL_SOCKET;
-use crate::entrypoint::link::Sockets;
+use crate::cluster::local::sandbox::link::Sockets;
 use crate::kube::object::Object;
 use crate::os::open_files::next_connection;
 use crate::{Context, Result};

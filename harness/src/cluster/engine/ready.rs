@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::ClusterOptions;
-use super::engine_nodes::Nodes;
+use super::nodes::Nodes;
+use crate::cluster::ClusterOptions;
 use crate::kube::api::{Api, HARNESS_AGENT};
 use crate::tools::node_images::check_version;
 use crate::{Error, Result};
@@ -16,11 +16,11 @@ const LIMIT: Duration = Duration::from_secs(10 * 60);
 const POLL: Duration = Duration::from_millis(250);
 
 /// What to do when the nodes cannot see the shared folder.
-pub(super) const SHARING_REMEDY: &str =
+pub(crate) const SHARING_REMEDY: &str =
     "If Docker runs in a VM or as a snap, set TMPDIR to a folder that it shares with containers.";
 
 /// Repeats `attempt` until it succeeds. Its error says what is still missing.
-pub(super) async fn until<T, F>(nodes: &Nodes, mut attempt: impl FnMut() -> F) -> Result<T>
+pub(crate) async fn until<T, F>(nodes: &Nodes, mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
@@ -44,7 +44,7 @@ where
 }
 
 /// Waits until the cluster works. Without a Pod network, that is the control plane alone.
-pub(super) async fn wait(nodes: &Nodes, options: &ClusterOptions, has_pod_network: bool) -> Result<()> {
+pub(crate) async fn wait(nodes: &Nodes, options: &ClusterOptions, has_pod_network: bool) -> Result<()> {
     let api = Api::connect(&nodes.kubeconfig, HARNESS_AGENT).await?;
     let version = until(nodes, || async { Ok(api.get_path("/version").await?) }).await?;
     check_version(options, version["gitVersion"].as_str().unwrap_or_default())?;

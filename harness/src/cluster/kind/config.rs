@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::engine_nodes::{AUDIT_FLAGS, SHARED};
+use crate::cluster::engine::nodes::{AUDIT_FLAGS, SHARED};
 use crate::{Error, Result};
 
 /// A kind `Cluster` with exactly one control-plane node.

@@ -1,16 +1,19 @@
 //! A kind cluster, made for one run.
 
+mod config;
+mod manager;
+
 use std::net::IpAddr;
 use std::path::Path;
 
 use async_trait::async_trait;
 use tokio::process::Command;
 
+use self::config::KindConfig;
+use super::engine::nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
+use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine};
-use super::engine_nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
-use super::engine_ready::{self, SHARING_REMEDY};
-use super::kind_config::KindConfig;
-use super::{Cluster, ClusterOptions, kind_manager};
+use super::{Cluster, ClusterOptions};
 use crate::kube::version::Version;
 use crate::os::process;
 use crate::progress::Progress;
@@ -68,8 +71,8 @@ pub async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress)
     }
 
     progress.step("waiting for the cluster's nodes and DNS");
-    kind_manager::take_over(&mut nodes, &control_plane).await?;
-    engine_ready::wait(&nodes, options, config.has_pod_network()).await?;
+    manager::take_over(&mut nodes, &control_plane).await?;
+    ready::wait(&nodes, options, config.has_pod_network()).await?;
     Ok(KindCluster { gateway: nodes.gateway().await?, nodes, control_plane })
 }
 
@@ -120,7 +123,7 @@ impl Cluster for KindCluster {
     }
 
     async fn wake_collector(&self) -> Result<bool> {
-        kind_manager::restart(&self.nodes.engine, &self.control_plane).await?;
+        manager::restart(&self.nodes.engine, &self.control_plane).await?;
         Ok(true)
     }
 

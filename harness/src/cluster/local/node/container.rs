@@ -50,7 +50,7 @@ pub(super) fn main_container<'a>(pod: &'a Value, process: &ControllerProcess) ->
 }
 
 /// It lasts across restarts, and its folder goes with it.
-pub(super) struct Sandbox<'a> {
+pub(super) struct ContainerSetup<'a> {
     pod: &'a Pod,
     process: ControllerProcess,
     /// Set for an `entrypoint`.
@@ -64,7 +64,7 @@ pub(super) struct Sandbox<'a> {
     stood_in_for: Vec<String>,
 }
 
-impl<'a> Sandbox<'a> {
+impl<'a> ContainerSetup<'a> {
     pub async fn new(pod: &'a Pod, program: Program) -> Result<Self> {
         let Program { process, network } = program;
         let container = main_container(&pod.first, &process)?.text("/name");
@@ -200,7 +200,7 @@ impl<'a> Sandbox<'a> {
     }
 }
 
-impl Drop for Sandbox<'_> {
+impl Drop for ContainerSetup<'_> {
     fn drop(&mut self) {
         // Whatever stays goes with the cluster's folder.
         let _ = std::fs::remove_dir_all(&self.dir);

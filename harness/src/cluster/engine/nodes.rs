@@ -11,27 +11,27 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use super::AUDIT_POLICY;
-use super::engine::{Claim, Engine};
+use super::{Claim, Engine};
+use crate::cluster::AUDIT_POLICY;
 use crate::os::process::{CleanupGuard, PrivateDir};
 use crate::{Context, Error, Result};
 
 /// Where each node sees the shared folder.
-pub(super) const SHARED: &str = "/orphanproof";
+pub(crate) const SHARED: &str = "/orphanproof";
 
 /// The API server's flags. The size, in megabytes, is one at which the log never rotates: a new
 /// file would belong to the container's root, and the user could not read it.
-pub(super) const AUDIT_FLAGS: [(&str, &str); 3] = [
+pub(crate) const AUDIT_FLAGS: [(&str, &str); 3] = [
     ("audit-policy-file", "/orphanproof/audit-policy.yaml"),
     ("audit-log-path", "/orphanproof/audit.log"),
     ("audit-log-maxsize", "1000000"),
 ];
 
 /// For a step that pulls or copies images.
-pub(super) const TRANSFER_LIMIT: Duration = Duration::from_secs(20 * 60);
+pub(crate) const TRANSFER_LIMIT: Duration = Duration::from_secs(20 * 60);
 
 /// The containers of one cluster, from before the first exists until the last is removed.
-pub(super) struct Nodes {
+pub(crate) struct Nodes {
     pub engine: Engine,
     /// The containers' names. The first runs the control plane.
     pub names: Vec<String>,
@@ -48,7 +48,7 @@ pub(super) struct Nodes {
 }
 
 /// A name that no other cluster has.
-pub(super) fn unique_name() -> Result<String> {
+pub(crate) fn unique_name() -> Result<String> {
     let random = ring::rand::generate::<[u8; 4]>(&ring::rand::SystemRandom::new());
     let number = u32::from_le_bytes(random.context("cannot get random bytes")?.expose());
     Ok(format!("orphanproof-{number:08x}"))
@@ -169,7 +169,7 @@ impl Nodes {
 }
 
 /// Writes a new file that only the user can read.
-pub(super) fn write_private(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
     let mut options = fs::OpenOptions::new();
     (options.write(true).create_new(true).mode(0o600).open(path))
         .and_then(|mut file| file.write_all(text.as_bytes()))

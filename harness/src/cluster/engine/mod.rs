@@ -1,5 +1,8 @@
 //! The container engine, through its command line, and the removal of what a run made in it.
 
+pub(super) mod nodes;
+pub(super) mod ready;
+
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,7 +19,7 @@ const NO_CONTAINERS: &str = "or use `--cluster local`, which needs no containers
 
 /// A Docker engine on this machine that has answered.
 #[derive(Clone, Debug)]
-pub(super) struct Engine {
+pub(crate) struct Engine {
     program: PathBuf,
     /// Its address, as `DOCKER_HOST` spells it.
     pub endpoint: String,
@@ -99,7 +102,7 @@ impl Engine {
 
 /// What a cluster has, or is about to have, in the engine.
 #[derive(Clone, Debug)]
-pub(super) struct Claim {
+pub(crate) struct Claim {
     /// `key=value`, on each of its containers and on no other.
     pub label: String,
     /// How many containers it has once it is complete.

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use super::engine::Engine;
-use super::engine_nodes::Nodes;
+use crate::cluster::engine::Engine;
+use crate::cluster::engine::nodes::Nodes;
 use crate::{Context, Result};
 
 /// The static Pod mounts its files at their paths on the node, so its command line holds there.
