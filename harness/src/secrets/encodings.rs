@@ -141,8 +141,9 @@ fn base64(word: &[u8]) -> impl Iterator<Item = Vec<u8>> {
 }
 
 fn hexadecimal(word: &[u8]) -> Option<Vec<u8>> {
+    // A value that was cut short may end in half a byte.
     let digits = word.strip_prefix(b"0x").unwrap_or(word);
-    digits.chunks(2).map(|pair| number(pair, 16)?.try_into().ok()).collect()
+    hex::decode(&digits[..digits.len() / 2 * 2]).ok()
 }
 
 /// `bytes` as text, if a person could have written them. Decoding an ordinary word gives other bytes.

@@ -151,7 +151,7 @@ fn find_forms(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 fn digest(key: &hmac::Key, value: &str) -> String {
-    hmac::sign(key, value.as_bytes()).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hmac::sign(key, value.as_bytes()).as_ref()[..8])
 }
 
 /// What stands in place of a secret.

@@ -85,7 +85,7 @@ fn wrapped_base64(text: &str) -> String {
 }
 
 fn hexadecimal(text: &str) -> String {
-    text.bytes().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(text)
 }
 
 fn go_bytes(text: &str) -> String {

@@ -4,7 +4,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::progress::Progress;
@@ -78,7 +78,7 @@ fn remove(dir: &Path) -> io::Result<()> {
 }
 
 pub(super) fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    which::which(path).is_ok()
 }
 
 pub(super) fn write_program(mut content: impl Read, target: &Path) -> io::Result<()> {

@@ -95,12 +95,8 @@ impl Site {
             return Err(io::Error::other(format!("it ended after {done} of {size} bytes")));
         }
         file.rewind()?;
-        Ok(hex(hash.finish().as_ref()))
+        Ok(hex::encode(hash.finish()))
     }
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn agent() -> ureq::Agent {

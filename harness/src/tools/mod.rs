@@ -10,9 +10,11 @@ mod platform;
 mod tests;
 mod upstream;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cache::{Entry, is_executable};
+use etcetera::BaseStrategy;
 use pins::{PINS, Pin};
 use platform::Platform;
 
@@ -93,7 +95,7 @@ enum Source {
 #[derive(Clone)]
 pub struct Tools {
     bin_dir: Option<PathBuf>,
-    search_path: Vec<PathBuf>,
+    search_path: OsString,
     cache: Option<PathBuf>,
     platform: Platform,
     version: Version,
@@ -107,7 +109,6 @@ pub struct Tools {
 impl Tools {
     /// Checks the options. Nothing is downloaded yet.
     pub fn new(options: &ClusterOptions, progress: Progress) -> Result<Self> {
-        let search_path = std::env::var_os("PATH").unwrap_or_default();
         let known = match options.provider {
             Provider::Local => Some(pick_version(options.kubernetes_version.as_deref())?),
             Provider::Kind | Provider::K3s => node_images::release(options)?,
@@ -116,7 +117,7 @@ impl Tools {
         let version = known.clone().map_or_else(|| pick_version(None), Ok)?;
         Ok(Self {
             bin_dir: options.bin_dir.as_deref().map(check_bin_dir).transpose()?,
-            search_path: std::env::split_paths(&search_path).filter(|dir| dir.is_absolute()).collect(),
+            search_path: std::env::var_os("PATH").unwrap_or_default(),
             cache: cache_dir(),
             platform: Platform::current(),
             version_text: version.to_string(),
@@ -151,7 +152,7 @@ impl Tools {
     pub fn find(&self, tool: Tool) -> Option<PathBuf> {
         let within = |dir: &PathBuf| Some(dir.join(tool.program())).filter(|p| is_executable(p));
         let installed = || {
-            let mut found = self.search_path.iter().filter_map(within);
+            let mut found = self.on_path(tool.program());
             match tool {
                 Tool::ApiServer | Tool::ControllerManager => None,
                 Tool::Etcd => found.find(|etcd| etcd_streams_lists(etcd)),
@@ -163,12 +164,16 @@ impl Tools {
         given.or_else(installed).or_else(cached)
     }
 
+    /// A relative entry of `PATH` is passed over, since the project under test could fill it.
+    fn on_path(&self, program: &'static str) -> impl Iterator<Item = PathBuf> {
+        which::which_in_global(program, Some(&self.search_path)).into_iter().flatten().filter(|path| path.is_absolute())
+    }
+
     /// The `orphanproof` program, which is the agent of each `entrypoint`.
     pub(crate) fn own_program(&self) -> Result<PathBuf> {
-        let installed = self.search_path.iter().map(|dir| dir.join("orphanproof")).find(|path| is_executable(path));
         let missing =
             "`entrypoint:` needs the program `orphanproof`: put it on PATH, or set `ClusterOptions::own_program`";
-        self.own_program.clone().or(installed).context(missing)
+        self.own_program.clone().or_else(|| self.on_path("orphanproof").next()).context(missing)
     }
 
     /// The program, downloaded first if need be.
@@ -298,11 +303,7 @@ fn check_bin_dir(dir: &Path) -> Result<PathBuf> {
 }
 
 fn cache_dir() -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
-    let shared = || {
-        let xdg = variable("XDG_CACHE_HOME").filter(|dir| dir.is_absolute());
-        xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")))
-    };
-    let dir = variable("ORPHANPROOF_CACHE").or_else(|| Some(shared()?.join("orphanproof")))?;
-    std::path::absolute(dir).ok()
+    let given = std::env::var_os("ORPHANPROOF_CACHE").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    let usual = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("orphanproof"));
+    std::path::absolute(given.or_else(usual)?).ok()
 }

@@ -19,7 +19,7 @@ fn site(url: &str) -> download::Site {
 /// For a machine with nothing on `PATH` and no cache.
 fn tools_on(os: &str, arch: &str, options: &ClusterOptions) -> Tools {
     let tools = Tools::new(options, Progress::default()).unwrap();
-    Tools { platform: Platform::of(os, arch), search_path: Vec::new(), cache: None, ..tools }
+    Tools { platform: Platform::of(os, arch), search_path: OsString::new(), cache: None, ..tools }
 }
 
 /// A package that holds `bin/wanted` and `bin/other`, and the cache to put it in.
@@ -229,7 +229,7 @@ fn mirror(files: Vec<(String, Vec<u8>)>) -> download::Site {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    download::hex(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }
 
 #[rstest]
@@ -339,7 +339,7 @@ fn programs_are_found_in_order(
     }
     let tools = Tools {
         bin_dir: with_bin_dir.then(|| root.path().join("given")),
-        search_path: vec![root.path().join("installed")],
+        search_path: root.path().join("installed").into(),
         ..tools_on("macos", "aarch64", &ClusterOptions::default())
     };
     assert_eq!(tools.find(tool), expected.map(program_in));

@@ -32,15 +32,12 @@ impl Engine {
     }
 
     async fn connect_on(search_path: &OsStr) -> Result<Self> {
-        let program = std::env::split_paths(search_path)
-            .map(|dir| dir.join("docker"))
-            .find(|program| program.is_file())
-            .ok_or_else(|| {
-                Error::Environment(format!(
-                    "this cluster runs in containers, but there is no `docker` on PATH\n\
+        let program = which::which_in("docker", Some(search_path), ".").map_err(|_| {
+            Error::Environment(format!(
+                "this cluster runs in containers, but there is no `docker` on PATH\n\
                      Install Docker, {NO_CONTAINERS}."
-                ))
-            })?;
+            ))
+        })?;
         let mut engine = Self { program, endpoint: String::new() };
         let unreachable = |cause| {
             Error::Environment(format!(

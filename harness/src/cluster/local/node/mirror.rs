@@ -6,18 +6,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, TryStreamExt};
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::watcher::{self, Event, watcher};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::kube::api::{Api, ApiResult, Resource};
+use crate::kube::api::{Api, ApiResult};
 use crate::kube::object::Object;
-use crate::{Context, Result};
 
 /// The pause before a failed request is sent again.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
-const WATCH_SECONDS: u32 = 600;
 
 /// Namespace and name.
 pub(super) type Key = (String, String);
@@ -45,29 +45,24 @@ pub(super) struct Mirrors {
 
 impl Mirrors {
     pub fn start(api: &Api, tasks: &mut JoinSet<()>) -> Self {
-        let mut mirror = |api_version: &str, kind: &str, trim: fn(Value) -> Value| {
-            let resource = Resource {
-                api_version: api_version.to_owned(),
-                kind: kind.to_owned(),
-                plural: format!("{}s", kind.to_lowercase()),
-                namespaced: false,
-            };
-            let (feed, mirror) = Feed::new(api, resource, trim);
-            tasks.spawn(feed.run(WATCH_SECONDS));
-            mirror
+        let mut mirror = |group: &str, kind: &str, trim: fn(Value) -> Value| {
+            let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+            let (objects, receiver) = watch::channel(Objects::new());
+            tasks.spawn(follow(api.client().clone(), resource, trim, objects));
+            Mirror(receiver)
         };
-        let admission = "admissionregistration.k8s.io/v1";
+        let admission = "admissionregistration.k8s.io";
         Self {
-            pods: mirror("v1", "Pod", whole),
-            services: mirror("v1", "Service", whole),
-            claims: mirror("v1", "PersistentVolumeClaim", whole),
-            volumes: mirror("v1", "PersistentVolume", whole),
+            pods: mirror("", "Pod", whole),
+            services: mirror("", "Service", whole),
+            claims: mirror("", "PersistentVolumeClaim", whole),
+            volumes: mirror("", "PersistentVolume", whole),
             mutating_webhooks: mirror(admission, "MutatingWebhookConfiguration", whole),
             validating_webhooks: mirror(admission, "ValidatingWebhookConfiguration", whole),
-            api_services: mirror("apiregistration.k8s.io/v1", "APIService", whole),
-            crds: mirror("apiextensions.k8s.io/v1", "CustomResourceDefinition", outline),
-            config_maps: mirror("v1", "ConfigMap", outline),
-            secrets: mirror("v1", "Secret", outline),
+            api_services: mirror("apiregistration.k8s.io", "APIService", whole),
+            crds: mirror("apiextensions.k8s.io", "CustomResourceDefinition", outline),
+            config_maps: mirror("", "ConfigMap", outline),
+            secrets: mirror("", "Secret", outline),
         }
     }
 }
@@ -166,92 +161,33 @@ where
     }
 }
 
-struct Feed {
-    api: Api,
-    resource: Resource,
+/// Keeps `objects` as the API server has them. kube's own store cannot say when it has changed.
+async fn follow(
+    client: kube::Client,
+    resource: ApiResource,
     trim: fn(Value) -> Value,
     objects: watch::Sender<Objects>,
-}
-
-impl Feed {
-    fn new(api: &Api, resource: Resource, trim: fn(Value) -> Value) -> (Self, Mirror) {
-        let (objects, receiver) = watch::channel(Objects::new());
-        (Self { api: api.clone(), resource, trim, objects }, Mirror(receiver))
-    }
-
-    async fn run(self, watch_seconds: u32) {
-        loop {
-            if let Err(error) = self.list_and_watch(watch_seconds).await {
-                tracing::debug!(kind = self.resource.kind, %error, "the node lists again");
+) {
+    let entry = |object: DynamicObject| {
+        let mut object = trim(json!(object));
+        // The items of a list have neither.
+        object["apiVersion"] = resource.api_version.as_str().into();
+        object["kind"] = resource.kind.as_str().into();
+        (key_of(&object), Arc::new(object))
+    };
+    let mut events = watcher(kube::Api::all_with(client, &resource), watcher::Config::default()).boxed();
+    let mut listed = Objects::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(object)) => listed.extend([entry(object)]),
+            Ok(Event::InitDone) => drop(objects.send_replace(std::mem::take(&mut listed))),
+            Ok(Event::Apply(object)) => objects.send_modify(|objects| objects.extend([entry(object)])),
+            Ok(Event::Delete(object)) => objects.send_modify(|objects| drop(objects.remove(&entry(object).0))),
+            Err(error) => {
+                tracing::debug!(kind = resource.kind, %error, "the node will watch again");
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
         }
-    }
-
-    async fn list_and_watch(&self, seconds: u32) -> Result<()> {
-        let step = "the watch failed";
-        let path = self.resource.path(None);
-        let mut list = self.api.get_path(&path).await?;
-        let items = list["items"].as_array_mut().into_iter().flatten();
-        self.objects.send_replace(items.map(|item| self.entry(item.take())).collect());
-
-        let version = list.resource_version();
-        let uri = format!("{path}?watch=true&resourceVersion={version}&timeoutSeconds={seconds}");
-        let request = http::Request::get(uri).body(Vec::new()).context(step)?;
-        let stream = self.api.client().request_stream(request).await.context(step)?;
-        let mut lines = std::pin::pin!(stream.lines());
-        while let Some(line) = lines.try_next().await.context(step)? {
-            let mut event: Value = serde_json::from_str(&line).context(step)?;
-            if event["type"] == "ERROR" {
-                return Err(event.text("/object/message")).context(step);
-            }
-            let (key, object) = self.entry(event["object"].take());
-            self.objects.send_modify(|objects| {
-                match event.text("/type") {
-                    "DELETED" => objects.remove(&key),
-                    _ => objects.insert(key, object),
-                };
-            });
-        }
-        Ok(())
-    }
-
-    fn entry(&self, object: Value) -> (Key, Arc<Value>) {
-        let mut object = (self.trim)(object);
-        object["apiVersion"] = self.resource.api_version.as_str().into();
-        object["kind"] = self.resource.kind.as_str().into();
-        (key_of(&object), Arc::new(object))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cluster::{Cluster, ClusterOptions, local};
-    use crate::kube::api::{HARNESS_AGENT, Propagation};
-    use crate::progress::Progress;
-    use crate::tools::Tools;
-
-    #[tokio::test]
-    async fn a_mirror_outlasts_its_watch() {
-        let tools = Tools::new(&ClusterOptions::default(), Progress::default()).unwrap();
-        let cluster = local::start(&tools, &Progress::default()).await.unwrap();
-        let api = Api::connect(cluster.kubeconfig(), HARNESS_AGENT).await.unwrap();
-        let map = json!({
-            "apiVersion": "v1", "kind": "ConfigMap",
-            "metadata": {"name": "watched", "namespace": "default"},
-        });
-        let map = api.create(&map).await.unwrap();
-        let resource = api.resource("v1", "ConfigMap").await.unwrap();
-        let (feed, mirror) = Feed::new(&api, resource, whole);
-        tokio::spawn(feed.run(1));
-        let check = async {
-            let first = mirror.until(|m| m.latest(&map)).await;
-            // Only a new list makes another copy of an object that has not changed.
-            mirror.until(|m| m.latest(&map).filter(|copy| !Arc::ptr_eq(copy, &first))).await;
-            api.delete(&map.reference(), Propagation::Background).await.unwrap();
-            mirror.until(|m| m.latest(&map).is_none().then_some(())).await;
-        };
-        tokio::time::timeout(Duration::from_secs(180), check).await.unwrap();
     }
 }
