@@ -14,6 +14,7 @@ mod stand_ins;
 mod ways;
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use desk::*;
 use orphanproof_fixtures::{Project, Switch};
@@ -27,6 +28,12 @@ fn edit(desk: &Desk, file: &str, old: &str, new: &str) {
     let text = desk.read(file);
     assert!(text.contains(old), "no {old:?} in:\n{text}");
     desk.write(file, text.replace(old, new));
+}
+
+/// Moves the home to the desk's folder `home`. The downloads stay where they are.
+fn with_home<'a>(command: &'a mut Command, desk: &Desk) -> &'a mut Command {
+    let cache = std::env::var_os("XDG_CACHE_HOME").map_or(std::env::home_dir().unwrap().join(".cache"), Into::into);
+    command.env("HOME", desk.path("home")).env("XDG_CACHE_HOME", cache)
 }
 
 fn of_scenarios<'a>(report: &'a Value, field: &str) -> Vec<&'a Value> {

@@ -12,13 +12,15 @@ use crate::config::Network;
 use crate::kube::object::ObjectRef;
 
 /// The process that stands in for a workload's image.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ControllerProcess {
     /// A Deployment or a StatefulSet.
     pub workload: ObjectRef,
     pub container: Option<String>,
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// The variables of the user's environment that it gets.
+    pub pass_env: Vec<String>,
     pub dir: PathBuf,
 }
 
@@ -84,11 +86,6 @@ pub enum Simulated {
 pub trait NodeControl: Send + Sync {
     /// Sets the programs for Pods that appear from now on. Running Pods keep theirs.
     fn set_programs(&self, programs: Vec<Program>);
-
-    /// The same, for `run:` commands alone.
-    fn set_processes(&self, processes: Vec<ControllerProcess>) {
-        self.set_programs(processes.into_iter().map(|process| Program::new(process, None)).collect());
-    }
 
     /// Sends processes that start from now on to this URL in place of the API server.
     ///

@@ -144,7 +144,7 @@ pub(super) struct Controller {
     /// On the local cluster, the program that stands in for the image's. It gets the container's arguments, and sees
     /// the files, variables and network that its Pod would.
     pub entrypoint: Option<CommandLine>,
-    /// In place of `entrypoint`: a whole command, which runs with your own environment and network. `$(VAR)` is expanded.
+    /// In place of `entrypoint`: a whole command, which runs with this machine's files and network. `$(VAR)` is expanded.
     pub run: Option<CommandLine>,
     /// A command that builds the program. It runs once, before the cluster starts.
     pub build: Option<CommandLine>,
@@ -154,6 +154,9 @@ pub(super) struct Controller {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub env: BTreeMap<String, String>,
+    /// The variables of your environment that the process gets, besides `PATH`, `LANG` and `LD_LIBRARY_PATH`.
+    #[serde(default)]
+    pub pass_env: OneOrMany,
 }
 
 /// What the harness simulates, in place of projects that are not installed.

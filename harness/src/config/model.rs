@@ -107,7 +107,7 @@ pub struct Controller {
     pub workload: Option<ObjectRef>,
     /// The container that the process stands in for; by default `manager`, or else the first.
     pub container: Option<String>,
-    /// On the local cluster, a whole command that stands in for the image, in the user's environment and network.
+    /// On the local cluster, a whole command that stands in for the image, with this machine's files and network.
     pub run: Option<Vec<String>>,
     /// In place of `run`: what stands in for the image's program, and sees what its Pod would.
     pub entrypoint: Option<Vec<String>>,
@@ -115,6 +115,8 @@ pub struct Controller {
     pub build: Option<Vec<String>>,
     pub network: Network,
     pub env: BTreeMap<String, String>,
+    /// The variables of the user's environment that the process gets.
+    pub pass_env: Vec<String>,
 }
 
 impl Controller {

@@ -218,6 +218,16 @@ impl Source<'_> {
             let cause = "write each variable as `NAME: value`";
             return Err(bad.at.error(cause).in_file(self.file.display()));
         }
+        for name in &written.pass_env.0 {
+            let cause = if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+                "`passEnv` takes the whole names of variables; give a value under `env`".to_owned()
+            } else if name == "KUBECONFIG" || name == "KUBERNETES_MASTER" || name.starts_with("KUBERNETES_SERVICE_") {
+                format!("`passEnv` cannot pass {name}, which would send the controller to your own cluster")
+            } else {
+                continue;
+            };
+            return Err(self.error(node.key("passEnv"), cause));
+        }
         Ok(Controller {
             origin: self.origin(node),
             workload,
@@ -227,6 +237,7 @@ impl Source<'_> {
             build: written.build.map(|command| command.0),
             network: written.network.unwrap_or_default(),
             env: written.env,
+            pass_env: written.pass_env.0,
         })
     }
 

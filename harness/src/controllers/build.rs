@@ -3,30 +3,35 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 
+use parking_lot::Mutex;
 use tokio::process::Command;
 
 use crate::cluster::local::sandbox;
 use crate::config::{Config, Controller};
 use crate::os::process::{Process, last_lines, program_in};
 use crate::progress::Progress;
+use crate::secrets::{SHORTEST, Secrets};
 use crate::tools::Tools;
 use crate::{Context, Error, Result};
 
 const CAPTURE: &str = "cannot capture the output of `build`";
 
 /// What the `build` commands have printed so far. It outlasts a build that is interrupted.
-pub struct BuildLog(File);
+pub struct BuildLog {
+    file: File,
+    secrets: Mutex<Secrets>,
+}
 
 impl BuildLog {
     pub fn new() -> Result<Self> {
-        tempfile::tempfile().map(Self).context(CAPTURE)
+        Ok(Self { file: tempfile::tempfile().context(CAPTURE)?, secrets: Mutex::new(Secrets::new(SHORTEST)?) })
     }
 
-    /// Only for when no build is running, since they share its position.
+    /// The output, redacted. Only for when no build is running, since they share its position.
     pub fn text(&self) -> Result<String> {
-        let (mut file, mut bytes) = (&self.0, Vec::new());
+        let (mut file, mut bytes) = (&self.file, Vec::new());
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).context(CAPTURE)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(self.secrets.lock().redactor("")?.text(&String::from_utf8_lossy(&bytes)))
     }
 }
 
@@ -38,17 +43,18 @@ pub async fn prepare_programs(config: &Config, tools: &Tools, progress: &Progres
         tools.own_program()?;
         sandbox::check(tools).await?;
     }
+    log.secrets.lock().learn_settings(config);
     let mut built = Vec::new();
     for Controller { build, origin, .. } in controllers {
         let Some(words) = build.as_ref().filter(|words| !built.contains(words)) else { continue };
         built.push(words);
         let line = words.join(" ");
         progress.step(format!("building with `{line}`"));
-        writeln!(&log.0, "$ {line}").context(CAPTURE)?;
+        writeln!(&log.file, "$ {line}").context(CAPTURE)?;
         let (program, arguments) = words.split_first().context("`build` is empty")?;
         let mut command = Command::new(program_in(&config.dir, program));
         command.args(arguments).current_dir(&config.dir);
-        command.stdout(log.0.try_clone().context(CAPTURE)?).stderr(log.0.try_clone().context(CAPTURE)?);
+        command.stdout(log.file.try_clone().context(CAPTURE)?).stderr(log.file.try_clone().context(CAPTURE)?);
         let mut process = Process::spawn(&mut command).map_err(|cause| Error::Input(format!("{origin}: {cause}")))?;
         if !process.wait().await?.success() {
             let end = last_lines(&log.text()?, 20);

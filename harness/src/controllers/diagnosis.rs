@@ -1,7 +1,7 @@
 //! Recognises in a controller's log why it cannot start, and says which key mends that.
 
 /// What the clients for Go, Python, Java and Rust print, in lower case, and the advice.
-const CAUSES: [(&[&str], &str); 6] = [
+const CAUSES: [(&[&str], &str); 8] = [
     (
         &["error: cannot start ", ": cannot start /"],
         "Its program is missing, or cannot be run. Name the command that makes it under `build`.",
@@ -28,9 +28,18 @@ const CAUSES: [(&[&str], &str); 6] = [
          it $(ORPHANPROOF_PORT_1).",
     ),
     (
+        &["can't make overlay mount"],
+        "The file system of the configuration's folder takes no overlay. Move the project to a local disk, or use `run:`.",
+    ),
+    (
+        &["no module named", "cannot find module", "rustup could not", "locate credentials", "default credentials"],
+        "It has an empty home, and few of your variables. Name those that it needs under `passEnv`. An `entrypoint` \
+         also sees each file or folder that they, or those under `env`, name.",
+    ),
+    (
         &["no such file or directory", "filenotfound", "nosuchfileexception", "enoent"],
         "A file that it reads is missing. With `entrypoint:` the container's volumes are at their real paths. For a \
-         file of the image, point it to your copy with `env` or an argument. For one that an init container writes, \
+         file of the image or of your home, point it to your copy with `env` or an argument. For one that an init container writes, \
          use `--cluster kind`.",
     ),
     (
@@ -61,6 +70,7 @@ mod tests {
     #[case("open a: no such file or directory\nno matches for kind \"Gateway\" in version \"v1\"", "`standIns.kinds`")]
     #[case("dial tcp 10.0.0.1:5432: connect: network is unreachable", "`network: host`")]
     #[case("error: cannot start ./bin/manager: No such file or directory (os error 2)", "`build`")]
+    #[case("ModuleNotFoundError: No module named 'kopf'", "`passEnv`")]
     fn a_usual_cause_names_its_key(#[case] log: &str, #[case] key: &str) {
         assert!(super::advice(log).unwrap().contains(key));
     }

@@ -70,6 +70,7 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
             container: controller.container.clone(),
             command,
             env: controller.env.clone(),
+            pass_env: controller.pass_env.clone(),
             dir: setting.dir.to_owned(),
         });
         let network = controller.entrypoint.as_ref().map(|_| controller.network);

@@ -19,10 +19,6 @@ use crate::{Context, Error, Result};
 #[derive(Debug)]
 pub struct CleanupGuard(std::process::Child);
 
-/// The name under which [`CleanupGuard`] was first released.
-#[deprecated = "use `CleanupGuard`"]
-pub type LastWill = CleanupGuard;
-
 impl CleanupGuard {
     /// `script` gets `arguments` as `$1`, `$2` and so on, so they are never parsed as shell.
     pub fn new(script: &'static str, arguments: &[&OsStr]) -> Result<Self> {
@@ -180,8 +176,8 @@ impl PrivateDir {
             .tempdir()
             .context("cannot make a temporary folder")?
             .keep();
-        // After a SIGKILL, children may still be writing here for a moment.
-        let script = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
+        // After a SIGKILL, children may still be writing here for a moment. Go makes its module cache read-only.
+        let script = r#"rm -rf -- "$1" || { sleep 1; chmod -R u+w -- "$1"; rm -rf -- "$1"; }"#;
         let removal = CleanupGuard::new(script, &[path.as_os_str()])?;
         Ok(Self { path, removal })
     }

@@ -5,6 +5,8 @@
 //! to be foreseen.
 
 mod encodings;
+mod environment;
+mod parts;
 mod pieces;
 mod redactor;
 #[cfg(test)]
@@ -81,8 +83,11 @@ impl Secrets {
         }
     }
 
-    /// Remembers the credentials among the Helm values, and among the controllers' variables.
+    /// Remembers the credentials among the user's variables, the Helm values, and the controllers' variables.
     pub fn learn_settings(&mut self, config: &Config) {
+        for (name, value) in std::env::vars_os() {
+            environment::learn(&mut self.pieces, &name.to_string_lossy(), &value.to_string_lossy());
+        }
         let releases = || config.previous.iter().chain([&config.operator]);
         for step in releases().flat_map(|release| &release.install).chain(&config.prerequisites) {
             let InstallStep::Helm(chart) = step else { continue };
@@ -132,6 +137,6 @@ impl Secrets {
         let named: HashSet<_> = all.find_overlapping_iter(public).map(|m| m.pattern().as_usize()).collect();
         let secret = self.pieces.iter().enumerate().filter(|(index, _)| !named.contains(index));
         let pieces = secret.map(|(_, piece)| piece).collect();
-        Redactor::new(self.key.clone(), pieces, &self.owners | &self.namespaces).context(step)
+        Redactor::new(self.key.clone(), pieces, public, &self.owners | &self.namespaces).context(step)
     }
 }

@@ -18,9 +18,9 @@ const SHORTEST_LINE: usize = 16;
 const SHORTEST_RANDOM_WORD: usize = 8;
 
 /// The endings of keys whose value is a credential, whatever it looks like.
-const CREDENTIALS: [&str; 7] = ["password", "passwd", "passphrase", "pass", "pwd", "token", "apikey"];
+pub(super) const CREDENTIALS: [&str; 7] = ["password", "passwd", "passphrase", "pass", "pwd", "token", "apikey"];
 /// The endings of keys whose value is as often the name of a Secret, or of a key in one.
-const CREDENTIALS_OR_NAMES: [&str; 5] = ["secret", "key", "auth", "credential", "credentials"];
+pub(super) const CREDENTIALS_OR_NAMES: [&str; 5] = ["secret", "key", "auth", "credential", "credentials"];
 /// Words of keys whose values may look random, and are what an error about an image must show.
 const IMAGE_KEYS: [&str; 6] = ["image", "repository", "registry", "tag", "digest", "version"];
 
@@ -74,14 +74,18 @@ impl Pieces {
 
     /// Adds one value of a Secret.
     pub fn add_secret(&mut self, bytes: &[u8]) {
-        let bytes = bytes.trim_ascii();
-        self.add(if bytes.len() > LONGEST { &bytes[..START] } else { bytes }, Certainty::Certain);
-        let Ok(text) = str::from_utf8(bytes) else { return };
-        for line in text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE) {
-            self.add(line.as_bytes(), Certainty::Certain);
-        }
+        self.add_lines(bytes);
+        let Ok(text) = str::from_utf8(bytes.trim_ascii()) else { return };
         self.add_login(text, Source::Secret);
         self.add_text(text, Source::Secret, 0);
+    }
+
+    /// Adds a value as a whole, and each of its long lines.
+    pub fn add_lines(&mut self, bytes: &[u8]) {
+        let bytes = bytes.trim_ascii();
+        self.add(if bytes.len() > LONGEST { &bytes[..START] } else { bytes }, Certainty::Certain);
+        let lines = str::from_utf8(bytes).unwrap_or_default().lines().map(str::trim);
+        lines.filter(|line| line.len() >= SHORTEST_LINE).for_each(|line| self.add(line.as_bytes(), Certainty::Certain));
     }
 
     /// Adds the password, if all of `text` is `user:password`.
@@ -132,8 +136,7 @@ impl Pieces {
             return;
         }
         if source >= Source::Settings {
-            let is_random = |word: &&str| word.len() >= SHORTEST_RANDOM_WORD && !is_ordinary(word);
-            words(text).filter(is_random).for_each(|word| self.add(word.as_bytes(), Certainty::Certain));
+            words(text).filter(|word| is_random(word)).for_each(|word| self.add(word.as_bytes(), Certainty::Certain));
             for (_, meanings) in encoded_runs(text.as_bytes()) {
                 let Some(inner) = meanings.first().and_then(|bytes| readable(bytes)) else { continue };
                 self.add_value("", inner.trim(), source);
@@ -197,8 +200,12 @@ fn first_value(text: &str) -> &str {
     &text[..within_reach.find(|(_, c)| ends.contains(c)).map_or(text.len(), |(at, _)| at)]
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+pub(super) fn is_random(word: &str) -> bool {
+    word.len() >= SHORTEST_RANDOM_WORD && !is_ordinary(word)
 }
 
 /// Whether a word is a number, or is spelt as words and identifiers are: `host`, `HOST`, `hostName`, `HostName`.

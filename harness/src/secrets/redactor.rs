@@ -10,6 +10,7 @@ use ring::hmac;
 use serde_json::Value;
 
 use super::encodings::{MOST_LAYERS, Unescaped, encoded_runs, readable, without_plus};
+use super::parts::Parts;
 use super::pieces::{Certainty, LONGEST, regex};
 
 /// Stands before a line of a log whose start was dropped. The rest of a secret that was cut in two cannot be
@@ -39,6 +40,7 @@ pub struct Redactor {
     matcher: AhoCorasick,
     /// For each of the matcher's patterns.
     certainties: Vec<Certainty>,
+    parts: Parts,
     /// The names, namespaces and UIDs of the owners.
     owners: BTreeSet<String>,
 }
@@ -47,10 +49,12 @@ impl Redactor {
     pub(super) fn new(
         key: hmac::Key,
         pieces: Vec<(&[u8], Certainty)>,
+        public: &str,
         owners: BTreeSet<String>,
     ) -> Result<Self, BuildError> {
+        let parts = Parts::new(&pieces, public)?;
         let (pieces, certainties): (Vec<_>, _) = pieces.into_iter().unzip();
-        Ok(Self { key, matcher: AhoCorasick::new(pieces)?, certainties, owners })
+        Ok(Self { key, matcher: AhoCorasick::new(pieces)?, certainties, parts, owners })
     }
 
     /// A log or a message, with everything that may be a secret replaced by its keyed hash.
@@ -140,7 +144,8 @@ impl Redactor {
         let haystack = without_plus(text);
         let found = self.matcher.find_overlapping_iter(&haystack);
         let found = found.filter(|found| self.certainties[found.pattern()] >= least);
-        found.map(|found| found.range()).filter(|place| !is_inside_a_word(place)).collect()
+        let whole = found.map(|found| found.range()).filter(|place| !is_inside_a_word(place));
+        whole.chain(self.parts.find(&haystack, least)).collect()
     }
 }
 

@@ -189,6 +189,43 @@ fn a_credential_from_no_secret_is_known_by_its_form(#[case] text: &str, #[case] 
 }
 
 #[test]
+fn any_twelve_characters_of_a_random_value_are_found() {
+    let value = "Xk29fjq0Lp7dWm3Zs8Rt5Yv1Bn6Hc4Gq0Ae9Uo2I";
+    let redactor = redactor(value);
+    for (start, encode) in (0..=value.len() - 12).zip([str::to_owned, basic, hexadecimal].iter().cycle()) {
+        assert_eq!(outline(&redactor.path(&format!("a[{}...]", encode(&value[start..start + 12])))), "a[#...]");
+    }
+    assert_eq!(redactor.text(&value[..11]), value[..11]);
+}
+
+#[test]
+fn a_part_that_may_be_chance_leaves_logs_and_stays_in_paths_and_names() {
+    let (secrets, part) = (knowing("correct-horse-battery-staple"), "correct-horse-batter");
+    let redactor = secrets.redactor("").unwrap();
+    assert_eq!((outline(&redactor.text(part)), redactor.path(part)), ("#".to_owned(), part.to_owned()));
+    assert_eq!(secrets.redactor("correct-horse-batteries").unwrap().text(part), part);
+}
+
+#[rstest]
+#[case("GITHUB_TOKEN", "swordfish", "#")]
+#[case("PGPASSWORD", "sword fish", "#")]
+#[case("CLIENT_SECRET", "plain-words", "#")]
+#[case("AWS_SECRET_ACCESS_KEY", "/Xk29fj/q0Lp", "#")]
+#[case("SECRET_KEY_BASE", "Xk29fjq0Lp", "#")]
+#[case("LICENCE", "3f2a9c1e-77b0-4c1d-9e55-0a1b2c3d4e5f", "#")]
+#[case("DATABASE_URL", "db://app:swordfish@db", "db://app:#@db")]
+#[case("JAVA_OPTS", "-Xmx1g -Ddb.password=swordfish", "-Xmx1g -Ddb.password=#")]
+#[case("PWD", "/tmp/Xk29fjq0Lp7dWm3Z", "/tmp/Xk29fjq0Lp7dWm3Z")]
+#[case("TERM", "xterm-256color", "xterm-256color")]
+#[case("AUTH_MODE", "kubernetes", "kubernetes")]
+#[case("USE_TOKEN", "false", "false")]
+fn of_the_users_variables_only_credentials_are_secret(#[case] name: &str, #[case] value: &str, #[case] clean: &str) {
+    let mut secrets = Secrets::new(4).unwrap();
+    super::environment::learn(&mut secrets.pieces, name, value);
+    assert_eq!(outline(&secrets.redactor("").unwrap().path(value)), clean);
+}
+
+#[test]
 fn bytes_that_are_no_text_are_found_in_binary_data() {
     for length in [32, 10_000] {
         let key: Vec<u8> = (0..length).map(|n: u32| (n * n + 200) as u8).collect();

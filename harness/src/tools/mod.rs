@@ -26,6 +26,9 @@ use crate::{Context, Error, Result};
 /// The first etcd that can report a watch's progress, which streaming lists need.
 const ETCD_WITH_STREAMING_LISTS: [u32; 3] = [3, 5, 13];
 
+/// The first bubblewrap that can make a throwaway overlay.
+const BUBBLEWRAP_WITH_OVERLAYS: [u32; 2] = [0, 11];
+
 /// A program that the harness runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -156,6 +159,7 @@ impl Tools {
             match tool {
                 Tool::ApiServer | Tool::ControllerManager => None,
                 Tool::Etcd => found.find(|etcd| etcd_streams_lists(etcd)),
+                Tool::Bubblewrap => found.find(|bwrap| is_at_least(bwrap, &BUBBLEWRAP_WITH_OVERLAYS)),
                 _ => found.next(),
             }
         };
@@ -195,7 +199,7 @@ impl Tools {
             (Tool::Etcd | Tool::ApiServer | Tool::ControllerManager | Tool::Bubblewrap, "darwin") => {
                 "the local cluster's programs are downloaded for Linux only, so use `--cluster kind`".to_owned()
             }
-            (Tool::Bubblewrap, _) => "install your distribution's package `bubblewrap`".to_owned(),
+            (Tool::Bubblewrap, _) => "install your distribution's package `bubblewrap`, 0.11 or newer".to_owned(),
             (Tool::ApiServer | Tool::ControllerManager, _) => "put it in a folder and pass --bin-dir".to_owned(),
             _ => "install it and put it on PATH".to_owned(),
         })
@@ -264,7 +268,11 @@ impl Tools {
 
 /// Whether this etcd is new enough for streaming lists.
 pub(crate) fn etcd_streams_lists(etcd: &Path) -> bool {
-    reported_version(etcd).is_some_and(|version| version[..] >= ETCD_WITH_STREAMING_LISTS[..])
+    is_at_least(etcd, &ETCD_WITH_STREAMING_LISTS)
+}
+
+fn is_at_least(program: &Path, oldest: &[u32]) -> bool {
+    reported_version(program).is_some_and(|version| version[..] >= *oldest)
 }
 
 /// The first dotted number that `program --version` prints.

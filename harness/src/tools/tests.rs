@@ -321,6 +321,8 @@ fn a_bad_bin_dir_is_refused(#[case] dir: &str, #[case] expected: &str) {
 #[case(Tool::Etcd, "3.5.13", false, Some("installed"))]
 #[case(Tool::Etcd, "3.6.0-rc.1", false, Some("installed"))]
 #[case(Tool::Etcd, "3.5.9", false, None)]
+#[case(Tool::Bubblewrap, "0.11.0", false, Some("installed"))]
+#[case(Tool::Bubblewrap, "0.9.0", false, None)]
 #[case(Tool::ApiServer, "1.34.3", false, None)]
 fn programs_are_found_in_order(
     #[case] tool: Tool,

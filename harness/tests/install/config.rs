@@ -90,6 +90,8 @@ fn update(keys: &str) -> String {
     text("controllers: [{entrypoint: a, run: b}]", "", ""),
     "3:38: a controller has `entrypoint` or `run`, not both"
 )]
+#[case(text("controllers: [{run: a, passEnv: [A=b]}]", "", ""), "3:35: `passEnv` takes the whole names")]
+#[case(text("controllers: [{run: a, passEnv: [KUBECONFIG]}]", "", ""), "3:35: `passEnv` cannot pass KUBECONFIG")]
 #[case(text("controllers: [{deployment: a/b, entrypoint: }]", "", ""), "3:35: the command is empty")]
 #[case(text("controllers: [{entrypoint: a, build: }]", "", ""), "3:33: the command is empty")]
 #[case(text("controllers: [{entrypoint: a, build: b && c}]", "", ""), "3:40: no shell runs this command")]

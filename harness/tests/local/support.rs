@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::cluster::local::{self, LocalCluster};
-use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, NodeControl, Simulated};
+use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, NodeControl, Program, Simulated};
 use orphanproof_harness::kube::api::{Api, HARNESS_AGENT, Propagation};
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
@@ -141,9 +141,10 @@ impl<'a> Lab<'a> {
             container: container.map(str::to_owned),
             command,
             env: [("CONFIGURED".to_owned(), "for $(HOSTNAME)".to_owned())].into(),
+            pass_env: Vec::new(),
             dir: self.dir.path().to_owned(),
         }));
-        self.node.set_processes(processes.clone());
+        self.node.set_programs(processes.iter().map(|process| Program::new(process.clone(), None)).collect());
     }
 
     /// Creates a workload that runs `command`.

@@ -1,12 +1,12 @@
 //! What a Pod's process finds around it: its folder, credentials, ports and variables.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use http::Method;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::environment::{self, Variables, expand};
@@ -19,6 +19,7 @@ use super::webhooks;
 use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
 use crate::cluster::local::ports::Port;
+use crate::cluster::local::sandbox::installation::Installation;
 use crate::cluster::{ControllerProcess, Program, Simulated};
 use crate::kube::api::escape;
 use crate::kube::object::{Object, ObjectRef};
@@ -62,6 +63,8 @@ pub(super) struct ContainerSetup<'a> {
     volumes: Volumes,
     container_variables: Variables,
     stood_in_for: Vec<String>,
+    /// The home of a `run`, which is new at each start.
+    home: Option<TempDir>,
 }
 
 impl<'a> ContainerSetup<'a> {
@@ -82,6 +85,7 @@ impl<'a> ContainerSetup<'a> {
             sources: Sources::new(pod),
             container_variables: Variables::new(),
             stood_in_for: Vec::new(),
+            home: None,
         })
     }
 
@@ -90,9 +94,6 @@ impl<'a> ContainerSetup<'a> {
         let pod = self.pod.latest();
         let container = main_container(&pod, &self.process)?;
         let endpoint = self.pod.node.shared.endpoint.lock().clone();
-        let user = json!({"token": self.credentials.token});
-        let namespace = pod.namespace().unwrap_or_default();
-        write(&self.dir, "kubeconfig", endpoint.kubeconfig(namespace, user))?;
         self.credentials.api_ca_pem.clone_from(&endpoint.ca_pem);
 
         self.sources.forget();
@@ -105,32 +106,35 @@ impl<'a> ContainerSetup<'a> {
                 self.write_certificate()?
             }
         };
-        let root = self.dir.join("root");
-        make_dir(&root.join("tmp"))?;
-
         let ports = PORT_VARIABLES.into_iter().zip(self.ports.iter().map(|p| p.number.to_string()));
-        let inherited =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let inherit = |name: &str| std::env::var(name).ok();
         if let Some(isolation) = self.isolation.clone() {
+            let mut own = environment::of_api_server(endpoint.address()?);
             // A Pod has no such variables, so they are there only for a configuration that uses them.
-            let ports = ports.filter(|(name, _)| self.is_told(name));
-            let ports = ports.map(|(name, value)| (name.to_owned(), value)).collect();
-            let (own, configured) = (&self.container_variables, &self.process.env);
-            let variables =
-                environment::of_entrypoint(inherited.collect(), own, endpoint.address()?, ports, configured);
+            own.extend(ports.filter(|(name, _)| self.is_told(name)).map(|(name, value)| (name.to_owned(), value)));
+            let variables = environment::combine(inherit, &self.container_variables, own, &self.process);
             return isolation.command(container, &self.process, variables, &self.project()?).await;
         }
+        let root = self.dir.join("root");
+        make_dir(&root.join("tmp"))?;
+        let home = TempDir::with_prefix_in("home-", &self.dir).context("cannot make a home folder")?;
+        let home = self.home.insert(home).path().to_owned();
+        // Some clients read this path whatever KUBECONFIG says.
+        let user = json!({"token": self.credentials.token});
+        write(&home, ".kube/config", endpoint.kubeconfig(pod.namespace().unwrap_or_default(), user))?;
         let paths = [
-            ("KUBECONFIG", self.dir.join("kubeconfig")),
+            ("HOME", home.clone()),
+            ("KUBECONFIG", home.join(".kube/config")),
+            ("PWD", self.project()?),
             ("TMPDIR", root.join("tmp")),
             ("ORPHANPROOF_POD_ROOT", root),
             ("ORPHANPROOF_CERT_DIR", cert_dir),
         ];
         let paths = paths.map(|(name, path)| (name, path.display().to_string()));
-        let own = paths.into_iter().chain(ports).map(|(name, value)| (name.to_owned(), value));
-        let variables =
-            environment::combine(inherited.collect(), &self.container_variables, own.collect(), &self.process.env);
-        self.command(&variables)
+        let own = paths.into_iter().chain(ports).map(|(name, value)| (name.to_owned(), value)).collect();
+        let mut of_container = self.container_variables.clone();
+        of_container.retain(|name, _| !environment::leads_elsewhere(name));
+        self.command(&environment::combine(inherit, &of_container, own, &self.process), &home)
     }
 
     /// The folder of the configuration, in which the process starts.
@@ -139,12 +143,19 @@ impl<'a> ContainerSetup<'a> {
         dir.canonicalize().context(format_args!("cannot enter {}", dir.display()))
     }
 
-    fn command(&self, variables: &BTreeMap<String, String>) -> Result<Command> {
+    /// The command of a `run`. It gets a link in `home` to what its program looks for in the user's.
+    fn command(&self, variables: &Variables, home: &Path) -> Result<Command> {
         let dir = self.project()?;
-        let mut words = self.process.command.iter().map(|word| expand(word, variables));
-        let program = words.next().context("the `run:` command is empty")?;
-        let mut command = Command::new(program_in(&dir, &program));
-        command.args(words).env_clear().env("PWD", &dir).envs(variables).current_dir(dir);
+        let words = Vec::from_iter(self.process.command.iter().map(|word| expand(word, variables)));
+        for path in Installation::of(&words, &dir, variables.get("PATH").map_or("", String::as_str)).below_home {
+            if let Some(real) = std::env::home_dir().and_then(|users| users.join(path).canonicalize().ok()) {
+                make_dir(home.join(path).parent().unwrap_or(home))?;
+                std::os::unix::fs::symlink(real, home.join(path)).context("cannot fill the home folder")?;
+            }
+        }
+        let (program, arguments) = words.split_first().context("the `run:` command is empty")?;
+        let mut command = Command::new(program_in(&dir, program));
+        command.args(arguments).env_clear().envs(variables).current_dir(dir);
         Ok(command)
     }
 

@@ -8,9 +8,13 @@ use serde_json::Value;
 use super::downward;
 use super::sources::{Source, Sources, is_optional};
 use crate::Result;
+use crate::cluster::ControllerProcess;
 use crate::kube::object::Object;
 
 pub(super) type Variables = BTreeMap<String, String>;
+
+/// Of the user's variables, those that a program needs to start.
+const INHERITED: [&str; 4] = ["PATH", "HOME", "LANG", "LD_LIBRARY_PATH"];
 
 /// What a kubelet would give the container.
 pub(super) async fn of_container(pod: &Value, container: &Value, sources: &mut Sources<'_>) -> Result<Variables> {
@@ -47,45 +51,33 @@ fn source_in<'a>(entry: &'a Value, config_map: &str, secret: &str) -> Option<(So
     in_config_map.or_else(|| Some((Source::Secret, entry.get(secret)?)))
 }
 
-/// Lays the four sets over each other, the last on top.
+/// Lays the sets of variables over each other, the last on top. `user` looks one up in the user's environment.
 pub(super) fn combine(
-    mut variables: Variables,
+    user: impl Fn(&str) -> Option<String>,
     container: &Variables,
     harness: Variables,
-    configured: &Variables,
+    process: &ControllerProcess,
 ) -> Variables {
-    // The container's are places in its image.
-    let from_container = container.iter().filter(|(name, _)| *name != "PATH" && *name != "HOME");
-    variables.extend(from_container.map(|(name, value)| (name.clone(), value.clone())));
-    variables.retain(|name, _| name != "PWD" && !leads_elsewhere(name));
+    let inherit = |name: &str| Some((name.to_owned(), user(name)?));
+    let mut variables = Variables::from_iter(INHERITED.into_iter().filter_map(inherit));
+    // The container's PATH lists places in its image.
+    variables.extend(container.clone().into_iter().filter(|(name, _)| name != "PATH"));
     variables.extend(harness);
-    let expanded = configured.iter().map(|(name, value)| (name.clone(), expand(value, &variables)));
-    variables.extend(expanded.collect::<Vec<_>>());
+    variables.extend(process.pass_env.iter().filter_map(|name| inherit(name)));
+    let known = variables.clone();
+    variables.extend(process.env.iter().map(|(name, value)| (name.clone(), expand(value, &known))));
     variables
 }
 
-/// The variables of an `entrypoint`: the container's, and of the user's only what a program needs to start.
-pub(super) fn of_entrypoint(
-    mut variables: Variables,
-    container: &Variables,
-    api_server: SocketAddr,
-    harness: Variables,
-    configured: &Variables,
-) -> Variables {
-    variables.retain(|name, _| ["PATH", "HOME", "LANG", "LD_LIBRARY_PATH"].contains(&name.as_str()));
-    // The container's PATH lists places in its image.
-    variables.extend(container.clone().into_iter().filter(|(name, _)| name != "PATH"));
-    let (host, port) = (api_server.ip().to_string(), api_server.port().to_string());
+/// What tells a process in a Pod where its API server is.
+pub(super) fn of_api_server(address: SocketAddr) -> Variables {
+    let (host, port) = (address.ip().to_string(), address.port().to_string());
     let service = [("HOST", host), ("PORT", port.clone()), ("PORT_HTTPS", port)];
-    variables.extend(service.map(|(name, value)| (format!("KUBERNETES_SERVICE_{name}"), value)));
-    variables.extend(harness);
-    let known = variables.clone();
-    variables.extend(configured.iter().map(|(name, value)| (name.clone(), expand(value, &known))));
-    variables
+    service.map(|(name, value)| (format!("KUBERNETES_SERVICE_{name}"), value)).into()
 }
 
 /// Whether the variable could send a client to another cluster, or through a proxy.
-fn leads_elsewhere(name: &str) -> bool {
+pub(super) fn leads_elsewhere(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let proxies = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
     proxies.contains(&name.as_str())
@@ -132,13 +124,15 @@ mod tests {
     }
 
     #[test]
-    fn nothing_inherited_leads_to_another_cluster() {
-        let combined = combine(
-            variables("PATH=/bin KUBECONFIG=/prod https_proxy=p KUBERNETES_SERVICE_HOST=h A=user"),
-            &variables("PATH=/image KUBECONFIG=/image KUBERNETES_SERVICE_PORT=1 A=pod B=pod"),
-            variables("KUBECONFIG=/own"),
-            &variables("B=$(B),$(KUBECONFIG)"),
-        );
-        assert_eq!(combined, variables("PATH=/bin KUBECONFIG=/own A=pod B=pod,/own"));
+    fn a_process_inherits_only_what_it_needs_to_start_and_what_is_passed() {
+        let user = variables("PATH=/bin HOME=/me KUBECONFIG=/prod TOKEN=t A=user B=user");
+        let process = ControllerProcess {
+            env: variables("B=$(B),$(A),$(TOKEN)"),
+            pass_env: vec!["A".to_owned(), "UNSET".to_owned()],
+            ..Default::default()
+        };
+        let container = variables("PATH=/image A=pod B=pod");
+        let combined = combine(|name| user.get(name).cloned(), &container, variables("HOME=/own"), &process);
+        assert_eq!(combined, variables("PATH=/bin HOME=/own A=user B=pod,user,$(TOKEN)"));
     }
 }

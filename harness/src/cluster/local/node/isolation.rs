@@ -1,10 +1,10 @@
 //! The namespaces of one `entrypoint` container: its files, its variables, and the node's end of the link to its agent.
 
 use std::convert::Infallible;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nix::unistd::{Uid, User};
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::sync::watch;
@@ -17,6 +17,7 @@ use super::pod::Pod;
 use super::volumes::below;
 use crate::cluster::ControllerProcess;
 use crate::cluster::local::files::make_dir;
+use crate::cluster::local::sandbox::installation::Installation;
 use crate::cluster::local::sandbox::link::{Call, Listener, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
 use crate::cluster::local::sandbox::mounts::Mounts;
 use crate::cluster::local::sandbox::{NAMESPACE_FLAGS, OWN_NETWORK_FLAG, agent};
@@ -27,8 +28,6 @@ use crate::tools::Tool;
 use crate::{Context, Result};
 
 const AGENT_IN_POD: &str = "/run/orphanproof/agent";
-/// Where SDKs look below the home folder.
-const CLOUD_CREDENTIALS: [&str; 3] = [".aws", ".azure", ".config/gcloud"];
 const LONGEST_HOSTNAME: usize = 63;
 
 pub(super) struct Isolation<'a> {
@@ -62,20 +61,15 @@ impl<'a> Isolation<'a> {
         let mut mounts = self.mounts(container)?;
         mounts.add(AGENT_IN_POD, tools.own_program()?);
         // Only what the user names is kept in sight. The container's own paths are places in its image.
-        let search_paths = ["PATH", "LD_LIBRARY_PATH"].into_iter().filter_map(std::env::var_os);
-        let named = process.command.iter().chain(process.env.values()).map(OsString::from).chain(search_paths);
-        for list in named {
-            std::env::split_paths(&list).for_each(|path| mounts.keep(&project.join(path), false));
-        }
+        let own = Vec::from_iter(process.command.iter().map(|word| expand(word, &variables)));
+        let mut installation = Installation::of(&own, project, variables.get("PATH").map_or("", String::as_str));
+        let named = process.env.keys().chain(&process.pass_env).filter_map(|name| variables.get(name).cloned());
+        named.chain(std::env::var("LD_LIBRARY_PATH")).for_each(|value| installation.add_value(&value));
+        installation.paths.iter().for_each(|path| mounts.keep(path));
         if let Some(home) = std::env::home_dir() {
-            // What it keeps there must go with the Pod, or a crash would forget nothing.
-            mounts.keep(&home, false);
-            [home.clone(), home.join(".cache")].iter().for_each(|folder| mounts.allow_new_entries(folder));
-            // Some clients prefer a kubeconfig to their ServiceAccount. A cloud's credentials need a way out.
-            let clouds = CLOUD_CREDENTIALS.iter().filter(|_| self.network == Network::Host);
-            [".kube"].iter().chain(clouds).for_each(|folder| mounts.hide(&home.join(folder)));
+            installation.below_home.iter().for_each(|path| mounts.overlay(&home.join(path)));
         }
-        mounts.keep(project, true);
+        mounts.overlay(project);
 
         let hostname = String::from_iter(self.pod.first.name().chars().take(LONGEST_HOSTNAME));
         let mut command = Command::new(tools.path(Tool::Bubblewrap).await?);
@@ -98,11 +92,11 @@ impl<'a> Isolation<'a> {
 
     fn mounts(&self, container: &Value) -> Result<Mounts> {
         let (root, mut mounts) = (self.dir.join("root"), Mounts::new());
-        // The machine's /run has the sockets of its daemons, and its /tmp the cluster's credentials.
-        for private in ["/run", "/tmp", "/var/tmp"] {
-            make_dir(&below(&root, private)?)?;
-            mounts.add(private, below(&root, private)?);
-        }
+        // The machine's /run has the sockets of its daemons, and its temporary folder the cluster's credentials.
+        let temporary = ["/run", "/tmp", "/var/tmp"].map(PathBuf::from).into_iter().chain([std::env::temp_dir()]);
+        // Java and OpenSSH take the home from the user's account, whatever `HOME` says.
+        let account = User::from_uid(Uid::current()).ok().flatten().map(|user| user.dir);
+        temporary.chain(std::env::home_dir()).chain(account).for_each(|folder| mounts.hide(&folder));
         for mount in container.items("/volumeMounts") {
             let path = mount.text("/mountPath");
             mounts.add(path, self.shared_folder(mount)?.unwrap_or(below(&root, path)?));
@@ -111,7 +105,7 @@ impl<'a> Isolation<'a> {
         match self.network {
             Network::Pod => mounts.add("/etc/hosts", self.dir.join("hosts")),
             // It is often a link into /run.
-            Network::Host => mounts.keep_file(Path::new("/etc/resolv.conf")),
+            Network::Host => mounts.keep(Path::new("/etc/resolv.conf")),
         }
         Ok(mounts)
     }

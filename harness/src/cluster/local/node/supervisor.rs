@@ -114,6 +114,9 @@ impl<'a> Supervisor<'a> {
                     self.pod.node.record_once(Simulated::InitContainerSkipped, self.pod.first.reference());
                     self.note(&format!("the init container {} does not run here", skipped.text("/name")));
                 }
+                for name in program.process.pass_env.iter().filter(|name| std::env::var(name).is_err()) {
+                    self.note(&format!("`passEnv` names {name}, which is not set"));
+                }
                 setup.insert(new)
             }
         };

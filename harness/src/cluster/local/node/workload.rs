@@ -197,13 +197,7 @@ mod tests {
 
     fn join_with(workload: &Workload, uid: &str, template: &str, program: &str, network: Option<Network>) -> Seat {
         let pod = json!({"metadata": {"uid": uid, "labels": {"pod-template-hash": template}}});
-        let process = crate::cluster::ControllerProcess {
-            workload: Default::default(),
-            container: None,
-            command: vec![program.to_owned()],
-            env: Default::default(),
-            dir: Default::default(),
-        };
+        let process = crate::cluster::ControllerProcess { command: vec![program.to_owned()], ..Default::default() };
         workload.join(&pod, Program::new(process, network))
     }
 

@@ -5,11 +5,21 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::path::{Path, PathBuf};
+
+/// bubblewrap's own `--dev` puts a user other than root in a second user namespace, where port 443 cannot be bound.
+const DEVICES: [&str; 5] = ["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+const DESCRIPTORS: [(&str, &str); 4] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+];
 
 #[derive(Clone, PartialEq)]
 enum Mount {
-    /// What the machine has at this path.
+    /// What the machine has at this path. A writable folder lies under an overlay, which takes the writes.
     Machine {
         writable: bool,
     },
@@ -21,16 +31,20 @@ enum Mount {
     Pod(PathBuf),
     Empty,
     Proc,
-    Dev,
+    Device,
+    Link(PathBuf),
 }
 
-/// A Pod's view of the file system. The machine's files are read-only, unless [`Mounts::keep`] says otherwise.
+/// A container's view of the file system. Only what it writes to a volume outlasts it.
 pub(crate) struct Mounts(BTreeMap<PathBuf, Mount>);
 
 impl Mounts {
     pub fn new() -> Self {
-        let root = [("/", Mount::Rebuilt { writable: false }), ("/proc", Mount::Proc), ("/dev", Mount::Dev)];
-        Self(root.map(|(path, mount)| (path.into(), mount)).into())
+        let root = [("/", Mount::Rebuilt { writable: false }), ("/proc", Mount::Proc)];
+        let all = (root.into_iter().chain(["/dev", "/dev/shm"].map(|path| (path, Mount::Empty))))
+            .chain(DEVICES.map(|path| (path, Mount::Device)))
+            .chain(DESCRIPTORS.map(|(path, target)| (path, Mount::Link(target.into()))));
+        Self(all.map(|(path, mount)| (path.into(), mount)).collect())
     }
 
     /// Shows the Pod's file or folder `source` at `path`.
@@ -38,41 +52,61 @@ impl Mounts {
         self.0.insert(resolved(path.as_ref()), Mount::Pod(source.into()));
     }
 
-    /// Shows a folder of the machine as empty.
-    pub fn hide(&mut self, path: &Path) {
-        if path.is_dir() {
-            self.0.insert(resolved(path), Mount::Empty);
+    /// Puts an empty folder in place of one of the machine's.
+    pub fn hide(&mut self, folder: &Path) {
+        if let Some(real) = self.follow(folder).filter(|real| real.is_dir() && real.parent().is_some()) {
+            self.0.insert(real, Mount::Empty);
         }
     }
 
-    /// Shows a path of the machine although one of the Pod's folders lies over it, such as `/tmp`.
-    pub fn keep(&mut self, path: &Path, writable: bool) {
-        let Ok(real) = path.canonicalize() else { return };
-        for path in [path, &real] {
-            // All of the topmost folder, since a program needs the files beside it.
-            if let Some((above, Mount::Pod(_))) = self.above(path)
-                && let Some(top) = path.ancestors().find(|folder| folder.parent() == Some(above))
+    /// Shows a path of the machine, read-only, although it lies in a hidden folder or under a volume.
+    pub fn keep(&mut self, path: &Path) {
+        if let Some(real) = self.follow(path) {
+            self.show(real);
+        }
+    }
+
+    /// Like [`Mounts::keep`], and the container may change a folder for as long as it lives.
+    pub fn overlay(&mut self, path: &Path) {
+        let Some(real) = self.follow(path) else { return };
+        match self.0.get(&real) {
+            None | Some(Mount::Machine { .. }) => drop(self.0.insert(real, Mount::Machine { writable: true })),
+            // The project is the home itself.
+            Some(Mount::Empty) => self.show_entries(&real, true, |name| !name.starts_with('.')),
+            Some(_) => {}
+        }
+    }
+
+    /// Shows each link on the way to `path`, and returns where they lead.
+    fn follow(&mut self, path: &Path) -> Option<PathBuf> {
+        let is_own = |path: &Path| path.starts_with("/proc") || path.starts_with("/dev");
+        // This also fails on a circle of links.
+        let real = path.canonicalize().ok().filter(|real| !is_own(path) && !is_own(real))?;
+        for (link, target) in path.ancestors().filter_map(|link| Some((link, link.read_link().ok()?))) {
+            let folder = link.parent()?.canonicalize().ok()?;
+            self.show(folder.join(link.file_name()?));
+            self.follow(&folder.join(target));
+        }
+        Some(real)
+    }
+
+    fn show(&mut self, path: PathBuf) {
+        let has_it = |above: &Path, volume: &Path| path.strip_prefix(above).is_ok_and(|it| volume.join(it).is_file());
+        // A volume's own file wins, such as the token of its ServiceAccount where this machine is a Pod too.
+        if !matches!(self.above(&path), Some((above, Mount::Pod(volume))) if has_it(above, &volume)) {
+            self.0.entry(path).or_insert(Mount::Machine { writable: false });
+        }
+    }
+
+    fn show_entries(&mut self, folder: &Path, writable: bool, is_shown: impl Fn(&str) -> bool) {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            if is_shown(&entry.file_name().to_string_lossy())
+                && let Mount::Machine { writable: own } =
+                    self.0.entry(entry.path()).or_insert(Mount::Machine { writable })
             {
-                self.0.entry(top.to_owned()).or_insert(Mount::Machine { writable: false });
+                *own |= writable;
             }
         }
-        if writable && real.parent().is_some() && !matches!(self.0.get(&real), Some(Mount::Pod(_))) {
-            self.0.insert(real, Mount::Machine { writable });
-        }
-    }
-
-    /// Lets the Pod create entries in a folder of the machine. They go with the Pod, and the others stay read-only.
-    pub fn allow_new_entries(&mut self, folder: &Path) {
-        if let Ok(real) = folder.canonicalize()
-            && matches!(self.0.get(&real), None | Some(Mount::Machine { .. }))
-        {
-            self.0.insert(real, Mount::Rebuilt { writable: false });
-        }
-    }
-
-    /// Like [`Mounts::keep`], for the one file that a path leads to.
-    pub fn keep_file(&mut self, path: &Path) {
-        self.0.extend(path.canonicalize().map(|real| (real, Mount::Machine { writable: false })));
     }
 
     /// The nearest mount above a path.
@@ -92,11 +126,19 @@ impl Mounts {
                 self.0.insert(folder.to_owned(), Mount::Rebuilt { writable });
             }
         }
-        for (folder, mount) in self.0.clone() {
-            let Mount::Rebuilt { writable } = mount else { continue };
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                self.0.entry(entry.path()).or_insert(Mount::Machine { writable });
+        // With no root, Linux refuses an overlay on a folder that has a mount of the machine below it.
+        let mount_points = mount_points();
+        let mut next = self.0.keys().next().cloned();
+        while let Some(folder) = next {
+            let holds_mount = || mount_points.iter().any(|point| *point != folder && point.starts_with(&folder));
+            if self.0[&folder] == (Mount::Machine { writable: true }) && holds_mount() {
+                self.0.insert(folder.clone(), Mount::Rebuilt { writable: true });
             }
+            if let Mount::Rebuilt { writable } = self.0[&folder] {
+                // In a container, `/` is the home of a user that has no other.
+                self.show_entries(&folder, writable, |name| folder.parent().is_some() || !name.starts_with('.'));
+            }
+            next = self.0.range((Excluded(folder), Unbounded)).next().map(|(path, _)| path.clone());
         }
     }
 
@@ -104,23 +146,34 @@ impl Mounts {
     pub fn arguments(mut self) -> Vec<OsString> {
         self.make_places();
         let mut arguments = Vec::new();
-        for (path, mount) in self.0 {
+        for (path, mount) in &self.0 {
+            let is_in_sight = matches!(self.above(path), Some((_, Mount::Machine { .. })));
             let (flag, source) = match mount {
+                Mount::Machine { writable: false } if is_in_sight => continue,
                 Mount::Machine { .. } if let Ok(target) = path.read_link() => ("--symlink", Some(target)),
+                Mount::Machine { writable: true } if path.read_dir().is_ok() => {
+                    arguments.extend(["--overlay-src".into(), path.into()]);
+                    ("--tmp-overlay", None)
+                }
                 // An entry may have gone since its folder was read.
-                Mount::Machine { writable: true } => ("--bind-try", Some(path.clone())),
-                Mount::Machine { writable: false } => ("--ro-bind-try", Some(path.clone())),
-                Mount::Pod(source) => ("--bind", Some(source)),
+                Mount::Machine { .. } => ("--ro-bind-try", Some(path.clone())),
+                Mount::Pod(source) => ("--bind", Some(source.clone())),
                 // bubblewrap begins with a tmpfs there.
                 Mount::Rebuilt { .. } if path.parent().is_none() => continue,
                 Mount::Rebuilt { .. } | Mount::Empty => ("--tmpfs", None),
                 Mount::Proc => ("--proc", None),
-                Mount::Dev => ("--dev", None),
+                Mount::Device => ("--dev-bind-try", Some(path.clone())),
+                Mount::Link(target) => ("--symlink", Some(target.clone())),
             };
             arguments.extend([flag.into()].into_iter().chain(source.map(OsString::from)).chain([path.into()]));
         }
         arguments
     }
+}
+
+fn mount_points() -> Vec<PathBuf> {
+    let table = std::fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+    table.lines().filter_map(|line| Some(line.split(' ').nth(1)?.replace("\\040", " ").into())).collect()
 }
 
 /// An absolute path with no link above its last part. `/var/run`, for one, leads to `/run`.
@@ -165,13 +218,26 @@ mod tests {
     }
 
     #[test]
-    fn a_project_below_a_volume_stays_in_sight() {
-        let (_guard, dir) = machine(&["tmp/work/project", "tmp/other", "volume"]);
+    fn a_hidden_folder_shows_only_what_is_kept_and_the_links_to_it() {
+        let (_guard, dir) = machine(&["home/.docker", "home/env/lib", "home/src/other", "home/src/project/bin"]);
+        std::os::unix::fs::symlink("env", dir.join("home/link")).unwrap();
         let mut mounts = Mounts::new();
-        mounts.add(dir.join("tmp"), dir.join("volume"));
-        mounts.keep(&dir.join("tmp/work/project"), true);
-        let expected =
-            "bind /volume /tmp, ro-bind-try /tmp/work /tmp/work, bind-try /tmp/work/project /tmp/work/project";
+        mounts.hide(&dir.join("home"));
+        for path in ["home", "home/link", "home/env/lib", "home/src/project/bin"] {
+            mounts.keep(&dir.join(path));
+        }
+        mounts.overlay(&dir.join("home/src/project"));
+        let expected = "tmpfs /home, ro-bind-try /home/env /home/env, symlink env /home/link, \
+                        overlay-src /home/src/project, tmp-overlay /home/src/project";
         assert_eq!(below(&dir, mounts), expected);
+    }
+
+    #[test]
+    fn a_project_that_is_the_home_lacks_its_hidden_entries() {
+        let (_guard, dir) = machine(&["home/.docker", "home/bin"]);
+        let mut mounts = Mounts::new();
+        mounts.hide(&dir.join("home"));
+        mounts.overlay(&dir.join("home"));
+        assert_eq!(below(&dir, mounts), "tmpfs /home, overlay-src /home/bin, tmp-overlay /home/bin");
     }
 }

@@ -1,0 +1,27 @@
+//! Tells which of the user's variables may be credentials. `build`, `probe` and `command` inherit them all.
+
+use std::path::Path;
+
+use super::SHORTEST;
+use super::pieces::{CREDENTIALS, CREDENTIALS_OR_NAMES, Pieces, Source, is_random, words};
+
+/// A shorter value with a digit in it is a setting, such as `xterm-256color`, unless its name says otherwise.
+const SHORTEST_UNNAMED: usize = 16;
+
+pub(super) fn learn(pieces: &mut Pieces, name: &str, value: &str) {
+    // A key in Base64 may begin with a slash too, but not with a folder of this machine.
+    let is_path = value.starts_with('/') && Path::new(value).ancestors().any(|it| it != "/" && it.exists());
+    if is_path || value.len() < SHORTEST {
+        return;
+    }
+    let name = name.to_ascii_lowercase();
+    let names_credential = |word: &str| CREDENTIALS.iter().chain(&CREDENTIALS_OR_NAMES).any(|end| word.ends_with(end));
+    let is_long_word = value.len() >= SHORTEST_UNNAMED && !value.contains(char::is_whitespace);
+    let may_be_one = is_long_word || words(&name).any(names_credential);
+    if names_credential(&name) || (may_be_one && words(value).any(is_random)) {
+        pieces.add_lines(value.as_bytes());
+        pieces.add_document(&value.into(), Source::Settings);
+    } else {
+        pieces.add_document(&value.into(), Source::Manifest);
+    }
+}
