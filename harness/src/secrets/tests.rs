@@ -216,6 +216,7 @@ fn a_part_that_may_be_chance_leaves_logs_and_stays_in_paths_and_names() {
 #[case("DATABASE_URL", "db://app:swordfish@db", "db://app:#@db")]
 #[case("JAVA_OPTS", "-Xmx1g -Ddb.password=swordfish", "-Xmx1g -Ddb.password=#")]
 #[case("PWD", "/tmp/Xk29fjq0Lp7dWm3Z", "/tmp/Xk29fjq0Lp7dWm3Z")]
+#[case("GITHUB_REPOSITORY", "acme/route53operator", "acme/route53operator")]
 #[case("TERM", "xterm-256color", "xterm-256color")]
 #[case("AUTH_MODE", "kubernetes", "kubernetes")]
 #[case("USE_TOKEN", "false", "false")]
