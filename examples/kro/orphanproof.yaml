@@ -13,4 +13,4 @@ samples:
   - owner: graph.yaml
     sibling: sibling.yaml
     instances: [instance.yaml]
-timeouts: {cleanup: 10s}
+timeouts: {cleanup: 10s, lateWork: 10s}

@@ -7,5 +7,5 @@ operator:
     - entrypoint: [./checkout/bin/manager]
 samples:
   - owner: cluster.yaml
-timeouts: {cleanup: 10s}
+timeouts: {cleanup: 10s, lateWork: 10s}
 resilience: {maxPoints: 3}

@@ -11,5 +11,5 @@ operator:
 samples:
   - owner: prometheus.yaml
     needs: [monitor.yaml]
-timeouts: {cleanup: 10s}
+timeouts: {cleanup: 10s, lateWork: 10s}
 resilience: {maxPoints: 3}

@@ -9,5 +9,5 @@ samples:
   - owner: rabbitmq.yaml
     # The operator runs a command in its Pod, so on the local cluster ReconcileSuccess stays False.
     ready: {condition: AllReplicasReady}
-timeouts: {cleanup: 10s}
+timeouts: {cleanup: 10s, lateWork: 10s}
 resilience: {maxPoints: 3}
