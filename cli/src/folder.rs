@@ -29,7 +29,6 @@ pub struct Index {
     format_version: u32,
     pub runs: Vec<Slot>,
     baseline: Option<Baseline>,
-    #[serde(default)]
     fail_on: Severity,
     /// The journals and logs that were not there when the command began.
     /// Absent until it has ended.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::inert;
 use crate::render::Format;
-use crate::report::{Baseline, FORMAT_VERSION, Report, causes, consistency};
+use crate::report::{Baseline, FORMAT_VERSION, Report, causes, consistency, v1};
 
 /// The `report.json` that `path` is, or holds.
 pub fn report_file(path: &Path) -> PathBuf {
@@ -26,7 +26,7 @@ pub fn report(path: &Path) -> Result<Report> {
     if let Some(contradiction) = consistency::contradiction(&report) {
         return Err(refusal(&file, format!("it contradicts itself: {contradiction}; `judge` writes it anew")));
     }
-    // Release 0.1.0 stored no causes, and stored ones could say something else than the findings.
+    // Stored causes could say something else than the findings.
     causes::assign(&mut report.scenarios);
     report.causes = causes::of(&report);
     inert::copy(&report).map_err(|cause| refusal(&file, cause))
@@ -39,15 +39,16 @@ pub fn baseline(path: Option<&Path>) -> Result<Option<Baseline>> {
 /// Reads a JSON file of ours. The version comes first, as a newer file may have any shape.
 pub fn versioned<T: DeserializeOwned>(file: &Path) -> Result<T> {
     let bytes = orphanproof_harness::os::file::read(file).map_err(|cause| refusal(file, cause))?;
-    let json: Value =
+    let mut json: Value =
         serde_json::from_slice(&bytes).map_err(|cause| refusal(file, format!("it is not JSON: {cause}")))?;
+    let damaged = |cause| refusal(file, format!("it is damaged: {cause}"));
+    if json["formatVersion"] == 1 {
+        v1::migrate(&mut json).map_err(damaged)?;
+    }
     let cause = match json["formatVersion"].as_u64() {
-        Some(version) if version == u64::from(FORMAT_VERSION) => {
-            let read = serde_json::from_value(json);
-            return read.map_err(|cause| refusal(file, format!("it is damaged: {cause}")));
-        }
+        Some(version) if version == u64::from(FORMAT_VERSION) => return serde_json::from_value(json).map_err(damaged),
         Some(version) if version > u64::from(FORMAT_VERSION) => format!(
-            "it has formatVersion {version}, and this orphanproof reads {FORMAT_VERSION}: \
+            "it has formatVersion {version}, and this orphanproof reads 1 to {FORMAT_VERSION}: \
              upgrade orphanproof"
         ),
         _ => "orphanproof did not write it: it has no valid formatVersion".to_owned(),

@@ -4,8 +4,9 @@
 //! and both findings have the simpler one's cause.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
+use crate::identity::Identity;
 use crate::outcome::{Diagnosis, Finding};
 
 /// The findings that one change would mend.
@@ -26,62 +27,38 @@ impl Diagnosis {
             || (self.subject() == subject && circumstances.split('+').all(|one| self.circumstances.contains(one)))
     }
 
-    /// Whether a finding with this diagnosis is the same bug as `other`, given that their fingerprints are equal.
-    pub fn accounts_for(&self, other: &Self) -> bool {
-        self.has_mechanism_of(other) && self.circumstances.is_subset(&other.circumstances)
-    }
-
-    /// The same, whatever the circumstances. What only followed from one cause accounts for no other.
-    pub fn has_mechanism_of(&self, other: &Self) -> bool {
-        self.mechanism.is_superset(&other.mechanism) && (!self.consequence || self.id == other.id)
-    }
-
     fn subject(&self) -> &str {
         self.id.split(':').next().unwrap_or_default()
     }
 }
 
-impl Finding {
-    /// Its diagnosis or, for a finding that release 0.1.0 stored in `scenario`, as much of one as is known.
-    pub fn diagnosis_in(&self, scenario: &str) -> Diagnosis {
-        self.diagnosis.clone().unwrap_or_else(|| {
-            let (rule, kind) = (&self.rule, &self.object.kind);
-            let circumstances = BTreeSet::from_iter((scenario != "delete").then(|| scenario.to_owned()));
-            let suffix = circumstances.iter().map(|scenario| format!(":{scenario}")).collect::<String>();
-            Diagnosis {
-                id: format!("{rule}/{}{suffix}", kind.to_lowercase()),
-                title: self.object.to_string(),
-                circumstances,
-                ..Diagnosis::default()
-            }
-        })
-    }
-}
-
-/// Groups findings, each given with its scenario's id. Of two that are equally simple, the earlier leads.
+/// Groups findings, each given with its case's id. Of two that are equally simple, the earlier leads.
 pub fn group(findings: &[(&str, &Finding)]) -> Vec<Group> {
-    let diagnoses: Vec<_> = findings.iter().map(|(scenario, finding)| finding.diagnosis_in(scenario)).collect();
+    let diagnoses: Vec<_> = findings.iter().map(|(_, finding)| &finding.diagnosis).collect();
     let mut simplest_first: Vec<_> = (0..findings.len()).collect();
     simplest_first.sort_by_key(|at| (diagnoses[*at].circumstances.len(), diagnoses[*at].consequence));
 
     let mut ids: Vec<&str> = diagnoses.iter().map(|diagnosis| diagnosis.id.as_str()).collect();
-    let mut by_fingerprint: HashMap<&str, Vec<usize>> = HashMap::new();
+    let identities: Vec<_> = findings.iter().map(|(case, finding)| finding.identities(case)).collect();
+    // By object, the findings that no simpler one accounts for.
+    let mut leading: HashMap<_, Vec<(usize, &Identity)>> = HashMap::new();
     // A cause whose circumstances one of its findings did not need.
     let mut simplified: HashMap<&str, &str> = HashMap::new();
-    for &at in simplest_first.iter().filter(|at| !findings[**at].1.fingerprint.is_empty()) {
-        let (own, same) = (&diagnoses[at], by_fingerprint.entry(&findings[at].1.fingerprint).or_default());
-        let is_simpler = |other: &&usize| {
-            diagnoses[**other].accounts_for(own) && diagnoses[**other].circumstances != own.circumstances
+    for &at in &simplest_first {
+        let simpler = |own: &Identity| {
+            let mut others = leading.get(&own.object())?.iter();
+            others.find(|(_, it)| it.accounts_for(own) && it.circumstances != own.circumstances).map(|(at, _)| *at)
         };
-        match same.iter().find(is_simpler) {
+        let own = diagnoses[at];
+        match identities[at].iter().map(simpler).collect::<Option<Vec<_>>>().as_deref() {
             // A race harms whatever is there, so the same object does not make it the same bug.
-            Some(&other) if !own.racy || own.consequence => {
+            Some(&[other, ..]) if !own.racy || own.consequence => {
                 ids[at] = ids[other];
                 if own.subject() == diagnoses[other].subject() {
                     simplified.entry(&own.id).or_insert(ids[other]);
                 }
             }
-            _ => same.push(at),
+            _ => identities[at].iter().for_each(|it| leading.entry(it.object()).or_default().push((at, it))),
         }
     }
 

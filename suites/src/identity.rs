@@ -64,7 +64,7 @@ pub fn sample_of(case: &str) -> &str {
 impl Finding {
     /// Its identities in the case with this id. There is at least one.
     pub fn identities(&self, case: &str) -> Vec<Identity> {
-        let diagnosis = &self.diagnosis.clone().unwrap_or_default();
+        let diagnosis = &self.diagnosis;
         let identity = |signature: &str, count: usize| Identity {
             sample: sample_of(case).to_owned(),
             rule: self.rule.clone(),
@@ -91,7 +91,7 @@ impl Finding {
             let diagnosis = Diagnosis {
                 id: format!("{rule}/behind-a-hang"),
                 title: "More is left behind a known hang".to_owned(),
-                circumstances: self.diagnosis.clone().unwrap_or_default().circumstances,
+                circumstances: self.diagnosis.circumstances.clone(),
                 signatures: vec![(leftover.signature.clone(), leftover.count)],
                 ..Diagnosis::default()
             };
@@ -102,7 +102,7 @@ impl Finding {
                 object: leftover.object.clone(),
                 remedy: "Remove it in cleanup before the step that hangs, or fix the hang.".to_owned(),
                 fingerprint: format!("{rule}:{}", leftover.signature.replacen(' ', ":", 1)),
-                diagnosis: Some(diagnosis),
+                diagnosis,
                 ..Finding::default()
             }
         })

@@ -64,18 +64,17 @@ pub struct Finding {
     pub timeline: Vec<Moment>,
     /// The same for this finding in every run, whatever the random parts of names.
     pub fingerprint: String,
-    /// The fingerprint that a run which did not compare names gives, if that is another. Older baselines hold it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub former_fingerprint: Option<String>,
-    /// What its own case shows of its cause. Absent from the reports of release 0.1.0.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub diagnosis: Option<Diagnosis>,
+    /// What its own case shows of its cause.
+    pub diagnosis: Diagnosis,
     /// The index in `timeline` of the write or the request that decided it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decisive: Option<usize>,
     /// How often its cause showed, if its case was run again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempts: Option<Attempts>,
+    /// For a finding that comes from a report of an earlier format: what that tells in place of its identity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrated: Option<serde_json::Value>,
 }
 
 /// An object, or an entry in one, that is left behind a hang.
@@ -104,12 +103,11 @@ pub struct Diagnosis {
     pub title: String,
     /// How its case differs from a plain deletion, such as `controller-down`.
     pub circumstances: BTreeSet<String>,
-    /// What tells two bugs with one fingerprint apart, such as the finalizers that block, or how the object was harmed.
+    /// What tells two bugs with one signature apart, such as the finalizers that block, or how the object was harmed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub mechanism: BTreeSet<String>,
     /// For its object, or for each of its entries: the kind, name and path with owners and random parts masked, and how
     /// many such its owner has, up to and including this one.
-    #[serde(default)]
     pub signatures: Vec<(String, usize)>,
     /// Whether it only follows from another finding of its case, whose `id` and `title` it has.
     pub consequence: bool,
@@ -221,6 +219,9 @@ pub struct CaseResult {
     pub notes: Vec<String>,
     /// The owners, and what the operator made or changed for them.
     pub footprint: Vec<FootprintItem>,
+    /// For a plain deletion that finished: the signature of each object and entry that it has judged, with their number.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub signatures: BTreeMap<String, usize>,
     /// The versions of the operator in a case of `upgrade` or `downgrade`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub versions: Option<VersionPair>,
@@ -303,9 +304,6 @@ pub struct RunInfo {
     /// For how long the operator was watched for delayed work. Absent from the runs of releases that did not watch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub late_work_ms: Option<u64>,
-    /// Whether the random parts of names were learned by comparing lifecycles, and not told by their looks alone.
-    #[serde(default)]
-    pub compared_names: bool,
     /// Why the run ended early. The cases that it did not reach are inconclusive.
     pub broke: Option<String>,
 }

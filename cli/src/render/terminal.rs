@@ -8,8 +8,8 @@ use orphanproof_suites::outcome::Verdict;
 use super::cause::{self, Room};
 use super::text::{colour, coloured, hanging, heading, write_table};
 use super::{details, written};
-use crate::report::diff::Diff;
-use crate::report::{Conformance, Distinct, Named, Report};
+use crate::report::diff::{Diff, Distinct};
+use crate::report::{Conformance, Named, Report};
 use crate::words;
 
 /// The most reasons for a missing verdict that are shown by default.
@@ -36,8 +36,8 @@ pub fn render(report: &Report, verbose: bool) -> String {
 pub fn render_diff(diff: &Diff, new: &Report) -> String {
     let section = |f: &mut Formatter, title: &str, groups: &[Distinct]| {
         writeln!(f, "{}", style(format!("{title}: {}", groups.len())).bold())?;
-        groups.iter().try_for_each(|Distinct { first, all }| {
-            let scenarios = words::some_of(words::distinct(all.iter().map(|(scenario, _)| scenario)), 4);
+        groups.iter().try_for_each(|Distinct { first, scenarios }| {
+            let scenarios = words::some_of(words::distinct(scenarios), 4);
             let label = cause::label(new, first);
             writeln!(f, "  {label} {} in {scenarios}", style(&first.finding.object).bold())
         })

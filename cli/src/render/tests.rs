@@ -122,7 +122,7 @@ fn a_diff_in_the_terminal() {
 fn the_json_has_the_fields_of_the_contract() {
     let json = Format::Json.render(&report(&[eventful()])).unwrap();
     let json: Value = serde_json::from_str(&json).unwrap();
-    assert_eq!(json["formatVersion"], 1);
+    assert_eq!(json["formatVersion"], 2);
     for (pointer, expected) in [
         ("/verdict", "fail"),
         ("/scenarios/0/id", "delete"),

@@ -58,7 +58,6 @@ impl Report {
         let cases = runs.iter().flat_map(|run| &run.outcome.cases);
         let ids = words::distinct(asked.chain(cases.map(|case| &case.scenario)));
         let mut scenarios: Vec<_> = ids.into_iter().map(|id| scenario(id, runs, catalog)).collect();
-        causes::assign(&mut scenarios);
         let waivers = gate.apply(&mut scenarios, runs);
         for scenario in &mut scenarios {
             (scenario.verdict, scenario.reason) = scenario_verdict(&scenario.cases, runs);
@@ -127,6 +126,7 @@ fn scenario(id: &str, runs: &[Run], catalog: &[Entry]) -> ScenarioReport {
                 run: index,
                 reproduce: with_flag(&run.outcome.info.command, "--case", &case.id),
                 waived: None,
+                hidden_by: None,
             }));
             cases.push(Case {
                 id: case.id.clone(),
@@ -136,7 +136,9 @@ fn scenario(id: &str, runs: &[Run], catalog: &[Entry]) -> ScenarioReport {
                 reason: case.reason.clone(),
                 inapplicable: case.inapplicable,
                 flaky: flaky(runs, run, case),
+                unproven: Vec::new(),
                 notes: case.notes.clone(),
+                signatures: case.signatures.clone(),
                 footprint: case.footprint.clone(),
                 versions: case.versions.clone(),
                 fault_fired: case.fault_fired,
@@ -199,10 +201,11 @@ fn result(scenario: &ScenarioReport, case: &Case) -> CaseResult {
     result.verdict = case.judged;
     result.reason = case.reason.clone();
     result.inapplicable = case.inapplicable;
-    let findings = scenario.findings_of(case);
+    let findings = scenario.findings_of(case).filter(|found| found.hidden_by.is_none());
     result.findings = findings.map(|found| found.finding.clone()).collect();
     result.notes = case.notes.clone();
     result.footprint = case.footprint.clone();
+    result.signatures = case.signatures.clone();
     result.versions = case.versions.clone();
     result.fault_fired = case.fault_fired;
     result.duration_ms = case.duration_ms;

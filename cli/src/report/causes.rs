@@ -1,7 +1,7 @@
 //! The entries of `causes`, from the findings of every case.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::causes::{Group, group};
@@ -13,11 +13,9 @@ use crate::words;
 /// Enough runs to see, nine times in ten, a race that shows in one of four.
 const REPEATS_FOR_A_RACE: usize = 8;
 
-type Located<'r> = (&'r str, &'r ReportedFinding);
-
-fn grouped(scenarios: &[ScenarioReport]) -> (Vec<Located<'_>>, Vec<Group>) {
-    let all: Vec<_> = scenarios.iter().flat_map(|it| it.findings.iter().map(|found| (&*it.id, found))).collect();
-    let groups = group(&Vec::from_iter(all.iter().map(|(scenario, found)| (*scenario, &found.finding))));
+fn grouped(scenarios: &[ScenarioReport]) -> (Vec<&ReportedFinding>, Vec<Group>) {
+    let all: Vec<_> = scenarios.iter().flat_map(|scenario| &scenario.findings).collect();
+    let groups = group(&Vec::from_iter(all.iter().map(|found| (&*found.case, &found.finding))));
     (all, groups)
 }
 
@@ -43,9 +41,9 @@ fn gravity(report: &Report, found: &ReportedFinding) -> (bool, Severity) {
     (report.fails(found), found.finding.severity)
 }
 
-fn cause(report: &Report, id: &str, members: &[Located]) -> Option<Cause> {
-    let (scenario, first) = members.first()?;
-    let findings = || members.iter().map(|(_, found)| *found);
+fn cause(report: &Report, id: &str, members: &[&ReportedFinding]) -> Option<Cause> {
+    let first = members.first()?;
+    let findings = || members.iter().copied();
     let mut simplest = findings().min_by_key(|found| Reverse(gravity(report, found)))?.clone();
     if simplest.finding.attempts.is_some_and(|Attempts { failed, of }| failed < of) {
         simplest.reproduce += &format!(" --repeat {REPEATS_FOR_A_RACE}");
@@ -55,17 +53,17 @@ fn cause(report: &Report, id: &str, members: &[Located]) -> Option<Cause> {
     ordered.extend(others);
     let (excused, shown): (Vec<_>, Vec<_>) =
         ordered.into_iter().partition(|found| found.waived.is_some() && simplest.waived.is_none());
-    let is_consequence = |found: &&ReportedFinding| found.finding.diagnosis.as_ref().is_some_and(|it| it.consequence);
+    let is_consequence = |found: &&ReportedFinding| found.finding.diagnosis.consequence;
     let (following, direct): (Vec<_>, Vec<_>) = shown.into_iter().partition(is_consequence);
     let consequence = |rule: &String| {
         let of_rule: Vec<_> = following.iter().copied().filter(|found| found.finding.rule == *rule).collect();
         Consequence { rule: rule.clone(), objects: objects(&of_rule) }
     };
     let retain = each_once(&direct).into_iter().filter_map(|found| found.finding.retain.as_deref());
-    let retain = words::distinct(retain.flat_map(str::lines)).join("\n");
+    let retain = unique(retain.flat_map(str::lines)).join("\n");
     Some(Cause {
         id: id.to_owned(),
-        title: first.finding.diagnosis_in(scenario).title,
+        title: first.finding.diagnosis.title.clone(),
         severity: findings().map(|found| found.finding.severity).max()?,
         objects: objects(&direct),
         excused_objects: objects(&excused).len(),
@@ -73,7 +71,7 @@ fn cause(report: &Report, id: &str, members: &[Located]) -> Option<Cause> {
             .into_iter()
             .map(consequence)
             .collect(),
-        cases: words::distinct(findings().map(|found| report.runs[found.run].key.qualify(&found.case))),
+        cases: unique(findings().map(|found| report.runs[found.run].key.qualify(&found.case))),
         remedy: first.finding.remedy.clone(),
         retain: Some(retain).filter(|lines| !lines.is_empty()),
         simplest,
@@ -82,21 +80,22 @@ fn cause(report: &Report, id: &str, members: &[Located]) -> Option<Cause> {
 
 /// The findings less those that another case had before. Within one case, each is about another object.
 fn each_once<'r>(findings: &[&'r ReportedFinding]) -> Vec<&'r ReportedFinding> {
-    let (mut fingerprints, mut first_cases) = (HashSet::new(), HashSet::new());
-    let is_new = |found: &&ReportedFinding| {
-        // Two rules may fire on one object.
-        let fingerprint = found.finding.fingerprint.split_once(':').map_or(&*found.finding.fingerprint, |it| it.1);
-        let place = (fingerprint.to_owned(), found.run, found.case.clone());
-        if fingerprints.insert(fingerprint.to_owned()) {
-            first_cases.insert(place.clone());
-        }
-        first_cases.contains(&place)
+    let mut first_cases = BTreeMap::new();
+    let is_new = |found: &&'r ReportedFinding| {
+        let case = (found.run, &found.case);
+        *first_cases.entry(&found.finding.diagnosis.signatures).or_insert(case) == case
     };
     findings.iter().copied().filter(is_new).collect()
 }
 
 fn objects(findings: &[&ReportedFinding]) -> Vec<ObjectRef> {
-    words::distinct(each_once(findings).into_iter().map(|found| found.finding.object.clone()))
+    unique(each_once(findings).into_iter().map(|found| found.finding.object.clone()))
+}
+
+/// Like [`words::distinct`], for as many items as a footprint has objects.
+fn unique<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    items.filter(|item| seen.insert(item.clone())).collect()
 }
 
 impl Cause {

@@ -1,56 +1,39 @@
 //! What changed between two reports.
 
-use orphanproof_suites::outcome::{Severity, Verdict};
+use std::collections::{BTreeMap, HashSet};
 
+use orphanproof_suites::identity::sample_of;
+use orphanproof_suites::outcome::Verdict;
+
+use super::baseline::Lookup;
 use super::gate::conclusive;
-use super::views::same;
-use super::{Baseline, Distinct, Report};
+use super::{Baseline, Report, ReportedFinding};
 
-/// The findings of two reports, sorted by what became of them.
-pub struct Diff<'a> {
-    pub new: Vec<Distinct<'a>>,
-    pub fixed: Vec<Distinct<'a>>,
-    pub unchanged: Vec<Distinct<'a>>,
+/// The findings of two reports, sorted by what became of them. One that went from only some cases is in two lists.
+pub struct Diff {
+    pub new: Vec<Distinct>,
+    pub fixed: Vec<Distinct>,
+    pub unchanged: Vec<Distinct>,
     /// Old findings that are absent, but from cases that were not judged again.
-    pub unchecked: Vec<Distinct<'a>>,
+    pub unchecked: Vec<Distinct>,
     /// `fail` for a new error, `inconclusive` if the new report has gaps, or else `pass`.
     pub verdict: Verdict,
 }
 
-impl<'a> Diff<'a> {
-    pub fn between(old: &'a Report, new: &'a Report) -> Self {
-        let baseline = Baseline::of(old);
-        let has = |report: &Report, group: &Distinct| {
-            let is_racy = group.first.finding.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.racy);
-            let mut findings = report.findings();
-            findings.any(|it| same(&it.finding, &group.first.finding) || (is_racy && it.cause == group.first.cause))
-        };
-        let was_known = |group: &Distinct| match group.first.finding.severity {
-            Severity::Warning => has(old, group),
-            Severity::Error => {
-                let mut all = group.all.iter();
-                all.all(|(scenario, found)| baseline.knows(scenario, &found.finding))
-            }
-        };
-        let judged_again = |group: &Distinct| {
-            group.all.iter().all(|(scenario, found)| {
-                let again = new.cases().filter(|(_, case)| case.id == found.case);
-                let again: Vec<_> = again.map(|(_, case)| case).collect();
-                if again.is_empty() {
-                    // A fix may do away with the write that a fault point was named after.
-                    return ran_in_full(new, scenario);
-                }
-                let mut again = again.into_iter();
-                again.all(|case| conclusive(case.judged) && case.reason.is_none())
-            })
-        };
-        let (unchanged, added): (_, Vec<_>) = new.distinct_findings().into_iter().partition(was_known);
-        let absent = old.distinct_findings().into_iter();
-        let (fixed, unchecked) = absent.filter(|old| !has(new, old)).partition(judged_again);
+/// One finding, however many cases had it.
+pub struct Distinct {
+    pub first: ReportedFinding,
+    pub scenarios: Vec<String>,
+}
 
-        let is_error = |group: &Distinct| group.first.finding.severity >= new.fail_on;
-        let mut verdicts = new.concerns.iter().map(|concern| concern.verdict);
-        let has_gaps = verdicts.any(|verdict| verdict == Verdict::Inconclusive)
+/// A finding, with its scenario's id.
+type Located<'r> = (&'r str, ReportedFinding);
+
+impl Diff {
+    pub fn between(old: &Report, new: &Report) -> Self {
+        let (unchanged, added) = shared_and_own(new, old);
+        let is_error = |(_, found): &Located| found.finding.severity >= new.fail_on;
+        let has_gaps = new.concerns.iter().any(|concern| concern.verdict == Verdict::Inconclusive)
             || new.cases().any(|(_, case)| {
                 case.verdict == Verdict::Inconclusive || (case.verdict == Verdict::Fail && case.reason.is_some())
             });
@@ -61,8 +44,65 @@ impl<'a> Diff<'a> {
         } else {
             Verdict::Pass
         };
-        Self { new: added, fixed, unchanged, unchecked, verdict }
+
+        let mut hidden = HashSet::new();
+        for hang in new.findings() {
+            hidden.extend(hang.finding.behind.iter().map(|leftover| (&hang.case, &leftover.object.kind)));
+        }
+        // A leak that is absent only because its owner now hangs has not been fixed.
+        let is_fixed = |(scenario, found): &Located| {
+            let is_leak = found.hidden_by.is_none() && ["orphaned", "residue"].contains(&&*found.finding.rule);
+            judged_again(new, scenario, &found.case)
+                && !(is_leak && hidden.contains(&(&found.case, &found.finding.object.kind)))
+        };
+        let (fixed, unchecked) = shared_and_own(old, new).1.into_iter().partition(is_fixed);
+        let [new, fixed, unchanged, unchecked] = [added, fixed, unchanged, unchecked].map(distinct);
+        Self { new, fixed, unchanged, unchecked, verdict }
     }
+}
+
+/// The findings of `report` that `other` has too, and the rest. The rest includes what only `report` has behind a hang
+/// that both have.
+fn shared_and_own<'r>(report: &'r Report, other: &Report) -> (Vec<Located<'r>>, Vec<Located<'r>>) {
+    let baseline = Baseline::of(other);
+    let other = Lookup::new(&baseline);
+    let (mut shared, mut own) = (Vec::new(), Vec::new());
+    for scenario in &report.scenarios {
+        let id = scenario.id.as_str();
+        let is_shared: Vec<_> = scenario.findings.iter().map(|found| other.has(id, found)).collect();
+        for (found, is_shared) in scenario.findings.iter().zip(&is_shared).filter(|(it, _)| it.hidden_by.is_none()) {
+            if *is_shared { &mut shared } else { &mut own }.push((id, found.clone()));
+        }
+        let is_comparable = |hang: usize| is_shared[hang] && !scenario.findings[hang].finding.diagnosis.racy;
+        let leaks = scenario.hidden_leaks().into_iter().filter(|leak| leak.hidden_by.is_some_and(is_comparable));
+        own.extend(leaks.filter(|leak| !other.has(id, leak)).map(|leak| (id, leak)));
+    }
+    (shared, own)
+}
+
+/// Errors first, then waived errors, then warnings.
+fn distinct(findings: Vec<Located>) -> Vec<Distinct> {
+    let (mut groups, mut positions) = (Vec::<Distinct>::new(), BTreeMap::new());
+    for (scenario, found) in findings {
+        let (sample, finding) = (sample_of(&found.case).to_owned(), &found.finding);
+        let key = (sample, finding.rule.clone(), finding.diagnosis.signatures.clone(), found.level());
+        let position = *positions.entry(key).or_insert_with(|| {
+            groups.push(Distinct { first: found, scenarios: Vec::new() });
+            groups.len() - 1
+        });
+        groups[position].scenarios.push(scenario.to_owned());
+    }
+    groups.sort_by_cached_key(|group| group.first.level());
+    groups
+}
+
+fn judged_again(report: &Report, scenario: &str, id: &str) -> bool {
+    let mut again = report.cases().map(|(_, case)| case).filter(|case| case.id == id).peekable();
+    if again.peek().is_none() {
+        // A fix may do away with the write that a fault point was named after.
+        return ran_in_full(report, scenario);
+    }
+    again.all(|case| conclusive(case.judged) && case.reason.is_none())
 }
 
 fn ran_in_full(report: &Report, id: &str) -> bool {

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use orphanproof_suites::outcome::{Severity, Verdict};
 
+use super::baseline::Lookup;
 use super::waivers::{Cover, has_expired};
-use super::{Baseline, Case, Excuse, ReportedFinding, Run, ScenarioReport, WaiverStatus, WaiverUse};
+use super::{Baseline, Case, Excuse, ReportedFinding, Run, ScenarioReport, WaiverStatus, WaiverUse, causes, hangs};
 use crate::words;
 
 /// What a command adds to the waivers of the configuration.
@@ -16,11 +17,13 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Excuses findings, and gives each case its verdict. Returns what each waiver did.
+    /// Gives each finding its cause, excuses findings, and gives each case its verdict. Returns what each waiver did.
     pub(super) fn apply(&self, scenarios: &mut [ScenarioReport], runs: &[Run]) -> Vec<WaiverUse> {
         let infos = || runs.iter().map(|run| &run.outcome.info);
         // The day of the run, not today, so that judging it again gives the same verdict.
         let began = infos().filter_map(|info| info.started.parse::<Timestamp>().ok()).min().unwrap_or(Timestamp::MAX);
+        hangs::expose(scenarios);
+        causes::assign(scenarios);
         let mut uses = Vec::new();
         for waiver in words::distinct(infos().flat_map(|info| &info.waivers)) {
             let cover = Cover::new(waiver, scenarios);
@@ -42,8 +45,10 @@ impl Gate {
             uses.push(WaiverUse { waiver: waiver.clone(), status });
         }
         if let Some(baseline) = &self.baseline {
-            self.excuse(scenarios, &Excuse::Baseline, |scenario, found| baseline.knows(&scenario.id, &found.finding));
+            let baseline = Lookup::new(baseline);
+            self.excuse(scenarios, &Excuse::Baseline, |scenario, found| baseline.has(&scenario.id, found));
         }
+        hangs::settle(scenarios);
         for scenario in scenarios {
             let verdicts: Vec<_> = scenario.cases.iter().map(|case| self.verdict(scenario, case)).collect();
             scenario.cases.iter_mut().zip(verdicts).for_each(|(case, verdict)| case.verdict = verdict);
@@ -82,7 +87,7 @@ impl Gate {
             Verdict::Fail => Verdict::Inconclusive,
             judged => judged,
         };
-        if case.flaky.is_empty() { verdict } else { verdict.max(Verdict::Inconclusive) }
+        if case.flaky.is_empty() && case.unproven.is_empty() { verdict } else { verdict.max(Verdict::Inconclusive) }
     }
 }
 

@@ -2,25 +2,14 @@
 
 use orphanproof_harness::config::Waiver;
 use orphanproof_suites::outcome::Severity::{Error, Warning};
-use orphanproof_suites::outcome::Verdict::{Fail, Pass, Skipped, Waived};
-use orphanproof_suites::outcome::{Attempts, CaseResult, Diagnosis, Fate, Finding, FootprintItem, Verdict};
+use orphanproof_suites::outcome::Verdict::{Fail, Inconclusive, Pass, Skipped, Waived};
+use orphanproof_suites::outcome::{Attempts, CaseResult, Fate, Finding, FootprintItem, Verdict};
 use rstest::rstest;
 
 use super::consistency::contradiction;
+use super::diff::Diff;
 use super::testing::*;
 use super::*;
-
-/// A finding with the cause `id`, which may end in `:` and its circumstances.
-fn found(rule: &str, name: &str, id: &str) -> Finding {
-    let mut diagnosis = Diagnosis::default();
-    diagnosis.id = id.to_owned();
-    diagnosis.circumstances = id.split([':', '+']).skip(1).map(str::to_owned).collect();
-    diagnosis.racy = id.starts_with("recreated/") || id.starts_with("resurrected/");
-    let mut finding = leak(name);
-    finding.fingerprint = format!("{rule}:ClusterRole:{name}");
-    (finding.rule, finding.diagnosis) = (rule.to_owned(), Some(diagnosis));
-    finding
-}
 
 fn recreated(name: &str) -> Finding {
     found("recreated", name, "recreated/widget")
@@ -43,20 +32,14 @@ fn failing(findings: impl IntoIterator<Item = Finding>) -> Run {
     run([case])
 }
 
-fn as_released(mut finding: Finding) -> Finding {
-    finding.diagnosis = None;
-    finding
-}
-
 fn following(mut finding: Finding, id: &str) -> Finding {
-    let diagnosis = finding.diagnosis.as_mut().unwrap();
-    (diagnosis.id, diagnosis.consequence) = (id.to_owned(), true);
+    (finding.diagnosis.id, finding.diagnosis.consequence) = (id.to_owned(), true);
     finding
 }
 
 fn outside(items: &[&str]) -> Finding {
     let mut finding = found("external-leak", "owner", "external-leak/w");
-    finding.diagnosis.as_mut().unwrap().mechanism = items.iter().map(|item| (*item).to_owned()).collect();
+    finding.diagnosis.mechanism = items.iter().map(|item| (*item).to_owned()).collect();
     finding
 }
 
@@ -70,8 +53,6 @@ fn warning(mut finding: Finding) -> Finding {
 #[case::the_race_shows_by_another_rule(recreated("a"), found("collateral", "b", "recreated/widget"), Waived)]
 #[case::another_controller_has_it(recreated("a"), found("recreated", "b", "recreated/gadget"), Fail)]
 #[case::it_was_only_a_warning(warning(recreated("a")), recreated("a"), Fail)]
-#[case::a_released_report(as_released(recreated("a")), recreated("b"), Waived)]
-#[case::a_released_report_with_no_race(as_released(hang("x")), recreated("b"), Fail)]
 #[case::a_further_leak(found("orphaned", "a", "orphaned/w/role"), found("orphaned", "b", "orphaned/w/role"), Fail)]
 #[case::the_same_hang(hang("secret"), hang("secret"), Waived)]
 #[case::another_hang_of_the_same_object(hang("secret"), hang("binding"), Fail)]
@@ -90,7 +71,8 @@ fn a_baseline_excuses_the_same_bug_and_no_other(#[case] old: Finding, #[case] ne
 #[case::what_the_same_race_also_does("collateral", Some("a"), vec![found("collateral", "a", "recreated/w"), found("recreated", "b", "recreated/w")], Waived)]
 #[case::a_waiver_for_another_bug("collateral", Some("a"), vec![found("collateral", "b", "recreated/w")], Fail)]
 #[case::a_further_leak("orphaned", Some("a"), vec![found("orphaned", "b", "orphaned/w/role")], Fail)]
-#[case::a_released_waiver("orphaned", Some("z"), vec![found("resurrected", "z", "resurrected/w")], Waived)]
+#[case::a_leak_is_no_resurrection("orphaned", None, vec![found("resurrected", "z", "resurrected/w")], Fail)]
+#[case::a_resurrection("resurrected", None, vec![found("resurrected", "z", "resurrected/w")], Waived)]
 #[case::its_cause("stuck/cleanup:without-secret", None, vec![hang("secret"), hang("secret+controller-down")], Waived)]
 #[case::what_follows("denied", Some("a"), vec![found("denied", "a", "denied/delete"), following(hang("x"), "denied/delete")], Waived)]
 #[case::what_does_not_follow("denied", Some("a"), vec![found("denied", "a", "denied/delete"), hang("x")], Fail)]
@@ -111,6 +93,57 @@ fn a_waiver_excuses_the_same_bug_and_no_other(
 fn a_hang_for_want_of_another_object_is_new_in_a_scenario_that_the_baseline_did_not_judge() {
     let old = run([case("delete/w", Fail, [hang("secret")])]);
     assert_eq!(against(&old, &failing([hang("binding")])).verdict, Fail);
+}
+
+/// The names of the objects whose findings fail the gate.
+fn failures(report: &Report) -> Vec<&str> {
+    report.findings().filter(|found| report.fails(found)).map(|found| &*found.finding.object.name).collect()
+}
+
+#[rstest]
+#[case::as_many_hashed_leaks(vec![hashed(1), hashed(2)], vec![hashed(1), hashed(2)], &[])]
+#[case::a_second_hashed_leak(vec![hashed(1)], vec![hashed(1), hashed(2)], &["role-1a2b32"])]
+#[case::as_much_behind_a_hang(vec![hang_before(&["a"])], vec![hang_before(&["a"])], &[])]
+#[case::less_behind_a_hang(vec![hang_before(&["a", "b"])], vec![hang_before(&["a"])], &[])]
+#[case::more_behind_a_hang(vec![hang_before(&["a"])], vec![hang_before(&["a", "b"])], &["b"])]
+#[case::a_new_hang_speaks_for_what_is_behind_it(vec![], vec![hang_before(&["a"])], &["owner"])]
+#[case::a_leak_that_a_hang_hid(vec![hang_before(&["a"])], vec![found("orphaned", "a", "orphaned/w/role")], &["a"])]
+fn a_baseline_and_a_diff_name_what_is_more(
+    #[case] old: Vec<Finding>,
+    #[case] new: Vec<Finding>,
+    #[case] names: &[&str],
+) {
+    let (old, new) = (failing(old), failing(new));
+    let gated = against(&old, &new);
+    assert_eq!((&failures(&gated)[..], gated.verdict), (names, if names.is_empty() { Waived } else { Fail }));
+    assert_eq!((contradiction(&gated), gated.to_runs()), (None, vec![new.clone()]));
+    for new in [gated, report(&[new])] {
+        let diff = Diff::between(&report(std::slice::from_ref(&old)), &new);
+        assert_eq!(Vec::from_iter(diff.new.iter().map(|it| &it.first.finding.object.name)), names);
+    }
+}
+
+#[rstest]
+#[case::nothing(&[], &[], None, Waived)]
+#[case::what_no_deletion_has_judged(&["a", "b"], &["a"], None, Inconclusive)]
+#[case::what_a_plain_deletion_has_judged(&["a", "b"], &["a", "b"], None, Waived)]
+#[case::what_has_a_waiver_too(&["b"], &[], Some("b"), Waived)]
+#[case::what_has_none(&["a", "b"], &[], Some("a"), Inconclusive)]
+fn a_waived_hang_proves_nothing_of_what_is_behind_it(
+    #[case] behind: &[&str],
+    #[case] judged: &[&str],
+    #[case] waived: Option<&str>,
+    #[case] verdict: Verdict,
+) {
+    let mut plain = case("delete/w", Pass, []);
+    plain.signatures = judged.iter().map(|name| (format!("ClusterRole {name}"), 1)).collect();
+    let mut run = run([plain, case("crash/w", Fail, [hang_before(behind)])]);
+    run.outcome.info.waivers = vec![Waiver { rule: "stuck".into(), ..waiver("*", "2031-01-31") }];
+    run.outcome.info.waivers.extend(waived.map(|name| waiver(name, "2031-01-31")));
+    let report = report(std::slice::from_ref(&run));
+    assert_eq!((report.verdict, contradiction(&report), report.to_runs()), (verdict, None, vec![run]));
+    let reason = report.scenarios[1].reason.clone().unwrap_or_default();
+    assert_eq!(reason.contains("a leak of or in ClusterRole b;"), verdict == Inconclusive, "{reason}");
 }
 
 #[test]

@@ -10,16 +10,20 @@ pub mod footprint;
 mod gate;
 #[cfg(test)]
 mod gate_tests;
+mod hangs;
 pub mod merge;
 mod model;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
+pub mod v1;
+#[cfg(test)]
+mod v1_tests;
 mod views;
 pub mod waivers;
 
 pub use build::Run;
 pub use gate::Gate;
 pub use model::*;
-pub use views::{Distinct, Named, worst};
+pub use views::{Named, worst};

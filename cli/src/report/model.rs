@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::config::Waiver;
 use orphanproof_harness::kube::object::ObjectRef;
-use orphanproof_suites::outcome::{Diagnosis, Finding, FootprintItem, RunInfo, Severity, Verdict, VersionPair};
+use orphanproof_suites::identity::Identity;
+use orphanproof_suites::outcome::{Finding, FootprintItem, RunInfo, Severity, Verdict, VersionPair};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::v1::Migrated;
+
 /// Raised when a field goes or changes its meaning. Fields may be added without that.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// What orphanproof found out about an operator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +23,6 @@ pub struct Report {
     pub format_version: u32,
     pub verdict: Verdict,
     /// The findings, grouped by what the maintainer must change, worst first.
-    #[serde(default)]
     pub causes: Vec<Cause>,
     /// What weighs on the verdict apart from the cases.
     pub concerns: Vec<Concern>,
@@ -31,7 +33,6 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
     /// The least severity that fails the gate.
-    #[serde(default)]
     pub fail_on: Severity,
     pub coverage: Coverage,
     /// The provenance: one entry for each Kubernetes version and repeat.
@@ -121,7 +122,6 @@ pub struct ReportedFinding {
     #[serde(flatten)]
     pub finding: Finding,
     /// The id of its entry in `causes`.
-    #[serde(default)]
     pub cause: String,
     /// The id of its case.
     pub case: String,
@@ -132,6 +132,9 @@ pub struct ReportedFinding {
     /// Why it does not fail the gate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waived: Option<Excuse>,
+    /// For what the gate has found behind a hang of the baseline: the index of that hang in `findings`.
+    #[serde(default, rename = "hiddenBy", skip_serializing_if = "Option::is_none")]
+    pub hidden_by: Option<usize>,
 }
 
 /// Why an error does not fail the gate.
@@ -162,8 +165,14 @@ pub struct Case {
     /// If its repeats disagree, what the rules said in each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flaky: Vec<Verdict>,
+    /// What is left behind an excused hang, and what no deletion that finished has judged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unproven: Vec<ObjectRef>,
     pub notes: Vec<String>,
     pub footprint: Vec<FootprintItem>,
+    /// For a plain deletion that finished: the signature of each object and entry that it has judged, with their number.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub signatures: BTreeMap<String, usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub versions: Option<VersionPair>,
     /// For a case at a fault point, whether the fault fired.
@@ -200,27 +209,20 @@ pub enum WaiverStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Baseline {
     pub operator: String,
-    /// By fingerprint, the scenarios in which each was found.
-    pub errors: BTreeMap<String, BTreeSet<String>>,
     /// The scenarios that the earlier report judged.
     pub judged: BTreeSet<String>,
-    /// Whether its fingerprints come from runs that compared names. If not, a finding's former fingerprint matches too.
-    #[serde(default, rename = "comparedNames")]
-    pub compared_names: bool,
-    /// The same as `errors`, for warnings.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub warnings: BTreeMap<String, BTreeSet<String>>,
-    /// The same findings with their causes. A report of release 0.1.0 gives none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub diagnosed: Vec<KnownFinding>,
+    /// Its findings, and what was left behind its hangs.
+    pub findings: BTreeSet<KnownFinding>,
 }
 
 /// A finding of an earlier report.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct KnownFinding {
+    pub scenario: String,
     pub fingerprint: String,
-    pub severity: Severity,
-    pub diagnosis: Diagnosis,
+    pub identity: Identity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrated: Option<Migrated>,
 }
 
 /// How much of the operator was tried.

@@ -2,7 +2,7 @@
 
 use orphanproof_harness::config::Waiver;
 use orphanproof_harness::kube::object::ObjectRef;
-use orphanproof_suites::outcome::{CaseResult, Finding, Verdict};
+use orphanproof_suites::outcome::{CaseResult, Finding, Leftover, Verdict};
 
 use super::{Baseline, Gate, Report, Run};
 use crate::catalog::Entry;
@@ -32,8 +32,42 @@ pub fn leak(name: &str) -> Finding {
     finding.message = "it outlived its owner".into();
     finding.object = object("ClusterRole", name);
     finding.remedy = "Delete it under a finalizer.".into();
-    finding.fingerprint = format!("fingerprint-{name}");
+    finding.fingerprint = format!("orphaned:ClusterRole:{name}");
+    finding.diagnosis.signatures = vec![(format!("ClusterRole {name}"), 1)];
     finding
+}
+
+/// A finding with the cause `id`, which may end in `:` and its circumstances.
+pub fn found(rule: &str, name: &str, id: &str) -> Finding {
+    let mut finding = leak(name);
+    finding.rule = rule.to_owned();
+    finding.fingerprint = format!("{rule}:ClusterRole:{name}");
+    finding.diagnosis.id = id.to_owned();
+    finding.diagnosis.circumstances = id.split([':', '+']).skip(1).map(str::to_owned).collect();
+    finding.diagnosis.mechanism.extend((rule == "orphaned").then(|| "not removed".to_owned()));
+    finding.diagnosis.racy = id.starts_with("recreated/") || id.starts_with("resurrected/");
+    finding
+}
+
+/// The leak with this number among those whose names are `role-` and a hash.
+pub fn hashed(number: usize) -> Finding {
+    let mut finding = found("orphaned", "role-*", "orphaned/w/role");
+    finding.object.name = format!("role-1a2b3{number}");
+    finding.diagnosis.signatures[0].1 = number;
+    finding
+}
+
+/// A hang with these ClusterRoles behind it.
+pub fn hang_before(names: &[&str]) -> Finding {
+    let mut hang = found("stuck", "owner", "stuck/cleanup");
+    for name in names {
+        let mut leftover = Leftover::default();
+        leftover.object = object("ClusterRole", name);
+        (leftover.signature, leftover.count) = (leftover.object.to_string(), 1);
+        hang.related.push(leftover.object.clone());
+        hang.behind.push(leftover);
+    }
+    hang
 }
 
 pub fn case(id: &str, verdict: Verdict, findings: impl IntoIterator<Item = Finding>) -> CaseResult {
@@ -42,6 +76,15 @@ pub fn case(id: &str, verdict: Verdict, findings: impl IntoIterator<Item = Findi
     case.scenario = id.split('/').next().unwrap().into();
     case.verdict = verdict;
     case.findings = findings.into_iter().collect();
+    // A finding that names no cause gets one for its kind, which takes the scenario.
+    for Finding { rule, object, diagnosis, .. } in case.findings.iter_mut().filter(|it| it.diagnosis.id.is_empty()) {
+        diagnosis.id = format!("{rule}/{}", object.kind.to_lowercase());
+        diagnosis.title = object.to_string();
+        if case.scenario != "delete" {
+            diagnosis.id += &format!(":{}", case.scenario);
+            diagnosis.circumstances.insert(case.scenario.clone());
+        }
+    }
     case.duration_ms = 1200;
     if matches!(verdict, Verdict::Inconclusive | Verdict::Skipped) {
         case.reason = Some(format!("the cause in {id}"));

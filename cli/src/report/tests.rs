@@ -2,7 +2,7 @@ use assert_matches::assert_matches;
 use orphanproof_harness::Error;
 use orphanproof_harness::config::Waiver;
 use orphanproof_suites::outcome::Verdict::{Fail, Inconclusive, Pass, Skipped, Waived};
-use orphanproof_suites::outcome::{Fate, FootprintItem, Outcome, Severity, Shard, Verdict};
+use orphanproof_suites::outcome::{Fate, Finding, FootprintItem, Outcome, Severity, Shard, Verdict};
 use rstest::rstest;
 
 use super::diff::Diff;
@@ -86,7 +86,8 @@ fn a_waiver_hides_nothing_else(#[case] change: fn(&mut Outcome), #[case] verdict
 
 #[rstest]
 #[case::renamed(|o: &mut Outcome| o.cases[0].findings[0].object.name = "a-x7k2p".into(), Waived)]
-#[case::was_another(|o: &mut Outcome| o.cases[0].findings[0].fingerprint = "other".into(), Fail)]
+#[case::was_another(|o: &mut Outcome| o.cases[0].findings[0].diagnosis.signatures[0].0 = "other".into(), Fail)]
+#[case::was_another_samples(|o: &mut Outcome| o.cases[0].id = "delete/x".into(), Fail)]
 #[case::was_a_warning(|o: &mut Outcome| o.cases[0].findings[0].severity = Severity::Warning, Fail)]
 #[case::has_spread(|o: &mut Outcome| *o = core(Pass, Fail).outcome, Fail)]
 #[case::scenario_is_new(|o: &mut Outcome| *o = core(Skipped, Fail).outcome, Waived)]
@@ -98,19 +99,21 @@ fn the_baseline_and_the_diff_agree_on_what_is_new(#[case] earlier: fn(&mut Outco
     assert_eq!(Diff::between(&old, &new).verdict == Fail, verdict == Fail);
 }
 
-/// Release 0.1.0 guessed the random parts of names, so its fingerprints are coarser.
+#[test]
+fn a_leak_that_has_shrunk_to_an_outage_is_fixed_in_a_plain_deletion() {
+    let diff = Diff::between(&report(&[core(Fail, Fail)]), &report(&[core(Pass, Fail)]));
+    let scenarios = [diff.new, diff.fixed, diff.unchanged].map(|all| all.into_iter().flat_map(|it| it.scenarios));
+    assert_eq!(scenarios.map(String::from_iter), ["", "delete", "controller-down"]);
+}
+
 #[rstest]
-#[case::guessed(false, Waived)]
-#[case::compared(true, Fail)]
-fn only_a_baseline_that_guessed_at_names_matches_a_former_fingerprint(
-    #[case] compared: bool,
-    #[case] verdict: Verdict,
-) {
-    let (mut old, mut new) = (core(Fail, Pass), core(Fail, Pass));
-    old.outcome.info.compared_names = compared;
-    let finding = &mut new.outcome.cases[0].findings[0];
-    finding.former_fingerprint = Some(std::mem::replace(&mut finding.fingerprint, "finer".into()));
-    assert_eq!(against(&old, &new).verdict, verdict);
+#[case::one_of_two_hashed_leaks(vec![hashed(1), hashed(2)], vec![hashed(1)], (1, 0))]
+#[case::behind_a_hang(vec![hang_before(&["a", "b"])], vec![hang_before(&["a"])], (1, 0))]
+#[case::not_by_a_new_hang(vec![found("orphaned", "a", "orphaned/w/role")], vec![hang_before(&["a"])], (0, 1))]
+fn a_part_can_be_fixed(#[case] old: Vec<Finding>, #[case] new: Vec<Finding>, #[case] counts: (usize, usize)) {
+    let [old, new] = [old, new].map(|findings| report(&[run([case("delete/w", Fail, findings)])]));
+    let diff = Diff::between(&old, &new);
+    assert_eq!((diff.fixed.len(), diff.unchecked.len()), counts);
 }
 
 #[rstest]
@@ -279,11 +282,8 @@ fn what_a_passing_case_left_is_not_shown_as_the_samples_footprint() {
 
 #[test]
 fn a_finding_is_folded_across_cases_but_not_within_one() {
-    let mut twin = leak("a");
-    twin.object.name = "a-x7k2p".into();
-    let both = |id| case(id, Fail, [leak("a"), twin.clone()]);
+    let both = |id| case(id, Fail, [hashed(1), hashed(2)]);
     let report = report(&[run([both("delete/w"), both("crash/w")])]);
-    let groups = report.distinct_findings();
-    let sizes: Vec<_> = groups.iter().map(|group| group.all.len()).collect();
+    let sizes = Vec::from_iter(Diff::between(&report, &report).unchanged.iter().map(|it| it.scenarios.len()));
     assert_eq!(sizes, [2, 2]);
 }

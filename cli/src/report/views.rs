@@ -1,10 +1,10 @@
 //! The ways of reading a report that several formats share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::cluster::Simulated;
 use orphanproof_harness::kube::object::ObjectRef;
-use orphanproof_suites::outcome::{Finding, Severity, Verdict};
+use orphanproof_suites::outcome::{Severity, Verdict};
 use serde::Serialize;
 
 use super::*;
@@ -33,13 +33,6 @@ pub fn worst<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<Verdict> {
     cases.into_iter().map(|case| case.verdict).max()
 }
 
-/// One finding, however many cases had it.
-pub struct Distinct<'a> {
-    pub first: &'a ReportedFinding,
-    /// Each occurrence, with its scenario's id.
-    pub all: Vec<(&'a str, &'a ReportedFinding)>,
-}
-
 impl ReportedFinding {
     /// `error`, `waived` or `warning`, which is also the order of their weight.
     pub fn level(&self) -> String {
@@ -57,17 +50,18 @@ impl ReportedFinding {
     }
 }
 
-/// Whether both are one finding, seen twice.
-pub(super) fn same(a: &Finding, b: &Finding) -> bool {
-    a.fingerprint == b.fingerprint && (!a.fingerprint.is_empty() || a == b)
-}
-
 impl Case {
     /// Why it is flaky, or why its evidence is short or it is skipped.
     pub fn why(&self) -> Option<String> {
         let verdicts = words::all_of(self.flaky.iter().map(Named::name));
         let flaky = (!self.flaky.is_empty()).then(|| format!("flaky: its repeats gave {verdicts}"));
-        let reasons: Vec<String> = flaky.into_iter().chain(self.reason.clone()).collect();
+        let unproven = (!self.unproven.is_empty()).then(|| {
+            format!(
+                "the excused hang may hide a leak of or in {}; fix the hang, or waive those by name",
+                words::some_of(BTreeSet::from_iter(&self.unproven), 8)
+            )
+        });
+        let reasons: Vec<String> = flaky.into_iter().chain(self.reason.clone()).chain(unproven).collect();
         (!reasons.is_empty()).then(|| reasons.join("\n"))
     }
 }
@@ -207,30 +201,6 @@ impl Report {
     /// Whether a finding fails the gate.
     pub fn fails(&self, found: &ReportedFinding) -> bool {
         found.finding.severity >= self.fail_on && found.waived.is_none()
-    }
-
-    /// Errors first, then waived errors, then warnings.
-    pub fn distinct_findings(&self) -> Vec<Distinct<'_>> {
-        let mut groups: Vec<Distinct> = Vec::new();
-        for scenario in &self.scenarios {
-            for found in &scenario.findings {
-                let occurrence = (scenario.id.as_str(), found);
-                let group = groups.iter_mut().find(|group| {
-                    // Two objects whose names differ only in a random part are two findings.
-                    let mut seen = group.all.iter().map(|(_, seen)| (seen.run, &seen.case));
-                    same(&group.first.finding, &found.finding)
-                        && !seen.any(|case| case == (found.run, &found.case))
-                        && group.first.finding.severity == found.finding.severity
-                        && group.first.waived == found.waived
-                });
-                match group {
-                    Some(group) => group.all.push(occurrence),
-                    None => groups.push(Distinct { first: found, all: vec![occurrence] }),
-                }
-            }
-        }
-        groups.sort_by_key(|group| group.first.level());
-        groups
     }
 
     /// "2 errors, 1 warning in 7 cases", counting causes.

@@ -1,12 +1,14 @@
 //! Which findings a waiver covers.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use orphanproof_harness::config::{Config, Waiver};
 use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::{Error, Result};
-use orphanproof_suites::outcome::FootprintItem;
+use orphanproof_suites::outcome::{Diagnosis, FootprintItem};
 use wildmatch::WildMatch;
 
 use super::{Case, ReportedFinding, ScenarioReport};
@@ -48,23 +50,39 @@ pub fn rule_of(id: &str) -> &str {
 
 /// The owners of a case, and the objects that come straight from them. Only those can the operator make again.
 fn made_directly(case: &Case) -> impl Iterator<Item = &FootprintItem> {
-    let is_owner = |object: &ObjectRef| case.footprint.iter().any(|it| it.parent.is_none() && it.object == *object);
-    case.footprint.iter().filter(move |item| item.entries.is_empty() && item.parent.as_ref().is_none_or(is_owner))
+    let owners: Vec<_> = case.footprint.iter().filter(|item| item.parent.is_none()).map(|item| &item.object).collect();
+    let is_direct = move |item: &&FootprintItem| item.parent.as_ref().is_none_or(|parent| owners.contains(&parent));
+    case.footprint.iter().filter(|item| item.entries.is_empty()).filter(is_direct)
 }
 
 /// A waiver, as it applies to the findings of one report.
 pub(super) struct Cover<'w> {
     waiver: &'w Waiver,
     /// The racy causes of which it names a finding.
-    races: Vec<String>,
+    races: HashSet<String>,
+    /// By run and case, the causes of which it names a finding that follows from no other.
+    roots: HashSet<(usize, String, String)>,
+    /// The runs and cases in which a race could have picked an object that it names.
+    pickable: HashSet<(usize, String)>,
 }
 
 impl<'w> Cover<'w> {
     pub fn new(waiver: &'w Waiver, scenarios: &[ScenarioReport]) -> Self {
-        let mut cover = Self { waiver, races: Vec::new() };
-        let findings = scenarios.iter().filter(|scenario| cover.is_for(&scenario.id)).flat_map(|it| &it.findings);
-        let named = findings.filter(|found| cover.names(found)).filter_map(|found| found.finding.diagnosis.as_ref());
-        cover.races = named.filter(|it| it.racy && !it.consequence).map(|it| it.id.clone()).collect();
+        let mut cover = Self { waiver, races: HashSet::new(), roots: HashSet::new(), pickable: HashSet::new() };
+        for scenario in scenarios {
+            for found in &scenario.findings {
+                let Diagnosis { id, consequence, racy, .. } = &found.finding.diagnosis;
+                if !consequence && cover.is_for(&scenario.id) && cover.names(found) {
+                    cover.roots.insert((found.run, found.case.clone(), id.clone()));
+                    cover.races.extend(racy.then(|| id.clone()));
+                }
+            }
+            for case in &scenario.cases {
+                if made_directly(case).any(|item| cover.matches(&item.object)) {
+                    cover.pickable.insert((case.run, case.id.clone()));
+                }
+            }
+        }
         cover
     }
 
@@ -73,36 +91,19 @@ impl<'w> Cover<'w> {
     }
 
     pub fn covers(&self, scenario: &ScenarioReport, found: &ReportedFinding) -> bool {
+        let Diagnosis { id, consequence, racy, .. } = &found.finding.diagnosis;
         // The race might as well have picked the object that the waiver names.
-        let race = found.finding.diagnosis.as_ref().filter(|diagnosis| diagnosis.racy);
-        let is_same_race = race.is_some_and(|race| {
-            let cases = scenario.cases.iter().filter(|case| case.run == found.run && case.id == found.case);
-            self.races.contains(&race.id)
-                || ([rule_of(&race.id), &race.id].contains(&&*self.waiver.rule)
-                    && cases.flat_map(made_directly).any(|item| self.matches(&item.object)))
-        });
-        self.is_for(&scenario.id) && (self.names(found) || is_same_race || self.names_the_root_of(scenario, found))
-    }
-
-    /// A waiver for a refused request also covers the hang that follows from it in the same case.
-    fn names_the_root_of(&self, scenario: &ScenarioReport, found: &ReportedFinding) -> bool {
-        let Some(own) = found.finding.diagnosis.as_ref().filter(|diagnosis| diagnosis.consequence) else {
-            return false;
-        };
-        let is_root = |other: &&ReportedFinding| {
-            (other.run, &other.case) == (found.run, &found.case)
-                && other.finding.diagnosis.as_ref().is_some_and(|root| root.id == own.id && !root.consequence)
-        };
-        scenario.findings.iter().filter(is_root).any(|root| self.names(root))
+        let could_pick =
+            [rule_of(id), id].contains(&&*self.waiver.rule) && self.pickable.contains(&(found.run, found.case.clone()));
+        let is_same_race = *racy && (self.races.contains(id) || could_pick);
+        // A waiver for a refused request also covers the hang that follows from it in the same case.
+        let follows = *consequence && self.roots.contains(&(found.run, found.case.clone(), id.clone()));
+        self.is_for(&scenario.id) && (self.names(found) || is_same_race || follows)
     }
 
     fn names(&self, found: &ReportedFinding) -> bool {
         let (rule, finding) = (&self.waiver.rule, &found.finding);
-        let has_rule = *rule == finding.rule
-            // Release 0.1.0 reported a resurrected owner as a leak.
-            || (rule == "orphaned" && finding.rule == "resurrected")
-            || *rule == found.cause
-            || finding.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.falls_under(rule));
+        let has_rule = *rule == finding.rule || *rule == found.cause || finding.diagnosis.falls_under(rule);
         has_rule && self.matches(&finding.object)
     }
 

@@ -1,6 +1,7 @@
 //! Every flag, configuration key and report field that has been released still exists.
 //!
-//! The lists in `tests/stored/interface/` are those of release 0.1.0. Add to them at each release, and take nothing out.
+//! The lists in `tests/stored/interface/` are those of release 0.1.0. Add to them at each release. Only a new
+//! `formatVersion` may take a report field out.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -89,7 +89,10 @@ fn a_baseline_fails_only_what_is_new(desk: Desk) {
 }
 
 #[rstest]
-#[case(r#"{"formatVersion": 2, "verdict": {}}"#.into(), "formatVersion 2")]
+#[case(r#"{"formatVersion": 3, "verdict": {}}"#.into(), "formatVersion 3")]
+#[case(r#"{"formatVersion": 2}"#.into(), "damaged")]
+#[case(r#"{"formatVersion": 1, "baseline": 7, "scenarios": [7, {"findings": [7]}]}"#.into(), "damaged")]
+#[case(r#"{"formatVersion": 1, "scenarios": [{"findings": [{"diagnosis": 7}]}]}"#.into(), "damaged")]
 #[case(r#"{"verdict": "pass"}"#.into(), "no valid formatVersion")]
 #[case(r#"{"formatVersion": 1, "verd"#.into(), "not JSON")]
 #[case(r#"{"formatVersion": 1}"#.into(), "damaged")]
@@ -135,14 +138,61 @@ fn colour_follows_the_environment(desk: Desk, #[case] set: &[&str], #[case] colo
     assert_eq!(Ran::of(&mut show).exits(1).out.contains('\x1b'), coloured);
 }
 
-/// The files come from a real run of the first release, and must never be edited.
-fn stored_run() -> Desk {
-    let desk = Desk::new();
-    for name in ["run.json", "orphanproof-runs.json", "report.json", "journals/delete_widget.jsonl"] {
-        let stored = crate::in_repository(&format!("cli/tests/stored/format-1/{name}"));
-        desk.write(&format!("out/{name}"), std::fs::read_to_string(stored).unwrap());
+/// The files come from real runs of earlier programs, and must never be edited.
+fn stored(folder: &str) -> Desk {
+    let (desk, stored) = (Desk::new(), crate::in_repository("cli/tests/stored").join(folder));
+    let journals = std::fs::read_dir(stored.join("journals")).unwrap();
+    let journals = journals.map(|entry| format!("journals/{}", entry.unwrap().file_name().display()));
+    for name in journals.chain(["run.json", "orphanproof-runs.json", "report.json"].map(String::from)) {
+        desk.write(&format!("out/{name}"), std::fs::read_to_string(stored.join(&name)).unwrap());
     }
     desk
+}
+
+fn stored_run() -> Desk {
+    stored("format-1")
+}
+
+#[rstest]
+#[case("format-1", 2)]
+#[case("format-1-with-causes", 5)]
+fn an_earlier_report_and_todays_have_the_same_bugs(#[case] folder: &str, #[case] findings: usize) {
+    let desk = stored(folder);
+    desk.write("old.json", desk.read("out/report.json"));
+    desk.write("migrated.json", desk.run("report show old.json --format json").exits(1).out);
+    assert_eq!(desk.json("migrated.json")["formatVersion"], 2);
+    for old in ["old.json", "migrated.json"] {
+        desk.run(&format!("judge out --baseline {old}")).exits(0).says("WAIVED");
+        for pair in [format!("{old} out"), format!("out {old}"), format!("{old} old.json")] {
+            let unchanged = format!("New: 0\nFixed: 0\nUnchanged: {findings}");
+            desk.run(&format!("report diff {pair}")).exits(0).says(&unchanged);
+        }
+    }
+}
+
+/// The run was shard 1/1, and had a baseline with its four leaks and without its hang.
+#[rstest]
+fn an_earlier_run_keeps_its_causes_and_its_baseline(
+    #[values("report show out", "judge out", "report merge out --out merged")] command: &str,
+) {
+    let ran = stored("format-1-with-causes").run(command);
+    ran.exits(1)
+        .says("stuck/example.com-cleanup:without-secret-credentials")
+        .says("waived[orphaned] The cleanup of a Widget leaves its ClusterRole behind")
+        .says("FAIL: 1 error, 1 waived cause in 2 cases");
+}
+
+#[test]
+fn what_is_new_behind_a_hang_is_named() {
+    let desk = stored("format-1-with-causes");
+    desk.run("judge out").exits(1);
+    let mut old = desk.json("out/report.json");
+    let behind = old["scenarios"][1]["findings"][0]["behind"].as_array_mut().unwrap();
+    behind.retain(|leftover| leftover["object"]["kind"] != "ServiceAccount");
+    old["causes"] = json!([]);
+    desk.write("old.json", old);
+    desk.run("judge out --baseline old.json").exits(1).says("ServiceAccount").says("orphaned/behind-a-hang");
+    desk.run("report diff old.json out").exits(1).says("New: 1\n  error[orphaned] ServiceAccount");
 }
 
 #[test]

@@ -363,7 +363,7 @@ impl Knowledge {
 }
 
 fn causes_of(findings: &[Finding]) -> impl Iterator<Item = String> {
-    findings.iter().filter_map(|finding| Some(finding.diagnosis.as_ref()?.id.clone()))
+    findings.iter().map(|finding| finding.diagnosis.id.clone())
 }
 
 /// The id of a case, less the number that follows it in a further attempt.

@@ -19,7 +19,7 @@ pub(super) fn id_of(case: &str, number: usize) -> String {
 /// For each cause, the id of the simplest case that shows it at its gravest, with each of its findings there.
 pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> Vec<(&'c str, &'c Finding)> {
     let all: Vec<_> = cases.iter().flat_map(|case| case.findings.iter().map(move |finding| (*case, finding))).collect();
-    let groups = causes::group(&Vec::from_iter(all.iter().map(|(case, finding)| (case.scenario.as_str(), *finding))));
+    let groups = causes::group(&Vec::from_iter(all.iter().map(|(case, finding)| (case.id.as_str(), *finding))));
     let mut chosen = Vec::new();
     for group in groups {
         let members = || group.findings.iter().map(|at| (all[*at].0.id.as_str(), all[*at].1));
@@ -134,7 +134,7 @@ mod tests {
     fn attempt(letter: char) -> CaseResult {
         let finding = |id: &str, severity| Finding {
             severity,
-            diagnosis: Some(Diagnosis { signatures: vec![(id.to_owned(), 1)], ..Diagnosis::default() }),
+            diagnosis: Diagnosis { signatures: vec![(id.to_owned(), 1)], ..Diagnosis::default() },
             ..Finding::default()
         };
         let (verdict, findings) = match letter {

@@ -41,7 +41,6 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
         shard: options.shard,
         waivers: setup.config.waivers.clone(),
         late_work_ms: Some(millis(setup.config.timeouts.late_work)),
-        compared_names: true,
         ..RunInfo::default()
     };
     let limit = options.time_limit.and_then(|length| Limit::new(called, length, setup.config.timeouts));

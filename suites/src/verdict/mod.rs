@@ -13,16 +13,16 @@ mod signatures;
 pub(crate) mod tests;
 mod timeline;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use circumstances::AGAIN;
 pub(crate) use experiments::open_questions;
 use timeline::Narrator;
 
-use crate::journal::{Journal, LearnedNames, Step};
+use crate::journal::{Journal, Step};
 use crate::model::Model;
 use crate::outcome::{CaseResult, Finding, Severity, Verdict};
-use crate::rules::{self, Cause, Rule, Violation};
+use crate::rules::{self, Rule, Violation};
 
 pub(crate) fn judge(journal: &Journal) -> CaseResult {
     let model = Model::of(journal);
@@ -44,7 +44,7 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         .map(|((rule, violation, severity), (diagnosis, remedy))| Finding {
             severity,
             remedy: remedy.to_owned(),
-            diagnosis: Some(diagnosis),
+            diagnosis,
             ..finding(&model, &mut narrator, rule, violation)
         })
         .collect();
@@ -67,6 +67,8 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
     };
     let (footprint, notes) = inventory::of(&model, verdict);
     let header = &journal.header;
+    let is_plain_and_finished =
+        header.scenario == "delete" && reason.is_none() && findings.iter().all(|finding| finding.rule != "stuck");
     CaseResult {
         id: header.case.clone(),
         scenario: header.scenario.clone(),
@@ -75,6 +77,7 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         inapplicable: verdict == Verdict::Skipped && header.inapplicable,
         findings,
         notes,
+        signatures: if is_plain_and_finished { signatures::of_footprint(&model) } else { BTreeMap::new() },
         footprint,
         versions: header.versions.clone(),
         fault_fired: header
@@ -86,15 +89,10 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
 }
 
 fn finding(model: &Model, narrator: &mut Narrator, rule: &Rule, violation: Violation) -> Finding {
-    let learned = fingerprint(model, rule.id, &violation, &model.header().names);
-    // Release 0.1.0 reported a resurrected owner as a leak.
-    let former_rule = if violation.cause == Cause::Resurrected { "orphaned" } else { rule.id };
-    let former = fingerprint(model, former_rule, &violation, &LearnedNames::default());
     let (timeline, decisive) = narrator.timeline(&violation);
     Finding {
         rule: rule.id.to_owned(),
-        former_fingerprint: Some(former).filter(|former| *former != learned),
-        fingerprint: learned,
+        fingerprint: fingerprint(model, rule.id, &violation),
         timeline,
         decisive,
         behind: signatures::behind(model, &violation),
@@ -106,12 +104,12 @@ fn finding(model: &Model, narrator: &mut Narrator, rule: &Rule, violation: Viola
     }
 }
 
-fn fingerprint(model: &Model, rule: &str, violation: &Violation, names: &LearnedNames) -> String {
-    let (object, normalize) = (&violation.object, |text: &str| names.mask(&model.mask_owners(text)));
+fn fingerprint(model: &Model, rule: &str, violation: &Violation) -> String {
+    let (object, normalize) = (&violation.object, |text: &str| model.normalize_name(text));
     let namespace = object.namespace.as_ref().map(|namespace| normalize(namespace) + "/").unwrap_or_default();
     let is_sample =
         model.owners().next().is_some_and(|owner| owner.name.same_kind(object) && owner.name.name == object.name);
     let name = if is_sample { object.name.clone() } else { normalize(&object.name) };
-    let entries: BTreeSet<_> = violation.entries.iter().map(|path| names.mask(path)).collect();
+    let entries: BTreeSet<_> = violation.entries.iter().map(|path| model.header().names.mask(path)).collect();
     entries.iter().fold(format!("{rule}:{}:{namespace}{name}", object.kind), |start, entry| start + " " + entry)
 }

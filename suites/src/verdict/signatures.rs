@@ -1,6 +1,6 @@
 //! Names objects and entries as they would be in any run, and counts those that one owner has under one name.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use orphanproof_harness::kube::object::ObjectRef;
 
@@ -74,4 +74,20 @@ pub(super) fn behind(model: &Model, violation: &Violation) -> Vec<Leftover> {
         Leftover { object, entry: entry.clone(), signature, count }
     };
     violation.behind.iter().map(leftover).collect()
+}
+
+/// How many objects and entries of each signature the owners of a case have had.
+pub(super) fn of_footprint(model: &Model) -> BTreeMap<String, usize> {
+    let mut numbers = Numbers::default();
+    for (history, _) in model.footprint() {
+        numbers.of(model, &history.name, None);
+    }
+    for (id, entries) in model.entries_at(model.end(), |addition| {
+        addition.owner.is_some() && !model.attribution.parts.contains_key(&addition.object)
+    }) {
+        for (addition, _) in entries {
+            numbers.of(model, &model.objects[id].name, Some(&model.mask_owners(&addition.path)));
+        }
+    }
+    numbers.0.into_iter().map(|(signature, places)| (signature, places.len())).collect()
 }

@@ -88,7 +88,7 @@ fn listing(outcome: &Outcome) -> String {
         lines.sort();
         text.extend(lines);
     }
-    let findings = outcome.cases.iter().flat_map(|case| case.findings.iter().map(|found| (&*case.scenario, found)));
+    let findings = outcome.cases.iter().flat_map(|case| case.findings.iter().map(|found| (&*case.id, found)));
     for cause in causes::group(&Vec::from_iter(findings)) {
         writeln!(text, "cause {}: {}", cause.id, cause.findings.len()).unwrap();
     }

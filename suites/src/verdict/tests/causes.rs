@@ -31,7 +31,7 @@ fn leaking(scenario: &str, leaks: &[(&str, &str)]) -> CaseResult {
 
 /// Each cause's id, with how many findings it has.
 fn causes(cases: &[CaseResult]) -> Vec<String> {
-    let findings = cases.iter().flat_map(|case| case.findings.iter().map(|finding| (&*case.scenario, finding)));
+    let findings = cases.iter().flat_map(|case| case.findings.iter().map(|finding| (&*case.id, finding)));
     group(&Vec::from_iter(findings)).into_iter().map(|it| format!("{} {}", it.id, it.findings.len())).collect()
 }
 
@@ -103,7 +103,7 @@ fn a_hang_quotes_only_a_refusal_that_explains_it(#[case] code: u16, #[case] time
     let hang = result.findings.iter().find(|finding| finding.rule == "stuck").unwrap();
     assert_eq!(hang.message.contains("last refused request"), quoted);
     assert!(!hang.message.contains("never acted"));
-    assert_eq!(hang.diagnosis.as_ref().unwrap().consequence, code == 403);
+    assert_eq!(hang.diagnosis.consequence, code == 403);
     assert_eq!(causes(&[result]).len(), 1);
 }
 

@@ -58,9 +58,6 @@ fn words_that_came_again_keep_leaks_apart() {
     let findings = story.judge().findings;
     let fingerprints: Vec<_> = findings.iter().map(|finding| finding.fingerprint.rsplit('-').next().unwrap()).collect();
     assert_eq!(fingerprints, ["oauth2", "route53", "https"]);
-    assert!(
-        findings.iter().all(|finding| finding.former_fingerprint.as_deref() == Some("orphaned:ConfigMap:ns/{owner}-*"))
-    );
 }
 
 const OLD: &str = "op-1a2b3c-1";

@@ -19,11 +19,10 @@ fn an_owner_that_the_operator_creates_again_explains_what_is_made_for_it() {
         "error resurrected Widget ns/web: The operator created Widget ns/web again",
         "error orphaned ClusterRole web: after its owner had gone",
     ]);
-    let ids: Vec<_> = result.findings.iter().map(|it| it.diagnosis.as_ref().unwrap().id.as_str()).collect();
+    let ids: Vec<_> = result.findings.iter().map(|it| it.diagnosis.id.as_str()).collect();
     assert_eq!(ids, ["resurrected/widget"; 2]);
     let own = result.findings.iter().find(|finding| finding.rule == "resurrected").unwrap();
     assert_eq!(own.related[0].to_string(), "Service ns/web");
-    assert_eq!(own.former_fingerprint.as_deref(), Some("orphaned:Widget:ns/web"));
 }
 
 #[test]
