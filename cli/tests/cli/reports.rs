@@ -186,13 +186,17 @@ fn an_earlier_run_keeps_its_causes_and_its_baseline(
 fn what_is_new_behind_a_hang_is_named() {
     let desk = stored("format-1-with-causes");
     desk.run("judge out").exits(1);
-    let mut old = desk.json("out/report.json");
-    let behind = old["scenarios"][1]["findings"][0]["behind"].as_array_mut().unwrap();
-    behind.retain(|leftover| leftover["object"]["kind"] != "ServiceAccount");
-    old["causes"] = json!([]);
-    desk.write("old.json", old);
-    desk.run("judge out --baseline old.json").exits(1).says("ServiceAccount").says("orphaned/behind-a-hang");
-    desk.run("report diff old.json out").exits(1).says("New: 1\n  error[orphaned] ServiceAccount");
+    let mut new = desk.json("out/report.json");
+    let behind = new["scenarios"][1]["findings"][0]["behind"].as_array_mut().unwrap();
+    // The owner's Deployment and ServiceAccount are left too, but have owner references.
+    assert_eq!(Vec::from_iter(behind.iter().map(|it| &it["object"]["kind"])), ["ClusterRole"; 4]);
+    let object = json!({"apiVersion": "v1", "kind": "Namespace", "name": "extra"});
+    behind.push(json!({"object": object, "signature": "Namespace extra", "count": 1}));
+    new["causes"] = json!([]);
+    desk.write("new/report.json", new);
+    desk.run("report merge new --baseline out --out gated").exits(1).says("Namespace extra is left while Widget");
+    desk.run("report diff out gated").exits(1).says("New: 1\n  error[orphaned] Namespace extra");
+    desk.run("report merge new --baseline gated --out again").exits(0).says("WAIVED");
 }
 
 #[test]
