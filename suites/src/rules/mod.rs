@@ -19,7 +19,7 @@ mod unhealthy;
 mod unmet;
 mod violation;
 
-pub(crate) use cause::Cause;
+pub(crate) use cause::{Cause, Weight, Wording};
 pub(crate) use violation::Violation;
 
 use crate::model::Model;

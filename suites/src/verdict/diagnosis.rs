@@ -4,12 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::circumstances::{self, Circumstance, EARLY, LIVE_UNINSTALL, word};
 use super::consequences;
-use super::harm::Harm;
 use super::signatures::Counter;
 use crate::model::history::{Id, ObjectHistory, Position};
 use crate::model::{Model, list};
 use crate::outcome::{Diagnosis, Severity};
-use crate::rules::{Cause, Rule, Violation};
+use crate::rules::{Cause, Rule, Violation, Wording};
 
 /// The diagnosis and the remedy of each violation.
 pub(super) fn of(model: &Model, weighed: &[(&'static Rule, Violation, Severity)]) -> Vec<(Diagnosis, &'static str)> {
@@ -32,13 +31,6 @@ struct Case<'m, 'a> {
     /// By owner and checkpoint, whether the operator did any cleanup.
     cleaned_up: HashMap<(Id, Position), bool>,
     counter: Counter<'m, 'a>,
-}
-
-/// The parts of a cause's id, and its title.
-type Named = (Vec<String>, String);
-
-fn named<const N: usize>(parts: [&str; N], title: String) -> Named {
-    (parts.map(word).into(), title)
 }
 
 /// `title` with "an" in place of "a" before a kind such as Ingress.
@@ -70,24 +62,21 @@ impl<'m, 'a> Case<'m, 'a> {
         let by_circumstance = matches!(cause, Leak | LeakOrWorkForANeed | Hang)
             && !circumstances.is_empty()
             && !self.is_always_left(violation);
-        let (mut parts, mut title) = self.name(rule, violation, cause, owner, by_circumstance);
-        let mut remedy = cause.remedy().or_else(|| self.remedy(rule, violation, owner));
-        let kind = &violation.object.kind;
-        if cause == HangWithNoController && circumstances.iter().all(|it| it.id != LIVE_UNINSTALL) {
-            (parts, title) = named(
-                [rule.id, "uninstall", kind],
-                format!("The uninstall leaves a {kind} with a finalizer and no controller"),
-            );
-            remedy = Some("Delete it, and wait until it is gone, before the controller goes, as in a pre-delete hook.");
-        } else if cause == RecreatedOnce && severity == Severity::Warning {
-            title = "A reconcile makes a dependent again, once, while its owner is being deleted".to_owned();
-            remedy = Some(
-                "If the reconciler returns early when the owner has a deletion timestamp, this one was already under \
-                 way. That is harmless as long as the dependent goes with its owner, as it did here.",
-            );
-        }
+        let narrow = match cause {
+            Leak | LeakOrWorkForANeed if by_circumstance => LeakUnderCircumstances,
+            Leak | LeakOrWorkForANeed => self.missing_cleanup(rule, violation, owner),
+            Hang if violation.mechanism.is_empty() => HangWithNoFinalizer,
+            HangWithNoController if circumstances.iter().all(|it| it.id != LIVE_UNINSTALL) => HangAfterUninstall,
+            Damage | PossibleDamage => damage(self.model, violation),
+            RecreatedOnce if severity == Severity::Warning => RecreatedHarmlessly,
+            cause => cause,
+        };
+        let Wording { id, title, remedy } = narrow.wording();
+        let fill = |text: &str| self.fill(text, rule, violation, owner);
+        let mut id = Vec::from_iter(id.split('/').map(|part| word(&fill(part)))).join("/");
+        let mut title = fill(title);
+        let mut remedy = remedy.or_else(|| remedy_by_place(rule, violation, owner?));
         let ids: BTreeSet<_> = circumstances.iter().map(|it| it.id.clone()).collect();
-        let mut id = parts.join("/");
         if by_circumstance {
             id = format!("{id}:{}", Vec::from_iter(ids.iter().cloned()).join("+"));
             let clauses = circumstances.iter().map(|it| &*it.clause).filter(|clause| !clause.is_empty());
@@ -99,24 +88,12 @@ impl<'m, 'a> Case<'m, 'a> {
             id,
             title: with_articles(&title),
             circumstances: ids.into_iter().chain(circumstances.iter().filter_map(|it| it.detail.clone())).collect(),
-            mechanism: self.mechanism(rule, violation, cause),
+            mechanism: mechanism(rule, violation, narrow),
             signatures: self.counter.count(rule, violation, owner.map(|owner| owner.id)),
             consequence: false,
             racy: matches!(cause, RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain | Resurrected),
         };
         (diagnosis, remedy.unwrap_or(rule.remedy))
-    }
-
-    fn mechanism(&self, rule: &Rule, violation: &Violation, cause: Cause) -> BTreeSet<String> {
-        let how = match cause {
-            Cause::HangWithNoController => "no controller",
-            Cause::CameBack => "made too late",
-            Cause::LeakByOrphanDeletion => "orphan deletion",
-            Cause::Damage | Cause::PossibleDamage => self.harm(violation).word(),
-            _ if ["orphaned", "residue"].contains(&rule.id) => "not removed",
-            _ => return violation.mechanism.clone(),
-        };
-        [how.to_owned()].into()
     }
 
     /// Whether an unreported plain lifecycle, as a trace or an experiment is, has left the same.
@@ -144,165 +121,74 @@ impl<'m, 'a> Case<'m, 'a> {
         violation.objects.iter().find_map(owner_of).or_else(current)
     }
 
-    fn name(
-        &mut self,
-        rule: &Rule,
-        violation: &Violation,
-        cause: Cause,
-        owner: Option<&ObjectHistory>,
-        by_circumstance: bool,
-    ) -> Named {
-        use Cause::*;
-        let (kind, mechanism) = (violation.object.kind.as_str(), &*list(&violation.mechanism));
-        let of = owner.map_or("owner", |owner| owner.name.kind.as_str());
-        let by_kind = |what: &str, title: String| named([rule.id, what, kind], title);
-        let once = |what: &str, title: &str| named([rule.id, what], title.to_owned());
-        match cause {
-            Leak | LeakOrWorkForANeed if by_circumstance => {
-                named(["orphaned", of], format!("The cleanup of a {of} is incomplete"))
-            }
-            Leak | LeakOrWorkForANeed => self.missing_cleanup(rule, violation, owner),
-            LeakBelowANeed => by_kind("below-a-need", format!("A {kind} that is made for a {of} stays with a need")),
-            LeakAfterUninstall | EntryAfterUninstall => {
-                named(["orphaned", "uninstall"], "The uninstall leaves what the operator made for itself".to_owned())
-            }
-            LeakByOrphanDeletion => by_kind("orphan-deletion", format!("The operator's own delete orphans a {kind}")),
-            LeakAcrossVersions => named(
-                [rule.id, of, "other-release"],
-                format!("One release does not clean up what another made for a {of}"),
-            ),
-            CameBack => {
-                named(["orphaned", of, "too-late"], format!("The operator still works for a {of} that is gone"))
-            }
-            LeakAfterRestore => named(
-                [rule.id, of, "restore"],
-                format!("The operator does not adopt the restored dependents of a {of}"),
-            ),
-            LeakOfANeed => by_kind("of-a-need", format!("A {kind} that is made for a need outlives it")),
-            SurplusAfterChange => {
-                named([rule.id, of, kind], format!("A changed {of} keeps a {kind} that it no longer needs"))
-            }
-            SurplusAfterUpgrade => {
-                named([rule.id, of, kind, "upgrade"], format!("An upgraded {of} keeps the previous release's {kind}"))
-            }
-            SurplusAfterDowngrade => {
-                named([rule.id, of, "downgrade"], format!("After a rollback, a {of} keeps what this release made"))
-            }
-            Duplicate => by_kind("duplicate", format!("A stale cache makes the operator create a {kind} twice")),
-            DamageAtUnmadeName => {
-                by_kind("unmade", format!("The operator deletes a user's {kind} at a name that it never creates"))
-            }
-            TakenOverByName => named(
-                [rule.id, of, "name-collision"],
-                format!("The operator takes over a user's object that has the name of a {of}'s dependent"),
-            ),
-            KeptByRetentionPolicy => by_kind("policy", format!("A retention policy keeps a {kind}")),
-            UnattributedSurvivor => by_kind("third-party", format!("A {kind} that another controller made stays")),
-            Bookkeeping => by_kind("bookkeeping", format!("A time, a count or a checksum in a {kind} stays changed")),
-            Hang if mechanism.is_empty() => named([rule.id, kind], format!("A {kind} never finishes terminating")),
-            Hang => named([rule.id, mechanism], format!("The finalizer {mechanism} is never removed")),
-            HangBelowCrd => by_kind("below-crd", format!("A {kind} keeps its finalizer, and so blocks its CRD")),
-            HangAcrossVersions => named(
-                [rule.id, mechanism, "other-release"],
-                format!("One release adds the finalizer {mechanism}, and another ignores it"),
-            ),
-            HangWithNoController => {
-                once("live-uninstall", "An uninstall with live owners leaves no controller to remove their finalizers")
-            }
-            ReleasedBeforeCrd | ReleasedBeforeDependent => {
-                named([rule.id, of, kind], format!("The operator releases a {of} before its {kind} is gone"))
-            }
-            InvalidOwnerReference => named([rule.id, of, kind], format!("A {kind} has an invalid owner reference")),
-            Damage | PossibleDamage => {
-                let harm = self.harm(violation);
-                by_kind(harm.word(), harm.title(kind))
-            }
-            RemovedByUninstall => once("uninstall", "The uninstall deletes users' objects"),
-            RemovedWithCrd => once("crd", "The uninstall deletes the CRDs, and with them every owner"),
-            DataLostInSwitch => by_kind("other-release", format!("A change of release deletes a live {of}'s {kind}")),
-            LostInRollout => by_kind("rollout", format!("A rollout leaves the operator without its own {kind}")),
-            RecreatedOnce | RecreatedRepeatedly | OrphanOwnedAgain => {
-                named(["recreated", of], format!("The operator goes on reconciling a {of} that is being deleted"))
-            }
-            Resurrected => named([rule.id, kind], format!("The operator creates a deleted {kind} again")),
-            OrphanDeletedOnPurpose => named(
-                [rule.id, of, "orphan"],
-                format!("The operator deletes what an orphan deletion of a {of} should keep"),
-            ),
-            FinalizerLostInOutage => {
-                by_kind("outage", format!("A {kind} loses its finalizer while the controller is down"))
-            }
-            DamageOutside | PossibleDamageOutside => {
-                named([rule.id, of, "outside"], format!("The cleanup of a {of} deletes too much outside the cluster"))
-            }
-            RequestDenied => {
-                named([rule.id, mechanism], format!("The operator is not allowed to {mechanism} in cleanup"))
-            }
-            FinalizerStripped => by_kind("removed", format!("The operator removes others' finalizers from a {kind}")),
-            FinalizerOverwritten => once("overwritten", "The operator's updates erase others' finalizers"),
-            ControllerExited => named([rule.id, &violation.object.name], "The controller exits by itself".to_owned()),
-            ClusterUnhealthy => once("uninstall", "The uninstall leaves the cluster unhealthy"),
-            PromiseUnmet => by_kind("promise", format!("A {kind} does not do what its sample promises")),
-            SuccessorIncomplete => {
-                by_kind("successor", format!("A {kind} that takes a deleted one's name does not get its dependents"))
-            }
-        }
+    /// `text` from the table of causes, with its words in braces replaced.
+    fn fill(&self, text: &str, rule: &Rule, violation: &Violation, owner: Option<&ObjectHistory>) -> String {
+        let kind = &violation.object.kind;
+        // A role and its binding are made, and forgotten, together.
+        let stem = |kind: &str| kind.replace("RoleBinding", "Role");
+        let kinds = self.leaked_kinds.iter().filter(|other| stem(other) == stem(kind));
+        text.replace("{rule}", rule.id)
+            .replace("{owner}", owner.map_or("owner", |owner| &owner.name.kind))
+            .replace("{kind}", kind)
+            .replace("{stem}", &stem(kind))
+            .replace("{kinds}", &list(kinds).replace(", ", " and "))
+            .replace("{name}", &violation.object.name)
+            // This comes last, since the masked name of a finalizer may have braces of its own.
+            .replace("{mechanism}", &list(&violation.mechanism))
     }
 
     /// Each kind takes a step of its own in cleanup, unless there is no finalizer and no cleanup at all.
-    fn missing_cleanup(&mut self, rule: &Rule, violation: &Violation, owner: Option<&ObjectHistory>) -> Named {
-        let (model, kind, at) = (self.model, violation.object.kind.as_str(), violation.at);
-        let of = owner.map_or("owner", |owner| owner.name.kind.as_str());
+    fn missing_cleanup(&mut self, rule: &Rule, violation: &Violation, owner: Option<&ObjectHistory>) -> Cause {
+        let (model, at) = (self.model, violation.at);
         let has_cleanup = owner.is_none_or(|owner| {
             owner.release().is_some()
                 || *self.cleaned_up.entry((owner.id, at)).or_insert_with(|| model.has_cleaned_up_after(owner, at))
         });
+        let namespaces = owner.and_then(|owner| owner.name.namespace.as_ref()).zip(violation.object.namespace.as_ref());
         match rule.id {
-            "external-leak" => {
-                named([rule.id, of], format!("The cleanup of a {of} leaves resources outside the cluster"))
-            }
-            _ if !has_cleanup => {
-                named(["orphaned", of, "no-cleanup"], format!("Nothing cleans up after a deleted {of}"))
-            }
-            "residue" => {
-                named([rule.id, of, kind], format!("The cleanup of a {of} leaves its entry in a shared {kind}"))
-            }
-            _ if owner.is_some_and(|it| {
-                it.name.namespace.as_ref().zip(violation.object.namespace.as_ref()).is_some_and(|(a, b)| a != b)
-            }) =>
-            {
-                named(
-                    [rule.id, of, kind, "other-namespace"],
-                    format!("The cleanup of a {of} leaves its {kind} in another namespace behind"),
-                )
-            }
-            _ => {
-                // A role and its binding are made, and forgotten, together.
-                let stem = |kind: &str| kind.replace("RoleBinding", "Role");
-                let kinds = self.leaked_kinds.iter().filter(|other| stem(other) == stem(kind));
-                let kinds = list(kinds).replace(", ", " and ");
-                named([rule.id, of, &stem(kind)], format!("The cleanup of a {of} leaves its {kinds} behind"))
-            }
+            "external-leak" => Cause::LeakOutside,
+            _ if !has_cleanup => Cause::NoCleanup,
+            "residue" => Cause::LeakOfAnEntry,
+            _ if namespaces.is_some_and(|(owners, own)| owners != own) => Cause::LeakInAnotherNamespace,
+            _ => Cause::Leak,
         }
     }
+}
 
-    fn harm(&self, violation: &Violation) -> Harm {
-        Harm::of(self.model, violation)
+/// Sorts damage by the write that should not have happened.
+fn damage(model: &Model, violation: &Violation) -> Cause {
+    let history = violation.objects.first().map(|id| &model.objects[*id]);
+    match history.and_then(ObjectHistory::deletion).filter(|deletion| deletion.at == violation.happened) {
+        None => Cause::DamageByChange,
+        Some(deletion) if deletion.by_operator() || deletion.by.is_none() => Cause::Damage,
+        // The garbage collector took it, with one of the owners that use it or although the operator had not made it.
+        Some(_) if history.is_some_and(|it| model.attribution.parts.contains_key(&it.id)) => Cause::DamageBySharing,
+        Some(_) => Cause::DamageByAdoption,
     }
+}
 
-    /// Advice that depends on where the object is, or on how it was harmed.
-    fn remedy(&self, rule: &Rule, violation: &Violation, owner: Option<&ObjectHistory>) -> Option<&'static str> {
-        let owner = &owner?.name;
-        Some(match rule.id {
-            "orphaned" if owner.namespace.is_none() || owner.namespace == violation.object.namespace => {
-                "Give it an owner reference when you create it, so that the garbage collector removes it."
-            }
-            "orphaned" => {
-                "It is outside its owner's namespace, so an owner reference cannot remove it. Delete it in a finalizer \
-                 that is saved before the object is made."
-            }
-            "collateral" => self.harm(violation).remedy(),
-            _ => return None,
-        })
-    }
+fn mechanism(rule: &Rule, violation: &Violation, cause: Cause) -> BTreeSet<String> {
+    let how = match cause {
+        Cause::HangWithNoController | Cause::HangAfterUninstall => "no controller",
+        Cause::CameBack => "made too late",
+        Cause::LeakByOrphanDeletion => "orphan deletion",
+        Cause::Damage => "deleted",
+        Cause::DamageByChange => "changed",
+        Cause::DamageBySharing => "shared",
+        Cause::DamageByAdoption => "adopted",
+        _ if ["orphaned", "residue"].contains(&rule.id) => "not removed",
+        _ => return violation.mechanism.clone(),
+    };
+    [how.to_owned()].into()
+}
+
+/// The advice for a leak depends on whether an owner reference could reach it.
+fn remedy_by_place(rule: &Rule, violation: &Violation, owner: &ObjectHistory) -> Option<&'static str> {
+    let is_in_reach = owner.name.namespace.is_none() || owner.name.namespace == violation.object.namespace;
+    (rule.id == "orphaned").then_some(if is_in_reach {
+        "Give it an owner reference when you create it, so that the garbage collector removes it."
+    } else {
+        "It is outside its owner's namespace, so an owner reference cannot remove it. Delete it in a finalizer that is \
+         saved before the object is made."
+    })
 }

@@ -2,6 +2,7 @@
 
 use orphanproof_harness::record::Party;
 
+use self::Doubt::{MayCauseErrors, MayHideErrors};
 use super::severity::{may_be_from_an_earlier_reconcile, needs_a_fair_wait};
 use crate::journal::{Step, What};
 use crate::model::Model;
@@ -33,27 +34,32 @@ type Violations = [(&'static Rule, Violation)];
 pub(super) struct Limitation {
     /// What is lacking and, after a semicolon, what to try.
     pub cause: String,
-    /// Whether what was left or stuck may be the harness's fault.
-    pub undermines: bool,
+    pub doubt: Doubt,
 }
 
-fn spoils_a_pass(cause: String) -> Limitation {
-    Limitation { cause, undermines: false }
+/// Either keeps a case from passing.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Doubt {
+    /// The errors that were found stand, and there may be more.
+    MayHideErrors,
+    /// What was left or stuck may be the harness's fault, so it is only a warning.
+    MayCauseErrors,
 }
 
-fn undermines(cause: String) -> Limitation {
-    Limitation { cause, undermines: true }
+impl Doubt {
+    fn because(self, cause: impl Into<String>) -> Limitation {
+        Limitation { cause: cause.into(), doubt: self }
+    }
 }
 
 pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     let recorded = model.journal.entries.iter().filter_map(|entry| match &entry.what {
-        What::Gap(cause) => Some(spoils_a_pass(format!("{cause}, so a leak may have been missed"))),
-        What::Step(Step::Limitation { cause, undermines }) => {
-            Some(Limitation { cause: cause.clone(), undermines: *undermines })
-        }
-        What::Step(Step::Unfinished { cause, .. }) => Some(spoils_a_pass(cause.clone())),
+        What::Gap(cause) => Some(MayHideErrors.because(format!("{cause}, so a leak may have been missed"))),
+        What::Step(Step::Limitation { cause, undermines: true }) => Some(MayCauseErrors.because(cause)),
+        What::Step(Step::Limitation { cause, undermines: false }) => Some(MayHideErrors.because(cause)),
+        What::Step(Step::Unfinished { cause, .. }) => Some(MayHideErrors.because(cause)),
         What::Step(Step::EndedEarly) => {
-            Some(spoils_a_pass("the case ended at a missed deadline, so its later steps were not run".to_owned()))
+            Some(MayHideErrors.because("the case ended at a missed deadline, so its later steps were not run"))
         }
         _ => None,
     });
@@ -66,10 +72,9 @@ pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     limitations.extend(stall(model, violations));
     limitations.extend(within_grace(model, violations));
     limitations.extend(violations.iter().any(|(_, it)| may_be_from_an_earlier_reconcile(model, it)).then(|| {
-        spoils_a_pass(
+        MayHideErrors.because(
             "the operator never stopped sending writes, so a reconcile may have been under way at the deletion; \
-             raise timeouts.cleanup, or run again with less load"
-                .to_owned(),
+             raise timeouts.cleanup, or run again with less load",
         )
     }));
     limitations.extend(under_another_manager(model));
@@ -105,7 +110,7 @@ fn late_finish(model: &Model, violations: &Violations) -> Option<Limitation> {
         let Some((at, checkpoint)) = model.checkpoints().find(|(at, _)| at > missed) else { return true };
         model.pending(at, checkpoint).is_empty() || !violations.iter().any(reports_a_survivor)
     });
-    is_unreported.then(|| spoils_a_pass("the cleanup ended just after its deadline; raise timeouts.cleanup".to_owned()))
+    is_unreported.then(|| MayHideErrors.because("the cleanup ended just after its deadline; raise timeouts.cleanup"))
 }
 
 /// The run repeats such a case with a wait, so this stands only if it was cut short.
@@ -114,7 +119,7 @@ fn unawaited_surplus(model: &Model) -> Option<Limitation> {
         model.changed(changed).is_some_and(|changed| !changed.had_deadline) && !model.surplus(changed, fresh).is_empty()
     };
     let cause = "the operator did not get a whole deadline to remove the surplus; run the case again";
-    model.comparisons().any(is_unawaited).then(|| undermines(cause.to_owned()))
+    model.comparisons().any(is_unawaited).then(|| MayCauseErrors.because(cause))
 }
 
 /// The deadline does not count a stall, but the operator may still be backing off from the errors that it caused.
@@ -123,9 +128,11 @@ fn stall(model: &Model, violations: &Violations) -> Option<Limitation> {
     let last =
         missed.max().filter(|_| model.has_step(0..model.end(), |s| matches!(s, Step::DeadlineExceeded { .. })))?;
     let (_, length) = model.long_stalls().find(|(at, _)| *at < last)?;
-    Some(undermines(format!(
-        "the control plane did not answer for {length:.0?}; run again on a machine with less load"
-    )))
+    Some(
+        MayCauseErrors.because(format!(
+            "the control plane did not answer for {length:.0?}; run again on a machine with less load"
+        )),
+    )
 }
 
 /// A Pod may take all of its grace period, and the harness does not wait for one that is hours long.
@@ -135,7 +142,7 @@ fn within_grace(model: &Model, violations: &Violations) -> Option<Limitation> {
     objects.find_map(|(history, at)| {
         let grace = history.at(at)?["metadata"]["deletionGracePeriodSeconds"].as_u64()?;
         (model.time_between(history.deletion()?.at, at).as_secs() < grace).then(|| {
-            undermines(format!(
+            MayCauseErrors.because(format!(
                 "{} was still within its grace period of {grace} s; give the sample a shorter one",
                 history.name
             ))
@@ -164,7 +171,7 @@ fn simulated_job(model: &Model) -> Option<Limitation> {
     })?;
     let cause =
         format!("the cleanup relies on {}, which the simulated node did not really run; use --cluster kind", job.name);
-    Some(undermines(cause))
+    Some(MayCauseErrors.because(cause))
 }
 
 /// The simulated Pod that a hanging object may be waiting for, unless the hang has a cause that the journal shows.
@@ -190,11 +197,11 @@ fn simulated_pod(model: &Model, violations: &Violations) -> Option<Limitation> {
     if has_failed_dial(model) || model.requests().any(|(at, request)| model.in_cleanup(at) && reaches_a_pod(request)) {
         let cause =
             "the operator failed to reach a Pod or a Service, and the simulated node runs none; use --cluster kind";
-        return Some(undermines(cause.to_owned()));
+        return Some(MayCauseErrors.because(cause));
     }
     model.header().plain_lifecycle.as_ref().filter(|plain| !plain.finishes)?;
     let pod = &pod_behind_a_hang(model, violations)?.name;
-    Some(undermines(format!(
+    Some(MayCauseErrors.because(format!(
         "the operator may be waiting for {pod}, which the simulated node does not really run; use --cluster kind"
     )))
 }
@@ -215,7 +222,7 @@ fn isolated_network(model: &Model, violations: &Violations) -> Option<Limitation
     violations.iter().find(|(rule, _)| ["stuck", "external-leak"].contains(&rule.id))?;
     let cause = "the operator failed to reach something, and its `entrypoint` reaches only the cluster; \
                  for a local database or an emulator, set `network: host`";
-    (model.header().isolated_network && has_failed_dial(model)).then(|| undermines(cause.to_owned()))
+    (model.header().isolated_network && has_failed_dial(model)).then(|| MayCauseErrors.because(cause))
 }
 
 /// An object of a stand-in kind may carry the finalizer of the controller that is not installed.
@@ -232,7 +239,7 @@ fn stub_finalizer(model: &Model, violations: &Violations) -> Option<Limitation> 
         let (name, object) = (&history.name, history.at(at).filter(|_| !history.is_live(at))?);
         model.header().stub_kinds.get(&(name.api_version.clone(), name.kind.clone()))?;
         let finalizer = own_finalizers(object).into_iter().find(|finalizer| !is_the_operators(finalizer))?;
-        Some(undermines(format!(
+        Some(MayCauseErrors.because(format!(
             "{name} keeps {finalizer}, and its kind is a stand-in with no controller; install that under `prerequisites`"
         )))
     })
@@ -242,7 +249,7 @@ fn stub_finalizer(model: &Model, violations: &Violations) -> Option<Limitation> 
 fn ambiguous(model: &Model) -> Option<Limitation> {
     let is_ambiguous = |history: &&ObjectHistory| model.attribution.subject(history.id) == Some(Subject::Ambiguous);
     let survivor = model.objects.iter().filter(is_ambiguous).find(|history| history.at(model.end()).is_some())?;
-    Some(spoils_a_pass(format!(
+    Some(MayHideErrors.because(format!(
         "the operator made {} either for an owner or for somebody else's resource that changed meanwhile; \
          run again while nobody else uses the operator",
         survivor.name
@@ -254,7 +261,7 @@ fn with_no_control_run(model: &Model, violations: &Violations) -> Option<Limitat
     let entry = if violation.entries.is_empty() { "" } else { "an entry in " };
     let made = violation.by_timing.unwrap_or(violation.at);
     let when = if model.has_switched(made) { "after the change of version" } else { "late" };
-    Some(spoils_a_pass(format!(
+    Some(MayHideErrors.because(format!(
         "the operator made {entry}{} either for an owner or, {when}, for a need, and the journal has no control run \
          to tell which; run the case again",
         violation.object
@@ -267,7 +274,7 @@ fn under_another_manager(model: &Model) -> Option<Limitation> {
         model.checkpoints().filter(|(at, checkpoint)| checkpoint.ends_deletion() && model.all_gone(*at)).last()?;
     let mut strays = model.strays(at).filter(|_| !model.header().exclusive);
     let stray = strays.find(|history| model.names_an_owner(&history.first().object.to_string()))?;
-    Some(spoils_a_pass(format!(
+    Some(MayHideErrors.because(format!(
         "{} names an owner and outlived it, but was created by {}; if that is the operator, list it under `fieldManagers`",
         stray.name,
         stray.first().author()

@@ -4,7 +4,6 @@ mod circumstances;
 mod consequences;
 mod diagnosis;
 mod experiments;
-mod harm;
 mod inventory;
 mod limitations;
 mod severity;

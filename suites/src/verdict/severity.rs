@@ -1,38 +1,10 @@
 //! Decides which violations are errors.
 
-use super::limitations::Limitation;
+use super::limitations::{Doubt, Limitation};
 use crate::journal::Step;
 use crate::model::Model;
 use crate::outcome::Severity;
-use crate::rules::{Cause, Rule, Violation};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Weight {
-    Warning,
-    /// An error beside another error of the case, which it may explain, and otherwise a warning.
-    Contributing,
-    Error,
-}
-
-fn weight(cause: Cause) -> Weight {
-    use Cause::*;
-    match cause {
-        Leak | LeakBelowANeed | LeakByOrphanDeletion | LeakAcrossVersions | CameBack => Weight::Error,
-        LeakAfterUninstall | EntryAfterUninstall | Resurrected => Weight::Error,
-        LeakAfterRestore | LeakOfANeed | SurplusAfterChange | SurplusAfterUpgrade | DamageAtUnmadeName => Weight::Error,
-        SurplusAfterDowngrade | Duplicate | TakenOverByName => Weight::Warning,
-        Hang | HangBelowCrd | HangAcrossVersions | HangWithNoController => Weight::Error,
-        Damage | DamageOutside | RemovedWithCrd | DataLostInSwitch | OrphanOwnedAgain | FinalizerLostInOutage => {
-            Weight::Error
-        }
-        ReleasedBeforeCrd | InvalidOwnerReference | RecreatedRepeatedly | FinalizerStripped => Weight::Error,
-        LostInRollout | ClusterUnhealthy | PromiseUnmet | SuccessorIncomplete => Weight::Error,
-        RecreatedOnce | RequestDenied | ControllerExited => Weight::Contributing,
-        LeakOrWorkForANeed | KeptByRetentionPolicy | UnattributedSurvivor | Bookkeeping => Weight::Warning,
-        PossibleDamage | PossibleDamageOutside | RemovedByUninstall | OrphanDeletedOnPurpose => Weight::Warning,
-        ReleasedBeforeDependent | FinalizerOverwritten => Weight::Warning,
-    }
-}
+use crate::rules::{Cause, Rule, Violation, Weight};
 
 /// Whether a rule is about something that did not happen in time, and so needs a fair wait on a working cluster.
 pub(super) fn needs_a_fair_wait(rule: &Rule) -> bool {
@@ -45,9 +17,9 @@ pub(super) fn weigh(
     violations: Vec<(&'static Rule, Violation)>,
     limitations: &[Limitation],
 ) -> Vec<(&'static Rule, Violation, Severity)> {
-    let unfair = limitations.iter().find(|limitation| limitation.undermines);
+    let unfair = limitations.iter().find(|limitation| limitation.doubt == Doubt::MayCauseErrors);
     let weigh = |(rule, mut violation): (&'static Rule, Violation)| {
-        let mut weight = weight(violation.cause);
+        let mut weight = violation.cause.weight();
         let unfair = unfair.filter(|_| needs_a_fair_wait(rule)).map(|limitation| {
             let (cause, _advice) = limitation.cause.split_once("; ").unwrap_or((&limitation.cause, ""));
             format!("Reported as a warning, because {cause}.")
