@@ -24,7 +24,7 @@ pub(super) fn case_of(attempt: &str) -> &str {
 /// For each cause, the id of the simplest case that shows it at its gravest.
 pub(super) fn simplest_cases<'c>(cases: &[&'c CaseResult]) -> BTreeSet<&'c str> {
     let all: Vec<_> = cases.iter().flat_map(|case| case.findings.iter().map(move |finding| (*case, finding))).collect();
-    let groups = causes::group(&Vec::from_iter(all.iter().map(|(case, finding)| (case.scenario.as_str(), *finding))));
+    let groups = causes::group(&Vec::from_iter(all.iter().map(|(case, finding)| (case.id.as_str(), *finding))));
     let simplest = |group: &causes::Group| group.findings.iter().copied().min_by_key(|at| Reverse(all[*at].1.severity));
     groups.iter().filter_map(simplest).map(|at| all[at].0.id.as_str()).collect()
 }
@@ -110,7 +110,7 @@ mod tests {
     fn attempt(letter: char) -> CaseResult {
         let finding = |id: &str, severity| Finding {
             severity,
-            diagnosis: Some(Diagnosis { signatures: vec![(id.to_owned(), 1)], ..Diagnosis::default() }),
+            diagnosis: Diagnosis { signatures: vec![(id.to_owned(), 1)], ..Diagnosis::default() },
             ..Finding::default()
         };
         let (verdict, findings) = match letter {
