@@ -249,6 +249,9 @@ pub struct RunInfo {
     pub images: BTreeMap<String, String>,
     /// Tells whether two runs had the same configuration.
     pub config_hash: String,
+    /// In a shard, a hash of each other part of what was tested, such as `charts` and `programs`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fingerprint: BTreeMap<String, String>,
     /// In RFC 3339.
     pub started: String,
     /// How long the run took.

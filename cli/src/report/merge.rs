@@ -88,6 +88,9 @@ fn check_alike(parts: &[Part], run: usize) -> Result<()> {
     same("scenarios", &|info| Some(words::all_of(&info.scenarios)))?;
     same("use of --case", &|info| Some(info.filtered.to_string()))?;
     let infos = parts.iter().map(|part| &part.runs[run].outcome.info);
+    for part in infos.clone().flat_map(|info| info.fingerprint.keys()) {
+        same(part, &|info| info.fingerprint.get(part).cloned())?;
+    }
     for image in infos.flat_map(|info| info.images.keys()) {
         let what = format!("digest of {image}");
         same(&what, &|info| info.images.get(image).cloned())?;
@@ -155,6 +158,7 @@ fn join_info(outcomes: &[&Outcome]) -> RunInfo {
     let union = |list: fn(&RunInfo) -> &Vec<String>| words::distinct(infos().flat_map(list).cloned());
     let mut whole = infos().next().cloned().unwrap_or_default();
     whole.shard = None;
+    whole.fingerprint.clear();
     whole.planned = union(|info| &info.planned);
     whole.over_time_limit = union(|info| &info.over_time_limit);
     whole.notes = union(|info| &info.notes);

@@ -204,6 +204,10 @@ fn first(parts: &mut [Part]) -> &mut Outcome {
 #[case(|p: &mut Vec<Part>| p.extend(shards(3).pop()), "number of shards")]
 #[case(|p: &mut Vec<Part>| first(p).info.shard = None, "s2 is not from a run with --shard")]
 #[case(|p: &mut Vec<Part>| first(p).info.config_hash = "x".into(), "configuration")]
+#[case(
+    |p: &mut Vec<Part>| p.iter_mut().for_each(|it| it.runs[0].outcome.info.fingerprint = [("charts".into(), it.source.clone())].into()),
+    "differ in their charts"
+)]
 #[case(|p: &mut Vec<Part>| first(p).info.suite_version = "9".into(), "suite version")]
 #[case(|p: &mut Vec<Part>| first(p).info.cluster = "kind".into(), "cluster")]
 #[case(|p: &mut Vec<Part>| first(p).info.kubernetes_version = Some("v1.29.4".into()), "v1.29.4")]

@@ -158,7 +158,16 @@ fn hash(root: &Node, config: &Config) -> String {
 
     let mut hasher = digest::Context::new(&digest::SHA256);
     hasher.update(root.to_value().to_string().as_bytes());
-    for Manifest { object, .. } in installed.chain(sampled) {
+    finish_with(hasher, installed.chain(sampled))
+}
+
+/// Hashes objects, less the values of Secrets.
+pub(crate) fn hash_manifests(manifests: &[Manifest]) -> String {
+    finish_with(digest::Context::new(&digest::SHA256), manifests)
+}
+
+fn finish_with<'a>(mut hasher: digest::Context, manifests: impl IntoIterator<Item = &'a Manifest>) -> String {
+    for Manifest { object, .. } in manifests {
         let text =
             if object.is("", "Secret") { without_values(object.clone()).to_string() } else { object.to_string() };
         hasher.update(text.as_bytes());
@@ -177,6 +186,6 @@ fn without_values(mut secret: Value) -> Value {
     secret
 }
 
-pub(super) fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

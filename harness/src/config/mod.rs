@@ -14,6 +14,7 @@ mod stand_ins;
 
 pub use cluster_options::{ClusterOptions, Provider};
 pub(crate) use folder::kustomization_in;
+pub(crate) use load::{hash_manifests, hex};
 pub(crate) use manifests::parse_rendered;
 pub use manifests::read_manifests;
 pub use model::*;

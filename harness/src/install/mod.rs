@@ -5,6 +5,7 @@
 mod apply;
 mod checks;
 mod controllers;
+mod fingerprint;
 mod helm;
 mod ledger;
 mod prepare;
@@ -23,6 +24,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use controllers::ResolvedController;
+pub use fingerprint::fingerprint;
 use ledger::Ledger;
 pub use prepare::{Prepared, prepare};
 pub(crate) use receipt::Receipt;

@@ -171,7 +171,7 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    async fn kustomize(&self, folder: &Path) -> Result<Vec<Manifest>> {
+    pub async fn kustomize(&self, folder: &Path) -> Result<Vec<Manifest>> {
         let name = format!("kustomize build {}", folder.display());
         let mut kustomize = self.shell.tool(Tool::Kustomize).await?;
         let output = self.shell.render(kustomize.arg("build").arg(folder)).await;
@@ -230,17 +230,23 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    async fn crds_of(&self, chart: &HelmChart) -> Result<Vec<Manifest>> {
-        let name = format!("the chart {}", chart.chart);
-        let (folder, mut source) = (self.shell.scratch()?, PathBuf::from(&chart.chart));
-        // From 4.2.1 Helm reports a pull from a registry on standard output, where it would run into the CRDs.
-        if chart.repo.is_some() || !source.is_absolute() {
-            let mut helm = self.shell.tool(Tool::Helm).await?;
-            super::helm::source_arguments(helm.args(["pull", "--destination"]).arg(folder.path()), chart);
-            self.shell.render(&mut helm).await.map_err(|error| blame(&name, &error))?;
-            let step = format!("cannot find {name} after pulling it");
-            source = files_below(folder.path()).context(&step)?.pop().context(&step)?;
+    /// The chart's folder or archive. A remote one is pulled into `folder`.
+    pub async fn fetch(&self, chart: &HelmChart, folder: &Path) -> Result<PathBuf> {
+        if chart.repo.is_none() && Path::new(&chart.chart).is_absolute() {
+            return Ok(PathBuf::from(&chart.chart));
         }
+        let name = format!("the chart {}", chart.chart);
+        let mut helm = self.shell.tool(Tool::Helm).await?;
+        super::helm::source_arguments(helm.args(["pull", "--destination"]).arg(folder), chart);
+        self.shell.render(&mut helm).await.map_err(|error| blame(&name, &error))?;
+        let step = format!("cannot find {name} after pulling it");
+        files_below(folder).context(&step)?.pop().context(&step)
+    }
+
+    async fn crds_of(&self, chart: &HelmChart) -> Result<Vec<Manifest>> {
+        let (name, folder) = (format!("the chart {}", chart.chart), self.shell.scratch()?);
+        // From 4.2.1 Helm reports a pull from a registry on standard output, where it would run into the CRDs.
+        let source = self.fetch(chart, folder.path()).await?;
         let mut helm = self.shell.tool(Tool::Helm).await?;
         let output = self.shell.render(helm.args(["show", "crds"]).arg(source)).await;
         parse_rendered(&output.map_err(|error| blame(&name, &error))?, &name)

@@ -3,6 +3,7 @@
 mod bench;
 mod checks;
 mod config;
+mod fingerprint;
 mod helm;
 mod manifests;
 mod manual;

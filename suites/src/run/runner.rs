@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use futures::future::try_join_all;
 use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::controllers::build::{BuildLog, prepare_programs};
+use orphanproof_harness::install::fingerprint;
 use orphanproof_harness::kube::api::UNANSWERED;
 use orphanproof_harness::{Error, Result};
 
@@ -51,6 +52,9 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
     let work = async {
         if options.cluster.provider == Provider::Local {
             prepare_programs(&setup.config, &setup.tools, &setup.progress, &build_log).await?;
+        }
+        if options.shard.is_some() {
+            dispatcher.set_fingerprint(fingerprint(&setup.config, &setup.tools, options.cluster.provider).await?);
         }
         work(&setup, options, &dispatcher, &mut workers).await
     };

@@ -107,6 +107,10 @@ impl<'r> Dispatcher<'r> {
         self.state.lock().ledger.notes.insert(note);
     }
 
+    pub fn set_fingerprint(&self, fingerprint: BTreeMap<String, String>) {
+        self.state.lock().ledger.info.fingerprint = fingerprint;
+    }
+
     pub fn kept(&self) -> Option<usize> {
         self.state.lock().kept
     }
