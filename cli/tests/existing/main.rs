@@ -4,6 +4,7 @@ mod cloud;
 #[path = "../desk/mod.rs"]
 mod desk;
 mod managed;
+mod others;
 mod site;
 
 use std::collections::BTreeSet;
@@ -13,7 +14,7 @@ use nix::sys::signal::Signal;
 use orphanproof_fixtures::{Project, Switch};
 use orphanproof_harness::config::read_manifests;
 use orphanproof_harness::kube::object::Object;
-use orphanproof_harness::teardown::force::open_webhooks;
+use orphanproof_harness::teardown::webhooks;
 use rstest::rstest;
 use serde_json::{Value, json};
 use site::{Install, Run, Site, WIDGETS, controller, eventually};
@@ -58,7 +59,9 @@ async fn clean_restores_the_cluster_after_a_kill(#[values(Install::ByTheRun, Ins
     let run = frozen_in_outage(&site).await;
     run.signal(Signal::SIGKILL);
     assert_eq!(run.ended().await.code, None);
+    let copy = site.add_labelled_copy().await;
     site.start("clean").ended().await.exits(0).says("scaled Deployment widget-system/widget-controller back to 1");
+    assert!(site.api.delete_with(&copy.reference(), json!({})).await.unwrap(), "a user's object was deleted");
     site.assert_as_before(&before).await;
     site.start("clean").ended().await.exits(0).says("nothing to restore");
 }
@@ -75,18 +78,13 @@ async fn clean_closes_opened_webhooks_and_spares_what_took_an_installed_objects_
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
         "metadata": {"name": "shared-widget-readers"}});
     assert!(site.api.delete_with(&role.reference(), json!({})).await.unwrap());
-    let webhook = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": "strict"},
-        "webhooks": [{"name": "strict.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-            "timeoutSeconds": 7, "clientConfig": {"service": {"namespace": "default", "name": "strict"}},
-            "rules": []}]});
-    let (role, webhook) = (site.api.create(&role).await.unwrap(), site.api.create(&webhook).await.unwrap());
-    assert_eq!(open_webhooks(&site.api, &["default"]).await.unwrap().len(), 1);
+    let role = site.api.create(&role).await.unwrap();
+    let webhook = site.add_webhook("strict", &site.controller_labels().await).await;
+    assert_eq!(webhooks::open(&site.api, &site.recorder().await, [&controller()]).await.unwrap().len(), 1);
 
     site.start("clean").ended().await.exits(0).says("deleted Namespace widget-system");
-    let now = async |object: &Value| site.api.get(&object.reference()).await.unwrap().unwrap();
-    assert_eq!(now(&role).await.uid(), role.uid());
-    assert_eq!(now(&webhook).await["webhooks"], webhook["webhooks"]);
+    assert_eq!(site.now(&role).await.uid(), role.uid());
+    assert_eq!(others::settings(&site.now(&webhook).await), others::settings(&webhook));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -14,6 +14,7 @@ use orphanproof_harness::install::{Installer, prepare};
 use orphanproof_harness::kube::api::Api;
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
+use orphanproof_harness::record::Recorder;
 use orphanproof_harness::tools::Tools;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
@@ -85,6 +86,10 @@ impl Site {
 
     pub fn kubeconfig(&self) -> &std::path::Path {
         self.cluster.kubeconfig()
+    }
+
+    pub async fn recorder(&self) -> Recorder {
+        Recorder::start(&*self.cluster).await.unwrap()
     }
 
     /// Waits for what Kubernetes puts in each namespace.

@@ -11,6 +11,7 @@ use super::step;
 use super::wait::is_webhook_down;
 use crate::config::Manifest;
 use crate::kube::api::{ApiError, ApiResult, absent_as_none};
+use crate::kube::groups::is_built_in;
 use crate::kube::object::{Object, ObjectRef};
 use crate::{Error, Result};
 
@@ -44,8 +45,8 @@ pub(super) fn phases<'a>(manifests: &[&'a Manifest]) -> BTreeMap<Phase, Vec<&'a 
         own_groups.extend(groups.filter_map(Value::as_str));
     }
     let phase = |object: &Value| match (object.group(), object.kind()) {
-        (group, _) if !step::is_built_in(group) && own_groups.contains(group) => Phase::OwnResources,
-        (group, _) if !step::is_built_in(group) => Phase::ForeignResources,
+        (group, _) if !is_built_in(group) && own_groups.contains(group) => Phase::OwnResources,
+        (group, _) if !is_built_in(group) => Phase::ForeignResources,
         (_, "CustomResourceDefinition") => Phase::Definitions,
         (_, "Namespace") => Phase::Namespaces,
         // The server drops a token whose account is not there.

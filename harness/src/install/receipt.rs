@@ -11,7 +11,8 @@ use super::step::{ReleaseId, Step};
 use super::{Installer, Site, apply, helm};
 use crate::config::Manifest;
 use crate::kube::api::Api;
-use crate::kube::deletion::{delete, is_custom};
+use crate::kube::deletion::delete;
+use crate::kube::groups::is_built_in;
 use crate::kube::object::{Object, ObjectRef};
 use crate::{Context, Result};
 
@@ -98,14 +99,15 @@ impl Receipt {
     pub(crate) async fn redeem(&self, api: &Api, patience: Duration, done: &mut Vec<String>) -> Result<()> {
         let remains = self.remains(api).await?;
         // The operator must still be there to finalize the resources that came with it.
-        let (resources, rest): (Vec<_>, Vec<_>) = remains.iter().partition(|object| is_custom(object));
+        let (resources, rest): (Vec<_>, Vec<_>) = remains.iter().partition(|object| !is_built_in(object.group()));
         for objects in [resources, rest] {
-            delete(api, objects.into_iter().map(Object::reference).collect(), patience, done).await?;
+            delete(api, objects, patience, done).await?;
         }
         let undo =
             |program| format!("left alone what the install command `{program}` made: run its `uninstall` yourself");
         done.extend(self.commands.iter().map(undo));
-        delete(api, Vec::from_iter(self.stored_in.clone()), patience, done).await
+        let Some(stored_in) = &self.stored_in else { return Ok(()) };
+        delete(api, Vec::from_iter(&api.get(stored_in).await?), patience, done).await
     }
 }
 

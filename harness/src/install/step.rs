@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::{HelmChart, Manifest};
+use crate::kube::groups::is_built_in;
 use crate::kube::object::{Object, ObjectRef};
 
 #[derive(Clone)]
@@ -119,27 +120,6 @@ pub(super) fn is_workload(object: &Value) -> bool {
 
 pub(super) fn is_webhook_configuration(object: &Value) -> bool {
     object.group() == "admissionregistration.k8s.io" && object.kind().ends_with("WebhookConfiguration")
-}
-
-/// Whether the group is one of Kubernetes' own. Some others also end in `k8s.io`.
-pub(super) fn is_built_in(group: &str) -> bool {
-    const GROUPS: [&str; 14] = [
-        "admissionregistration",
-        "apiextensions",
-        "apiregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ];
-    !group.contains('.') || (group.strip_suffix(".k8s.io")).is_some_and(|g| GROUPS.contains(&g))
 }
 
 const CLUSTER_SCOPED: [&str; 29] = [

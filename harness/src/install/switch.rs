@@ -10,6 +10,7 @@ use super::{Installer, LEAVE_INSTALL_OUT, Prepared, ResolvedController, Site};
 use crate::Result;
 use crate::config::Manifest;
 use crate::kube::api::absent_as_none;
+use crate::kube::groups::is_built_in;
 use crate::kube::object::{Object, ObjectRef};
 
 /// Which way a switch goes.
@@ -127,7 +128,7 @@ impl Site {
         for manifest in objects {
             let object = &manifest.object;
             // `kubectl apply` sends nothing for these either, so their webhook need not be up.
-            let unchanged = !step::is_built_in(object.group())
+            let unchanged = !is_built_in(object.group())
                 && (change.from.iter().flat_map(Step::applied)).any(|old| old.object == *object);
             let leave = unchanged || (object.is_crd() && !change.with_crds);
             if !leave || matches!(self.api.get(&self.locate(object).await?).await, Ok(None)) {

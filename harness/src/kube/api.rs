@@ -10,7 +10,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::kube::object::{Object, ObjectRef, group_of};
+use crate::kube::inventory::Inventory;
+use crate::kube::object::{Object, ObjectRef, RUN_LABEL, group_of};
 use crate::{Context, Error, Result};
 
 /// The user agent, and so the field manager, of scenarios' own requests.
@@ -129,6 +130,7 @@ pub struct Api {
     client: kube::Client,
     agent: &'static str,
     resources: Arc<Mutex<BTreeMap<(String, String), Resource>>>,
+    inventory: Option<Arc<Inventory>>,
 }
 
 impl Api {
@@ -137,7 +139,22 @@ impl Api {
         let mut config = read_config(kubeconfig).await?;
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
         let client = crate::kube::connection::client(config).context("cannot set up a client")?;
-        Ok(Self { client, agent, resources: Arc::default() })
+        Ok(Self { client, agent, resources: Arc::default(), inventory: None })
+    }
+
+    /// Makes the connection record, in the cluster, each object that it creates with the label of `run`.
+    /// [`clean`](crate::teardown::clean::clean) deletes those, and no others.
+    pub fn with_inventory(self, run: &str) -> Self {
+        Self { inventory: Some(Arc::new(Inventory::new(run))), ..self }
+    }
+
+    /// Takes the run's label off the copy of an object that the run did not create, so that it is not recorded.
+    pub(crate) async fn drop_copied_label(&self, copy: &mut Value) {
+        if let Some(inventory) = self.inventory.as_ref().filter(|inventory| inventory.is_for(copy))
+            && !inventory.has(copy.uid()).await
+        {
+            copy["metadata"]["labels"].as_object_mut().map(|labels| labels.remove(RUN_LABEL));
+        }
     }
 
     /// The typed client underneath.
@@ -233,7 +250,12 @@ impl Api {
     /// Creates an object and returns it as stored.
     pub async fn create(&self, object: &Value) -> ApiResult<Value> {
         let resource = self.resource(object.text("/apiVersion"), object.kind()).await?;
-        self.send(Method::POST, &resource.path(object.namespace()), JSON, object).await
+        let path = resource.path(object.namespace());
+        let creation = self.send(Method::POST, &path, JSON, object);
+        match self.inventory.as_ref().filter(|inventory| inventory.is_for(object)) {
+            Some(inventory) => Box::pin(inventory.record(self, object.reference(), creation)).await,
+            None => creation.await,
+        }
     }
 
     /// Sends a create through admission, and stores nothing.
@@ -249,6 +271,15 @@ impl Api {
 
     /// Applies an object on the server, taking over fields that others manage.
     pub async fn apply(&self, object: &Value) -> ApiResult<Value> {
+        match self.inventory.as_ref().filter(|inventory| inventory.is_for(object)) {
+            Some(inventory) if self.get(&object.reference()).await?.is_none() => {
+                Box::pin(inventory.record(self, object.reference(), self.send_apply(object))).await
+            }
+            _ => self.send_apply(object).await,
+        }
+    }
+
+    pub(super) async fn send_apply(&self, object: &Value) -> ApiResult<Value> {
         let path = self.path_of(&object.reference()).await?;
         let path = format!("{path}?fieldManager={}&force=true", self.agent);
         self.send(Method::PATCH, &path, "application/apply-patch+yaml", object).await

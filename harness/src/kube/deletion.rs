@@ -2,16 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::kube::api::{Api, ApiResult, Propagation};
-use crate::kube::object::{Object, ObjectRef};
+use crate::kube::object::Object;
 use crate::{Context, Error, Result};
-
-/// Whether the object is a custom resource, which an operator may have to finalize.
-pub(crate) fn is_custom(object: &Value) -> bool {
-    object.group().contains('.') && !object.group().ends_with(".k8s.io")
-}
 
 /// The operator's webhook refuses everything until the controller that was just scaled up is back.
 pub(crate) async fn when_admitted<F>(patience: Duration, request: impl Fn() -> F) -> ApiResult<bool>
@@ -29,23 +24,22 @@ where
     }
 }
 
-/// Adds a line to `done` for each object, and fails if one is still there after `patience`.
-pub(crate) async fn delete(
-    api: &Api,
-    objects: Vec<ObjectRef>,
-    patience: Duration,
-    done: &mut Vec<String>,
-) -> Result<()> {
-    for object in &objects {
-        match when_admitted(patience, || api.delete(object, Propagation::Background)).await {
-            // A namespace that is already terminating answers with a conflict.
+/// Deletes these very objects, and none that has taken the name of one.
+///
+/// Adds a line to `done` for each, and fails if one is still there after `patience`.
+pub(crate) async fn delete(api: &Api, objects: Vec<&Value>, patience: Duration, done: &mut Vec<String>) -> Result<()> {
+    let objects = Vec::from_iter(objects.into_iter().map(|object| (object.reference(), object.uid())));
+    for (object, uid) in &objects {
+        let options = json!({"propagationPolicy": Propagation::Background, "preconditions": {"uid": uid}});
+        match when_admitted(patience, || api.delete_with(object, options.clone())).await {
+            // It is a namespace that is already terminating, or another object has its name by now.
             Err(error) if error.code == Some(409) => {}
             other => _ = other.context(format_args!("cannot delete {object}"))?,
         }
     }
     let deadline = Instant::now() + patience;
-    for object in objects {
-        while let Some(left) = api.get(&object).await? {
+    for (object, uid) in objects {
+        while let Some(left) = api.get(&object).await?.filter(|left| left.uid() == uid) {
             if Instant::now() > deadline {
                 return Err(Error::Environment(format!("{object} is still terminating, {}", holders(&left))));
             }

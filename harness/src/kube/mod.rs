@@ -3,6 +3,8 @@
 pub mod api;
 pub(crate) mod connection;
 pub(crate) mod deletion;
+pub mod groups;
+pub(crate) mod inventory;
 pub mod object;
 pub(crate) mod pki;
 pub(crate) mod version;

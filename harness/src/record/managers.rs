@@ -36,7 +36,7 @@ pub(super) struct Managers {
 }
 
 impl Managers {
-    fn party(&self, manager: &str) -> Party {
+    pub fn party(&self, manager: &str) -> Party {
         match manager {
             _ if self.declared.contains(manager) => Party::Operator,
             HARNESS_AGENT => Party::Harness,

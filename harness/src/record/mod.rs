@@ -2,6 +2,7 @@
 
 mod attribution;
 mod audit;
+mod edits;
 mod heartbeat;
 pub(crate) mod kinds;
 mod managers;
@@ -80,6 +81,7 @@ impl Recorder {
             kinds_changed: false,
             written: Default::default(),
             clock: 0,
+            edits: Default::default(),
         };
         review.text("/status/userInfo/username").clone_into(&mut state.attribution.administrator);
         let shared = Arc::new(Shared { api, state: Mutex::new(state), news: tokio::sync::watch::Sender::new(()) });
@@ -117,6 +119,7 @@ impl Recorder {
         let (now, mut began) = (Instant::now(), self.began.lock());
         let ended = state.tape.replace(Tape::default()).map(|tape| tape.records(*began)).unwrap_or_default();
         state.attribution.forget_writes();
+        state.forget_others_edits();
         // Their late events would pass for changes of the new tape.
         behind.into_iter().for_each(|cause| state.gap(cause));
         *began = now;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::attribution::Activity;
 use super::store::Stored;
-use super::{Recorder, Redactor};
+use super::{Op, Recorder, Redactor};
 use crate::Result;
 use crate::config::Config;
 use crate::kube::object::{Object, ObjectRef, RUN_LABEL};
@@ -68,6 +68,16 @@ impl Recorder {
         let state = self.shared.state.lock();
         let objects = state.store.of_kind(group, kind).map(|(_, stored)| stored);
         objects.filter(|o| namespace.is_none() || o.namespace.as_deref() == namespace).map(Stored::parse).collect()
+    }
+
+    /// Like [`Recorder::objects`], and also those that have gone on this tape, as they last were.
+    pub(crate) fn recent(&self, group: &str, kind: &str, namespace: Option<&str>) -> Vec<Value> {
+        let mut objects = self.objects(group, kind, namespace);
+        let state = self.shared.state.lock();
+        let changes = state.tape.iter().flat_map(|tape| &tape.changes).map(|seen| &seen.change);
+        let gone = changes.filter(|change| change.op == Op::Deleted).map(|change| &*change.object);
+        objects.extend(gone.filter(|it| it.is(group, kind) && it.namespace() == namespace).cloned());
+        objects
     }
 
     /// The UID and name of each object of a kind.

@@ -7,12 +7,14 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::attribution::Attribution;
+use super::edits::Edit;
 use super::heartbeat::{FieldChanges, Modification};
 use super::kinds::{CANARY_GROUP, KindKey};
 use super::managers::last_manager;
 use super::stalls::Stalls;
 use super::store::{Store, Stored};
 use super::types::{Change, Op, Record, Request};
+use crate::kube::inventory::is_page;
 use crate::kube::object::Object;
 use crate::secrets::Secrets;
 
@@ -61,6 +63,8 @@ pub(super) struct State {
     pub written: BTreeSet<String>,
     /// The highest resource version seen on the API server's own storage.
     pub clock: u64,
+    /// By UID, on a cluster that is not exclusive. Unlike the tape, they last for the whole run.
+    pub edits: HashMap<String, Vec<Edit>>,
 }
 
 impl State {
@@ -68,7 +72,7 @@ impl State {
     pub fn observe(&mut self, key: &KindKey, mut object: Value, deleted: bool) {
         let uid = object.uid().to_owned();
         let defines_kinds = object.is_crd() || object.is("apiregistration.k8s.io", "APIService");
-        if uid.is_empty() || (defines_kinds && object.name().ends_with(CANARY_GROUP)) {
+        if uid.is_empty() || is_page(&object) || (defines_kinds && object.name().ends_with(CANARY_GROUP)) {
             return;
         }
         let Some(cache) = self.store.caches.get_mut(key) else { return };
@@ -132,7 +136,7 @@ impl State {
             self.last_work = seen.at;
         }
         if !tape.before.contains_key(object.uid()) {
-            tape.before.insert(object.uid().to_owned(), old);
+            tape.before.insert(object.uid().to_owned(), old.clone());
             tape.existing.extend(previous.map(Arc::new));
         }
         tape.bytes += object.to_string().len();
@@ -140,7 +144,11 @@ impl State {
             tape.gaps.insert(format!("the case wrote more than the {} MB that a journal holds", TAPE_LIMIT >> 20));
             return;
         }
+        let manager = seen.manager.clone();
         tape.changes.push(seen);
+        if let Some(before) = old.filter(|_| !self.exclusive) {
+            self.note_edit(object.uid(), before, manager);
+        }
         for owner in object.owner_references() {
             self.mention(owner.text("/uid"));
         }

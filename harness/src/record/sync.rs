@@ -9,6 +9,7 @@ use super::kinds::{CANARY_GROUP, key_of};
 use super::store::KindCache;
 use super::{Recorder, watch};
 use crate::kube::api::{ApiResult, Resource};
+use crate::kube::inventory::is_page;
 use crate::kube::object::Object;
 use crate::{Error, Result};
 
@@ -99,7 +100,7 @@ impl Recorder {
     async fn list_versions(&self, resource: &Resource) -> ApiResult<Count> {
         let mut objects = HashMap::new();
         let version = watch::list(&self.shared.api, resource, true, |object| {
-            if !object.uid().is_empty() && !object.name().ends_with(CANARY_GROUP) {
+            if !object.uid().is_empty() && !is_page(&object) && !object.name().ends_with(CANARY_GROUP) {
                 objects.insert(object.uid().to_owned(), object.resource_version().parse().unwrap_or_default());
             }
         })

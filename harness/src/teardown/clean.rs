@@ -1,6 +1,6 @@
 //! Removes the harness's traces from a cluster that it does not own.
 //!
-//! It works from what the objects themselves carry, so it also works after the harness was killed.
+//! It works from what the cluster itself holds, so it also works after the harness was killed.
 
 use std::time::Duration;
 
@@ -9,12 +9,14 @@ use serde_json::{Value, json};
 use crate::controllers::REPLICAS_ANNOTATION;
 use crate::install::Receipt;
 use crate::kube::api::{Api, absent_as_none};
-use crate::kube::deletion::{delete, is_custom, when_admitted};
-use crate::kube::object::{Object, RUN_LABEL};
+use crate::kube::deletion::{delete, when_admitted};
+use crate::kube::groups::is_built_in;
+use crate::kube::inventory::Page;
+use crate::kube::object::Object;
 use crate::record::kinds::discover;
 use crate::record::watch::list;
-use crate::teardown::force::{HOLD, WEBHOOKS_ANNOTATION, close_webhooks, edit_finalizers};
-use crate::teardown::infrastructure::is_volume;
+use crate::teardown::force::{HOLD, edit_finalizers};
+use crate::teardown::webhooks;
 use crate::{Context, Result};
 
 /// Restores replica counts and webhooks, and removes the harness's finalizers and objects. With a
@@ -23,24 +25,21 @@ use crate::{Context, Result};
 ///
 /// Returns a line for each thing that it did.
 pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<Vec<String>> {
-    let is_ours = |object: &Value| {
-        // An operator may copy its owner's labels to a volume.
-        object["metadata"]["labels"][RUN_LABEL].as_str().is_some_and(|id| run.is_none_or(|run| run == id))
-            && !is_volume(object)
-    };
+    let inventory = Page::all(api, run).await?;
+    let is_ours = |object: &Value| inventory.iter().any(|(page, _)| page.lists(object));
     let replicas =
         |object: &Value| object["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str()?.parse::<u64>().ok();
-    let is_opened = |object: &Value| object["metadata"]["annotations"][WEBHOOKS_ANNOTATION].is_string();
+    let is_opened = |object: &Value| object["metadata"]["annotations"][webhooks::ANNOTATION].is_string();
     let (mut found, mut done) = (Vec::new(), Vec::new());
     for resource in discover(api).await?.kinds.values().filter(|resource| resource.kind != "Event") {
         let listed = list(api, resource, true, |mut object| {
+            object["apiVersion"] = resource.api_version.as_str().into();
+            object["kind"] = resource.kind.as_str().into();
             if is_ours(&object)
                 || replicas(&object).is_some()
                 || is_opened(&object)
                 || object.finalizers().contains(&HOLD)
             {
-                object["apiVersion"] = resource.api_version.as_str().into();
-                object["kind"] = resource.kind.as_str().into();
                 found.push(object);
             }
         });
@@ -52,12 +51,10 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
             other => _ = absent_as_none(other).context(format_args!("cannot list {}", resource.plural))?,
         }
     }
-    let ours = |stage: u8| {
-        found.iter().filter(move |object| is_ours(object) && stage_of(object) == stage).map(Object::reference).collect()
-    };
+    let ours = |stage: u8| found.iter().filter(move |object| is_ours(object) && stage_of(object) == stage).collect();
     delete(api, ours(0), patience, &mut done).await?;
     for configuration in found.iter().filter(|object| is_opened(object)).map(Object::reference) {
-        close_webhooks(api, &configuration).await?;
+        webhooks::close(api, std::slice::from_ref(&configuration)).await?;
         done.push(format!("restored the failure policy of {configuration}"));
     }
     // A Deployment copies its annotations to its ReplicaSets.
@@ -77,6 +74,7 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
     for stage in 1..=3 {
         delete(api, ours(stage), patience, &mut done).await?;
     }
+    delete(api, inventory.iter().map(|(_, stored)| stored).collect(), patience, &mut done).await?;
     if run.is_none() {
         for receipt in Receipt::all(api).await? {
             receipt.redeem(api, patience, &mut done).await?;
@@ -90,7 +88,7 @@ fn stage_of(object: &Value) -> u8 {
     match object.kind() {
         "ValidatingWebhookConfiguration" => 0,
         "Namespace" | "CustomResourceDefinition" => 3,
-        _ if is_custom(object) => 1,
+        _ if !is_built_in(object.group()) => 1,
         _ => 2,
     }
 }

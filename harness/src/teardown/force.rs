@@ -12,9 +12,6 @@ use crate::{Context, Error, Result};
 /// The finalizer with which the harness holds an object.
 pub const HOLD: &str = "orphanproof.dev/hold";
 
-/// On a webhook configuration that the harness has opened, each webhook's settings as they were.
-pub(crate) const WEBHOOKS_ANNOTATION: &str = "orphanproof.dev/webhooks";
-
 /// A namespace takes several rounds of its controller to go.
 const REMOVAL_LIMIT: Duration = Duration::from_secs(90);
 
@@ -32,6 +29,25 @@ pub async fn edit_finalizers(api: &Api, object: &ObjectRef, edit: impl Fn(&mut V
         }
         let patch = json!({"metadata": {"resourceVersion": current.resource_version(), "finalizers": finalizers}});
         match absent_as_none(api.merge(object, "", &patch).await) {
+            Err(error) if error.code == Some(409) && conflicts < 100 => conflicts += 1,
+            other => return other.map(|object| object.is_some()),
+        }
+    }
+}
+
+/// Rewrites an object, unless `edit` leaves it as it is. `edit` is called again after a concurrent write.
+///
+/// Returns whether the object exists.
+pub(super) async fn update(api: &Api, name: &ObjectRef, edit: impl Fn(&mut Value)) -> ApiResult<bool> {
+    let mut conflicts = 0;
+    loop {
+        let Some(current) = api.get(name).await? else { return Ok(false) };
+        let mut edited = current.clone();
+        edit(&mut edited);
+        if edited == current {
+            return Ok(true);
+        }
+        match absent_as_none(api.replace(&edited).await) {
             Err(error) if error.code == Some(409) && conflicts < 100 => conflicts += 1,
             other => return other.map(|object| object.is_some()),
         }
@@ -78,6 +94,7 @@ pub async fn remove(api: &Api, recorder: &Recorder, uids: &[String]) -> Result<(
 pub async fn put_back(api: &Api, copy: &Value) -> Result<()> {
     let name = copy.reference();
     let mut object = copy.clone();
+    api.drop_copied_label(&mut object).await;
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.retain(|key, _| {
             ["name", "namespace", "labels", "annotations", "finalizers", "ownerReferences", "managedFields"]
@@ -98,46 +115,4 @@ pub async fn put_back(api: &Api, copy: &Value) -> Result<()> {
             other => return other.map(drop).context(format_args!("cannot restore {name}")),
         }
     }
-}
-
-/// Lets requests past the webhooks that are served from `namespaces`, whose controllers are down.
-///
-/// Returns the configurations as they were, for [`put_back`].
-pub async fn open_webhooks(api: &Api, namespaces: &[&str]) -> Result<Vec<Value>> {
-    let mut originals = Vec::new();
-    for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
-        for original in api.list("admissionregistration.k8s.io/v1", kind, None).await? {
-            let (mut opened, mut settings) = (original.clone(), json!({}));
-            for webhook in opened["webhooks"].as_array_mut().into_iter().flatten() {
-                if namespaces.contains(&webhook.text("/clientConfig/service/namespace")) {
-                    settings[webhook.text("/name")] = json!([webhook["failurePolicy"], webhook["timeoutSeconds"]]);
-                    webhook["failurePolicy"] = "Ignore".into();
-                    webhook["timeoutSeconds"] = 1.into();
-                }
-            }
-            if opened != original {
-                opened["metadata"]["annotations"][WEBHOOKS_ANNOTATION] = settings.to_string().into();
-                api.replace(&opened).await?;
-                originals.push(original);
-            }
-        }
-    }
-    Ok(originals)
-}
-
-/// Undoes [`open_webhooks`] from what the configuration itself carries.
-pub(crate) async fn close_webhooks(api: &Api, name: &ObjectRef) -> Result<()> {
-    let step = format!("cannot restore {name}");
-    let Some(mut configuration) = api.get(name).await? else { return Ok(()) };
-    let annotations = configuration["metadata"]["annotations"].as_object_mut();
-    let Some(Value::String(settings)) = annotations.and_then(|all| all.remove(WEBHOOKS_ANNOTATION)) else {
-        return Ok(());
-    };
-    let settings: Value = serde_json::from_str(&settings).context(&step)?;
-    for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
-        if let Some([policy, timeout]) = settings[webhook.text("/name")].as_array().map(Vec::as_slice) {
-            (webhook["failurePolicy"], webhook["timeoutSeconds"]) = (policy.clone(), timeout.clone());
-        }
-    }
-    api.replace(&configuration).await.map(drop).context(step)
 }

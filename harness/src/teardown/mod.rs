@@ -3,3 +3,5 @@
 pub mod clean;
 pub mod force;
 pub mod infrastructure;
+pub mod revert;
+pub mod webhooks;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::kube::api::{ApiError, ApiResult, Propagation};
 use orphanproof_harness::kube::object::Object;
-use orphanproof_harness::teardown::force;
+use orphanproof_harness::teardown::webhooks;
 use serde_json::{Value, json};
 
 use super::{Case, Flow, Owner, Stop};
@@ -68,15 +68,12 @@ impl Case<'_> {
         objects.sort_by_key(|object| object["webhooks"].is_array());
 
         let controllers = &self.session.header.controllers;
-        let namespaces: Vec<_> = controllers.iter().filter_map(|workload| workload.namespace.as_deref()).collect();
-        let webhooks = force::open_webhooks(&self.session.api, &namespaces).await?;
+        let opened = webhooks::open(&self.session.api, &self.session.recorder, controllers).await?;
         let restored = match self.lose(owner, &inventory).await {
             Ok(unowned) => self.bring_back(owner, &saved, &objects, unowned).await,
             Err(stop) => Err(stop),
         };
-        for webhook in webhooks.iter().filter(|webhook| self.session.recorder.exists(webhook.uid())) {
-            force::put_back(&self.session.api, webhook).await?;
-        }
+        webhooks::close(&self.session.api, &opened).await?;
         restored
     }
 

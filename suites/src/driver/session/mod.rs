@@ -170,6 +170,7 @@ impl Session {
             .map(|sample| &sample.owner.object)
             .map(|owner| (owner.group().to_owned(), owner.kind().to_owned()));
         let id = run_id();
+        let api = if cluster.is_exclusive() { api } else { api.with_inventory(&id) };
         Ok(Self {
             kubernetes_version: api.get_path("/version").await?.text("/gitVersion").trim_start_matches('v').to_owned(),
             installer: Installer::new(cluster.clone(), setup.tools.clone(), &setup.config, setup.progress.clone())

@@ -9,7 +9,7 @@ use orphanproof_harness::Result;
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::{Evidence, Op, Party};
 use orphanproof_harness::teardown::force::{self, HOLD};
-use orphanproof_harness::teardown::infrastructure;
+use orphanproof_harness::teardown::{infrastructure, revert};
 use serde_json::Value;
 
 use super::Session;
@@ -120,7 +120,11 @@ impl Session {
     }
 
     /// Puts an object back as it was, apart from the finalizers that other controllers have added since.
+    /// On a shared cluster, only the operator's own edits are taken back.
     pub(super) async fn put_back(&self, mut initial: Value) -> Result<()> {
+        if !self.cluster.is_exclusive() {
+            return revert::revert(&self.api, &self.recorder, &initial).await;
+        }
         if let Some(now) = self.recorder.object(initial.uid()).filter(|_| self.may_have_infrastructure()) {
             let (known, before) = (self.known_finalizers(), initial.finalizers());
             let added = now.finalizers().into_iter().filter(|it| !before.contains(it) && !known.may_strip(&now, it));

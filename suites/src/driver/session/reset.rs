@@ -6,7 +6,7 @@ use orphanproof_harness::kube::api::Propagation;
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
 use orphanproof_harness::teardown::clean::clean;
-use orphanproof_harness::teardown::force;
+use orphanproof_harness::teardown::{force, webhooks};
 use orphanproof_harness::{Context, Error, Result};
 
 use super::Session;
@@ -194,16 +194,12 @@ impl Session {
 
     /// With the controllers down: removes and reverts until a fresh look finds nothing new.
     async fn force_back(&mut self) -> Result<()> {
-        let namespaces: Vec<_> =
-            self.header.controllers.iter().filter_map(|workload| workload.namespace.as_deref()).collect();
-        let webhooks = force::open_webhooks(&self.api, &namespaces).await?;
+        let opened = webhooks::open(&self.api, &self.recorder, &self.header.controllers).await?;
         let mut restored = self.remove_and_revert().await;
         if restored.is_ok() {
             restored = self.remove_namespaces().await;
         }
-        for webhook in webhooks.iter().filter(|webhook| self.recorder.exists(webhook.uid())) {
-            force::put_back(&self.api, webhook).await?;
-        }
+        webhooks::close(&self.api, &opened).await?;
         restored.context("cannot restore the cluster after a case")
     }
 
