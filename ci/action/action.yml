@@ -24,8 +24,10 @@ inputs:
     description: The output folder.
     default: orphanproof-out
   artifact:
-    description: The name under which the output folder is uploaded, unique in the workflow. If empty, it is not.
-    default: orphanproof-report
+    description: >-
+      The name under which the output folder is uploaded. A name that the workflow has used already fails the step.
+      By default orphanproof-report, with the job's index after it in a matrix. If empty, nothing is uploaded.
+    default: ${{ strategy.job-total > 1 && format('orphanproof-report-{0}', strategy.job-index) || 'orphanproof-report' }}
   binary:
     description: An orphanproof program to use. By default one is built from this action's source, and cached.
 
@@ -96,4 +98,3 @@ runs:
         name: ${{ inputs.artifact }}
         path: ${{ steps.gate.outputs.report }}
         if-no-files-found: error
-        overwrite: true

@@ -20,9 +20,14 @@ def main(folder: Path) -> None:
     read = set(re.findall(r"INPUT_[A-Z_]+", (folder / "gate").read_text()))
     assert read == set(variables), f"passed and not read, or read and not passed: {read ^ set(variables)}"
 
+    (upload,) = (step for step in steps if step.get("uses", "").startswith("actions/upload-artifact@"))
+    assert not upload["with"].get("overwrite"), "one job's upload may replace another's report"
+    artifact = action["inputs"]["artifact"]["default"]
+    assert "strategy.job-index" in artifact, "the jobs of a matrix upload under one name"
+
     inputs = {name: {"type": "string"} for name in action["inputs"]}
     outputs = {name: output["value"] for name, output in action["outputs"].items()}
-    job = {"runs-on": "ubuntu-24.04", "outputs": outputs, "steps": steps}
+    job = {"runs-on": "ubuntu-24.04", "env": {"ARTIFACT": artifact}, "outputs": outputs, "steps": steps}
     print(yaml.safe_dump({"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}))
 
 
