@@ -1,5 +1,6 @@
 mod files;
 mod install;
+mod offline;
 mod program;
 mod samples;
 

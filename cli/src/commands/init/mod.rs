@@ -7,6 +7,7 @@ mod identity;
 mod install;
 pub mod installed;
 mod note;
+mod offline;
 mod paths;
 mod permissions;
 mod program;
@@ -61,7 +62,8 @@ pub async fn init(args: &Init) -> Result<Exit> {
 
 async fn draft(root: &Path, hints: &Hints) -> Result<Document> {
     let repository = Repository::read(root, &hints.samples);
-    let renderer = Renderer::new(root)?;
+    let renderer = Renderer::new(&repository, hints).await?;
+    offline::leave_network()?;
     let (mut install, other_installs) = install::choose(&repository, hints, &renderer).await?;
     let controllers = controllers::find(&repository, &install);
     install::adapt(&mut install, controllers.is_local(), &renderer).await;

@@ -44,6 +44,7 @@ impl Contents {
     }
 }
 
+/// With no network a remote base fails the whole build. Without it, the rest still shows the controller.
 fn is_remote(entry: &str) -> bool {
     entry.contains("://") || entry.starts_with("git@") || entry.starts_with("github.com")
 }

@@ -181,7 +181,11 @@ async fn examine(step: Step, repository: &Repository, renderer: &Renderer) -> In
         Ok(objects) => install.objects = objects,
         Err(error) => {
             let cause = error.to_string().replace(&format!("{}/", repository.root.display()), "");
-            install.notes.push(Note::Todo(format!("Mend the install, or name another with a flag of init: {cause}")));
+            let todo = match cause.to_lowercase().contains("network is unreachable") {
+                true => "Fill in what the install holds. It downloads a part of itself, and init has no network",
+                false => "Mend the install, or name another with a flag of init",
+            };
+            install.notes.push(Note::Todo(format!("{todo}: {cause}")));
         }
     }
     if install.definitions().next().is_none() {

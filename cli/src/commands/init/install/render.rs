@@ -6,28 +6,42 @@ use orphanproof_harness::cluster::{ClusterOptions, Provider};
 use orphanproof_harness::config::{Config, HelmChart, InstallStep, read_manifests};
 use orphanproof_harness::install::prepare;
 use orphanproof_harness::progress::Progress;
-use orphanproof_harness::tools::Tools;
+use orphanproof_harness::tools::{Tool, Tools};
 use orphanproof_harness::{Context, Error, Result};
 use orphanproof_suites::outcome::Event;
 use serde_json::Value;
 
-use super::Step;
+use super::{Step, candidates};
+use crate::commands::init::hints::Hints;
 use crate::commands::init::paths;
+use crate::commands::init::repository::Repository;
 use crate::progress::Display;
+use crate::{print, words};
 
 pub struct Renderer {
     pub root: PathBuf,
     tools: Tools,
-    /// Shows the download of Helm or kustomize.
-    _display: Display,
 }
 
 impl Renderer {
-    pub fn new(root: &Path) -> Result<Self> {
+    /// Downloads Helm and kustomize if the repository needs them, since there is no network afterwards.
+    pub async fn new(repository: &Repository, hints: &Hints) -> Result<Self> {
         let display = Display::new();
         let listener = display.listener();
         let progress = Progress::new(move |news| listener(Event::Progress(news)));
-        Ok(Self { root: root.to_owned(), tools: Tools::new(&ClusterOptions::default(), progress)?, _display: display })
+        let tools = Tools::new(&ClusterOptions::default(), progress)?;
+        let needed = candidates(repository, hints)?.into_iter().filter_map(|step| match step {
+            Step::Manifests(_) => None,
+            Step::Kustomize(_) => Some(Tool::Kustomize),
+            Step::Helm(_) => Some(Tool::Helm),
+        });
+        for tool in words::distinct(needed) {
+            // Another candidate may do without it.
+            if let Err(error) = tools.path(tool).await {
+                print::warning(&error.to_string());
+            }
+        }
+        Ok(Self { root: repository.root.clone(), tools })
     }
 
     /// The objects that `step` installs, less Helm's hooks.
