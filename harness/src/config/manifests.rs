@@ -6,7 +6,7 @@ use ring::digest;
 use serde_json::Value;
 
 use super::load::hex;
-use super::{Manifest, folder, kustomization_in};
+use super::{Manifest, folder};
 use crate::kube::object::Object;
 use crate::suggest::nearest;
 use crate::yaml::{self, Content, Dialect, Node, TextError};
@@ -21,14 +21,7 @@ pub fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
     }
     let mut manifests = Vec::new();
     for file in folder::manifest_files(path)? {
-        let mut folders = file.ancestors().take_while(|above| above.starts_with(path));
-        manifests.extend(read_file(&file).map_err(|error| match folders.find_map(kustomization_in) {
-            Some(kustomization) => Error::Input(format!(
-                "{error}\n{} was skipped; to build it, install with `kustomize:`",
-                kustomization.display()
-            )),
-            None => error,
-        })?);
+        manifests.extend(read_file(&file)?);
     }
     Ok(manifests)
 }

@@ -97,12 +97,32 @@ fn a_folder_is_read_in_order_of_name() {
         project.objects(&format!("d/{file}"), [widget(name)]);
     }
     project.write("d/README.md", "# not: [yaml");
-    project.write("d/kustomization.yaml", "resources: [a.yaml]\npatches:\n");
+    project.write("d/kustomization.yaml", "resources: [./a.yaml, b/, z.YML]\npatches:\n");
     std::os::unix::fs::symlink("..", project.path("d/b/up")).unwrap();
     let manifests = read_manifests(&project.path("d")).unwrap();
     let names: Vec<_> = manifests.iter().map(|m| m.object.name()).collect();
     assert_eq!(names, ["1", "2", "3"]);
     assert!(manifests[1].origin.ends_with("d/b/c.json:2"));
+}
+
+#[rstest]
+#[case("kustomization.yaml", "resources:\n- a.yaml\n# - sub/b.yaml", "leaves out sub/b.yaml")]
+#[case("kustomization.yaml", "{resources: [a.yaml, sub], commonLabels: {a: b}}", "has `commonLabels`")]
+#[case("Kustomization", "{resources: [a.yaml, sub], images: [{name: a, newTag: b}]}", "has `images`")]
+#[case("sub/kustomization.yml", "{resources: [b.yaml], replicas: [{name: a, count: 2}]}", "has `replicas`")]
+#[case("kustomization.yaml", "resources: [a.yaml, sub, ../crd]", "has `resources` from elsewhere")]
+#[case("kustomization.yaml", "resources: [", "cannot be read")]
+fn a_folder_is_refused_if_its_kustomization_builds_something_else(
+    #[case] file: &str,
+    #[case] text: &str,
+    #[case] cause: &str,
+) {
+    let project = Project::new();
+    project.objects("d/a.yaml", [widget("a")]);
+    project.objects("d/sub/b.yaml", [widget("b")]);
+    project.write(&format!("d/{file}"), text);
+    let refusal = project.refusal(read_manifests(&project.path("d")));
+    assert!(refusal.starts_with(&format!("d: {file} {cause}")), "{refusal}");
 }
 
 #[rstest]
