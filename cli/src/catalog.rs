@@ -1,9 +1,8 @@
 //! The scenarios and rules that this version knows.
 
+use orphanproof_harness::suggest::advice;
 use orphanproof_harness::{Error, Result};
 use orphanproof_suites::{rules, scenarios};
-
-use crate::words;
 
 pub const PROFILES: [&str; 3] = ["core", "lifecycle", "resilience"];
 
@@ -52,5 +51,5 @@ fn check(what: &str, id: &str, known: &[&str]) -> Result<()> {
     if known.contains(&id) {
         return Ok(());
     }
-    Err(Error::Input(words::unknown(what, id, known)))
+    Err(Error::Input(format!("there is no {what} `{id}`; {}", advice(id, known, "there are"))))
 }

@@ -52,14 +52,3 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     }
     seen
 }
-
-/// The complaint about an id that is not among `known`, with the nearest one if any is near.
-pub fn unknown(what: &str, id: &str, known: &[&str]) -> String {
-    let likeness = |other: &str| strsim::jaro_winkler(id, other);
-    let nearest =
-        known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|nearest| likeness(nearest) > 0.8);
-    match nearest {
-        Some(nearest) => format!("there is no {what} `{id}`; did you mean `{nearest}`?"),
-        None => format!("there is no {what} `{id}`; there are: {}", all_of(known)),
-    }
-}

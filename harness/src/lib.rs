@@ -16,7 +16,7 @@ pub mod progress;
 pub mod record;
 mod secrets;
 pub mod stand_in;
-mod suggest;
+pub mod suggest;
 pub mod teardown;
 pub mod tools;
 pub mod yaml;

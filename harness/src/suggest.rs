@@ -1,7 +1,7 @@
 //! "Did you mean" for a misspelt word.
 
 /// The candidate that `word` most likely misspells, if one is close.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.to_lowercase().replace(['-', '_', ' '], "");
     let word = plain(&word.chars().take(256).collect::<String>());
     candidates
@@ -17,7 +17,7 @@ pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
 }
 
 /// The end of a message: the nearest candidate, or else all of them after `listing`.
-pub(crate) fn advice(word: &str, candidates: &[impl AsRef<str>], listing: &str) -> String {
+pub fn advice(word: &str, candidates: &[impl AsRef<str>], listing: &str) -> String {
     let names = || candidates.iter().map(AsRef::as_ref);
     match nearest(word, names()) {
         Some(meant) => format!("did you mean `{meant}`?"),

@@ -89,13 +89,6 @@ pub fn watched_namespace(objects: &[Value]) -> Option<&str> {
     workloads(objects).first()?.watched_namespace().or_else(|| permissions::confined_to(objects))
 }
 
-/// Whether every cluster serves the object's group.
-pub fn is_built_in(object: &Value) -> bool {
-    let group = object.group();
-    let is_add_on = ["gateway.networking.k8s.io", "snapshot.storage.k8s.io", "autoscaling.k8s.io"].contains(&group);
-    !group.contains('.') || (group.ends_with(".k8s.io") && !is_add_on)
-}
-
 pub fn defines(crd: &Value, object: &Value) -> bool {
     crd.is_crd() && object.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
 }

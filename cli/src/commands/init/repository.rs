@@ -1,9 +1,10 @@
 //! The files of a repository, and the Kubernetes objects in them.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use ignore::{DirEntry, WalkBuilder};
 use orphanproof_harness::config::read_manifests;
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::yaml::parse_embedded;
@@ -114,34 +115,35 @@ pub fn read_yaml(path: &Path) -> Value {
 
 /// The files below `root`, relative to it.
 ///
-/// Links are followed after all real folders, so a folder is listed once and under its own name if it has one.
-/// A link that was reached through a link is not followed.
+/// A link to a folder is followed if it leads out of `root`, but not above it, and was not reached through a link.
 pub fn walk(root: &Path) -> Vec<PathBuf> {
-    let mut seen: BTreeSet<PathBuf> = root.ancestors().skip(1).map(Path::to_owned).collect();
-    let (mut files, mut queue) = (Vec::new(), VecDeque::from([(PathBuf::new(), false)]));
-    while let Some((dir, is_linked)) = queue.pop_front() {
-        if paths::depth(&dir) > DEEPEST || !root.join(&dir).canonicalize().is_ok_and(|real| seen.insert(real)) {
-            continue;
-        }
-        for name in names_in(&root.join(&dir)) {
-            let path = dir.join(&name);
-            let absolute = root.join(&path);
-            if absolute.is_file() {
-                files.push(path);
-            } else if absolute.is_dir() && !NOT_SOURCES.contains(&name.as_str()) {
-                match (absolute.is_symlink(), is_linked) {
-                    (false, _) => queue.push_front((path, is_linked)),
-                    (true, false) => queue.push_back((path, true)),
-                    (true, true) => {}
-                }
-            }
-        }
-    }
+    let real_root = root.canonicalize().unwrap_or_default();
+    let is_wanted = move |entry: &DirEntry| {
+        let real = |path: &Path| path.canonicalize().unwrap_or_default();
+        let (path, name) = (entry.path(), paths::file_name(entry.path()));
+        let leads_out = || {
+            let target = real(path);
+            !target.starts_with(&real_root)
+                && !real_root.starts_with(target)
+                && real(paths::folder(path)).starts_with(&real_root)
+        };
+        is_shown(name)
+            && (!path.is_dir() || (!NOT_SOURCES.contains(&name) && (!entry.path_is_symlink() || leads_out())))
+    };
+    // Git's rules do not apply, since generated CRDs and a chart's dependencies are often ignored.
+    let mut walk = WalkBuilder::new(root);
+    walk.standard_filters(false).follow_links(true).max_depth(Some(DEEPEST + 1)).filter_entry(is_wanted);
+    let files = walk.build().flatten().filter(|entry| entry.path().is_file());
+    let mut files = Vec::from_iter(files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned())));
     files.sort_by_cached_key(|path| (paths::depth(path), path.clone()));
     files
 }
 
+fn is_shown(name: &str) -> bool {
+    name.starts_with(|first| first != '.') || name == ".helmignore" || name.starts_with(".goreleaser.")
+}
+
 fn names_in(dir: &Path) -> BTreeSet<String> {
     let names = dir.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
-    names.filter(|name| !name.starts_with('.') || name == ".helmignore" || name.starts_with(".goreleaser.")).collect()
+    names.filter(|name| is_shown(name)).collect()
 }

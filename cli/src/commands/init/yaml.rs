@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use textwrap::{Options, WordSplitter};
+
 use crate::{inert, words};
 
 const WIDTH: usize = 120;
@@ -43,13 +45,9 @@ impl Lines {
 
     /// Prose, wrapped.
     pub fn comment(&mut self, indent: usize, text: impl Display) {
-        let mut line = "#".to_owned();
-        for word in text.to_string().split_whitespace().map(inert::line) {
-            if line.len() > 1 && indent + line.len() + 1 + word.len() > WIDTH {
-                self.line(indent, std::mem::replace(&mut line, "#".to_owned()));
-            }
-            line = format!("{line} {word}");
-        }
-        self.line(indent, line);
+        let words = Vec::from_iter(text.to_string().split_whitespace().map(inert::line)).join(" ");
+        // A path or a URL must stay in one piece.
+        let options = Options::new(WIDTH - indent - 2).break_words(false).word_splitter(WordSplitter::NoHyphenation);
+        textwrap::wrap(&words, options).iter().for_each(|line| self.line(indent, format_args!("# {line}")));
     }
 }

@@ -79,3 +79,14 @@ fn finds_the_operator_among_the_stages_of_a_dockerfile() {
     );
     assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./bin/toy-controller"]));
 }
+
+#[test]
+fn reads_a_cargo_workspace_and_a_dockerfile_as_their_tools_do() {
+    let desk = Desk::with_install();
+    desk.write("Cargo.toml", "workspace = { members = ['toys'], package = { edition = '2021' } }");
+    desk.write("toys/Cargo.toml", "package.name = 'toys'\npackage.edition.workspace = true\n");
+    desk.write("toys/src/bin/toy-operator/main.rs", "fn main() {}");
+    let script = "COPY <<END /notes\r\nCMD [\"--not-an-instruction\"]\r\nEND\r\n";
+    desk.write("Dockerfile", format!("FROM scratch\r\nENTRYPOINT /toy-operator \\\r\n  serve\r\n{script}"));
+    assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./target/debug/toy-operator", "serve"]));
+}

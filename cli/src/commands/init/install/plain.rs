@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 
-use crate::commands::init::installed::{OPERATOR_WORDS, is_built_in};
+use crate::commands::init::installed::OPERATOR_WORDS;
 use crate::commands::init::paths;
 use crate::commands::init::repository::{ManifestFile, Repository};
 use crate::words;
@@ -71,7 +72,9 @@ fn files_around<'a>(repository: &'a Repository, dir: &Path) -> Vec<&'a ManifestF
         files.extend(beside.filter(|file| !file.has_workload() && !is_kustomized(repository, file)));
     }
     // Custom resources beside an install are samples, or are for add-ons that may be absent.
-    files.retain(|file| file.objects().iter().any(|object| is_built_in(object) || object.group() == "cert-manager.io"));
+    files.retain(|file| {
+        file.objects().iter().any(|object| is_built_in(object.group()) || object.group() == "cert-manager.io")
+    });
     without_repeats(files)
 }
 

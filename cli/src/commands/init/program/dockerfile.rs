@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::recipes::logical_lines;
+use parse_dockerfile::{Command, Instruction};
+
 use crate::commands::init::paths;
 use crate::commands::init::repository::Repository;
 
@@ -17,19 +18,13 @@ impl Dockerfile {
     /// The last stage comes first, as it is the one that is built by default.
     fn parse(path: &Path, text: &str) -> Vec<Self> {
         let mut stages: Vec<Self> = Vec::new();
-        for line in logical_lines(text) {
-            let (instruction, rest) = line.trim().split_once(char::is_whitespace).unwrap_or_default();
-            let words = || {
-                let all: Vec<String> =
-                    serde_json::from_str(rest).ok().or_else(|| shlex::split(rest)).unwrap_or_default();
-                all.into_iter().skip_while(|word| is_init(paths::file_name(word)) || word == "--").collect()
-            };
-            match (instruction.to_uppercase().as_str(), stages.first_mut()) {
-                ("FROM", _) => {
+        for instruction in parse_dockerfile::parse_iter(text).into_iter().flatten().map_while(Result::ok) {
+            match (instruction, stages.first_mut()) {
+                (Instruction::From(_), _) => {
                     stages.insert(0, Self { path: path.to_owned(), entrypoint: Vec::new(), cmd: Vec::new() })
                 }
-                ("ENTRYPOINT", Some(stage)) => stage.entrypoint = words(),
-                ("CMD", Some(stage)) => stage.cmd = words(),
+                (Instruction::Entrypoint(it), Some(stage)) => stage.entrypoint = words(&it.arguments),
+                (Instruction::Cmd(it), Some(stage)) => stage.cmd = words(&it.arguments),
                 _ => {}
             }
         }
@@ -46,6 +41,15 @@ impl Dockerfile {
         let is_literal = !is_launcher(self.program()) && !all.clone().any(|word| word.contains('$'));
         all.filter(|_| is_literal).cloned().collect()
     }
+}
+
+fn words(command: &Command) -> Vec<String> {
+    let all = match command {
+        Command::Exec(words) => words.value.iter().map(|word| word.value.to_string()).collect(),
+        Command::Shell(line) => shlex::split(&line.value.replace('\r', "").replace("\\\n", " ")).unwrap_or_default(),
+        _ => Vec::new(),
+    };
+    all.into_iter().skip_while(|word| is_init(paths::file_name(word)) || word == "--").collect()
 }
 
 fn is_init(program: &str) -> bool {

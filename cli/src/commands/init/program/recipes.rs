@@ -34,7 +34,7 @@ pub fn all(repository: &Repository) -> Vec<Recipe> {
 }
 
 /// Joins continued lines, and drops comments.
-pub fn logical_lines(text: &str) -> Vec<String> {
+fn logical_lines(text: &str) -> Vec<String> {
     let code: Vec<&str> = text.lines().filter(|line| !line.trim_start().starts_with('#')).map(str::trim_end).collect();
     code.join("\n").replace("\\\n", " ").lines().map(str::to_owned).collect()
 }

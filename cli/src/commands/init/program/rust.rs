@@ -1,6 +1,8 @@
 //! The binaries of a repository's Cargo packages.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+use cargo_toml::Manifest;
 
 use super::{Candidate, Program, command};
 use crate::commands::init::paths;
@@ -9,9 +11,10 @@ use crate::commands::init::repository::Repository;
 pub fn candidates(repository: &Repository) -> Vec<Candidate> {
     let mut all = Vec::new();
     for manifest in repository.files.iter().filter(|path| path.ends_with("Cargo.toml")) {
-        let text = repository.text(manifest);
-        let uses_kube = text.lines().any(|line| line.starts_with("kube") || line.contains("dependencies.kube"));
-        for (name, source) in binaries(repository, paths::folder(manifest), &text) {
+        let Some(package) = read(repository, paths::folder(manifest)) else { continue };
+        let uses_kube = package.dependencies.keys().any(|name| name.starts_with("kube"));
+        for (name, source) in package.bin.into_iter().filter_map(|binary| binary.name.zip(binary.path)) {
+            let source = paths::normalize(&paths::folder(manifest).join(source));
             let mut build = command(["cargo", "build", "--bin", &name]);
             if paths::depth(manifest) > 1 {
                 build.extend(["--manifest-path".to_owned(), paths::explicit(manifest)]);
@@ -31,26 +34,13 @@ pub fn candidates(repository: &Repository) -> Vec<Candidate> {
     all
 }
 
-/// Each one's name and main file.
-fn binaries(repository: &Repository, dir: &Path, manifest: &str) -> Vec<(String, PathBuf)> {
-    let manifest = format!("\n{manifest}");
-    let tables = |header: &'static str| manifest.split("\n[").filter(move |table| table.starts_with(header));
-    let declared = tables("[bin]]").filter_map(|table| {
-        Some((field(table, "name")?, dir.join(field(table, "path").unwrap_or_else(|| "src/main.rs".to_owned()))))
-    });
-    let main = tables("package]").filter_map(|table| Some((field(table, "name")?, dir.join("src/main.rs"))));
-    let in_bin = repository.files.iter().filter(|path| paths::folder(path) == dir.join("src/bin"));
-    let in_bin = in_bin.filter_map(|path| Some((paths::file_name(path).strip_suffix(".rs")?.to_owned(), path.clone())));
-    let mut all: Vec<(String, PathBuf)> = Vec::new();
-    for (name, source) in declared.chain(main).chain(in_bin) {
-        if repository.root.join(&source).is_file() && !all.iter().any(|(_, other)| *other == source) {
-            all.push((name, source));
-        }
-    }
-    all
-}
-
-fn field(table: &str, key: &str) -> Option<String> {
-    let value = table.lines().find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix('='))?;
-    value.split(['"', '\'']).nth(1).map(str::to_owned)
+/// A manifest, with the binaries that Cargo finds by itself.
+fn read(repository: &Repository, dir: &Path) -> Option<Manifest> {
+    let parse = |dir: &Path| Manifest::from_str(&repository.text(&dir.join("Cargo.toml"))).ok();
+    let mut manifest = parse(dir)?;
+    // The library would look for the workspace itself, and read whatever has the name.
+    let workspace = dir.ancestors().filter_map(parse).find(|above| above.workspace.is_some());
+    let workspace = (&workspace.unwrap_or_else(|| manifest.clone()), repository.root.as_path());
+    manifest.complete_from_path_and_workspace(&repository.root.join(dir).join("Cargo.toml"), Some(workspace)).ok()?;
+    Some(manifest)
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::schema;
 use crate::commands::init::install::Install;
-use crate::commands::init::installed::is_built_in;
 use crate::commands::init::paths;
 use crate::commands::init::repository::{ManifestFile, Repository, read_yaml};
 
@@ -29,7 +29,7 @@ pub fn of(repository: &Repository, install: &Install, file: &ManifestFile) -> Op
     }
     let mut seen = BTreeSet::new();
     objects.iter().find_map(|object| {
-        let is_served = is_built_in(object) || install.is_partial || schema::crd_of(install, object).is_some();
+        let is_served = is_built_in(object.group()) || install.is_partial || schema::crd_of(install, object).is_some();
         if !is_served {
             Some(format!("the install has no kind {} in {}", object.kind(), object.group()))
         } else if !seen.insert(object.reference()) {

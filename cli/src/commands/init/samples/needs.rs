@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::references::{self, Fit, Reference, Target};
 use super::{flaws, schema};
 use crate::commands::init::install::Install;
-use crate::commands::init::installed::is_built_in;
 use crate::commands::init::paths;
 use crate::commands::init::repository::{ManifestFile, Repository};
 use crate::words;
@@ -72,7 +72,7 @@ impl<'a> Needs<'a> {
             self.referred_kinds.extend(found.objects().iter().find_map(kind_of));
             self.add(found);
             self.files.push(found.path.clone());
-        } else if !reference.is_optional && !is_built_in(from) {
+        } else if !reference.is_optional && !is_built_in(from.group()) {
             if self.must_resolve(reference, from) {
                 self.missing.push(reference.to_string());
             } else if self.should_resolve(reference, from) {

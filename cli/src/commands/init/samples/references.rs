@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 use serde_json::{Map, Value};
 
-use crate::commands::init::installed::is_built_in;
 use crate::commands::init::paths;
 
 /// Selectors of things that no sample file provides.
@@ -67,7 +67,8 @@ impl Reference<'_> {
         let is_target = match self.target {
             Target::Name(name) => object.name() == name,
             Target::Labels(labels) => {
-                !is_built_in(object) && labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value)
+                !is_built_in(object.group())
+                    && labels.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value)
             }
         };
         let is_data = object.is("", "Secret") || object.is("", "ConfigMap");
@@ -75,7 +76,7 @@ impl Reference<'_> {
             || self.is_label
             || self.field.to_lowercase().ends_with("name")
             || self.field.ends_with("Selector");
-        let may_be_meant = self.kind.is_none() && (is_data || (is_pointer && !is_built_in(object)));
+        let may_be_meant = self.kind.is_none() && (is_data || (is_pointer && !is_built_in(object.group())));
         match is_target {
             true if self.names_kind(object.kind()) => Some(Fit::KindAndName),
             true if may_be_meant => Some(Fit::NameOnly),
