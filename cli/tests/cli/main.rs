@@ -6,6 +6,7 @@ mod init;
 mod released;
 mod reports;
 mod run;
+mod shards;
 mod usage;
 mod validate;
 

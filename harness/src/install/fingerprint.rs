@@ -121,8 +121,11 @@ impl Parts {
             let is_binary = [&b"\x7fELF"[..], b"\xcf\xfa\xed\xfe", b"PK\x03\x04"].contains(&&content[..]);
             let is_source = types.matched(&file, false).is_whitelist() && !is_yaml(&file);
             let is_program = index == 0 || is_binary || is_source || content.starts_with(b"#!");
-            if is_program && !is_the_machines && !(is_built && is_binary) {
-                self.add_file("programs", Path::new(""), std::fs::read(file)?);
+            match is_binary {
+                _ if !is_program || is_the_machines => {}
+                true if is_built => {}
+                true => self.add("programs", &std::fs::read(file)?),
+                false => self.add_file("programs", Path::new(""), std::fs::read(file)?),
             }
         }
         Ok(())
