@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::shapes::{CommandLine, OneOrMany, Owner, Ready, Scalar};
+use super::shapes::{CommandLine, OneOrMany, Owner, Ready, Scalar, or_empty};
 use super::{Network, Promise, Scope};
 
 /// What orphanproof tests: an operator, how it is installed, and sample resources.
@@ -20,23 +20,24 @@ pub(super) struct File {
     /// The release under test.
     pub operator: Release,
     /// Earlier releases, for the `upgrade` and `downgrade` scenarios.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub previous: Vec<Release>,
     /// The cluster to run on, unless `--cluster` says otherwise. By default, `local`.
     pub cluster: Option<DefaultCluster>,
     /// What the operator needs in the cluster. It is installed first, and never judged.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub prerequisites: Vec<Step>,
     /// What the harness simulates, in place of projects that are not installed.
     #[serde(rename = "standIns")]
     pub stand_ins: Option<StandIns>,
     /// The resources to create and delete.
+    #[serde(deserialize_with = "or_empty")]
     pub samples: Vec<Sample>,
     /// What stays on purpose after an owner is deleted.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub retain: Vec<Retain>,
     /// Known bugs that do not fail the run for now.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub waivers: Vec<Waiver>,
     /// How long to wait.
     pub timeouts: Option<Timeouts>,
@@ -65,7 +66,7 @@ pub(super) struct Release {
     #[schemars(with = "Option<Scalar>")]
     pub version: Option<String>,
     /// The steps of the install, in order. Leave it out to test an operator that is installed.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub install: Vec<Step>,
     /// Images of the container engine to load into kind or k3s.
     #[serde(default)]
@@ -74,10 +75,10 @@ pub(super) struct Release {
     #[serde(default)]
     pub field_managers: OneOrMany,
     /// The operator's controllers. By default, every Deployment and StatefulSet of the install.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub controllers: Vec<Controller>,
     /// Under `previous` only: samples for this release, in place of the file's.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub samples: Vec<Sample>,
 }
 
@@ -117,7 +118,7 @@ pub(super) struct Helm {
     #[serde(default)]
     pub values: OneOrMany,
     /// Values by their dotted path, as for `helm --set`. They override the files.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub set: BTreeMap<String, Value>,
 }
 
@@ -151,7 +152,7 @@ pub(super) struct Controller {
     /// Whose network an `entrypoint` has. By default, `pod`.
     pub network: Option<Network>,
     /// Variables for the process, on top of the container's.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub env: BTreeMap<String, String>,
 }
@@ -161,10 +162,10 @@ pub(super) struct Controller {
 #[serde(deny_unknown_fields)]
 pub(super) struct StandIns {
     /// Kinds that the operator only watches or creates. Each gets a stub CRD, unless the cluster serves it.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub kinds: Vec<StandInKind>,
     /// What another controller would write to objects as they appear.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub updates: Vec<StandInUpdate>,
 }
 
@@ -193,14 +194,14 @@ pub(super) struct StandInUpdate {
     /// A glob on their namespace.
     pub namespace: Option<String>,
     /// Labels that they must have.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub labels: BTreeMap<String, String>,
     /// What is merged into their status. Conditions merge by type.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub status: Map<String, Value>,
     /// Labels to set on them.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub set_labels: BTreeMap<String, String>,
 }
@@ -221,7 +222,7 @@ pub(super) struct Sample {
     /// When the owner is ready. By default, when the cluster shows no unfinished work.
     pub ready: Option<Ready>,
     /// Objects that must exist before the sample counts as ready.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub produces: Vec<Produced>,
     /// Finalizers that the owner must carry.
     #[serde(default)]
@@ -235,7 +236,7 @@ pub(super) struct Sample {
     /// A command that lists, a line each, what exists outside the cluster.
     pub probe: Option<CommandLine>,
     /// Edits that a user may make to the owner before deleting it.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub changes: Vec<Change>,
     /// A merge patch that gives an owner that can never be ready.
     pub never_ready: Option<Map<String, Value>>,

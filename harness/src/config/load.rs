@@ -31,7 +31,7 @@ impl Config {
     pub fn from_text(text: &str, path: &Path) -> Result<Self> {
         let in_file = |error: TextError| error.in_file(path.display());
         let root = only_document(text).map_err(in_file)?;
-        let written = yaml::deserialize(&root).map_err(in_file)?;
+        let written = yaml::deserialize(text).map_err(in_file)?;
         let mut config = Source { file: path }.config(written, &root)?;
         config.hash = hash(&root, &config);
         Ok(config)

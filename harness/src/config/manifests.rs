@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ring::digest;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::load::hex;
@@ -11,8 +12,6 @@ use crate::kube::object::Object;
 use crate::suggest::nearest;
 use crate::yaml::{self, Content, Dialect, Node, TextError};
 use crate::{Error, Result};
-
-const MAX_MANIFEST_BYTES: usize = 64 << 20;
 
 /// Reads the objects of a file, or of the YAML and JSON files below a folder, in order of name.
 pub fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
@@ -28,7 +27,7 @@ pub fn read_manifests(path: &Path) -> Result<Vec<Manifest>> {
 
 fn read_file(path: &Path) -> Result<Vec<Manifest>> {
     let name = path.display().to_string();
-    yaml::read_text(path, MAX_MANIFEST_BYTES)
+    yaml::read_text(path, yaml::MAX_BYTES)
         .map_err(|error| Error::Input(format!("{name}: cannot read the file: {error}")))?
         .and_then(|text| parse(&text, &name, Dialect::Manifest))
         .map_err(|error| error.in_file(&name))
@@ -36,15 +35,27 @@ fn read_file(path: &Path) -> Result<Vec<Manifest>> {
 
 /// Reads what Helm or kustomize printed. `name` stands for the file in messages.
 pub(crate) fn parse_rendered(text: &str, name: &str) -> Result<Vec<Manifest>> {
-    yaml::check_size(text.len(), MAX_MANIFEST_BYTES)
+    yaml::check_size(text.len(), yaml::MAX_BYTES)
         .and_then(|()| parse(text, name, Dialect::Generated))
         .map_err(|error| error.in_file(name))
 }
 
 fn parse(text: &str, file: &str, dialect: Dialect) -> Result<Vec<Manifest>, TextError> {
     let mut reader = Reader { file, dialect, manifests: Vec::new() };
-    yaml::each_document(text, dialect, |document| reader.add(&document, None))?;
+    yaml::each_document(json_stream_as_list(text).as_deref().unwrap_or(text), dialect, |it| reader.add(&it, None))?;
     Ok(reader.manifests)
+}
+
+/// kubectl takes JSON objects one after another, with no `---` between them. In a list they keep their lines.
+fn json_stream_as_list(text: &str) -> Option<String> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let (mut objects, mut start) = (Vec::new(), 0);
+    while let Some(object) = stream.next() {
+        object.ok()?;
+        objects.push(&text[start..stream.byte_offset()]);
+        start = stream.byte_offset();
+    }
+    (objects.len() > 1).then(|| format!("[{}]", objects.join(",")))
 }
 
 struct Reader<'a> {

@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use serde_json::Value;
-
 use super::release::NAMESPACE_FORM;
 use super::shapes::{Owner, Ready};
 use super::source::{Source, is_label, slug};
@@ -116,11 +114,11 @@ impl Source<'_> {
             singleton,
             probe: written.probe.map(|command| command.0),
             changes,
-            never_ready: written.never_ready.map(Value::Object),
+            never_ready: written.never_ready.map(|_| node.key("neverReady").to_value()),
             instances: self.all_manifests(written.instances.0, node, "instances")?,
             without_needs: written.without_needs,
             without_shared: written.without_shared,
-            after_crash: written.after_crash.map(Value::Object),
+            after_crash: written.after_crash.map(|_| node.key("afterCrash").to_value()),
         })
     }
 
@@ -163,8 +161,8 @@ impl Source<'_> {
         }
         Ok(SampleChange {
             name: written.name.unwrap_or_default(),
-            patch: written.patch.into(),
-            lift: written.lift.map(Value::Object),
+            patch: node.key("patch").to_value(),
+            lift: written.lift.map(|_| node.key("lift").to_value()),
         })
     }
 
@@ -187,7 +185,7 @@ impl Source<'_> {
                 let cause = "`field` must be a plain path, such as `status.phase` or `status.a[0]`";
                 Ok(Readiness::Field {
                     pointer: pointer(&field).ok_or_else(|| self.error(node.key("field"), cause))?,
-                    equals: when.equals,
+                    equals: node.get("equals").map(Node::to_value),
                 })
             }
             _ => Err(self.error(

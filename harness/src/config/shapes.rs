@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::file::{PickedOwner, ReadyWhen};
 
 /// One string, or a list of them.
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 pub(super) struct OneOrMany(pub Vec<String>);
 
 /// In the schema, a string that may be written as a number or a boolean.
@@ -28,6 +28,11 @@ pub(super) enum Ready {
 pub(super) enum Owner {
     File(String),
     Picked(PickedOwner),
+}
+
+/// A key whose items are all commented out has no value.
+pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(value: D) -> Result<T, D::Error> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
 }
 
 macro_rules! schema {
@@ -57,6 +62,32 @@ schema!(Ready, generator => {
 schema!(Owner, generator => {
     "anyOf": [{"type": "string"}, generator.subschema_for::<PickedOwner>()]
 });
+
+impl<'de> Deserialize<'de> for OneOrMany {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for OneOrMany {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("text or a list; put what reads as a number or a boolean in quotes")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E: Error>(self, one: &str) -> Result<Self, E> {
+        Ok(Self(vec![one.to_owned()]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, many: A) -> Result<Self, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(many)).map(Self)
+    }
+}
 
 impl<'de> Deserialize<'de> for CommandLine {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

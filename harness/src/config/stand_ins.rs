@@ -60,7 +60,7 @@ impl Source<'_> {
                 return Err(bad.at.error(cause).in_file(self.file.display()));
             }
         }
-        let mut status = (!written.status.is_empty()).then_some(Value::Object(written.status));
+        let mut status = (!written.status.is_empty()).then(|| node.key("status").to_value());
         if let Some(status) = &mut status {
             self.check_conditions(status, node.key("status"))?;
         }

@@ -1,28 +1,30 @@
-//! Reads YAML and JSON into a tree that remembers where each value stood.
-//!
-//! The parser's own loader follows YAML 1.2 and quotes its input in errors. Manifests must be read
-//! as kubectl reads them, and may hold Secrets, so the tree is built here from the parser's events.
+//! Reads YAML and JSON with `serde-saphyr`, as kubectl reads them and within fixed limits.
 
-mod de;
-mod parse;
+mod error;
 mod scalar;
 mod text;
+mod tree;
 
-use std::fmt;
+use std::fmt::Display;
 use std::path::Path;
-use std::rc::Rc;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{DuplicateKeyPolicy, Location, MergeKeyPolicy, NonFiniteFloatPolicy, Options};
 
-pub(crate) use de::deserialize;
-pub(crate) use parse::{Dialect, each_document};
+pub(crate) use error::TextError;
 pub(crate) use text::{check_size, read_text};
-
-use crate::Error;
+pub(crate) use tree::{Content, Node};
 
 /// Kubernetes stores no larger string in a ConfigMap or a Secret.
 const MAX_EMBEDDED_BYTES: usize = 1 << 20;
-const MAX_VALUES_BYTES: usize = 64 << 20;
+pub(crate) const MAX_BYTES: usize = 64 << 20;
+const MAX_VALUES: usize = 1_000_000;
+/// The deepest CRDs in use have about half as many levels.
+const MAX_DEPTH: usize = 100;
+/// The library recurses, and at that depth needs more than a thread has.
+const STACK_BYTES: usize = 16 << 20;
 
 /// A line and a column, both counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,104 +36,87 @@ pub(crate) struct Position {
 impl Position {
     pub const START: Self = Self { line: 1, column: 1 };
 
-    pub fn error(self, cause: impl fmt::Display) -> TextError {
-        TextError { at: Some(self), cause: cause.to_string() }
+    pub fn error(self, cause: impl Display) -> TextError {
+        TextError { at: self, cause: cause.to_string() }
     }
 }
 
-/// What is wrong with a text. It never quotes a value.
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
-pub(crate) struct TextError {
-    at: Option<Position>,
-    cause: String,
-}
-
-impl TextError {
-    pub fn in_file(self, file: impl fmt::Display) -> Error {
-        let Position { line, column } = self.at.unwrap_or(Position::START);
-        Error::Input(format!("{file}:{line}:{column}: {}", self.cause))
+impl From<Location> for Position {
+    fn from(location: Location) -> Self {
+        Self { line: location.line() as usize, column: location.column() as usize }
     }
 }
 
-/// A value and its position. Clones share their content, so an alias costs nothing.
-#[derive(Clone)]
-pub(crate) struct Node {
-    pub at: Position,
-    pub content: Content,
+/// Who wrote a text, which decides what a repeated key means.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    /// A repeated key is an error, and a map's own keys win over merged ones.
+    Config,
+    /// A key repeated with another value is an error. As in kubectl, `<<` overrides earlier keys.
+    Manifest,
+    /// The output of a program, in which the last of repeated keys wins.
+    Generated,
 }
 
-#[derive(Clone)]
-pub(crate) enum Content {
-    /// A scalar's text as it was written, and its meaning if that is not the text itself.
-    Scalar(Rc<str>, Option<Value>),
-    List(Rc<[Node]>),
-    Map(Rc<[Entry]>),
+/// Hands each document that is not empty to `take`.
+pub(crate) fn each_document(
+    text: &str,
+    dialect: Dialect,
+    mut take: impl FnMut(Node) -> Result<(), TextError>,
+) -> Result<(), TextError> {
+    let mut options = options();
+    (options.duplicate_keys, options.merge_keys) = (DuplicateKeyPolicy::PassThrough, MergeKeyPolicy::AsOrdinary);
+    let read = parse(text, |text| serde_saphyr::from_str_multiple_with_options(text, options.clone()));
+    let built = read.and_then(|(text, documents): (String, Vec<tree::Placed>)| {
+        let mut builder = tree::Builder { text: &text, dialect, maps: 0 };
+        documents.into_iter().try_for_each(|document| take(builder.node(document)?))
+    });
+    built.map_err(|error| error.with_hint(text))
 }
 
-#[derive(Clone)]
-pub(crate) struct Entry {
-    pub key: Rc<str>,
-    pub at: Position,
-    pub value: Node,
+/// Reads the first document. Where a string is wanted, any scalar gives its text as it was written: `1.10` stays `1.10`.
+/// What is meant for a cluster must come from [`Node::to_value`], which has kubectl's rules.
+pub(crate) fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T, TextError> {
+    let (_, documents) = parse(text, |text| serde_saphyr::from_str_multiple_with_options(text, options()))?;
+    Vec::into_iter(documents).next().ok_or_else(|| Position::START.error("the file is empty"))
 }
 
-impl Node {
-    pub fn entries(&self) -> &[Entry] {
-        match &self.content {
-            Content::Map(entries) => entries,
-            _ => &[],
+fn options() -> Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH, max_nodes: MAX_VALUES, max_total_scalar_bytes: MAX_BYTES,
+            // The limits above bound all of these.
+            max_events: usize::MAX, max_documents: usize::MAX, max_merge_keys: usize::MAX,
+            max_aliases: usize::MAX, max_anchors: usize::MAX, enforce_alias_anchor_ratio: false,
+        },
+        legacy_octal_numbers: true, null_as_string: true, non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        emit_comments: false, with_snippet: false,
+    }
+}
+
+/// Returns the text as it was parsed in the end, and what `read` made of it.
+///
+/// kubectl takes two things that YAML 1.2 forbids: a comment right after a quote or a bracket, and a lone dash as in
+/// `[-f, -]`. Only the parser can tell them from the inside of a string, so each is rewritten where it has stopped.
+fn parse<T>(text: &str, read: impl Fn(&str) -> Result<T, serde_saphyr::Error>) -> Result<(String, T), TextError> {
+    // Joining files leaves a byte order mark at the start of any line.
+    let (mut text, mut reread) = (text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"), 0);
+    loop {
+        let error = match stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || read(&text)) {
+            Ok(value) => return Ok((text, value)),
+            Err(error) => error,
+        };
+        let at = error.location().and_then(|at| text.char_indices().nth(at.span().offset() as usize));
+        let error = TextError::from(error);
+        let is = |kind: ErrorKind| reread < MAX_BYTES && error.cause.ends_with(&kind.to_string());
+        match at {
+            Some((at, '#')) if is(ErrorKind::CommentNotSeparated) => text.insert(at, ' '),
+            Some((at, '-')) if is(ErrorKind::PlainScalarStartsWithDashFlowIndicator) => {
+                text.replace_range(at..=at, "'-'")
+            }
+            _ => return Err(error),
         }
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Self> {
-        let entry = self.entries().iter().find(|entry| *entry.key == *key)?;
-        Some(&entry.value).filter(|value| !value.is_null())
-    }
-
-    /// The value of `key`, or else this node: the nearest place that a message can point to.
-    pub fn key(&self, key: &str) -> &Self {
-        self.get(key).unwrap_or(self)
-    }
-
-    /// Like [`Node::key`], for an item of a list.
-    pub fn item(&self, index: usize) -> &Self {
-        match &self.content {
-            Content::List(items) => items.get(index).unwrap_or(self),
-            _ => self,
-        }
-    }
-
-    pub fn is_null(&self) -> bool {
-        matches!(self.content, Content::Scalar(_, Some(Value::Null)))
-    }
-
-    /// The text, if the node is a string.
-    pub fn as_str(&self) -> Option<&str> {
-        match &self.content {
-            Content::Scalar(text, None) => Some(text),
-            _ => None,
-        }
-    }
-
-    /// The node's type, in words for a message.
-    pub fn sort(&self) -> &'static str {
-        match &self.content {
-            Content::Scalar(_, Some(Value::Null)) => "nothing",
-            Content::Scalar(_, Some(Value::Bool(_))) => "a boolean",
-            Content::Scalar(_, Some(Value::Number(_))) => "a number",
-            Content::Scalar(..) => "text",
-            Content::List(_) => "a list",
-            Content::Map(_) => "a map",
-        }
-    }
-
-    pub fn to_value(&self) -> Value {
-        match &self.content {
-            Content::Scalar(text, meaning) => meaning.clone().unwrap_or_else(|| (**text).into()),
-            Content::List(items) => items.iter().map(Self::to_value).collect(),
-            Content::Map(entries) => entries.iter().map(|entry| (&*entry.key, entry.value.to_value())).collect(),
-        }
+        reread += text.len();
     }
 }
 
@@ -151,28 +136,22 @@ pub fn parse_embedded(text: &str) -> Option<Value> {
     {
         return Some(value);
     }
-    let mut documents = Vec::new();
-    each_document(text, Dialect::Generated, |node| {
-        documents.push(node);
-        Ok(())
-    })
-    .ok()?;
-    match documents.as_slice() {
-        [node] if !matches!(node.content, Content::Scalar(..)) => Some(node.to_value()),
-        _ => None,
-    }
+    let [value] = values(text)?.try_into().ok()?;
+    Some(value).filter(|value| value.is_object() || value.is_array())
 }
 
 /// The documents of a file of Helm values. `None` if it cannot be read, or is a pipe, which only Helm may read.
 pub(crate) fn read_values(path: &Path) -> Option<Vec<Value>> {
-    let text = read_text(Some(path).filter(|path| path.is_file())?, MAX_VALUES_BYTES).ok()?.ok()?;
+    values(&read_text(Some(path).filter(|path| path.is_file())?, MAX_BYTES).ok()?.ok()?)
+}
+
+fn values(text: &str) -> Option<Vec<Value>> {
     let mut documents = Vec::new();
     let keep = |node: Node| {
         documents.push(node.to_value());
         Ok(())
     };
-    each_document(&text, Dialect::Generated, keep).ok()?;
-    Some(documents)
+    each_document(text, Dialect::Generated, keep).ok().map(|()| documents)
 }
 
 #[cfg(test)]

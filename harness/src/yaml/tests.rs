@@ -25,6 +25,11 @@ fn read(text: &str, dialect: Dialect) -> Result<Vec<Value>, String> {
 #[case("[1:30, 2001-01-01, 1e, _1, 1e400, =]", json!(["1:30", "2001-01-01", "1e", "_1", "1e400", "="]))]
 #[case("[!!str 1, !!int '2', !!binary aGk=, !!float 3, !x 4]", json!(["1", 2, "hi", 3, "4"]))]
 #[case("{a: 1, <<: [{a: 2, b: 2}, {b: 3, c: 3}], c: 1}", json!({"a": 2, "b": 2, "c": 1}))]
+#[case("a: \"one\"# comment\nb: ['é#']#c\nc: |# d\n  \"x\"#y\n", json!({"a": "one", "b": ["é#"], "c": "\"x\"#y\n"}))]
+#[case("a: |\n  no line feed", json!({"a": "no line feed\n"}))]
+#[case("{é: &n 0644, b: *n, c: , d: [é, 1.0], e}", json!({"é": 420, "b": 420, "c": null, "d": ["é", 1], "e": null}))]
+#[case("a:\nb: !!null\nc: &c\nd: *c\ne:\n-\n- 1\n? f", json!({"a": null, "b": null, "c": null, "d": null, "e": [null, 1], "f": null}))]
+#[case("[-f, -, [a, -]]", json!(["-f", "-", ["a", "-"]]))]
 fn manifests_read_as_in_kubectl(#[case] text: &str, #[case] expected: Value) {
     assert_eq!(read(text, Dialect::Manifest).unwrap(), [expected]);
 }
@@ -34,7 +39,7 @@ fn manifests_read_as_in_kubectl(#[case] text: &str, #[case] expected: Value) {
 #[case::keys_stay_text("{on: 1, y: 2, 1.10: 3}", json!([{"on": 1, "y": 2, "1.10": 3}]))]
 #[case::empty_documents("# a\n---\n---\na:\n...\n---\n# b\n", json!([{"a": null}]))]
 #[case::joined_files("\u{feff}a: 1\r\n---\r\n\u{feff}b: |\r\n  x\r\n", json!([{"a": 1}, {"b": "x\n"}]))]
-#[case::json_stream("{\"a\":\t1}\n{\"b\": \"\\ud83d\\ude00\\/\"}", json!([{"a": 1}, {"b": "😀/"}]))]
+#[case::json("{\"a\":\t1, \"b\": \"\\ud83d\\ude00\\/\"}", json!([{"a": 1, "b": "😀/"}]))]
 fn ordinary_text_is_read(#[case] text: &str, #[case] expected: Value) {
     assert_eq!(Value::from(read(text, Dialect::Config).unwrap()), expected);
 }
@@ -60,8 +65,8 @@ fn chain_of_aliases(links: usize, width: usize) -> String {
 #[case::block("- ".repeat(1_000_000), "limit of 100 levels")]
 #[case::json(r#"{"a":"#.repeat(100_000), "limit of 100 levels")]
 #[case::deep_by_alias(chain_of_aliases(200, 1), "limit of 100 levels")]
-#[case::many_by_alias(chain_of_aliases(30, 9), "limit of 250000 values")]
-#[case::long_by_alias(format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(200)), "16 MiB")]
+#[case::many_by_alias(chain_of_aliases(30, 9), "limit of 1000000 values")]
+#[case::long_by_alias(format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(700)), "64 MiB")]
 #[case::circular("&a [*a]".to_owned(), "inside its own anchor")]
 fn endless_text_is_refused(#[case] text: String, #[case] cause: &str) {
     let refusal = read(&text, Dialect::Manifest).unwrap_err();
@@ -70,7 +75,7 @@ fn endless_text_is_refused(#[case] text: String, #[case] cause: &str) {
 }
 
 #[rstest]
-#[case::maps(format!("a:\n{}", "- {}\n".repeat(1_300_000)), "f:250002:3: the file has more than the limit of 250000 maps")]
+#[case::maps(format!("a:\n{}", "- {}\n".repeat(300_000)), "f:250001:3: the file has more than the limit of 250000 maps")]
 #[case::maps_by_alias(format!("- &a [{}]\n- *a", "{},".repeat(130_000)), "f:2:3: the file has more than the limit of 250000 maps")]
 #[case::values("- 1\n".repeat(1_000_001), "limit of 1000000 values")]
 fn a_file_that_would_take_gigabytes_is_refused(#[case] text: String, #[case] cause: &str) {

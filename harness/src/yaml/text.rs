@@ -41,30 +41,7 @@ fn decode(bytes: &[u8]) -> Result<String, TextError> {
 }
 
 /// The position that follows `text`.
-pub(super) fn after(text: &str) -> Position {
+fn after(text: &str) -> Position {
     let last_line = text.rsplit('\n').next().unwrap_or_default();
     Position { line: text.matches('\n').count() + 1, column: last_line.chars().count() + 1 }
-}
-
-/// Adds the likely cause, if the line of the error or the one above it shows a usual mistake.
-pub(super) fn with_hint(mut error: TextError, text: &str) -> TextError {
-    let hint = |line: &str| match line.trim_start_matches(' ') {
-        line if line.starts_with("```") => Some("remove the Markdown fence"),
-        line if line.starts_with("//") => Some("a comment begins with `#`"),
-        line if line.starts_with("<<<<<<<") || line.starts_with("=======") => Some("the file has a merge conflict"),
-        line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
-            Some("a no-break space stands here in place of a plain one")
-        }
-        line if line.contains("{{") => Some("if this is a template, render it first or install it with `helm:`"),
-        line if line.contains(": *") && error.cause.starts_with("not valid") => {
-            Some("put a value that begins with `*` in quotes, unless it is an alias")
-        }
-        _ => None,
-    };
-    let line = error.at.map_or(1, |at| at.line);
-    let mut near = text.lines().take(line).skip(line.saturating_sub(2));
-    if let Some(hint) = near.find_map(hint) {
-        error.cause = format!("{}; {hint}", error.cause);
-    }
-    error
 }

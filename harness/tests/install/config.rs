@@ -73,15 +73,15 @@ fn update(keys: &str) -> String {
 #[case(text("", "singleton: true", "    sibling: widget.yaml"), "7:14: a singleton cannot have a `sibling`")]
 #[case(text("", "sibling: widget.yaml", ""), "6:14: the sibling is the owner itself")]
 #[case(text("", "needs: widget.yaml", ""), "6:12: `needs` holds the owner itself")]
-#[case(text("", "singleton: maybe", ""), "6:16: expected `true` or `false` in `singleton`, found text")]
-#[case(text("", "ready: Ready", ""), "6:12: expected `quiet`, ")]
+#[case(text("", "singleton: maybe", ""), "6:16: expected `true` or `false`")]
+#[case(text("", "ready: Ready", ""), "6:5: expected `quiet`, ")]
 #[case(text("", "ready: {condition: A, equals: b}", ""), "6:12: `ready` has either")]
 #[case(text("", "ready: {field: 'a[?(@.b)]'}", ""), "6:20: `field` must be a plain path")]
 #[case(text("", "", "previous: [{version: 1}]"), "7:12: a previous release needs `install`")]
 #[case(text("", "", "timeouts: {cleanup: 30}"), "7:21: `cleanup` must be a duration with its unit")]
 #[case(text("", "", "timeouts: {cleanup: 0s}"), "7:21: `cleanup` must be longer than zero")]
 #[case(text("", "", "timeouts: {cleanup: 1M}"), "7:21: `cleanup` must be 24h at most")]
-#[case(text("", "", "resilience: {maxPoints: 0}"), "7:25: expected ")]
+#[case(text("", "", "resilience: {maxPoints: 0}"), "7:14: expected ")]
 #[case(text("", "", "retain: [{kind: secrets, reason: r}]"), "7:17: write the kind as a manifest does")]
 #[case(text("", "", "retain: [{kind: Secret, reason: ''}]"), "7:33: `reason` is empty")]
 #[case(text("", "", "waivers: [{rule: a, reason: b, expires: 2027-02-30}]"), "7:41: `expires` must be a real date")]
@@ -111,9 +111,9 @@ fn update(keys: &str) -> String {
     text("", "", "  - owner: {file: sub/two.yaml, kind: Widget, name: c}"),
     "7:12: sub/two.yaml holds no such Widget"
 )]
-#[case(text("", "", "  - owner: {file: sub/two.yaml}"), "7:12: `kind` is missing")]
+#[case(text("", "", "  - owner: {file: sub/two.yaml}"), "7:13: `kind` is missing")]
 #[case(text("", "", "  - owner: {file: absent.yaml, kind: Widget}"), "7:19: absent.yaml does not exist")]
-#[case(text("", "", "  - owner: [widget.yaml]"), "7:12: expected a file, or `{file: PATH, kind: KIND}`")]
+#[case(text("", "", "  - owner: [widget.yaml]"), "7:5: expected a file, or `{file: PATH, kind: KIND}`")]
 #[case(stub("apiVersion: v1, kind: A"), "8:19: `apiVersion` must be `group/version`")]
 #[case(stub("apiVersion: a.io, kind: A"), "8:19: `apiVersion` must be `group/version`")]
 #[case(stub("apiVersion: a.io/v1, kind: gateways"), "8:34: write the kind as a manifest does")]
@@ -150,7 +150,7 @@ fn alias_bomb() -> String {
 
 #[rstest]
 #[case::nested("[".repeat(100_000), "limit of 100 levels")]
-#[case::bomb(alias_bomb(), "limit of 250000 values")]
+#[case::bomb(alias_bomb(), "limit of 1000000 values")]
 fn endless_text_is_refused_in_the_file_that_holds_it(#[case] value: String, #[case] limit: &str) {
     let project = Project::new();
     project.write("endless.yaml", format!("kind: Secret\ndata: {value}"));
@@ -206,6 +206,24 @@ fn an_entrypoint_has_its_own_network_unless_it_asks_for_the_hosts() {
         json!([["./manager", "-v"], ["make", "manager"], null])
     );
     assert_eq!((built.network, on_host.network), (Network::Pod, Network::Host));
+}
+
+#[test]
+fn every_list_and_map_that_may_be_left_out_may_be_left_empty() {
+    let operator = "install: , images: , samples: , controllers: [{run: a, env: }]";
+    let config = Project::new().config(operator, "previous:\nprerequisites:\nwaivers:\n# - a\nstandIns: {kinds: }");
+    assert!(config.operator.install.is_empty() && config.waivers.is_empty());
+}
+
+#[test]
+fn a_patch_means_what_it_would_in_a_manifest() {
+    let value = "{a: 1.0, b: 1e400, c: 0644}";
+    let keys =
+        format!("neverReady: {value}\n    ready: {{field: a, equals: {value}}}\n    changes: [{{patch: {value}}}]");
+    let sample = Project::new().load(&text("", &keys, "")).unwrap().samples.remove(0);
+    let meant = json!({"a": 1, "b": "1e400", "c": 420});
+    assert_eq!((sample.never_ready.as_ref(), &sample.changes[0].patch), (Some(&meant), &meant));
+    assert_eq!(sample.ready, Readiness::Field { pointer: "/a".into(), equals: Some(meant) });
 }
 
 #[test]

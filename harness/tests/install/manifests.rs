@@ -25,6 +25,8 @@ fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
 #[case::utf16_unmarked(utf16(PLAIN, u16::to_le_bytes))]
 #[case::empty_documents(format!("# a\n---\n---\n{PLAIN}---\n# b\n---\n{{}}\n").into())]
 #[case::json(config_map("a", "é").to_string().into())]
+#[case::json_stream(format!("{{}}\n{}\n", config_map("a", "é")).into())]
+#[case::comment_with_no_space(PLAIN.replace("é", "\"é\"# comment").into())]
 #[case::list(json!({"apiVersion": "v1", "kind": "List", "items": [config_map("a", "é")]}).to_string().into())]
 #[case::typed_list("apiVersion: v1\nkind: ConfigMapList\nitems: [{metadata: {name: a}, data: {value: é}}]".into())]
 #[case::anchors("status: &d {value: é}\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {<<: *d}".into())]
