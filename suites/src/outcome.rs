@@ -272,6 +272,9 @@ pub struct RunInfo {
     pub images: BTreeMap<String, String>,
     /// Tells whether two runs had the same configuration.
     pub config_hash: String,
+    /// In a shard, a hash of each other part of what was tested, such as `charts` and `programs`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fingerprint: BTreeMap<String, String>,
     /// In RFC 3339.
     pub started: String,
     /// How long the run took.
@@ -312,6 +315,12 @@ pub struct RunInfo {
 }
 
 impl RunInfo {
+    /// Whether the case with this id ran only as a reference, and its scenario was not asked for.
+    pub fn is_only_a_reference(&self, case: &str) -> bool {
+        self.references.iter().any(|id| id == case)
+            && self.scenarios.iter().all(|scenario| case.split('/').next() != Some(scenario))
+    }
+
     /// Whether `--time-limit` has left out a case of this scenario.
     pub fn has_left_out(&self, scenario: &str) -> bool {
         self.over_time_limit.iter().any(|id| id.split('/').next() == Some(scenario))
@@ -338,10 +347,7 @@ impl Outcome {
 
     /// Whether a case that was asked for has been judged. The plain lifecycles run beside any scenario.
     pub fn has_judged_a_case(&self) -> bool {
-        let was_asked_for = |case: &CaseResult| {
-            !self.info.references.contains(&case.id) || self.info.scenarios.contains(&case.scenario)
-        };
-        self.cases.iter().any(|case| case.verdict != Verdict::Skipped && was_asked_for(case))
+        self.cases.iter().any(|case| case.verdict != Verdict::Skipped && !self.info.is_only_a_reference(&case.id))
     }
 
     /// The findings of every case.

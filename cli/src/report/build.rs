@@ -36,7 +36,7 @@ impl Run {
         } else if self.is_whole() && !missing.is_empty() {
             let ids = words::some_of(missing, 3);
             Some(concern(Verdict::Inconclusive, "cases have no result", &ids))
-        } else if cases.iter().any(|case| case.verdict != Verdict::Skipped) {
+        } else if self.outcome.has_judged_a_case() {
             None
         } else if self.is_shard() && !missing.is_empty() {
             let why = match info.over_time_limit.is_empty() {

@@ -9,13 +9,23 @@ use crate::catalog::{Entry, FIRST_RELEASE};
 use crate::words;
 
 pub(super) fn profiles(report: &Report, catalog: &[Entry]) -> Vec<ProfileReport> {
-    let ids = words::distinct(report.scenarios.iter().map(|scenario| &scenario.profile));
+    let ids = words::distinct(that_count(report).map(|scenario| &scenario.profile));
     let profiles = ids.into_iter().map(|id| profile(id, report, catalog));
     profiles.collect()
 }
 
+/// References that pass are only a part of their scenario, so they count for no profile unless it was asked for.
+fn that_count(report: &Report) -> impl Iterator<Item = &ScenarioReport> {
+    let is_incidental =
+        |case: &CaseReport| case.verdict == Verdict::Pass && report.runs[case.run].info.is_only_a_reference(&case.id);
+    report
+        .scenarios
+        .iter()
+        .filter(move |scenario| scenario.cases.is_empty() || !scenario.cases.iter().all(is_incidental))
+}
+
 fn profile(id: &str, report: &Report, catalog: &[Entry]) -> ProfileReport {
-    let scenarios = || report.scenarios.iter().filter(|s| s.profile == id);
+    let scenarios = || that_count(report).filter(|s| s.profile == id);
     // A profile in which nothing applies has shown nothing.
     let has_applied = scenarios().any(|scenario| scenario.verdict != Verdict::Skipped);
     let is_excusable = |scenario: &ScenarioReport| has_applied && scenario.cannot_apply();

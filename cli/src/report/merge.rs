@@ -1,6 +1,7 @@
 //! Joins shards into the runs that one machine would have made.
 
 use orphanproof_harness::{Error, Result};
+use orphanproof_suites::identity::KnownFindings;
 use orphanproof_suites::outcome::{CaseResult, Outcome, RunInfo, Shard, Verdict};
 
 use super::Run;
@@ -88,6 +89,9 @@ fn check_alike(parts: &[Part], run: usize) -> Result<()> {
     same("scenarios", &|info| Some(words::all_of(&info.scenarios)))?;
     same("use of --case", &|info| Some(info.filtered.to_string()))?;
     let infos = parts.iter().map(|part| &part.runs[run].outcome.info);
+    for part in infos.clone().flat_map(|info| info.fingerprint.keys()) {
+        same(part, &|info| info.fingerprint.get(part).cloned())?;
+    }
     for image in infos.flat_map(|info| info.images.keys()) {
         let what = format!("digest of {image}");
         same(&what, &|info| info.images.get(image).cloned())?;
@@ -126,6 +130,7 @@ fn join(parts: &[Part], run: usize) -> Result<Outcome> {
             continue;
         }
         match found.iter().max_by_key(|case| case.verdict) {
+            Some(&worst) if whole.info.references.contains(id) => whole.cases.push(with_findings_of(worst, &found)),
             Some(_) if found.len() > 1 && same_plan && !whole.info.over_time_limit.contains(id) => {
                 return Err(refusal(format!("case {id} is in more than one shard")));
             }
@@ -135,6 +140,18 @@ fn join(parts: &[Part], run: usize) -> Result<Outcome> {
         }
     }
     Ok(whole)
+}
+
+/// Every shard runs the references, and what any of them has found there stands.
+fn with_findings_of(worst: &CaseResult, all: &[&CaseResult]) -> CaseResult {
+    let (mut joined, mut known) = (worst.clone(), KnownFindings::default());
+    joined.findings.clear();
+    for case in std::iter::once(&worst).chain(all) {
+        let findings = case.findings.iter().zip(known.has(&case.id, &case.findings));
+        joined.findings.extend(findings.filter(|(_, is_known)| !is_known).map(|(finding, _)| finding.clone()));
+        known.add(&case.id, &case.findings);
+    }
+    joined
 }
 
 fn not_run(id: &str) -> CaseResult {
@@ -155,7 +172,9 @@ fn join_info(outcomes: &[&Outcome]) -> RunInfo {
     let union = |list: fn(&RunInfo) -> &Vec<String>| words::distinct(infos().flat_map(list).cloned());
     let mut whole = infos().next().cloned().unwrap_or_default();
     whole.shard = None;
+    whole.fingerprint.clear();
     whole.planned = union(|info| &info.planned);
+    whole.references = union(|info| &info.references);
     whole.over_time_limit = union(|info| &info.over_time_limit);
     whole.notes = union(|info| &info.notes);
     whole.kinds_installed = union(|info| &info.kinds_installed);

@@ -193,6 +193,42 @@ fn merged_shards_equal_the_whole(#[values(1, 2, 3, 6)] count: u32) {
 }
 
 #[test]
+fn what_any_shard_has_found_in_a_reference_stands() {
+    let part = |index, found: &[&str]| {
+        let verdict = if found.is_empty() { Pass } else { Fail };
+        let mut run = run([case("delete/a", verdict, found.iter().map(|name| leak(name)))]);
+        (run.outcome.info.shard, run.outcome.info.references) =
+            (Some(Shard { index, count: 3 }), vec!["delete/a".into()]);
+        Part { source: index.to_string(), runs: vec![run] }
+    };
+    let merged = merge(vec![part(1, &["x", "y"]), part(2, &["x"]), part(3, &[])]).unwrap().remove(0).outcome;
+    assert_eq!(
+        (merged.verdict(), Vec::from_iter(merged.findings().map(|it| &*it.object.name))),
+        (Fail, vec!["x", "y"])
+    );
+}
+
+#[rstest]
+#[case::beside_a_pass(Pass, ("controller-down/a", Pass), Pass, "core: not run: delete")]
+#[case::in_another_profile(Pass, ("crash/a", Pass), Pass, "resilience: ")]
+#[case::alone(Pass, ("crash/a", Skipped), Inconclusive, "resilience: skipped: crash; the run is incomplete")]
+#[case::with_an_error(Fail, ("crash/a", Pass), Fail, "core: failed: delete; not run: controller-down")]
+fn a_reference_that_nobody_asked_for_counts_only_against_a_run(
+    #[case] of_reference: Verdict,
+    #[case] (asked, of_asked): (&str, Verdict),
+    #[case] verdict: Verdict,
+    #[case] profile: &str,
+) {
+    let findings = (of_reference == Fail).then(|| leak("x"));
+    let mut run = run([case("delete/a", of_reference, findings), case(asked, of_asked, [])]);
+    run.outcome.info.references.push("delete/a".into());
+    run.outcome.info.scenarios.remove(0);
+    let report = report(&[run]);
+    let ProfileReport { id, summary, .. } = report.profiles.last().unwrap().clone();
+    assert_eq!((report.verdict, format!("{id}: {}", summary.unwrap_or_default())), (verdict, profile.to_owned()));
+}
+
+#[test]
 fn an_empty_shard_is_skipped_not_passed() {
     assert_eq!(report(&shards(6)[0].runs).verdict, Skipped);
 }
@@ -207,6 +243,10 @@ fn first(parts: &mut [Part]) -> &mut Outcome {
 #[case(|p: &mut Vec<Part>| p.extend(shards(3).pop()), "number of shards")]
 #[case(|p: &mut Vec<Part>| first(p).info.shard = None, "s2 is not from a run with --shard")]
 #[case(|p: &mut Vec<Part>| first(p).info.config_hash = "x".into(), "configuration")]
+#[case(
+    |p: &mut Vec<Part>| p.iter_mut().for_each(|it| it.runs[0].outcome.info.fingerprint = [("charts".into(), it.source.clone())].into()),
+    "differ in their charts"
+)]
 #[case(|p: &mut Vec<Part>| first(p).info.suite_version = "9".into(), "suite version")]
 #[case(|p: &mut Vec<Part>| first(p).info.cluster = "kind".into(), "cluster")]
 #[case(|p: &mut Vec<Part>| first(p).info.kubernetes_version = Some("v1.29.4".into()), "v1.29.4")]

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::Error;
 use orphanproof_harness::kube::api::{ApiResult, Propagation, absent_as_none};
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::{Object, ObjectRef, RUN_LABEL};
 use orphanproof_harness::teardown::force::put_back;
 use serde_json::{Value, json};
 
 use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::{Role, Step};
-use crate::model::classify::is_custom_group;
 use crate::model::leaves::leaves;
 use crate::model::names::made_up_namespace;
 
@@ -54,7 +54,7 @@ impl Case<'_> {
             let limit = self.timeouts().ready.min(LONGEST_SETUP);
             self.wait_until("the needs have their usual work", limit, |model| reference.setup.is_done(model)).await?;
         }
-        if self.needs.iter().any(|(_, need)| is_custom_group(need.group())) {
+        if self.needs.iter().any(|(_, need)| !is_built_in(need.group())) {
             self.rest(Quiet::OpenEnded).await;
         } else if reference.is_none() {
             self.rest(Quiet::Brief).await;

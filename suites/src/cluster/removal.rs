@@ -6,15 +6,16 @@
 use std::collections::BTreeSet;
 
 use orphanproof_harness::Result;
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::{Evidence, Op, Party};
 use orphanproof_harness::teardown::force::{self, HOLD};
-use orphanproof_harness::teardown::infrastructure;
+use orphanproof_harness::teardown::{infrastructure, revert};
 use serde_json::Value;
 
 use super::Session;
 use crate::model::Model;
-use crate::model::classify::{is_custom_group, is_foreign};
+use crate::model::classify::is_foreign;
 use crate::model::history::ObjectHistory;
 
 /// Whose each finalizer is, as far as the run has seen.
@@ -37,10 +38,10 @@ pub(super) struct Finalizers {
 impl Finalizers {
     pub fn learn(&mut self, model: &Model) {
         let groups = model.owners().map(|owner| owner.name.group().to_owned());
-        self.groups.extend(groups.filter(|group| is_custom_group(group)));
+        self.groups.extend(groups.filter(|group| !is_built_in(group)));
         for history in &model.objects {
             // On another operator's kind it may be that operator's, as with an Argo CD Application.
-            let creation = history.creation().filter(|it| it.by_operator() && !is_custom_group(history.name.group()));
+            let creation = history.creation().filter(|it| it.by_operator() && is_built_in(history.name.group()));
             self.created_with.extend(creation.iter().flat_map(|it| it.finalizers()).map(str::to_owned));
             for (before, write) in history.writes().filter(|(_, write)| write.op == Some(Op::Modified)) {
                 let is_guess = write.by.is_some_and(|by| by.evidence == Evidence::ManagedFields);
@@ -78,7 +79,7 @@ impl Finalizers {
             ("", "PersistentVolumeClaim" | "PersistentVolume" | "Service")
             | ("networking.k8s.io", "Ingress")
             | ("storage.k8s.io" | "snapshot.storage.k8s.io" | "gateway.networking.k8s.io", _) => true,
-            (group, kind) => is_custom_group(group) && !self.kinds.contains(&format!("{kind}.{group}")),
+            (group, kind) => !is_built_in(group) && !self.kinds.contains(&format!("{kind}.{group}")),
         }
     }
 }
@@ -120,7 +121,11 @@ impl Session {
     }
 
     /// Puts an object back as it was, apart from the finalizers that other controllers have added since.
+    /// On a shared cluster, only the operator's own edits are taken back.
     pub(super) async fn put_back(&self, mut initial: Value) -> Result<()> {
+        if !self.cluster.is_exclusive() {
+            return revert::revert(&self.api, &self.recorder, &initial).await;
+        }
         if let Some(now) = self.recorder.object(initial.uid()).filter(|_| self.may_have_infrastructure()) {
             let (known, before) = (self.known_finalizers(), initial.finalizers());
             let added = now.finalizers().into_iter().filter(|it| !before.contains(it) && !known.may_strip(&now, it));

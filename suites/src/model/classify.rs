@@ -36,11 +36,6 @@ impl Class {
     }
 }
 
-/// Whether a group is that of a CRD, and not one of Kubernetes' own.
-pub(crate) fn is_custom_group(group: &str) -> bool {
-    group.contains('.') && !group.ends_with(".k8s.io")
-}
-
 /// Whether a finalizer belongs to Kubernetes or to the harness, and so not to the operator.
 pub(crate) fn is_foreign(finalizer: &str) -> bool {
     [HOLD, "orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"].contains(&finalizer)

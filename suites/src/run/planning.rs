@@ -2,7 +2,7 @@
 
 use orphanproof_harness::config::{Config, Sample};
 use orphanproof_harness::kube::object::Object;
-use orphanproof_harness::{Error, Result};
+use orphanproof_harness::{Error, Result, suggest};
 
 use super::dispatch::CaseRun;
 use super::{Options, cap};
@@ -96,9 +96,8 @@ pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {
     };
     let known = || ALL.iter().chain(&options.custom);
     if let Some(unknown) = ids.iter().find(|id| known().all(|scenario| scenario.id != **id)) {
-        let nearest =
-            known().min_by_key(|scenario| strsim::levenshtein(scenario.id, unknown)).map_or("", |scenario| scenario.id);
-        return Err(Error::Input(format!("there is no scenario {unknown:?}; did you mean {nearest:?}?")));
+        let advice = suggest::advice(unknown, &Vec::from_iter(known().map(|scenario| scenario.id)), "there are");
+        return Err(Error::Input(format!("there is no scenario `{unknown}`; {advice}")));
     }
     let by_default = ids.is_empty() && options.custom.is_empty();
     let built_in =

@@ -2,8 +2,8 @@
 
 use orphanproof_harness::record::Party;
 
-use self::Doubt::{MayCauseErrors, MayHideErrors};
 use super::severity::{may_be_from_an_earlier_reconcile, needs_a_fair_wait};
+use crate::journal::Doubt::{self, MayCauseErrors, MayHideErrors};
 use crate::journal::{Step, What};
 use crate::model::Model;
 use crate::model::attribution::Subject;
@@ -35,15 +35,6 @@ pub(super) struct Limitation {
     /// What is lacking and, after a semicolon, what to try.
     pub cause: String,
     pub doubt: Doubt,
-}
-
-/// Either keeps a case from passing.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Doubt {
-    /// The errors that were found stand, and there may be more.
-    MayHideErrors,
-    /// What was left or stuck may be the harness's fault, so it is only a warning.
-    MayCauseErrors,
 }
 
 impl Doubt {

@@ -1,6 +1,7 @@
 //! Decides which violations are errors.
 
-use super::limitations::{Doubt, Limitation};
+use super::limitations::Limitation;
+use crate::journal::Doubt;
 use crate::journal::Step;
 use crate::model::Model;
 use crate::outcome::Severity;

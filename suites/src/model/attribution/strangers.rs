@@ -1,10 +1,10 @@
 //! On a shared cluster the operator also works for other people's resources. That is not judged.
 
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::{Object, RUN_LABEL};
 use orphanproof_harness::record::Party;
 
 use super::Subject;
-use crate::model::classify::is_custom_group;
 use crate::model::history::{Histories, ObjectHistory};
 use crate::model::names::{BY_NAME, BY_UID};
 
@@ -67,7 +67,7 @@ fn is_stranger(histories: &Histories, history: &ObjectHistory) -> bool {
     let is_ours =
         |uid: &str| histories.by_uid(uid).is_some_and(|owner| owner.is_owner() || owner.first().by_operator());
     // One that names an owner may be the operator's after all, under another field manager.
-    let is_of_the_group = |owner: &ObjectHistory| is_custom_group(group) && owner.name.group() == group;
+    let is_of_the_group = |owner: &ObjectHistory| !is_built_in(group) && owner.name.group() == group;
     history.role.is_none()
         && (histories.owners().any(|owner| owner.name.same_kind(&history.name))
             || (histories.owners().any(is_of_the_group) && !histories.names_an_owner(&first.object.to_string())))

@@ -1,12 +1,12 @@
 //! Putting a user's object at a name that the operator uses.
 
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Request;
 use serde_json::Value;
 
 use crate::case::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::{Role, Step};
-use crate::model::classify::is_custom_group;
 use crate::model::names::normalize_name;
 
 impl Case<'_> {
@@ -44,7 +44,7 @@ impl Case<'_> {
             other => other?,
         };
         self.step(Step::Fault { what: format!("a user's {name} has the name") });
-        self.rest(if is_custom_group(name.group()) { Quiet::OpenEnded } else { Quiet::Brief }).await;
+        self.rest(if is_built_in(name.group()) { Quiet::Brief } else { Quiet::OpenEnded }).await;
         Ok(planted.uid)
     }
 
