@@ -98,9 +98,8 @@ fn an_owner_that_never_finishes_is_named_with_its_condition_and_its_request() {
     ran.says("ReconcileSuccess=False").says("pods/exec").says("ready: {condition: ReconcileSuccess");
     let report = desk.json(REPORT);
     assert!(report["runs"][0]["simulated"].as_array().unwrap().iter().any(|it| it["what"] == "exec-failed"));
-    let journal = desk.read("orphanproof-out/journals/foreground_widget.jsonl");
-    let waits = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["step"]["waitedMs"].as_u64());
-    assert!(waits.flatten().max().is_some_and(|longest| longest < 20_000), "a later case waited out the timeout");
+    let later = of_scenarios(&report, "cases").pop().unwrap();
+    assert!(later["durationMs"].as_u64().unwrap() < 20_000, "a later case waited out the timeout: {later}");
 }
 
 #[test]

@@ -133,9 +133,9 @@ async fn the_lifecycle_profile_passes_and_leaves_the_cluster_as_it_was() {
     let project = Project { helm: true, previous: vec![Vec::new()], ..Project::default() };
     let site = Site::new(project, Install::ByTheRun).await;
     let before = site.listing().await;
-    let ran = site.start("run --disposable --profile lifecycle").ended().await.exits(0);
+    let ran = site.start("run --disposable --profile lifecycle").ended().await.exits(3);
     let report = site.desk.json("orphanproof-out/report.json");
-    assert_eq!(report["profiles"][0]["summary"], "skipped: restore", "{}", ran.out);
+    assert_eq!(report["profiles"][0]["summary"], "inconclusive: restore", "{}", ran.out);
     site.assert_as_before(&before).await;
 }
 

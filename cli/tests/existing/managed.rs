@@ -38,11 +38,11 @@ async fn a_cluster_with_autopilots_policies_runs_all_but_the_faults() {
     site.start("run --disposable --scenario delete,api-errors")
         .ended()
         .await
-        .exits(0)
+        .exits(3)
         .says("forbids the fault injector");
     let report = site.desk.json("orphanproof-out/report.json");
     let verdicts = report.items("/scenarios").iter().map(|scenario| scenario.text("/verdict"));
-    assert_eq!(Vec::from_iter(verdicts), ["pass", "skipped"]);
+    assert_eq!(Vec::from_iter(verdicts), ["pass", "inconclusive"]);
     assert!(report["runs"][0]["notes"].to_string().contains("The cluster refused the fault injector"));
     site.assert_as_before(&before).await;
 }

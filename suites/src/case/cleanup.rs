@@ -7,7 +7,7 @@ use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::os::process::last_lines;
 use serde_json::Value;
 
-use super::expectations::{Cleanup, CleanupEnd};
+use super::expectations::{Cleanup, CleanupEnd, wait_for};
 use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::{Checkpoint, Role, Step};
 use crate::model::Model;
@@ -93,8 +93,8 @@ impl Case<'_> {
             self.note("The wait ended early: all that was left had already outlived a whole deadline in this run.");
             self.step(Step::KnownCause);
         }
-        self.missed_deadline = end == CleanupEnd::Overdue;
-        if matches!(end, CleanupEnd::Overdue | CleanupEnd::KnownLeftovers) {
+        self.missed_deadline = matches!(end, CleanupEnd::Overdue | CleanupEnd::KnownLeftovers);
+        if self.missed_deadline {
             self.record_missed_deadline().await?;
             self.uncleared = Some(checkpoint);
         }
@@ -131,7 +131,7 @@ impl Case<'_> {
         let mut cleanup = Cleanup::new(checkpoint, self.timeouts().cleanup, self.silences());
         cleanup.patience = self.reference().map_or(Duration::ZERO, |reference| 2 * reference.cleanup_took);
         (cleanup.window, cleanup.is_known, cleanup.unknown_groups) = (window, &is_known, unknown);
-        self.wait_for(&mut cleanup).await
+        wait_for(self, &mut cleanup).await
     }
 
     async fn is_collector_behind(&mut self, end: CleanupEnd) -> Flow<bool> {

@@ -16,14 +16,14 @@ use crate::model::{Model, list};
 impl Case<'_> {
     /// Writes down that an owner is about to be changed. `what` reads after "after": "the change `shrink`".
     pub(crate) fn begin_change(&self, owner: &Owner, what: String) {
-        self.step(Step::Changing { owner: owner.uid.clone(), what, has_deadline: self.briefing.is_further_attempt });
+        self.step(Step::Changing { owner: owner.uid.clone(), what, has_deadline: self.briefing.awaits_surplus });
     }
 
     /// The manifest of an owner that is as the changed one is now. `patch` gives its labels and annotations.
     ///
     /// A case that has shown surplus runs again, and then gives the operator a whole deadline here to remove it.
     pub(crate) async fn final_state(&self, owner: &Owner, patch: &Value) -> Flow<Option<Value>> {
-        if self.briefing.is_further_attempt {
+        if self.briefing.awaits_surplus {
             self.let_pass(self.timeouts().cleanup, Instant::now(), "the removal of what the owner no longer needs")
                 .await;
         }

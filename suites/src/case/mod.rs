@@ -99,8 +99,8 @@ pub struct Owner {
 pub(crate) struct Briefing<'r> {
     /// As they were when the case began.
     pub experiments: Experiments,
-    /// Whether the case has run before.
-    pub is_further_attempt: bool,
+    /// Whether an earlier attempt has shown a surplus, which now gets a whole deadline to go.
+    pub awaits_surplus: bool,
     /// Whether all that is left at the end of a journal has already outlived a whole deadline in this run.
     pub is_known: &'r (dyn Fn(Journal, &[SampleKey], Checkpoint) -> bool + Sync),
     pub tell: &'r (dyn Fn(Event) + Sync),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::controllers::diagnosis;
 
-use super::expectations::{Created, Creation};
+use super::expectations::{Created, Creation, wait_for};
 use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::Step;
 use crate::model::Model;
@@ -31,7 +31,7 @@ impl Case<'_> {
     /// Waits for what the reference has, and for whatever else the cluster shows to be unfinished.
     pub(crate) async fn await_work(&self, owner: &Owner, limit: Duration) -> Flow<Created> {
         let creation = Creation::new(&self.sample, &owner.uid, self.silences(), limit, self.settling_time());
-        self.wait_for(&mut creation.like(self.reference())).await
+        wait_for(self, &mut creation.like(self.reference())).await
     }
 
     /// The same for an owner that need not be like the reference, which must get no new work for `window`.
@@ -40,7 +40,7 @@ impl Case<'_> {
         let samples = samples_of(self.config(), self.session.release);
         let mut sample = samples.iter().find(|own| own.name == self.sample.name).unwrap_or(&self.sample).clone();
         sample.produces.clear();
-        Ok(self.wait_for(&mut Creation::new(&sample, &owner.uid, self.silences(), limit, window)).await?.progress)
+        Ok(wait_for(self, &mut Creation::new(&sample, &owner.uid, self.silences(), limit, window)).await?.progress)
     }
 
     async fn record_readiness(&self, owner: &Owner, progress: &Progress) -> Flow {

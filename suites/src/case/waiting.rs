@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::expectations::{self, Expectation, Observer, Until, of_all};
+use super::expectations::{Observer, Until, of_all, wait_for};
 use super::{Case, Flow, Quiet};
-use crate::journal::{Journal, Step, millis};
+use crate::journal::{Journal, Step};
 use crate::model::Model;
 use crate::outcome::{Event, Waiting};
 use crate::plan::Phase;
@@ -45,13 +45,6 @@ impl Observer for Case<'_> {
 }
 
 impl Case<'_> {
-    /// Waits until an expectation has an outcome, and journals that.
-    pub(super) async fn wait_for<E: Expectation>(&self, expectation: &mut E) -> Flow<E::Outcome> {
-        let (outcome, waited) = expectations::wait_for(self, expectation).await?;
-        self.record_wait(expectation.describe(), E::is_met(&outcome), waited, expectation.shortest_silence());
-        Ok(outcome)
-    }
-
     /// Does nothing until `length` has passed since a moment, so that `what` has the time to come.
     pub(crate) async fn let_pass(&self, length: Duration, since: Instant, what: &str) {
         while let Some(left) = length.checked_sub(self.working_time(since)).filter(|left| !left.is_zero()) {
@@ -68,12 +61,7 @@ impl Case<'_> {
         limit: Duration,
         shows: impl FnMut(&Model) -> bool + Send,
     ) -> Flow<bool> {
-        self.wait_for(&mut Until { what, quiet: self.length_of(Quiet::Brief), limit, shows }).await
-    }
-
-    fn record_wait(&self, expectation: &str, met: bool, waited: Duration, quiet: Duration) {
-        let expectation = expectation.to_owned();
-        self.step(Step::Settled { expectation, met, waited_ms: millis(waited), quiet_ms: millis(quiet) });
+        wait_for(self, &mut Until { what, quiet: self.length_of(Quiet::Brief), limit, shows }).await
     }
 
     /// Waits until the operator has had time to react, and has stopped writing.
@@ -83,9 +71,8 @@ impl Case<'_> {
 
     /// Waits for a silence, but not beyond the cleanup deadline: some operators never stop.
     pub(crate) async fn rest(&self, quiet: Quiet) {
-        let (quiet, since) = (self.length_of(quiet), Instant::now());
-        let met = self.session.recorder.silence(quiet, since, quiet + self.timeouts().cleanup).await;
-        self.record_wait("the writes have stopped", met, self.session.recorder.working_time(since), quiet);
+        let quiet = self.length_of(quiet);
+        self.session.recorder.silence(quiet, Instant::now(), quiet + self.timeouts().cleanup).await;
     }
 
     pub(crate) fn length_of(&self, quiet: Quiet) -> Duration {

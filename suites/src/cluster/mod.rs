@@ -30,7 +30,7 @@ use injection::Faults;
 use parking_lot::Mutex;
 use removal::Finalizers;
 
-use crate::journal::{FORMAT_VERSION, Header, Step, millis};
+use crate::journal::{FORMAT_VERSION, Header, Startup, Step, millis};
 use crate::plan::{CURRENT, Phase, samples_of};
 use crate::reference::pace::{Pace, Quiet};
 
@@ -63,6 +63,8 @@ pub(crate) struct Session {
     pub controllers_started: Instant,
     /// The header of the journal that is being recorded.
     pub header: Header,
+    /// What the release under test does when it starts. The header adds that of a previous release while it is installed.
+    startup: Startup,
     pub steps: Mutex<Vec<(Instant, Step)>>,
     began: Instant,
     /// When the last case's reset began, until the next journal does.
@@ -145,6 +147,7 @@ impl Session {
                 retain: setup.config.retain.clone(),
                 ..Header::default()
             },
+            startup: Startup::default(),
             steps: Mutex::default(),
             began: Instant::now(),
             reset_at: None,

@@ -142,6 +142,9 @@ impl Session {
         let refused =
             model.requests().map(|(_, request)| request).filter(|request| !matches!(request.code, ..400 | 404 | 409));
         self.header.startup.refused.extend(refused.map(|request| (request.verb.clone(), request.resource.clone())));
+        if self.release == CURRENT {
+            self.startup = self.header.startup.clone();
+        }
         self.remember(&model);
         Ok(())
     }
@@ -194,6 +197,7 @@ impl Session {
                 self.put_back(initial).await?;
             }
         }
+        self.header.startup = self.startup.clone();
         self.controllers.adopt([]).await
     }
 }

@@ -142,19 +142,6 @@ impl Session {
         plan
     }
 
-    /// A namespace takes seconds to go, so those of earlier cases stay unless they would add to the next footprint.
-    async fn remove_namespaces(&mut self) -> Result<()> {
-        if !self.writes_to_every_namespace {
-            return Ok(());
-        }
-        let uids = std::mem::take(&mut self.own_namespaces);
-        for namespace in uids.iter().filter_map(|uid| self.recorder.object(uid)) {
-            self.api.delete(&namespace.reference(), Propagation::Background).await?;
-        }
-        let are_gone = self.recorder.until(CLEAN_PATIENCE, || !uids.iter().any(|uid| self.recorder.exists(uid))).await;
-        are_gone.then_some(()).context("the namespaces of earlier cases did not go")
-    }
-
     /// A need may have a controller of its own, which gets its chance to clean up.
     async fn remove_gently(&self, uids: &[String]) -> Result<bool> {
         for object in uids.iter().rev().filter_map(|uid| self.recorder.object(uid)) {
@@ -172,8 +159,10 @@ impl Session {
     async fn force_back(&mut self) -> Result<()> {
         let opened = webhooks::open(&self.api, &self.recorder, &self.header.controllers).await?;
         let mut restored = self.remove_and_revert().await;
-        if restored.is_ok() {
-            restored = self.remove_namespaces().await;
+        // A namespace takes seconds to go, so those of earlier cases stay unless they would add to the next footprint.
+        if restored.is_ok() && self.writes_to_every_namespace {
+            let namespaces = std::mem::take(&mut self.own_namespaces);
+            restored = self.force_remove(namespaces).await;
         }
         webhooks::close(&self.api, &opened).await?;
         restored.context("cannot restore the cluster after a case")

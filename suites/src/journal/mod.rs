@@ -11,7 +11,7 @@ mod v2;
 
 use std::sync::Arc;
 
-pub(crate) use header::{ControlRun, Header, LearnedNames, PlainLifecycle, Repeats};
+pub(crate) use header::{ControlRun, Header, LearnedNames, PlainLifecycle, Repeats, Startup};
 use orphanproof_harness::record::{Change, Record, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

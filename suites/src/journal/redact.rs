@@ -50,7 +50,6 @@ impl Journal {
                     | Step::DeadlineExceeded { logs: said }
                     | Step::Note { text: said } => text(said),
                     Step::Ready { .. }
-                    | Step::Settled { .. }
                     | Step::Stalled { .. }
                     | Step::KnownCause
                     | Step::EndedEarly

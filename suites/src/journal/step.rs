@@ -28,13 +28,6 @@ pub(crate) enum Step {
     Ignored {
         owner: String,
     },
-    /// A wait has ended. It lasted `waited_ms`, and asked for a silence of `quiet_ms` at its end.
-    Settled {
-        expectation: String,
-        met: bool,
-        waited_ms: u64,
-        quiet_ms: u64,
-    },
     /// The harness is about to delete an object, and with it `owners`.
     Deleting {
         uid: String,
@@ -173,6 +166,8 @@ pub(crate) enum Doubt {
     MayHideErrors,
     /// What was left or stuck may be the harness's fault, so leaks and hangs are only warnings.
     MayCauseErrors,
+    /// What only a name or timing ties to an owner may be nobody's, so it is only a warning.
+    MayBlameOwners,
 }
 
 /// An entry that was reported at a checkpoint. The object and the owner are UIDs.

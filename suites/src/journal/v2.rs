@@ -36,6 +36,8 @@ pub(super) fn migrate(mut header: Fields, entries: Vec<Fields>) -> Result<Journa
                 came_back.push(CameBack::deserialize(&*step).map_err(damaged(line))?);
                 continue;
             }
+            // No rule has ever read the end of a wait.
+            Some(step) if step["type"] == "settled" => continue,
             Some(step) if step["type"] == "limitation" => {
                 step["doubt"] = if step["undermines"] == true { "may-cause-errors" } else { "may-hide-errors" }.into();
             }

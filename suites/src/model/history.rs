@@ -203,9 +203,7 @@ impl<'a> Histories<'a> {
         for (at, step) in histories.steps.clone() {
             histories.apply(at, step);
         }
-        histories
-            .steps
-            .retain(|(_, step)| !matches!(step, Step::Created { .. } | Step::Kept { .. } | Step::Settled { .. }));
+        histories.steps.retain(|(_, step)| !matches!(step, Step::Created { .. } | Step::Kept { .. }));
         let made = histories.objects.iter().filter(|history| history.role.is_some());
         let ids = |wanted: fn(&ObjectHistory) -> bool| made.clone().filter(|it| wanted(it)).map(|it| it.id).collect();
         (histories.owners, histories.needs, histories.namespaces) = (

@@ -97,11 +97,12 @@ impl Model<'_> {
         fields.filter(|field| !field.contains(|c: char| c.is_ascii_digit())).collect()
     }
 
-    /// The signatures of the objects that the operator has made, and of the entries that it has added.
+    /// The signatures of the objects that the operator has made for owners, and of the entries that it has added for them.
     pub fn forms_made(&self) -> BTreeSet<String> {
         let objects =
             self.footprint().filter(|(_, part)| part.direct).map(|(history, _)| self.signature(&history.name));
-        objects.chain(self.attribution.additions.iter().map(|addition| self.entry_signature(addition))).collect()
+        let entries = self.attribution.additions.iter().filter(|addition| addition.owner.is_some());
+        objects.chain(entries.map(|addition| self.entry_signature(addition))).collect()
     }
 
     pub fn time_between(&self, from: Position, to: Position) -> Duration {
@@ -118,11 +119,7 @@ impl Model<'_> {
 
     /// The longest time in a span that passed with no write before one of the operator's.
     pub fn longest_pause(&self, span: Range<Position>) -> Duration {
-        let counts = |what: &What| match what {
-            What::Step(step) => !matches!(step, Step::Settled { .. }),
-            other => matches!(other, What::Change(_)),
-        };
-        let entries = self.journal.entries[span].iter().filter(|entry| counts(&entry.what));
+        let entries = self.journal.entries[span].iter().filter(|it| matches!(it.what, What::Step(_) | What::Change(_)));
         let by_operator = |what: &What| matches!(what, What::Change(change) if change.by.as_ref().is_some_and(|by| by.party == Party::Operator));
         let pauses = entries.clone().zip(entries.skip(1)).filter(|(_, next)| by_operator(&next.what));
         Duration::from_millis(pauses.map(|(last, next)| next.at_ms - last.at_ms).max().unwrap_or_default())

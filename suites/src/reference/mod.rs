@@ -1,6 +1,6 @@
 //! What experiments show of the operator: two plain lifecycles of each sample and release, and control runs.
 //!
-//! This is all that a case knows of other cases. A [`Reference`] never changes once it is made.
+//! A [`Reference`] never changes once it is made.
 
 pub(crate) mod pace;
 mod sample_setup;
@@ -182,8 +182,8 @@ impl Experiments {
         self.controls.get(stages)
     }
 
-    pub fn add_reference(&mut self, key: SampleKey, reference: Reference) {
-        self.references.entry(key).or_insert(Arc::new(reference));
+    pub fn add_reference(&mut self, key: SampleKey, reference: Arc<Reference>) {
+        self.references.entry(key).or_insert(reference);
     }
 
     /// What an earlier control run made may still be there, and is then not made again. So the runs add up.

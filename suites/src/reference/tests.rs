@@ -48,7 +48,7 @@ fn what_the_operator_makes_with_no_owner_is_no_part_of_a_reference() {
 fn a_reference_never_changes() {
     let (key, mut experiments) = (SampleKey { release: 0, sample: "widget".to_owned() }, Experiments::default());
     for roles in [&["web"][..], &["web", "web-extra"]] {
-        experiments.add_reference(key.clone(), Reference::of(vec![lifecycle(roles, json!({})); 2], None));
+        experiments.add_reference(key.clone(), Reference::of(vec![lifecycle(roles, json!({})); 2], None).into());
     }
     assert_eq!(experiments.reference(&key).unwrap().work.counts["ClusterRole"], 1);
 }

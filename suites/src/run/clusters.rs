@@ -92,7 +92,7 @@ pub(super) async fn start_first_workers(
         return opened.swap_remove(0).map(|_| false);
     }
     let workers = slots.iter_mut().zip(opened.into_iter().flatten()).map(|(slot, worker)| slot.insert(worker));
-    let mut prepared = join_all(workers.map(Worker::prepare)).await;
+    let mut prepared = join_all(workers.map(|worker| worker.session.prepare())).await;
     let is_sound =
         |at: &usize| prepared[*at].is_ok() && slots[*at].as_ref().is_some_and(|it| !it.has_restarted_controller());
     let mut sound: Vec<_> = (0..prepared.len()).filter(is_sound).collect();
@@ -131,7 +131,7 @@ pub(super) async fn start_further_worker(
     }
     let start = async {
         let mut worker = Worker::open(Arc::clone(setup)).await?;
-        worker.prepare().await.map(|()| worker)
+        worker.session.prepare().await.map(|()| worker)
     };
     let unneeded = async {
         while dispatcher.has_a_case_ready().is_some() {

@@ -15,7 +15,7 @@ use super::planning::Planned;
 use super::questions::{self, DoubtfulWrite, Question};
 use super::{Options, attempts};
 use crate::identity::KnownFindings;
-use crate::journal::{Checkpoint, Header, Journal, Step};
+use crate::journal::{Checkpoint, Doubt, Header, Journal, Step};
 use crate::model::Model;
 use crate::outcome::{CaseResult, Event, Finding, Outcome, RunInfo};
 use crate::plan::{Purpose, SampleKey};
@@ -175,7 +175,8 @@ impl<'o> Ledger<'o> {
                 && questions::window_for(&attempt.stages, attempt.doubtful_writes.iter(), &experiments).is_some()
         };
         let cause = format!("{cause} before a control run had shown whose a survivor is");
-        self.judge_again(is_unexplained, |journal, _| journal.append(Step::unfair_wait(&cause)))
+        let step = Step::Limitation { cause, doubt: Doubt::MayBlameOwners };
+        self.judge_again(is_unexplained, |journal, _| journal.append(step.clone()))
     }
 
     fn judge_again(
@@ -196,11 +197,6 @@ impl<'o> Ledger<'o> {
     /// Whether all that a checkpoint would find at the end of a journal has already outlived a whole deadline.
     pub fn has_outlived_a_deadline(&self, mut journal: Journal, stages: &[SampleKey], checkpoint: Checkpoint) -> bool {
         self.experiments.annotate(&mut journal.header, stages);
-        let model = Model::of(&journal);
-        // It has, and a control run has shown since that it is no owner's.
-        if model.pending(model.end(), checkpoint).is_empty() {
-            return true;
-        }
         let leftovers = |result: &CaseResult| -> Vec<Finding> {
             result.findings.iter().filter(|found| LEFTOVER_RULES.contains(&found.rule.as_str())).cloned().collect()
         };
@@ -236,7 +232,7 @@ impl<'o> Ledger<'o> {
 
     /// Whether a case has shown a surplus that the operator might have removed by a deadline.
     pub fn lacks_deadline(&self, id: &str) -> bool {
-        self.of_case(id).last().is_some_and(|attempt| attempt.has_unawaited_surplus)
+        self.of_case(id).iter().any(|attempt| attempt.has_unawaited_surplus)
     }
 
     /// The cases that lack such a deadline and, `with_causes`, the simplest case of each cause.

@@ -118,11 +118,6 @@ pub async fn run(config: &Config, options: &Options) -> Result<Finished> {
     Box::pin(runner::run(Arc::new(prepared.context(runner::INTERRUPTED)??), options, called)).await
 }
 
-/// Checks all that can be checked with no cluster, and describes what [`run`] would do.
-pub async fn plan(config: &Config, options: &Options) -> Result<Vec<String>> {
-    planning::describe(&prepare(config, options).await?, options)
-}
-
 /// Judges a stored run again, with no cluster.
 pub fn judge(dir: &Path) -> Result<Outcome> {
     archive::judge(dir)

@@ -248,3 +248,25 @@ pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> 
     lines.extend(traced.map(|scenario| format!("run: {}, with cases from the operator's own trace", scenario.id)));
     Ok(lines)
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::plan::{Injection, Phase};
+    use crate::run::testing::{at_point, config};
+
+    #[rstest]
+    fn a_fault_that_the_cluster_cannot_carry_is_inconclusive(
+        #[values("crash", "api-errors", "stale-cache")] id: &str,
+        #[values(Injection::NoRoute, Injection::Forbidden, Injection::Unanswered)] injection: Injection,
+    ) {
+        let (config, scenario) = (config(), ALL.iter().find(|scenario| scenario.id == id).unwrap());
+        let points = Vec::from_iter(at_point(id, Phase::Cleanup, "delete-role", false).variant.unwrap().point);
+        let (targets, names, changes, watched) = Default::default();
+        let trace = Trace { points, targets, names, changes, serves_a_need: false, watched, injection };
+        let (cases, _) = traced(&config, &Options::default(), scenario, &config.samples[0], Ok(&trace)).unwrap();
+        assert!(matches!(cases[..], [Planned { variant: Err(NotRun::Inconclusive(_)), .. }]));
+    }
+}

@@ -135,7 +135,13 @@ impl Queue {
             if self.has_time_for(planned) || (planned.is_core && planned.purpose() == Purpose::Reference) {
                 break;
             }
-            dropped.push(self.waiting.remove(at).planned);
+            let planned = self.waiting.remove(at).planned;
+            // A case cannot be judged without its reference.
+            let lacks_it = |it: &mut Waiting| {
+                planned.purpose() == Purpose::Reference && it.planned.references.contains(&planned.references[0])
+            };
+            dropped.extend(self.waiting.extract_if(.., lacks_it).map(|waiting| waiting.planned));
+            dropped.push(planned);
         }
         dropped
     }

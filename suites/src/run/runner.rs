@@ -90,7 +90,7 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
     for (index, mut worker) in workers.into_iter().enumerate().filter_map(|(index, slot)| Some((index, slot?))) {
         ended = ended.clone().and(wind_up(&mut ledger, &mut worker, ended.as_ref().err()).await);
         let is_kept = kept_index == Some(index);
-        let closed = if is_kept { Ok(()) } else { worker.close().await };
+        let closed = if is_kept { Ok(()) } else { worker.session.close().await };
         // Only now is it known what the run has had to leave on the cluster.
         let notes = worker.describe(&mut ledger.info);
         ledger.notes.extend(notes);
@@ -134,7 +134,7 @@ async fn work(
         try_join_all(slots.iter_mut().enumerate().map(serve)).await?;
         dispatcher.conclude(&mut Vec::from_iter(slots.iter_mut().flatten())).await?;
         let leaving = slots.iter_mut().enumerate().filter(|(index, _)| dispatcher.kept() != Some(*index));
-        join_all(leaving.filter_map(|(_, slot)| Some(slot.as_mut()?.finalize_last_case()))).await;
+        join_all(leaving.filter_map(|(_, slot)| Some(slot.as_mut()?.session.finalize_last_case()))).await;
         Ok(())
     };
     // A request to a dead control plane may wait a minute for its answer, so no case can be left to notice.

@@ -21,7 +21,7 @@ use crate::plan::{Start, Variant};
 use crate::reference::{Experiments, Lifecycle};
 
 pub(super) struct Worker {
-    session: Session,
+    pub session: Session,
     /// Whether a case has begun and has no journal yet.
     is_in_a_case: bool,
 }
@@ -59,7 +59,7 @@ impl Work for Worker {
         session.restart_without_owners(stages[0].release).await?;
         session.header.case.clear();
         let experiments = Experiments::default();
-        let briefing = Briefing { experiments, is_further_attempt: false, is_known: &|_, _, _| false, tell: &|_| {} };
+        let briefing = Briefing { experiments, awaits_surplus: false, is_known: &|_, _, _| false, tell: &|_| {} };
         let variant = Variant { start: Start::on(stages[0].release), ..Variant::default() };
         let mut case = Case::new(session, &briefing, sample.clone(), variant);
         let flow = async {
@@ -105,11 +105,6 @@ impl Worker {
         Ok(Self { session: Session::open(setup).await?, is_in_a_case: false })
     }
 
-    /// Loads images, and installs the prerequisites and the operator.
-    pub async fn prepare(&mut self) -> Result<()> {
-        self.session.prepare().await
-    }
-
     pub fn cluster(&self) -> &Arc<dyn Cluster> {
         &self.session.cluster
     }
@@ -129,11 +124,6 @@ impl Worker {
         self.is_in_a_case.then(|| self.session.fit_to_store(self.session.journal_as_is())).transpose()
     }
 
-    /// Lets the operator remove what the last case has left it.
-    pub async fn finalize_last_case(&mut self) {
-        self.session.finalize_last_case().await;
-    }
-
     /// Adds what this cluster was to a run's description, and returns its notes.
     pub fn describe(&self, info: &mut RunInfo) -> BTreeSet<String> {
         let session = &self.session;
@@ -149,10 +139,5 @@ impl Worker {
         let redactor = self.session.recorder.redactor()?;
         let logs = self.session.controllers.logs().await;
         Ok(logs.into_iter().map(|(workload, text)| (workload, redactor.text(&text))).collect())
-    }
-
-    /// Leaves a cluster that is not ours as it was found.
-    pub async fn close(&mut self) -> Result<()> {
-        self.session.close().await
     }
 }

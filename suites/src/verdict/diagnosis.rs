@@ -96,7 +96,7 @@ impl<'m, 'a> Case<'m, 'a> {
         (diagnosis, remedy.unwrap_or(rule.remedy))
     }
 
-    /// Whether an unreported plain lifecycle, as a trace or an experiment is, has left the same.
+    /// Whether both lifecycles of the reference have left the same.
     fn is_always_left(&self, violation: &Violation) -> bool {
         let Some(plain) = &self.model.header().plain_lifecycle else { return false };
         let (object, names) = (self.model.signature(&violation.object), &self.model.header().names);

@@ -2,8 +2,7 @@
 
 use orphanproof_harness::record::Party;
 
-use super::severity::{may_be_from_an_earlier_reconcile, needs_a_fair_wait};
-use crate::journal::Doubt::{self, MayCauseErrors, MayHideErrors};
+use crate::journal::Doubt::{self, MayBlameOwners, MayCauseErrors, MayHideErrors};
 use crate::journal::{Step, What};
 use crate::model::Model;
 use crate::model::attribution::Subject;
@@ -34,13 +33,24 @@ type Violations = [(&'static Rule, Violation)];
 pub(super) struct Limitation {
     /// What is lacking and, after a semicolon, what to try.
     pub cause: String,
-    pub doubt: Doubt,
+    /// Whether it may have caused a violation, which is then only a warning.
+    pub may_cause: fn(&Rule, &Violation) -> bool,
 }
 
 impl Doubt {
     fn because(self, cause: impl Into<String>) -> Limitation {
-        Limitation { cause: cause.into(), doubt: self }
+        let may_cause: fn(&Rule, &Violation) -> bool = match self {
+            MayHideErrors => |_, _| false,
+            MayCauseErrors => |rule, _| needs_a_fair_wait(rule),
+            MayBlameOwners => |_, violation| violation.by_timing.is_some(),
+        };
+        Limitation { cause: cause.into(), may_cause }
     }
+}
+
+/// Whether a rule is about something that did not happen in time, and so needs a fair wait on a working cluster.
+fn needs_a_fair_wait(rule: &Rule) -> bool {
+    ["orphaned", "residue", "surplus", "stuck", "external-leak", "unmet"].contains(&rule.id)
 }
 
 pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
@@ -61,12 +71,7 @@ pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     limitations.extend(stub_finalizer(model, violations));
     limitations.extend(stall(model, violations));
     limitations.extend(within_grace(model, violations));
-    limitations.extend(violations.iter().any(|(_, it)| may_be_from_an_earlier_reconcile(model, it)).then(|| {
-        MayHideErrors.because(
-            "the operator never stopped sending writes, so a reconcile may have been under way at the deletion; \
-             raise timeouts.cleanup, or run again with less load",
-        )
-    }));
+    limitations.extend(earlier_reconcile(model, violations));
     limitations.extend(under_another_manager(model));
     limitations.extend(ambiguous(model));
     limitations.extend(with_no_control_run(model, violations));
@@ -114,7 +119,19 @@ fn late_finish(model: &Model, violations: &Violations) -> Option<Limitation> {
 /// The run repeats such a case with a wait, so this stands only if it was cut short.
 fn unawaited_surplus(model: &Model) -> Option<Limitation> {
     let cause = "the operator did not get a whole deadline to remove the surplus; run the case again";
-    model.has_unawaited_surplus().then(|| MayCauseErrors.because(cause))
+    model
+        .has_unawaited_surplus()
+        .then(|| Limitation { cause: cause.to_owned(), may_cause: |rule, _| rule.id == "surplus" })
+}
+
+/// An owner reference may have been written back by a reconcile that could not know of the deletion.
+fn earlier_reconcile(model: &Model, violations: &Violations) -> Option<Limitation> {
+    let may_cause = |_: &Rule, violation: &Violation| violation.cause == Cause::OrphanOwnedAgain;
+    let (_, violation) = violations.iter().find(|(rule, violation)| may_cause(rule, violation))?;
+    let cause = "the operator never stopped sending writes, so a reconcile may have been under way at the deletion; \
+                 raise timeouts.cleanup, or run again with less load";
+    let was_reconciling = model.has_step(0..violation.at, |step| matches!(step, Step::StillReconciling));
+    was_reconciling.then(|| Limitation { cause: cause.to_owned(), may_cause })
 }
 
 /// The deadline does not count a stall, but the operator may still be backing off from the errors that it caused.
@@ -170,10 +187,7 @@ fn simulated_job(model: &Model) -> Option<Limitation> {
 }
 
 /// The simulated Pod that a hanging object may be waiting for, unless the hang has a cause that the journal shows.
-pub(super) fn pod_behind_a_hang<'m, 'a>(
-    model: &'m Model<'a>,
-    violations: &Violations,
-) -> Option<&'m ObjectHistory<'a>> {
+fn pod_behind_a_hang<'m, 'a>(model: &'m Model<'a>, violations: &Violations) -> Option<&'m ObjectHistory<'a>> {
     let has = |cause| violations.iter().any(|(_, violation)| violation.cause == cause);
     if !model.header().simulated_node || has(Cause::RequestDenied) || has(Cause::ControllerExited) {
         return None;

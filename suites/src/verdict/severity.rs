@@ -1,16 +1,10 @@
 //! Decides which violations are errors.
 
 use super::limitations::Limitation;
-use crate::journal::Doubt;
 use crate::journal::Step;
 use crate::model::Model;
 use crate::outcome::Severity;
-use crate::rules::{Cause, Rule, Violation, Weight};
-
-/// Whether a rule is about something that did not happen in time, and so needs a fair wait on a working cluster.
-pub(super) fn needs_a_fair_wait(rule: &Rule) -> bool {
-    ["orphaned", "residue", "surplus", "stuck", "external-leak", "unmet"].contains(&rule.id)
-}
+use crate::rules::{Rule, Violation, Weight};
 
 /// Gives each violation its severity, and says in its message why an error is only a warning.
 pub(super) fn weigh(
@@ -18,15 +12,12 @@ pub(super) fn weigh(
     violations: Vec<(&'static Rule, Violation)>,
     limitations: &[Limitation],
 ) -> Vec<(&'static Rule, Violation, Severity)> {
-    let unfair = limitations.iter().find(|limitation| limitation.doubt == Doubt::MayCauseErrors);
     let weigh = |(rule, mut violation): (&'static Rule, Violation)| {
         let mut weight = violation.cause.weight();
-        let unfair = unfair.filter(|_| needs_a_fair_wait(rule)).map(|limitation| {
+        let unfair = limitations.iter().find(|it| (it.may_cause)(rule, &violation)).map(|limitation| {
             let (cause, _advice) = limitation.cause.split_once("; ").unwrap_or((&limitation.cause, ""));
             format!("Reported as a warning, because {cause}.")
         });
-        let unfair = unfair.or(may_be_from_an_earlier_reconcile(model, &violation)
-            .then(|| "Reported as a warning, because that reconcile may have begun before the deletion.".to_owned()));
         let excuse = leniency(model, rule, &violation).map(|reason| format!("Only a warning: {reason}")).or(unfair);
         let mut remark = excuse.filter(|_| weight > Weight::Warning).inspect(|_| weight = Weight::Warning);
         if let Some((version, at_most)) = previous_releases_own(model, rule, &violation).filter(|_| remark.is_none()) {
@@ -43,12 +34,6 @@ pub(super) fn weigh(
     let least_for_an_error = if has_error { Weight::Contributing } else { Weight::Error };
     let severity = |weight| if weight >= least_for_an_error { Severity::Error } else { Severity::Warning };
     weighed.into_iter().map(|(rule, violation, weight)| (rule, violation, severity(weight))).collect()
-}
-
-/// Whether an owner reference may have been written back by a reconcile that could not know of the deletion.
-pub(super) fn may_be_from_an_earlier_reconcile(model: &Model, violation: &Violation) -> bool {
-    violation.cause == Cause::OrphanOwnedAgain
-        && model.has_step(0..violation.at, |step| matches!(step, Step::StillReconciling))
 }
 
 /// Why a scenario has asked that this violation not fail the operator.

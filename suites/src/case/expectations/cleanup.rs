@@ -92,10 +92,6 @@ impl Expectation for Cleanup<'_> {
 
     const NEEDS_EVERY_CHANGE: bool = true;
 
-    fn describe(&self) -> &'static str {
-        if self.window.is_zero() { "the footprint is gone" } else { "the footprint stays gone" }
-    }
-
     fn shortest_silence(&self) -> Duration {
         self.silences.brief
     }
@@ -131,10 +127,6 @@ impl Expectation for Cleanup<'_> {
             self.next_question = waited + BETWEEN_QUESTIONS;
             None
         }
-    }
-
-    fn is_met(end: &CleanupEnd) -> bool {
-        *end == CleanupEnd::Clean
     }
 
     fn what_is_left(&self, model: &Model, Moment { waited, .. }: Moment) -> String {

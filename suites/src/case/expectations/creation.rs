@@ -89,10 +89,6 @@ impl<'a> Creation<'a> {
 impl Expectation for Creation<'_> {
     type Outcome = Created;
 
-    fn describe(&self) -> &'static str {
-        "the operator has finished its work for the owner"
-    }
-
     fn shortest_silence(&self) -> Duration {
         self.silences.brief
     }
@@ -140,10 +136,6 @@ impl Expectation for Creation<'_> {
             };
             Created { progress, timing }
         })
-    }
-
-    fn is_met(created: &Created) -> bool {
-        created.progress.signs.is_empty()
     }
 
     fn what_is_left(&self, _: &Model, Moment { waited, .. }: Moment) -> String {

@@ -37,16 +37,11 @@ pub(crate) trait Expectation: Send {
     /// Whether an outcome stands only once every watch has caught up. That is so when it says that something is absent.
     const NEEDS_EVERY_CHANGE: bool = false;
 
-    /// What holds once it is met, for the journal.
-    fn describe(&self) -> &'static str;
-
     /// No evaluation comes before a silence of this length, unless the writes do not stop.
     fn shortest_silence(&self) -> Duration;
 
     /// `None` means that the wait goes on.
     fn evaluate(&mut self, model: &Model, moment: Moment) -> Option<Self::Outcome>;
-
-    fn is_met(outcome: &Self::Outcome) -> bool;
 
     /// For the user, after an evaluation that had no outcome.
     fn what_is_left(&self, model: &Model, moment: Moment) -> String;
@@ -70,11 +65,8 @@ pub(super) trait Observer {
     fn tell(&self, what_is_left: String, waited: Duration);
 }
 
-/// Waits until an expectation has an outcome, and returns that with the time that it took.
-pub(super) async fn wait_for<E: Expectation>(
-    case: &impl Observer,
-    expectation: &mut E,
-) -> Flow<(E::Outcome, Duration)> {
+/// Waits until an expectation has an outcome.
+pub(super) async fn wait_for<E: Expectation>(case: &impl Observer, expectation: &mut E) -> Flow<E::Outcome> {
     let (since, quiet) = (tokio::time::Instant::now().into_std(), expectation.shortest_silence());
     let silence = || case.working_time(case.last_work().max(since));
     let (mut waited, mut told) = (Duration::ZERO, Duration::ZERO);
@@ -87,23 +79,26 @@ pub(super) async fn wait_for<E: Expectation>(
         let last_work = case.last_work();
         // A slow read is taken off the clock only once it has become a stall, which must not turn the clock back.
         waited = waited.max(case.working_time(since));
-        let moment = Moment { waited, silence: silence(), now_ms: case.now_ms() };
+        let (silence, now_ms) = (silence(), case.now_ms());
+        // A write that came while the journal was read has ended the silence.
+        let moment =
+            || Moment { waited, silence: if case.last_work() == last_work { silence } else { Duration::ZERO }, now_ms };
         let mut outcome = {
             let journal = case.journal(false).await?;
             let model = Model::of(&journal);
-            let outcome = expectation.evaluate(&model, moment);
+            let outcome = expectation.evaluate(&model, moment());
             if outcome.is_none() && waited >= told + BETWEEN_NEWS {
-                case.tell(expectation.what_is_left(&model, moment), waited);
+                case.tell(expectation.what_is_left(&model, moment()), waited);
                 told = waited;
             }
             outcome
         };
         if outcome.is_some() && E::NEEDS_EVERY_CHANGE {
-            outcome = expectation.evaluate(&Model::of(&case.journal(true).await?), moment);
+            let journal = case.journal(true).await?;
+            outcome = expectation.evaluate(&Model::of(&journal), moment());
         }
-        // A write that came meanwhile has ended the silence.
-        if let Some(outcome) = outcome.filter(|outcome| !E::is_met(outcome) || case.last_work() == last_work) {
-            return Ok((outcome, waited));
+        if let Some(outcome) = outcome {
+            return Ok(outcome);
         }
         case.sleep(POLL_INTERVAL, last_work).await;
     }
@@ -125,10 +120,6 @@ pub(super) struct Until<F> {
 impl<F: FnMut(&Model) -> bool + Send> Expectation for Until<F> {
     type Outcome = bool;
 
-    fn describe(&self) -> &'static str {
-        self.what
-    }
-
     fn shortest_silence(&self) -> Duration {
         self.quiet
     }
@@ -136,10 +127,6 @@ impl<F: FnMut(&Model) -> bool + Send> Expectation for Until<F> {
     fn evaluate(&mut self, model: &Model, moment: Moment) -> Option<bool> {
         let is_met = (self.shows)(model) && moment.silence >= self.quiet;
         (is_met || moment.waited > self.limit + self.quiet).then_some(is_met)
-    }
-
-    fn is_met(outcome: &bool) -> bool {
-        *outcome
     }
 
     fn what_is_left(&self, _: &Model, moment: Moment) -> String {

@@ -70,6 +70,11 @@ impl<F: FnMut(&mut Story, u64)> Observer for Scripted<'_, F> {
     }
 
     async fn journal(&self, _: bool) -> Flow<Journal> {
+        // A probe is a command of the user's, which may be slow.
+        if self.story.borrow().journal.header.case == "slow-probe" {
+            tokio::time::sleep(seconds(3)).await;
+            self.take_turns();
+        }
         Ok(self.story.borrow().journal.clone())
     }
 
@@ -92,8 +97,8 @@ fn wait_with_news<E: Expectation>(
     clock.block_on(async {
         let (story, operator, next_turn, news) = (story.into(), operator.into(), 0.into(), RefCell::default());
         let case = Scripted { began: now(), story, operator, next_turn, last_work: now().into(), news };
-        let (outcome, waited) = wait_for(&case, &mut expectation).await.unwrap();
-        (waited.as_secs(), outcome, case.news.take())
+        let outcome = wait_for(&case, &mut expectation).await.unwrap();
+        ((now() - case.began).as_secs(), outcome, case.news.take())
     })
 }
 
@@ -372,6 +377,19 @@ fn the_deadline_runs_from_the_last_time_that_something_went(
 ) {
     let (waited, ended, _) = remove_in_turn(roles);
     assert_eq!((waited, ended), (second, end));
+}
+
+#[test]
+fn a_wait_ends_although_a_write_comes_during_every_look() {
+    let mut story = Story::new();
+    story.journal.header.case = "slow-probe".to_owned();
+    let write = |story: &mut Story, second| {
+        if second % 2 == 0 {
+            story.create(Operator, object("ConfigMap", &format!("system/beat-{second}")));
+        }
+    };
+    let (second, end) = wait(&mut story, Cleanup::new(Checkpoint::Cleanup, seconds(30), SILENCES), write);
+    assert!(end == CleanupEnd::NeverQuiet && (30..40).contains(&second), "{end:?} after {second} s");
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Hands cases to workers: references first, then the cases that read them, and last control runs and further attempts.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use orphanproof_harness::Result;
 use orphanproof_harness::config::{Config, Sample};
-use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
 
 use super::ledger::Ledger;
@@ -159,11 +160,14 @@ impl<'r> Dispatcher<'r> {
             (Err(not_run), _) => attempt.not_run(not_run.clone()),
             (Ok(_), Some(cause)) => attempt.not_run(NotRun::Inconclusive(cause)),
             (Ok(variant), None) => {
+                // Only a reference tells how long a cleanup that works may take.
+                let may_end_early = planned.references.iter().all(|key| experiments.reference(key).is_some());
                 let briefing = Briefing {
                     experiments,
-                    is_further_attempt: number > 1,
+                    awaits_surplus: self.lacks_deadline(planned),
                     is_known: &|journal, stages, checkpoint| {
-                        self.with_ledger(|ledger| ledger.has_outlived_a_deadline(journal, stages, checkpoint))
+                        may_end_early
+                            && self.with_ledger(|ledger| ledger.has_outlived_a_deadline(journal, stages, checkpoint))
                     },
                     tell: &|event| self.options.tell(event),
                 };
@@ -206,17 +210,13 @@ impl<'r> Dispatcher<'r> {
         };
         // Every case would wait for start-up work that had passed for the owner's, so this control run cannot be last.
         self.explain(worker, planned).await?;
-        self.with_ledger(|ledger| {
-            let reference = Reference::of(lifecycles, ledger.experiments().control(&planned.references));
-            ledger.learn(|experiments| experiments.add_reference(key.clone(), reference))
-        })?;
-        if key.release == CURRENT { self.plan_from_trace(key, &planned.sample) } else { Ok(()) }
+        let control = self.with_ledger(|ledger| ledger.experiments().control(&planned.references).cloned());
+        let reference = Arc::new(Reference::of(lifecycles, control.as_ref()));
+        self.with_ledger(|ledger| ledger.learn(|known| known.add_reference(key.clone(), Arc::clone(&reference))))?;
+        if key.release == CURRENT { self.plan_from_trace(&reference, &planned.sample) } else { Ok(()) }
     }
 
-    fn plan_from_trace(&self, key: &SampleKey, sample: &Sample) -> Result<()> {
-        let Some(reference) = self.with_ledger(|ledger| ledger.experiments().reference(key).cloned()) else {
-            return Err(Error::Environment(format!("the sample {} has no reference", sample.name)));
-        };
+    fn plan_from_trace(&self, reference: &Reference, sample: &Sample) -> Result<()> {
         for scenario in self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))) {
             let (cases, over_cap) = planning::traced(self.config, self.options, scenario, sample, reference.trace())?;
             self.with_ledger(|ledger| ledger.add_points_over_cap(scenario.id, over_cap));

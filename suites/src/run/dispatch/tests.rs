@@ -132,11 +132,14 @@ async fn a_case_waits_for_its_reference_and_not_for_late_work() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_leak_costs_one_deadline_and_a_new_one_gets_its_own() {
+async fn a_leak_has_its_deadline_in_the_reference_and_a_new_one_gets_its_own() {
     let leaves = |id: &str| if id.starts_with("orphan") { "uid-a uid-b" } else { "uid-a" };
     let ran = run(asking_for(&["foreground", "orphan"]), 1, leaves).await;
     let waited = |(id, began, ended): &(String, u64, u64)| Some(id.clone()).filter(|_| ended - began > LIFECYCLE);
-    assert_eq!(Vec::from_iter(ran.log.iter().filter_map(waited)), ["delete/widget", "orphan/widget"]);
+    assert_eq!(
+        Vec::from_iter(ran.log.iter().filter_map(waited)),
+        ["delete/widget", "delete/widget/second", "orphan/widget"]
+    );
     assert_eq!(ran.with_verdict(Verdict::Fail).len(), ran.outcome.cases.len());
 }
 

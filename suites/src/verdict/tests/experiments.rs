@@ -1,7 +1,7 @@
 //! What control runs and plain lifecycles decide.
 
 use super::*;
-use crate::journal::{LearnedNames, PlainLifecycle};
+use crate::journal::{Doubt, LearnedNames, PlainLifecycle};
 use crate::model::Model;
 use crate::outcome::VersionPair;
 use crate::verdict::writes_in_doubt;
@@ -119,5 +119,15 @@ fn a_defect_of_the_previous_release_does_not_fail_an_upgrade_that_cleans_up() {
     upgrade("1", true).fails(&[
         "error orphaned ClusterRole ns-web: outlived",
         "error invalid-owner ClusterRole ns-web: previous release",
+    ]);
+}
+
+#[test]
+fn a_control_run_that_did_not_take_place_weakens_only_what_it_could_have_cleared() {
+    let mut story = leaving(&["system/usage", "system/uid-000000"]);
+    story.step(Step::Limitation { cause: "the run was interrupted".to_owned(), doubt: Doubt::MayBlameOwners });
+    story.fails(&[
+        "warning orphaned ConfigMap system/usage: interrupted",
+        "error orphaned ConfigMap system/uid-000000: outlived",
     ]);
 }

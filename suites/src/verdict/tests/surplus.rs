@@ -149,3 +149,14 @@ fn only_the_newer_release_can_know_of_the_others_objects(
     story.switch_to(from);
     shrunk(story, |story, _, _| story.switch_to(to)).gives(verdict, &[finding]);
 }
+
+#[test]
+fn a_surplus_with_no_deadline_excuses_no_leak_beside_it() {
+    let mut story = shrunk(Story::new(), |story, _, _| _ = story.create(Operator, object("ClusterRole", "ns-web")));
+    for entry in &mut story.journal.entries {
+        if let What::Step(Step::Changing { has_deadline, .. }) = &mut entry.what {
+            *has_deadline = false;
+        }
+    }
+    story.fails(&["warning surplus Service ns/web-1: stayed", "error orphaned ClusterRole ns-web: outlived"]);
+}
