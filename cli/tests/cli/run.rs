@@ -36,7 +36,7 @@ fn checking_starts_nothing_and_writes_nothing(#[case] line: &str) {
 }
 
 #[rstest]
-#[case("rule: orphand", "orphanproof.yaml:27: there is no rule `orphand`; did you mean `orphaned`?")]
+#[case("rule: orphand", "orphanproof.yaml:28: there is no rule `orphand`; did you mean `orphaned`?")]
 #[case("rule: orphaned, scenario: delet", "did you mean `delete`?")]
 fn a_waiver_that_cannot_match_is_refused(#[case] keys: &str, #[case] cause: &str) {
     let desk = Desk::with_project();
