@@ -65,15 +65,11 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
-    /// A client's certificate, which Kubernetes reads as this user in these groups.
-    pub fn issue_client(&self, user: &str, groups: &[&str]) -> Result<Identity> {
+    /// A client's certificate, which Kubernetes reads as this user in this group.
+    pub fn issue_client(&self, user: &str, group: Option<&str>) -> Result<Identity> {
         let mut params = parameters(user, &[])?;
-        // rcgen keeps one value for each type, and has just two ways to name this one.
-        let slots = [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])];
-        let mut slots = slots.into_iter();
-        for group in groups {
-            let slot = slots.next().context("a certificate can name at most two groups")?;
-            params.distinguished_name.push(slot, *group);
+        if let Some(group) = group {
+            params.distinguished_name.push(DnType::OrganizationName, group);
         }
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }

@@ -84,12 +84,8 @@ impl Process {
         self.child.try_wait().ok().flatten()
     }
 
-    /// Sends SIGTERM to the group, and SIGKILL after `grace`. With no grace it only kills.
-    pub async fn stop(mut self, grace: Duration) {
-        if !grace.is_zero() {
-            self.signal(Signal::SIGTERM);
-            let _ = tokio::time::timeout(grace, self.child.wait()).await;
-        }
+    /// Sends SIGKILL to the group, and waits for the child.
+    pub async fn kill(mut self) {
         self.signal(Signal::SIGKILL);
         let _ = self.child.wait().await;
     }

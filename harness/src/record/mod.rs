@@ -105,12 +105,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Begins a new tape, from the state that every earlier write has left, and returns when.
-    pub async fn begin(&self) -> Result<Instant> {
-        self.turn().await.map(|(began, _)| began)
-    }
-
-    /// Like [`Recorder::begin`], and also returns the tape that has ended.
+    /// Begins a new tape, from the state that every earlier write has left. Returns when, and the tape that has ended.
     pub async fn turn(&self) -> Result<(Instant, Vec<(Instant, Record)>)> {
         let behind = self.catch_up().await?;
         self.read_audit().await?;

@@ -49,7 +49,7 @@ pub(super) struct Tape {
 
 pub(super) struct State {
     pub store: Store,
-    /// Absent until the first [`super::Recorder::begin`].
+    /// Absent until the first [`super::Recorder::turn`].
     pub tape: Option<Tape>,
     pub secrets: Secrets,
     pub attribution: Attribution,

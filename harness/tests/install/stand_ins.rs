@@ -25,7 +25,7 @@ struct Lab {
 impl Lab {
     async fn start(bench: &Bench, config: &Config) -> Self {
         let recorder = Arc::new(Recorder::start(&*bench.cluster).await.unwrap());
-        recorder.begin().await.unwrap();
+        recorder.turn().await.unwrap();
         let updates = config.stand_ins.updates.clone();
         let reach = if bench.cluster.is_exclusive() {
             Reach::whole_cluster()

@@ -124,7 +124,7 @@ async fn its_writes_are_attributed_and_its_outage_is_a_gap() {
     let cluster = start(None).await;
     let (lab, app) = serve(&cluster, "its_writes_are_attributed_and_its_outage_is_a_gap").await;
     let recorder = Recorder::start(&cluster).await.unwrap();
-    recorder.begin().await.unwrap();
+    recorder.turn().await.unwrap();
     let part = lab.api.create(&json!({"apiVersion": API, "kind": "Part", "metadata": {"name": "a"}})).await.unwrap();
     lab.api.delete(&part.reference(), Propagation::Background).await.unwrap();
     assert!(
@@ -154,7 +154,7 @@ async fn a_kind_with_no_watch_is_a_gap_only_if_the_operator_may_create_it() {
     let mut controllers =
         Controllers::new(lab.api.clone(), cluster.clone(), recorder.clone(), Default::default(), Default::default());
     controllers.adopt([app.reference()]).await.unwrap();
-    recorder.begin().await.unwrap();
+    recorder.turn().await.unwrap();
     assert_eq!(gaps(&recorder).await, [].into());
 
     let rbac = |kind: &str, mut rest: Value| {

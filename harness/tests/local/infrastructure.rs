@@ -33,7 +33,7 @@ async fn a_pod_keeps_its_grace_period_a_service_its_finalizer_and_a_volume_stays
     let provisioner = Api::connect(cluster.kubeconfig(), "provisioner").await.unwrap();
     let volume = provisioner.create(&volume("a")).await.unwrap();
     let recorder = Recorder::start(&cluster).await.unwrap();
-    recorder.begin().await.unwrap();
+    recorder.turn().await.unwrap();
 
     let uids = [&pod, &service, &volume].map(|object| object.uid().to_owned());
     let removal = infrastructure::remove(&lab.api, &recorder, &uids, |_, finalizer| finalizer == "example.com/ours");

@@ -20,7 +20,7 @@ async fn a_tape_holds_no_change_from_before_it_began() {
     // This thread also runs the watches, so they fall far behind while it waits.
     std::thread::scope(|scope| _ = scope.spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(writes)));
 
-    recorder.begin().await.unwrap();
+    recorder.turn().await.unwrap();
     recorder.sync_watches().await.unwrap();
     let late = recorder.tape().await.unwrap().into_iter().filter_map(|(_, record)| match record {
         Record::Change(change) if change.object.kind() == "ConfigMap" => Some(change.object.name().to_owned()),

@@ -55,10 +55,10 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
     // The API server connects once for each kind, and P-256 costs the pinned etcd seconds in all.
     let etcd = publish("etcd-ca.crt", Authority::ed25519()?)?;
     write_identity("etcd", etcd.issue_server(&names)?)?;
-    write_identity("etcd-client", etcd.issue_client("kube-apiserver", &[])?)?;
+    write_identity("etcd-client", etcd.issue_client("kube-apiserver", None)?)?;
 
     let front_proxy = publish("front-proxy-ca.crt", Authority::new()?)?;
-    write_identity("front-proxy", front_proxy.issue_client("front-proxy", &[])?)?;
+    write_identity("front-proxy", front_proxy.issue_client("front-proxy", None)?)?;
 
     let token_key = rcgen::KeyPair::generate().context("cannot make a key for tokens")?;
     write(dir, "tokens.key", token_key.serialize_pem())?;
@@ -70,7 +70,7 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
     for (file, user) in
         [(ADMIN_KUBECONFIG, "orphanproof-admin"), ("controller-manager.kubeconfig", "system:kube-controller-manager")]
     {
-        let identity = authority.issue_client(user, &["system:masters"])?;
+        let identity = authority.issue_client(user, Some("system:masters"))?;
         let user = json!({
             "client-certificate-data": BASE64_STANDARD.encode(identity.cert_pem),
             "client-key-data": BASE64_STANDARD.encode(identity.key_pem),

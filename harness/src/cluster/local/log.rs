@@ -100,7 +100,7 @@ impl Logged {
     /// Kills the process and its children, and waits until they have closed their output.
     pub async fn kill(mut self) {
         let drained = self.is_drained();
-        self.process.stop(Duration::ZERO).await;
+        self.process.kill().await;
         if !drained {
             let _ = tokio::time::timeout(DRAIN_LIMIT, self.drained).await;
         }
