@@ -47,22 +47,6 @@ async fn a_cluster_with_autopilots_policies_runs_all_but_the_faults() {
     site.assert_as_before(&before).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "live run; ci/nightly runs it"]
-async fn clean_redeems_a_receipt_of_the_first_release() {
-    let site = Site::new(Project::default(), Install::ByTheRun).await;
-    let before = site.listing().await;
-    let left = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "left", "namespace": "default"}});
-    let receipt = json!({"objects": [left.reference()], "releases": [], "commands": [], "uids": null});
-    let receipt = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"receipt": receipt.to_string()},
-        "metadata": {"name": "orphanproof-install-1", "namespace": "kube-system", "labels": {"orphanproof.dev/receipt": ""}}});
-    for object in [left, receipt] {
-        site.api.create(&object).await.unwrap();
-    }
-    site.start("clean").ended().await.exits(0).says("deleted Secret default/left");
-    site.assert_as_before(&before).await;
-}
-
 /// Starts a real proxy that wants a password, and logs each connection to `proxy.log`. Returns its URL.
 async fn start_proxy(site: &Site, scheme: &str) -> (Vec<Child>, String) {
     let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap().port());

@@ -40,24 +40,16 @@ pub(crate) struct Receipt {
 impl Receipt {
     /// Every run's receipts, newest first.
     pub async fn all(api: &Api) -> Result<Vec<Self>> {
-        let places = [
-            (RBAC, "ClusterRole", format!("/apis/{RBAC}/clusterroles")),
-            // Where release 0.1.0 kept them.
-            ("v1", "ConfigMap", "/api/v1/namespaces/kube-system/configmaps".to_owned()),
-        ];
-        let mut receipts = Vec::new();
-        for (api_version, kind, path) in places {
-            let list = api.get_path(&format!("{path}?labelSelector={KEY}")).await;
-            let list = list.context("cannot list what runs have installed")?;
-            // Names end in the time at which they were given.
-            for stored in list.items("/items").iter().rev() {
-                let stored_in = ObjectRef::new(api_version, kind, stored.namespace(), stored.name());
-                let text = stored["metadata"]["annotations"][KEY].as_str().unwrap_or(stored.text("/data/receipt"));
-                let receipt = serde_json::from_str(text).context(format_args!("cannot read {stored_in}"))?;
-                receipts.push(Self { stored_in: Some(stored_in), ..receipt });
-            }
-        }
-        Ok(receipts)
+        let list = api.get_path(&format!("/apis/{RBAC}/clusterroles?labelSelector={KEY}")).await;
+        let list = list.context("cannot list what runs have installed")?;
+        let read = |stored: &Value| {
+            let stored_in = ObjectRef::new(RBAC, "ClusterRole", None, stored.name());
+            let receipt = serde_json::from_str(stored["metadata"]["annotations"][KEY].text(""));
+            let receipt = receipt.context(format_args!("cannot read {stored_in}"))?;
+            Ok(Self { stored_in: Some(stored_in), ..receipt })
+        };
+        // Names end in the time at which they were given.
+        list.items("/items").iter().rev().map(read).collect()
     }
 
     /// What is left of the install, in the order of an uninstall.
