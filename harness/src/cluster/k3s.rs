@@ -1,10 +1,7 @@
 //! A k3s server in one container, started through testcontainers.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
-use std::path::Path;
 
-use async_trait::async_trait;
 use serde_json::Value;
 use testcontainers::bollard::models::{HostConfig, PortBinding};
 use testcontainers::core::client::docker_client_instance;
@@ -12,12 +9,11 @@ use testcontainers::core::{ContainerPort, Mount};
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
 
+use super::ClusterOptions;
 use super::engine::nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine};
-use super::{Cluster, ClusterOptions};
 use crate::progress::Progress;
-use crate::tools::Tools;
 use crate::tools::node_images::{K3S, K3S_DEFAULT};
 use crate::{Context, Error, Result};
 
@@ -38,14 +34,10 @@ const SERVER_FLAGS: [&str; 8] = [
     "--kubelet-arg=image-gc-high-threshold=100",
 ];
 
-/// A running k3s cluster.
-pub struct K3sCluster {
-    nodes: Nodes,
-    gateway: Option<IpAddr>,
-}
-
 /// Starts a cluster and waits until it works. It needs no program but `docker`.
-pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress) -> Result<K3sCluster> {
+///
+/// The collector cannot be woken: it shares a process with the API server, whose restart would break every watch.
+pub(super) async fn start(options: &ClusterOptions, progress: &Progress) -> Result<Nodes> {
     let image = K3S.chosen(options)?;
     let image = image.as_deref().unwrap_or(K3S_DEFAULT);
     let engine = connect().await?;
@@ -62,7 +54,7 @@ pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress
     let name = unique_name()?;
     progress.step(format!("creating the k3s cluster {name}"));
     let claim = Claim { label: format!("{LABEL}={name}"), containers: 1, network: None };
-    let mut nodes = Nodes::prepare(engine, claim)?;
+    let mut nodes = Nodes::prepare(engine, claim, "/run/k3s/containerd/containerd.sock")?;
     let started = run_server(image, &name, &nodes.shared).await;
     let port = started.map_err(|cause| Error::Environment(format!("cannot start k3s: {cause}\n{SHARING_REMEDY}")))?;
     nodes.add(name.clone());
@@ -77,7 +69,8 @@ pub async fn start(options: &ClusterOptions, _tools: &Tools, progress: &Progress
     });
     write_private(&nodes.kubeconfig, &kubeconfig.await?)?;
     ready::wait(&nodes, options, true).await?;
-    Ok(K3sCluster { gateway: nodes.gateway().await?, nodes })
+    nodes.find_gateway().await?;
+    Ok(nodes)
 }
 
 /// The user's engine, if k3s can run in it.
@@ -163,39 +156,6 @@ fn with_port(kubeconfig: &str, port: u16) -> Result<String> {
     let server = config.pointer_mut("/clusters/0/cluster/server");
     *server.context(INCOMPLETE)? = format!("https://127.0.0.1:{port}").into();
     Ok(config.to_string())
-}
-
-#[async_trait]
-impl Cluster for K3sCluster {
-    fn kubeconfig(&self) -> &Path {
-        &self.nodes.kubeconfig
-    }
-
-    fn audit_log(&self) -> Option<&Path> {
-        Some(&self.nodes.audit_log)
-    }
-
-    fn harness_address(&self) -> Option<IpAddr> {
-        self.gateway
-    }
-
-    /// The collector shares a process with the API server, whose restart would break every watch.
-    async fn wake_collector(&self) -> Result<bool> {
-        Ok(false)
-    }
-
-    async fn load_images(&self, images: &[String]) -> Result<Vec<(String, String)>> {
-        let socket = "/run/k3s/containerd/containerd.sock";
-        self.nodes.load_images(socket, images).await
-    }
-
-    fn breakdown(&self) -> Option<String> {
-        self.nodes.breakdown()
-    }
-
-    fn detach(&self) -> Option<String> {
-        Some(self.nodes.detach())
-    }
 }
 
 #[cfg(test)]

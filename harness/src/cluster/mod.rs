@@ -3,8 +3,8 @@
 pub(crate) mod crd_age;
 mod engine;
 mod existing;
-pub mod k3s;
-pub mod kind;
+mod k3s;
+mod kind;
 pub mod local;
 mod node_control;
 
@@ -51,7 +51,7 @@ impl ClusterOptions {
             let cluster: Arc<dyn Cluster> = match self.provider {
                 Provider::Local => Arc::new(local::start(tools, progress).await?),
                 Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),
-                Provider::K3s => Arc::new(k3s::start(self, tools, progress).await?),
+                Provider::K3s => Arc::new(k3s::start(self, progress).await?),
                 Provider::Existing => Arc::new(existing::connect(self)?),
             };
             Ok(cluster)

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use super::{Claim, Engine};
-use crate::cluster::AUDIT_POLICY;
+use crate::cluster::{AUDIT_POLICY, Cluster};
 use crate::os::process::{CleanupGuard, PrivateDir};
 use crate::{Context, Error, Result};
 
@@ -39,6 +40,11 @@ pub(crate) struct Nodes {
     pub audit_log: PathBuf,
     /// The folder that the nodes see at [`SHARED`].
     pub shared: String,
+    /// A script that restarts the controller manager, where that is a process of its own.
+    pub manager_restart: Option<&'static str>,
+    /// The socket of containerd in each node.
+    containerd: &'static str,
+    gateway: Option<IpAddr>,
     dir: PathBuf,
     claim: Claim,
     // In this order: the watchers end, then the containers, then the folder that they mount.
@@ -56,7 +62,7 @@ pub(crate) fn unique_name() -> Result<String> {
 
 impl Nodes {
     /// Prepares the files, and the removal of `claim`. The caller then makes the containers.
-    pub fn prepare(engine: Engine, claim: Claim) -> Result<Self> {
+    pub fn prepare(engine: Engine, claim: Claim, containerd: &'static str) -> Result<Self> {
         let private = PrivateDir::new()?;
         // The engine wants an absolute path, and Docker Desktop one without links.
         let dir = fs::canonicalize(private.path()).context("cannot find the temporary folder")?;
@@ -75,6 +81,9 @@ impl Nodes {
             kubeconfig: dir.join("kubeconfig"),
             audit_log,
             shared,
+            manager_restart: None,
+            containerd,
+            gateway: None,
             dir,
             claim,
             watchers: JoinSet::new(),
@@ -110,20 +119,53 @@ impl Nodes {
         });
     }
 
-    pub fn breakdown(&self) -> Option<String> {
-        self.broken.get().cloned()
-    }
-
-    /// The gateway of the control plane's network, unless the engine is in a VM or a namespace.
-    pub async fn gateway(&self) -> Result<Option<IpAddr>> {
+    /// Finds the gateway of the control plane's network, unless the engine is in a VM or a namespace.
+    pub async fn find_gateway(&mut self) -> Result<()> {
         let format = "{{range .NetworkSettings.Networks}}{{.Gateway}} {{end}}";
-        let control_plane = self.names.first().context("the cluster has no node")?;
-        let inspect = ["container", "inspect", "-f", format, control_plane];
-        Ok(first_bindable(&self.engine.ask(&inspect).await?))
+        let inspect = ["container", "inspect", "-f", format, self.control_plane()?];
+        self.gateway = first_bindable(&self.engine.ask(&inspect).await?);
+        Ok(())
     }
 
-    /// Copies images into the containerd at `socket` of each node. Returns each one's digest.
-    pub async fn load_images(&self, socket: &str, images: &[String]) -> Result<Vec<(String, String)>> {
+    fn control_plane(&self) -> Result<&String> {
+        self.names.first().context("the cluster has no node")
+    }
+
+    async fn digest(&self, image: &str) -> Result<String> {
+        let inspect = ["image", "inspect", "-f", "{{.Id}}", "--", image];
+        match self.engine.ask(&inspect).await {
+            Err(cause) if self.engine.ask(&["version"]).await.is_ok() => Err(Error::Input(format!(
+                "the container engine has no image {image:?}, which `images` names: {cause}\n\
+                     Build or pull it first."
+            ))),
+            result => result,
+        }
+    }
+}
+
+#[async_trait]
+impl Cluster for Nodes {
+    fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    fn audit_log(&self) -> Option<&Path> {
+        Some(&self.audit_log)
+    }
+
+    fn harness_address(&self) -> Option<IpAddr> {
+        self.gateway
+    }
+
+    async fn wake_collector(&self) -> Result<bool> {
+        let Some(script) = self.manager_restart else { return Ok(false) };
+        let restart = ["exec", self.control_plane()?, "bash", "-c", script];
+        self.engine.ask(&restart).await.context("cannot restart kind's controller manager")?;
+        Ok(true)
+    }
+
+    /// Copies images into the containerd of each node.
+    async fn load_images(&self, images: &[String]) -> Result<Vec<(String, String)>> {
         let mut digests = Vec::new();
         for image in images {
             digests.push((image.clone(), self.digest(image).await?));
@@ -138,7 +180,7 @@ impl Nodes {
         (self.engine.ask_within(TRANSFER_LIMIT, &save).await).context("cannot export images")?;
         for node in &self.names {
             // Left packed, they are unpacked on first use, by whichever snapshotter the node has.
-            let ctr = ["exec", node, "ctr", "--address", socket, "--namespace=k8s.io"];
+            let ctr = ["exec", node, "ctr", "--address", self.containerd, "--namespace=k8s.io"];
             let import = [&ctr[..], &["images", "import", "--no-unpack", &inside]].concat();
             (self.engine.ask_within(TRANSFER_LIMIT, &import).await)
                 .context(format_args!("cannot load images into the node {node}"))?;
@@ -147,24 +189,17 @@ impl Nodes {
         Ok(digests)
     }
 
-    async fn digest(&self, image: &str) -> Result<String> {
-        let inspect = ["image", "inspect", "-f", "{{.Id}}", "--", image];
-        match self.engine.ask(&inspect).await {
-            Err(cause) if self.engine.ask(&["version"]).await.is_ok() => Err(Error::Input(format!(
-                "the container engine has no image {image:?}, which `images` names: {cause}\n\
-                     Build or pull it first."
-            ))),
-            result => result,
-        }
+    fn breakdown(&self) -> Option<String> {
+        self.broken.get().cloned()
     }
 
     /// Calls off the removal, and returns the command that does it by hand.
-    pub fn detach(&self) -> String {
+    fn detach(&self) -> Option<String> {
         if let Some((removal, dir)) = self.cleanup.lock().take() {
             removal.revoke();
             dir.keep();
         }
-        removal_command(&self.names, self.claim.network.as_deref(), &self.dir)
+        Some(removal_command(&self.names, self.claim.network.as_deref(), &self.dir))
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::nodes::Nodes;
-use crate::cluster::ClusterOptions;
+use crate::cluster::{Cluster, ClusterOptions};
 use crate::kube::api::{Api, HARNESS_AGENT};
 use crate::tools::node_images::check_version;
 use crate::{Error, Result};

@@ -5,7 +5,6 @@
 
 use std::time::Duration;
 
-use crate::cluster::engine::Engine;
 use crate::cluster::engine::nodes::Nodes;
 use crate::{Context, Result};
 
@@ -48,13 +47,11 @@ until failed && failed; do :; done
 journalctl -u kube-controller-manager -n 15 -o cat
 "#;
 
-async fn run(engine: &Engine, node: &str, script: &str) -> Result<String> {
-    engine.ask(&["exec", node, "bash", "-c", script]).await
-}
-
 /// Takes the controller manager over on `node`, and reports its failure as a breakdown.
 pub(super) async fn take_over(nodes: &mut Nodes, node: &str) -> Result<()> {
-    (run(&nodes.engine, node, TAKE_OVER).await).context("cannot take over kind's controller manager")?;
+    let take_over = ["exec", node, "bash", "-c", TAKE_OVER];
+    nodes.engine.ask(&take_over).await.context("cannot take over kind's controller manager")?;
+    nodes.manager_restart = Some(RESTART);
     let (engine, node) = (nodes.engine.clone(), node.to_owned());
     nodes.watch(async move {
         let watch = ["exec", &node, "bash", "-c", AWAIT_FAILURE];
@@ -65,8 +62,4 @@ pub(super) async fn take_over(nodes: &mut Nodes, node: &str) -> Result<()> {
         }
     });
     Ok(())
-}
-
-pub(super) async fn restart(engine: &Engine, node: &str) -> Result<()> {
-    (run(engine, node, RESTART).await.map(drop)).context("cannot restart kind's controller manager")
 }

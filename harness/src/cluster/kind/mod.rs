@@ -3,17 +3,13 @@
 mod config;
 mod manager;
 
-use std::net::IpAddr;
-use std::path::Path;
-
-use async_trait::async_trait;
 use tokio::process::Command;
 
 use self::config::KindConfig;
+use super::ClusterOptions;
 use super::engine::nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine};
-use super::{Cluster, ClusterOptions};
 use crate::kube::version::Version;
 use crate::os::process;
 use crate::progress::Progress;
@@ -23,15 +19,8 @@ use crate::{Error, Result};
 
 const NETWORK_VARIABLE: &str = "KIND_EXPERIMENTAL_DOCKER_NETWORK";
 
-/// A running kind cluster.
-pub struct KindCluster {
-    nodes: Nodes,
-    control_plane: String,
-    gateway: Option<IpAddr>,
-}
-
 /// Creates a cluster and waits until it works.
-pub async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress) -> Result<KindCluster> {
+pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress) -> Result<Nodes> {
     let config = KindConfig::load(options.kind_config.as_deref())?;
     let image = node_images::KIND.chosen(options)?;
     let engine = Engine::connect().await?;
@@ -45,7 +34,7 @@ pub async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress)
         containers: config.node_count(),
         network: (!has_shared_network(&engine).await).then(|| name.clone()),
     };
-    let mut nodes = Nodes::prepare(engine, claim.clone())?;
+    let mut nodes = Nodes::prepare(engine, claim.clone(), "/run/containerd/containerd.sock")?;
     let config_file = nodes.dir().join("kind.json");
     write_private(&config_file, &config.render(&nodes.shared))?;
 
@@ -73,7 +62,8 @@ pub async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress)
     progress.step("waiting for the cluster's nodes and DNS");
     manager::take_over(&mut nodes, &control_plane).await?;
     ready::wait(&nodes, options, config.has_pod_network()).await?;
-    Ok(KindCluster { gateway: nodes.gateway().await?, nodes, control_plane })
+    nodes.find_gateway().await?;
+    Ok(nodes)
 }
 
 /// kubeadm 1.37 no longer reads the configuration that kind wrote before 0.32, and fails only once the node is up.
@@ -105,39 +95,6 @@ fn creation_failure(cause: Error) -> Error {
         ))
     } else {
         Error::Environment(format!("cannot create the kind cluster: {cause}\n{SHARING_REMEDY}"))
-    }
-}
-
-#[async_trait]
-impl Cluster for KindCluster {
-    fn kubeconfig(&self) -> &Path {
-        &self.nodes.kubeconfig
-    }
-
-    fn audit_log(&self) -> Option<&Path> {
-        Some(&self.nodes.audit_log)
-    }
-
-    fn harness_address(&self) -> Option<IpAddr> {
-        self.gateway
-    }
-
-    async fn wake_collector(&self) -> Result<bool> {
-        manager::restart(&self.nodes.engine, &self.control_plane).await?;
-        Ok(true)
-    }
-
-    async fn load_images(&self, images: &[String]) -> Result<Vec<(String, String)>> {
-        let socket = "/run/containerd/containerd.sock";
-        self.nodes.load_images(socket, images).await
-    }
-
-    fn breakdown(&self) -> Option<String> {
-        self.nodes.breakdown()
-    }
-
-    fn detach(&self) -> Option<String> {
-        Some(self.nodes.detach())
     }
 }
 
