@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use orphanproof_fixtures::Project;
-use orphanproof_harness::cluster::{Cluster, ClusterOptions, Program, Provider};
+use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, Provider};
 use orphanproof_harness::config::Config;
 use orphanproof_harness::install::{Installer, prepare};
 use orphanproof_harness::kube::api::Api;
@@ -62,7 +62,10 @@ impl Site {
         let prepared = prepare(&config.operator, &config, &tools, Provider::Local).await.unwrap();
         let cluster = options.start(&tools, &progress).await.unwrap();
         let processes = prepared.controllers.iter().filter_map(|controller| controller.process.clone());
-        cluster.node().unwrap().set_programs(processes.map(|process| Program::new(process, None)).collect());
+        cluster
+            .node()
+            .unwrap()
+            .set_programs(processes.map(|process| ControllerProcess { network: None, ..process }).collect());
         if install == Install::Beforehand {
             let mut installer = Installer::new(cluster.clone(), tools, &config, progress).await.unwrap();
             installer.install(&prepared).await.unwrap();

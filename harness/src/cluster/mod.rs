@@ -15,7 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-pub use node_control::{ControllerProcess, NodeControl, Program, Simulated, Simulation};
+pub use node_control::{ControllerProcess, Simulated, Simulation};
 
 use crate::Result;
 pub use crate::config::{ClusterOptions, Provider};
@@ -87,7 +87,7 @@ pub trait Cluster: Send + Sync {
     }
 
     /// The simulated node, where there is no kubelet.
-    fn node(&self) -> Option<&dyn NodeControl> {
+    fn node(&self) -> Option<&local::SimulatedNode> {
         None
     }
 

@@ -1,13 +1,11 @@
-//! What the rest of the harness asks of the simulated node.
+//! What the simulated node is told to run, and what it says that it has pretended.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::config::Network;
 use crate::kube::object::ObjectRef;
 
@@ -22,21 +20,8 @@ pub struct ControllerProcess {
     /// The variables of the user's environment that it gets.
     pub pass_env: Vec<String>,
     pub dir: PathBuf,
-}
-
-/// A process, and how it is kept apart from this machine.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Program {
-    pub process: ControllerProcess,
     /// Set if its command is an `entrypoint`, and not a `run`.
     pub network: Option<Network>,
-}
-
-impl Program {
-    pub fn new(process: ControllerProcess, network: Option<Network>) -> Self {
-        Self { process, network }
-    }
 }
 
 /// Something that a real cluster would have done, and this one only pretended to.
@@ -79,31 +64,4 @@ pub enum Simulated {
     StatusSet,
     /// The harness labelled the object, as `standIns.updates` asks.
     LabelsSet,
-}
-
-/// Steers the simulated node.
-#[async_trait]
-pub trait NodeControl: Send + Sync {
-    /// Sets the programs for Pods that appear from now on. Running Pods keep theirs.
-    fn set_programs(&self, programs: Vec<Program>);
-
-    /// Sends processes that start from now on to this URL in place of the API server.
-    ///
-    /// `ca_pem` is what they should trust there.
-    fn set_api_server(&self, url: String, ca_pem: String);
-
-    /// Whether every Pod of a workload runs its process, although these share this machine's ports. By default, only
-    /// one does at a time.
-    fn set_overlap(&self, _workload: &ObjectRef, _may_overlap: bool) {}
-
-    /// Kills the workload's process with SIGKILL and waits for its end.
-    ///
-    /// It is not started again until the workload has a new Pod, and no restart is counted.
-    async fn kill(&self, workload: &ObjectRef) -> Result<()>;
-
-    /// The end of all that the workload's processes have printed, up to a few megabytes.
-    fn log(&self, workload: &ObjectRef) -> String;
-
-    /// Everything that was simulated so far, in order. Entries are only ever appended.
-    fn simulations(&self) -> Vec<Simulation>;
 }

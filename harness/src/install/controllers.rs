@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::cluster::{ControllerProcess, Program, Provider};
-use crate::config::{Controller, Network, Release};
+use crate::cluster::{ControllerProcess, Provider};
+use crate::config::{Controller, Release};
 use crate::kube::object::{Object, ObjectRef};
 use crate::suggest::advice;
 use crate::{Error, Result};
@@ -20,14 +20,6 @@ pub struct ResolvedController {
     pub process: Option<ControllerProcess>,
     /// Whether the install has no workload for it, so that it runs as `cluster-admin` in ours.
     pub standalone: bool,
-    /// Set if the process is an `entrypoint`.
-    pub network: Option<Network>,
-}
-
-impl ResolvedController {
-    pub(super) fn program(&self) -> Option<Program> {
-        Some(Program::new(self.process.clone()?, self.network))
-    }
 }
 
 pub(super) struct Setting<'a> {
@@ -72,9 +64,9 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
             env: controller.env.clone(),
             pass_env: controller.pass_env.clone(),
             dir: setting.dir.to_owned(),
+            network: controller.entrypoint.as_ref().map(|_| controller.network),
         });
-        let network = controller.entrypoint.as_ref().map(|_| controller.network);
-        resolved.push(ResolvedController { workload, process, standalone, network });
+        resolved.push(ResolvedController { workload, process, standalone });
     }
     Ok(resolved)
 }
@@ -111,7 +103,6 @@ impl Setting<'_> {
                     workload,
                     process: None,
                     standalone: false,
-                    network: None,
                 });
                 return Ok(resolved.collect());
             }

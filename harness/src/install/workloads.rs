@@ -120,7 +120,7 @@ impl Site {
 
     pub(super) fn set_processes(&self, controllers: &[ResolvedController]) {
         if let Some(node) = self.cluster.node() {
-            node.set_programs(controllers.iter().filter_map(ResolvedController::program).collect());
+            node.set_programs(controllers.iter().filter_map(|controller| controller.process.clone()).collect());
         }
     }
 

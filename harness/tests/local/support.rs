@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::cluster::local::{self, LocalCluster};
-use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, NodeControl, Program, Simulated};
+use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, Simulated};
 use orphanproof_harness::kube::api::{Api, HARNESS_AGENT, Propagation};
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
@@ -88,7 +88,7 @@ pub fn core(kind: &str, name: &str, rest: Value) -> Value {
 /// A namespace of one test, and the working folder of its processes.
 pub struct Lab<'a> {
     pub api: Api,
-    pub node: &'a dyn NodeControl,
+    pub node: &'a local::SimulatedNode,
     pub namespace: &'static str,
     pub dir: TempDir,
 }
@@ -143,8 +143,9 @@ impl<'a> Lab<'a> {
             env: [("CONFIGURED".to_owned(), "for $(HOSTNAME)".to_owned())].into(),
             pass_env: Vec::new(),
             dir: self.dir.path().to_owned(),
+            network: None,
         }));
-        self.node.set_programs(processes.iter().map(|process| Program::new(process.clone(), None)).collect());
+        self.node.set_programs(processes.clone());
     }
 
     /// Creates a workload that runs `command`.

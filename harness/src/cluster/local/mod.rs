@@ -18,9 +18,9 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 
 use self::components::Component;
-use self::node::SimulatedNode;
+pub use self::node::SimulatedNode;
 use self::ports::Port;
-use super::{Cluster, NodeControl};
+use super::Cluster;
 use crate::kube::api::{Api, NODE_AGENT};
 use crate::os::process::PrivateDir;
 use crate::progress::Progress;
@@ -149,7 +149,7 @@ impl Cluster for LocalCluster {
         Ok(true)
     }
 
-    fn node(&self) -> Option<&dyn NodeControl> {
+    fn node(&self) -> Option<&SimulatedNode> {
         Some(&self.node)
     }
 

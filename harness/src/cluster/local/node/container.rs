@@ -20,7 +20,7 @@ use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
 use crate::cluster::local::ports::Port;
 use crate::cluster::local::sandbox::installation::Installation;
-use crate::cluster::{ControllerProcess, Program, Simulated};
+use crate::cluster::{ControllerProcess, Simulated};
 use crate::kube::api::escape;
 use crate::kube::object::{Object, ObjectRef};
 use crate::os::process::program_in;
@@ -68,16 +68,15 @@ pub(super) struct ContainerSetup<'a> {
 }
 
 impl<'a> ContainerSetup<'a> {
-    pub async fn new(pod: &'a Pod, program: Program) -> Result<Self> {
-        let Program { process, network } = program;
+    pub async fn new(pod: &'a Pod, process: ControllerProcess) -> Result<Self> {
         let container = main_container(&pod.first, &process)?.text("/name");
         let dir = pod.node.dir.join("pods").join(format!("{}-{container}", pod.first.uid()));
         let credentials =
             Credentials { token: token(pod).await?, api_ca_pem: String::new(), certificate: certificate(pod)? };
         Ok(Self {
             pod,
+            isolation: process.network.map(|network| Isolation::new(pod, network, &dir).map(Arc::new)).transpose()?,
             process,
-            isolation: network.map(|network| Isolation::new(pod, network, &dir).map(Arc::new)).transpose()?,
             volumes: Volumes::new(dir.join("root")),
             dir,
             ports: PORT_VARIABLES.iter().map(|_| Port::reserve()).collect::<Result<_>>()?,

@@ -26,7 +26,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::JoinHandle;
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -34,7 +33,7 @@ use tokio::task::JoinSet;
 use self::mirror::Mirrors;
 use self::workload::Workload;
 use super::credentials::{ADMIN_KUBECONFIG, Endpoint};
-use crate::cluster::{NodeControl, Program, Simulated, Simulation};
+use crate::cluster::{ControllerProcess, Simulated, Simulation};
 use crate::kube::api::{Api, NODE_AGENT};
 use crate::kube::object::ObjectRef;
 use crate::kube::pki::Authority;
@@ -45,7 +44,7 @@ const NODE_NAME: &str = "orphanproof-node";
 
 /// What the harness and the node's tasks both use.
 struct Shared {
-    programs: Mutex<Vec<Program>>,
+    programs: Mutex<Vec<ControllerProcess>>,
     endpoint: Mutex<Endpoint>,
     /// The address of every endpoint so far, since a running process keeps the one that it started with.
     endpoints: Mutex<BTreeSet<SocketAddr>>,
@@ -99,14 +98,14 @@ impl Node {
 
 /// The node has a thread and a runtime of its own, so that dropping it ends its processes before
 /// the drop returns, whatever the caller's runtime is doing.
-pub(super) struct SimulatedNode {
+pub struct SimulatedNode {
     shared: Arc<Shared>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl SimulatedNode {
     /// `dir` is the cluster's private folder.
-    pub async fn start(dir: &Path, authority: Authority, endpoint: Endpoint, tools: Tools) -> Result<Self> {
+    pub(super) async fn start(dir: &Path, authority: Authority, endpoint: Endpoint, tools: Tools) -> Result<Self> {
         let step = "cannot start the simulated node";
         let shared = Arc::new(Shared {
             programs: Mutex::default(),
@@ -138,9 +137,48 @@ impl SimulatedNode {
         Ok(node)
     }
 
-    pub fn breakdown(&self) -> Option<String> {
+    pub(super) fn breakdown(&self) -> Option<String> {
         let (_, thread) = self.running.as_ref()?;
         thread.is_finished().then(|| "the simulated node has stopped".to_owned())
+    }
+
+    /// Sets the programs for Pods that appear from now on. Running Pods keep theirs.
+    pub fn set_programs(&self, programs: Vec<ControllerProcess>) {
+        *self.shared.programs.lock() = programs;
+    }
+
+    /// Sends processes that start from now on to this URL in place of the API server.
+    ///
+    /// `ca_pem` is what they should trust there.
+    pub fn set_api_server(&self, url: String, ca_pem: String) {
+        let endpoint = Endpoint { url, ca_pem };
+        self.shared.endpoints.lock().extend(endpoint.address());
+        *self.shared.endpoint.lock() = endpoint;
+    }
+
+    /// Whether every Pod of a workload runs its process, although these share this machine's ports. By default, only
+    /// one does at a time.
+    pub fn set_overlap(&self, workload: &ObjectRef, may_overlap: bool) {
+        self.shared.workload(workload).iter().for_each(|container| container.set_overlap(may_overlap));
+    }
+
+    /// Kills the workload's process with SIGKILL and waits for its end.
+    ///
+    /// It is not started again until the workload has a new Pod, and no restart is counted.
+    pub async fn kill(&self, workload: &ObjectRef) -> Result<()> {
+        let killed = futures::future::join_all(self.shared.workload(workload).iter().map(Workload::kill)).await;
+        killed.into_iter().flatten().next().context(format_args!("{workload} has no process to kill"))
+    }
+
+    /// The end of all that the workload's processes have printed, up to a few megabytes.
+    pub fn log(&self, workload: &ObjectRef) -> String {
+        let known = self.shared.workload(workload);
+        known.first().map(|known| known.log.text()).unwrap_or_default()
+    }
+
+    /// Everything that was simulated so far, in order. Entries are only ever appended.
+    pub fn simulations(&self) -> Vec<Simulation> {
+        self.shared.simulations.lock().clone()
     }
 }
 
@@ -176,36 +214,5 @@ impl Drop for SimulatedNode {
             drop(stop);
             let _ = thread.join();
         }
-    }
-}
-
-#[async_trait]
-impl NodeControl for SimulatedNode {
-    fn set_programs(&self, programs: Vec<Program>) {
-        *self.shared.programs.lock() = programs;
-    }
-
-    fn set_api_server(&self, url: String, ca_pem: String) {
-        let endpoint = Endpoint { url, ca_pem };
-        self.shared.endpoints.lock().extend(endpoint.address());
-        *self.shared.endpoint.lock() = endpoint;
-    }
-
-    fn set_overlap(&self, workload: &ObjectRef, may_overlap: bool) {
-        self.shared.workload(workload).iter().for_each(|container| container.set_overlap(may_overlap));
-    }
-
-    async fn kill(&self, workload: &ObjectRef) -> Result<()> {
-        let killed = futures::future::join_all(self.shared.workload(workload).iter().map(Workload::kill)).await;
-        killed.into_iter().flatten().next().context(format_args!("{workload} has no process to kill"))
-    }
-
-    fn log(&self, workload: &ObjectRef) -> String {
-        let known = self.shared.workload(workload);
-        known.first().map(|known| known.log.text()).unwrap_or_default()
-    }
-
-    fn simulations(&self) -> Vec<Simulation> {
-        self.shared.simulations.lock().clone()
     }
 }

@@ -71,7 +71,7 @@ fn has_entrypoint(node: &Node, service: &Value) -> bool {
     let entrypoints = node.shared.programs.lock();
     let mut entrypoints = entrypoints.iter().filter(|program| program.network.is_some());
     entrypoints.any(|program| {
-        let name = &program.process.workload;
+        let name = &program.workload;
         let labels = node.shared.workload(name).into_iter().flat_map(|workload| workload.labels());
         labels.into_iter().any(|labels| selects(service, name.namespace.as_deref(), &labels))
     })

@@ -13,7 +13,7 @@ use super::mirror::insist;
 use super::pod_status::{Container, Exit, State, Status};
 use super::workload::{Seat, Workload};
 use super::{NODE_NAME, Node, supervisor, webhooks};
-use crate::cluster::{Program, Simulated};
+use crate::cluster::{ControllerProcess, Simulated};
 use crate::kube::api::{ApiResult, absent_as_none};
 use crate::kube::object::{Object, ObjectRef};
 
@@ -65,7 +65,7 @@ impl Pod {
         self.until(|_| false).await;
     }
 
-    async fn run(self, programs: Vec<Program>) {
+    async fn run(self, programs: Vec<ControllerProcess>) {
         let admission = async {
             let own = insist(|| self.programs_among(&programs)).await;
             self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
@@ -112,25 +112,25 @@ impl Pod {
         }
     }
 
-    fn take_seat(&self, index: usize, program: Program) -> Seat {
+    fn take_seat(&self, index: usize, program: ControllerProcess) -> Seat {
         let mut workloads = self.node.shared.workloads.lock();
-        let containers = workloads.entry(program.process.workload.clone()).or_default();
+        let containers = workloads.entry(program.workload.clone()).or_default();
         if containers.len() == index {
             containers.push(containers.first().map(Workload::sharing_log).unwrap_or_default());
         }
         containers[index].join(&self.first, program)
     }
 
-    async fn programs_among(&self, programs: &[Program]) -> ApiResult<Vec<Program>> {
+    async fn programs_among(&self, programs: &[ControllerProcess]) -> ApiResult<Vec<ControllerProcess>> {
         let namespace = self.first.namespace();
-        if !programs.iter().any(|p| p.process.workload.namespace.as_deref() == namespace) {
+        if !programs.iter().any(|p| p.workload.namespace.as_deref() == namespace) {
             return Ok(Vec::new());
         }
         let mut workload = controller_of(&self.first);
         if let Some(set) = workload.as_ref().filter(|owner| owner.kind == "ReplicaSet") {
             workload = self.node.api.get(set).await?.as_ref().and_then(controller_of);
         }
-        let own = programs.iter().filter(|p| workload.as_ref().is_some_and(|w| p.process.workload.same_place(w)));
+        let own = programs.iter().filter(|p| workload.as_ref().is_some_and(|w| p.workload.same_place(w)));
         Ok(own.cloned().collect())
     }
 
@@ -175,7 +175,7 @@ impl Pod {
     /// The status shows every container of a controller's Pod as running, even one that has no process.
     fn record_containers_without_process(&self, seats: &[Seat]) {
         let with_process: Vec<_> =
-            seats.iter().filter_map(|seat| main_container(&self.first, &seat.program.process).ok()).collect();
+            seats.iter().filter_map(|seat| main_container(&self.first, &seat.program).ok()).collect();
         if long_running_containers(&self.first).any(|container| !with_process.contains(&container)) {
             self.node.record_once(Simulated::ReplicaNotRun, self.first.reference());
         }

@@ -27,7 +27,7 @@ const HEALTHY_RUN: Duration = Duration::from_secs(10);
 ///
 /// It keeps the entry of `status` at `index`.
 pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Container>>, index: usize) {
-    let container = main_container(&pod.first, &seat.program.process).ok();
+    let container = main_container(&pod.first, &seat.program).ok();
     status.send_if_modified(|status| {
         status[index].name = container.map(|spec| spec.text("/name").to_owned());
         false
@@ -108,13 +108,13 @@ impl<'a> Supervisor<'a> {
             Some(setup) => setup,
             None => {
                 let new = ContainerSetup::new(self.pod, program.clone()).await.map_err(misconfigured)?;
-                self.pod.node.record(Simulated::ProcessForImage, program.process.workload.clone());
+                self.pod.node.record(Simulated::ProcessForImage, program.workload.clone());
                 let mut skipped = self.pod.first.items("/spec/initContainers").iter();
                 if let Some(skipped) = skipped.find(|spec| spec["restartPolicy"] != "Always") {
                     self.pod.node.record_once(Simulated::InitContainerSkipped, self.pod.first.reference());
                     self.note(&format!("the init container {} does not run here", skipped.text("/name")));
                 }
-                for name in program.process.pass_env.iter().filter(|name| std::env::var(name).is_err()) {
+                for name in program.pass_env.iter().filter(|name| std::env::var(name).is_err()) {
                     self.note(&format!("`passEnv` names {name}, which is not set"));
                 }
                 setup.insert(new)
@@ -133,7 +133,7 @@ impl<'a> Supervisor<'a> {
         let started = now();
         let route = self.pod.node.routes.open(self.pod.first.clone(), setup.route());
         let isolation = setup.isolation.clone();
-        let container = main_container(&self.pod.first, &self.seat.program.process).ok();
+        let container = main_container(&self.pod.first, &self.seat.program).ok();
         // The probe's own port is then somebody else's.
         let container = container.filter(|_| !setup.is_told("ORPHANPROOF_PORT_"));
         let probed = isolation.as_deref().zip(container.and_then(|it| Some((it, probe::port(&self.pod.first, it)?))));

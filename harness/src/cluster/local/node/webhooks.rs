@@ -12,7 +12,7 @@ use super::Node;
 use super::mirror::insist;
 use super::services::{selects, selects_pod};
 use super::workload::Workload;
-use crate::cluster::{Program, Simulated};
+use crate::cluster::Simulated;
 use crate::kube::api::ApiResult;
 use crate::kube::object::Object;
 
@@ -121,7 +121,7 @@ async fn is_only_simulated(node: &Node, client: &Value) -> ApiResult<bool> {
         return Ok(false);
     }
     let programs = node.shared.programs.lock().clone();
-    for Program { process, .. } in programs {
+    for process in programs {
         if process.workload.namespace.as_deref() == service.namespace()
             && let Some(workload) = node.api.get(&process.workload).await?
             && selects(&service, workload.namespace(), &workload["spec"]["template"]["metadata"]["labels"])

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::cluster::Program;
+use crate::cluster::ControllerProcess;
 use crate::cluster::local::log::Log;
 use crate::config::Network;
 use crate::kube::object::Object;
@@ -41,7 +41,7 @@ struct Roster {
 }
 
 /// The hash of a Pod's template, and its command.
-type Release = (String, Program);
+type Release = (String, ControllerProcess);
 
 impl Roster {
     /// The release that came last wins; within it, whoever was chosen stays so.
@@ -60,7 +60,7 @@ impl Workload {
         Self { log: self.log.clone(), ..Self::default() }
     }
 
-    pub fn join(&self, pod: &Value, program: Program) -> Seat {
+    pub fn join(&self, pod: &Value, program: ControllerProcess) -> Seat {
         let labels = &pod["metadata"]["labels"];
         let template = [labels.text("/pod-template-hash"), labels.text("/controller-revision-hash")];
         let uid = pod.uid().to_owned();
@@ -107,7 +107,7 @@ impl Workload {
 /// A Pod's place among its workload's replicas.
 pub(super) struct Seat {
     pub workload: Workload,
-    pub program: Program,
+    pub program: ControllerProcess,
     uid: String,
 }
 
@@ -197,8 +197,7 @@ mod tests {
 
     fn join_with(workload: &Workload, uid: &str, template: &str, program: &str, network: Option<Network>) -> Seat {
         let pod = json!({"metadata": {"uid": uid, "labels": {"pod-template-hash": template}}});
-        let process = crate::cluster::ControllerProcess { command: vec![program.to_owned()], ..Default::default() };
-        workload.join(&pod, Program::new(process, network))
+        workload.join(&pod, ControllerProcess { command: vec![program.to_owned()], network, ..Default::default() })
     }
 
     #[rstest::rstest]
