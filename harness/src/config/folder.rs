@@ -9,7 +9,7 @@ use crate::{Error, Result, yaml};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-pub(crate) fn kustomization_in(folder: &Path) -> Option<PathBuf> {
+pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
     let mut paths = KUSTOMIZATIONS.iter().map(|name| folder.join(name));
     paths.find(|path| path.is_file())
 }

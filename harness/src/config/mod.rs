@@ -13,7 +13,7 @@ mod source;
 mod stand_ins;
 
 pub use cluster_options::{ClusterOptions, Provider};
-pub(crate) use folder::kustomization_in;
+pub use folder::kustomization_in;
 pub(crate) use load::hash_manifests;
 pub(crate) use manifests::parse_rendered;
 pub use manifests::read_manifests;

@@ -249,12 +249,7 @@ impl Source<'_> {
                 let cause = format!("`{key}` must be `namespace/name`, such as `system/manager`");
                 self.error(node.key(key), cause)
             })?;
-        Ok(ObjectRef {
-            api_version: "apps/v1".into(),
-            kind: kind.into(),
-            namespace: Some(namespace.into()),
-            name: name.into(),
-        })
+        Ok(ObjectRef::new("apps/v1", kind, Some(namespace), name))
     }
 }
 

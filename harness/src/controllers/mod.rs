@@ -239,10 +239,7 @@ impl Controllers {
     ///
     /// A Pod that its workload sees no reason to replace is deleted.
     pub async fn retire(&mut self, pods: &[Value]) -> Result<()> {
-        let leaders = self.leases();
-        let holder =
-            |lease: &ObjectRef| self.recorder.named(lease).map(|lease| lease["spec"]["holderIdentity"].clone());
-        let holders: Vec<_> = leaders.iter().map(holder).collect();
+        let leaders = self.leaders();
         self.recorder.forget_activity();
         if self.cluster.node().is_some() {
             // A Pod that is deleted in mid-rollout comes back from the old template, and would get the new program.
@@ -260,8 +257,8 @@ impl Controllers {
             .then_some(())
             .context("the old controllers' Pods did not go away")?;
         // A successor that has already taken the lead keeps it.
-        let stale = leaders.iter().zip(holders).filter(|(lease, before)| holder(lease) == *before);
-        self.vacated = stale.map(|(lease, _)| lease.clone()).collect();
+        let stale = leaders.into_iter().filter(|(lease, before)| self.holder(lease) == *before);
+        self.vacated = stale.map(|(lease, _)| lease).collect();
         self.vacate_leases().await
     }
 

@@ -56,11 +56,11 @@ impl Controllers {
         self.cluster.node().inspect(|node| node.set_overlap(workload, may_overlap));
     }
 
-    fn holder(&self, lease: &ObjectRef) -> String {
+    pub(super) fn holder(&self, lease: &ObjectRef) -> String {
         self.recorder.named(lease).map(|lease| lease.text("/spec/holderIdentity").to_owned()).unwrap_or_default()
     }
 
-    fn leaders(&self) -> Vec<(ObjectRef, String)> {
+    pub(super) fn leaders(&self) -> Vec<(ObjectRef, String)> {
         self.leases().into_iter().map(|lease| (lease.clone(), self.holder(&lease))).collect()
     }
 

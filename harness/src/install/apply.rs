@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::Site;
 use super::ledger::Ledger;
 use super::step;
-use super::wait::is_webhook_down;
 use crate::config::Manifest;
 use crate::kube::api::{ApiError, ApiResult, absent_as_none};
 use crate::kube::groups::is_built_in;
@@ -110,7 +109,7 @@ impl Site {
             };
             let message =
                 self.shell.redact(&format!("{}: cannot apply {}: {error}", manifest.origin, object.reference()));
-            if is_webhook_down(&error) {
+            if error.is_webhook_outage() {
                 self.need_controllers().await?;
                 self.resume_webhook_server().await?;
             } else if !error.message.contains("error looking up service account") {

@@ -8,10 +8,9 @@ use super::step::{self, Step};
 use super::{Prepared, ResolvedController, stubs};
 use crate::cluster::Provider;
 use crate::config::Manifest;
-use crate::kube::object::{Object, ObjectRef};
+use crate::kube::object::{BUILT_IN_NAMESPACES, Object, ObjectRef};
 use crate::{Error, Result};
 
-const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 const KIND_NAMESPACE: &str = "local-path-storage";
 
 /// Refuses a CRD that no supported cluster takes. Of one that is given twice, only the last is applied.

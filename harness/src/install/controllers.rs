@@ -136,13 +136,8 @@ impl Setting<'_> {
         match unclaimed {
             _ if !self.complete => Ok(None),
             [] if self.local() => {
-                let workload = ObjectRef {
-                    api_version: "apps/v1".into(),
-                    kind: "Deployment".into(),
-                    namespace: Some("orphanproof-system".into()),
-                    name: format!("controller-{}", index + 1),
-                };
-                Ok(Some((workload, true)))
+                let name = format!("controller-{}", index + 1);
+                Ok(Some((ObjectRef::new("apps/v1", "Deployment", Some("orphanproof-system"), &name), true)))
             }
             [] => Err(format!("this controller has no workload; name one with `deployment:`, since {ONLY_LOCAL}")),
             [only] if alone => Ok(Some((only.clone(), false))),

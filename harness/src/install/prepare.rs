@@ -11,7 +11,7 @@ use super::step::{self, HelmRelease, Step};
 use super::{checks, stubs};
 use crate::cluster::Provider;
 use crate::config::{Config, HelmChart, InstallStep, Manifest, Release, parse_rendered};
-use crate::kube::object::Object;
+use crate::kube::object::{Object, defines};
 use crate::suggest::advice;
 use crate::tools::{Tool, Tools};
 use crate::{Context, Error, Result};
@@ -87,7 +87,7 @@ fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: boo
         let (kind, api_version) = (object.kind(), object.text("/apiVersion"));
         let of_group = (crds.iter()).filter(|crd| crd.text("/spec/group") == object.group());
         let kinds: Vec<_> = of_group.map(|crd| crd.text("/spec/names/kind")).collect();
-        let advice = match crds.iter().rfind(|crd| step::defines(crd, object)) {
+        let advice = match crds.iter().rfind(|crd| defines(crd, object)) {
             Some(crd) => match step::served_versions(crd) {
                 served if served.iter().any(|version| version == api_version) => continue,
                 served if served.is_empty() => format!("{} serves no version", crd.reference()),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::config::{HelmChart, Manifest};
 use crate::kube::groups::is_built_in;
-use crate::kube::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef, defines};
 
 #[derive(Clone)]
 pub(super) enum Step {
@@ -161,10 +161,6 @@ pub(super) fn is_namespaced(object: &Value, crds: &[Value]) -> Option<bool> {
     }
     let crd = crds.iter().find(|crd| defines(crd, object))?;
     Some(crd.text("/spec/scope") != "Cluster")
-}
-
-pub(super) fn defines(crd: &Value, object: &Value) -> bool {
-    object.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
 }
 
 /// The `apiVersion`s that a CRD serves.

@@ -7,7 +7,7 @@ use super::step::{self, Step};
 use super::{Installer, Site};
 use crate::config::{Manifest, Scope, StandInKind};
 use crate::kube::api::absent_as_none;
-use crate::kube::object::{Object, ObjectRef, group_of};
+use crate::kube::object::{Object, ObjectRef, defines, group_of};
 use crate::{Error, Result};
 
 /// The API server refuses a CRD in or below these groups unless it says whether Kubernetes has approved it.
@@ -61,7 +61,7 @@ pub(super) fn real_crd<'a>(stub: &Manifest, steps: &'a [Step]) -> Option<&'a Man
 /// Whether `steps` have objects of the stub's kind, and do not define it themselves.
 pub(super) fn is_needed_by(stub: &Manifest, steps: &[Step]) -> bool {
     let mut objects = steps.iter().flat_map(Step::objects);
-    objects.any(|manifest| step::defines(&stub.object, &manifest.object)) && real_crd(stub, steps).is_none()
+    objects.any(|manifest| defines(&stub.object, &manifest.object)) && real_crd(stub, steps).is_none()
 }
 
 impl Installer {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Site;
 use super::ledger::Ledger;
 use super::step::{self, Step};
-use crate::kube::api::{ApiError, absent_as_none, version_path};
+use crate::kube::api::{absent_as_none, version_path};
 use crate::kube::object::Object;
 use crate::{Error, Result};
 
@@ -37,11 +37,6 @@ impl Patience {
         self.pause = (self.pause * 3 / 2).min(LONGEST_PAUSE);
         Ok(())
     }
-}
-
-/// Whether the request failed because a webhook could not be reached, rather than said no.
-pub(super) fn is_webhook_down(error: &ApiError) -> bool {
-    error.message.contains("failed calling webhook") || error.message.contains("conversion webhook for")
 }
 
 impl Site {
@@ -118,7 +113,7 @@ impl Site {
         let mut patience = self.patience();
         loop {
             match (self.api.send(Method::POST, &path, "application/json", object)).await {
-                Err(error) if is_webhook_down(&error) => {
+                Err(error) if error.is_webhook_outage() => {
                     self.need_controllers().await?;
                     patience.bear(error.message).await?;
                 }

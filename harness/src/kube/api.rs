@@ -46,7 +46,7 @@ impl From<ApiError> for Error {
 }
 
 impl ApiError {
-    /// Whether the request failed because a webhook did not answer.
+    /// Whether the request failed because a webhook could not be reached, rather than said no.
     pub fn is_webhook_outage(&self) -> bool {
         self.message.contains("failed calling webhook") || self.message.contains("conversion webhook for")
     }

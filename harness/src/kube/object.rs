@@ -9,6 +9,9 @@ use serde_json::Value;
 /// The label on everything that the harness makes for itself. Its value is the id of the run.
 pub const RUN_LABEL: &str = "orphanproof.dev/run";
 
+/// The namespaces that every cluster has.
+pub const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
+
 /// The name of an object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -108,12 +111,7 @@ pub trait Object {
         conditions.iter().find(|c| c["type"] == condition_type)
     }
     fn reference(&self) -> ObjectRef {
-        ObjectRef {
-            api_version: self.text("/apiVersion").to_owned(),
-            kind: self.kind().to_owned(),
-            namespace: self.namespace().map(str::to_owned),
-            name: self.name().to_owned(),
-        }
+        ObjectRef::new(self.text("/apiVersion"), self.kind(), self.namespace(), self.name())
     }
 }
 
@@ -143,6 +141,17 @@ pub fn is_timestamp(text: &str) -> bool {
             b'T' => matches!(byte, b'T' | b' '),
             _ => byte == *wanted,
         })
+}
+
+pub fn defines(crd: &Value, object: &Value) -> bool {
+    object.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
+}
+
+/// Whether the Service selects a Pod of this namespace with these labels.
+pub(crate) fn selects(service: &Value, namespace: Option<&str>, labels: &Value) -> bool {
+    let selector = service["spec"]["selector"].as_object().filter(|s| !s.is_empty());
+    service.namespace() == namespace
+        && selector.is_some_and(|wanted| wanted.iter().all(|(key, value)| labels[key] == *value))
 }
 
 /// The Deployment or StatefulSet that a Pod belongs to.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::kube::api::Api;
-use crate::kube::object::{Object, ObjectRef, workload_of};
+use crate::kube::object::{Object, ObjectRef, selects, workload_of};
 use crate::record::Recorder;
 use crate::teardown::force::update;
 use crate::{Context, Result};
@@ -69,12 +69,9 @@ fn services_of(recorder: &Recorder, workload: &ObjectRef) -> Vec<ObjectRef> {
     let templates = recent(workload.group(), &workload.kind).filter(|it| it.name() == workload.name);
     let pods = recent("", "Pod").filter(|pod| workload_of(pod).is_some_and(|it| it.same_place(workload)));
     let pods = Vec::from_iter(templates.map(|it| it["spec"]["template"].clone()).chain(pods));
-    let selects = |service: &Value| {
-        let selector = service["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
-        let is_selected = |pod: &Value| selector.into_iter().flatten().all(|(k, v)| pod["metadata"]["labels"][k] == *v);
-        selector.is_some() && pods.iter().any(is_selected)
-    };
-    recent("", "Service").filter(selects).map(|service| service.reference()).collect()
+    let selects_one =
+        |service: &Value| pods.iter().any(|pod| selects(service, service.namespace(), &pod["metadata"]["labels"]));
+    recent("", "Service").filter(selects_one).map(|service| service.reference()).collect()
 }
 
 fn settings_of(configuration: &Value) -> Value {

@@ -89,14 +89,6 @@ pub fn watched_namespace(objects: &[Value]) -> Option<&str> {
     workloads(objects).first()?.watched_namespace().or_else(|| permissions::confined_to(objects))
 }
 
-pub fn defines(crd: &Value, object: &Value) -> bool {
-    crd.is_crd() && object.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
-}
-
-pub fn is_initial_namespace(name: &str) -> bool {
-    ["default", "kube-node-lease", "kube-public", "kube-system"].contains(&name)
-}
-
 /// A top-level scalar of a small YAML file as it is written, so that the version `1.10` keeps its zero.
 pub fn top_level(file: &Path, key: &str) -> Option<String> {
     let text = read_text(file);

@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+pub use orphanproof_harness::config::kustomization_in;
+
 const TESTS: [&str; 9] = ["test", "tests", "testing", "testdata", "e2e", "hack", "ci", "benchmark", "fixtures"];
 const EXAMPLES: [&str; 9] =
     ["example", "examples", "sample", "samples", "demo", "demos", "doc", "docs", "documentation"];
@@ -74,9 +76,4 @@ pub fn shown(path: &Path) -> String {
 /// The path in a form that no program takes for a flag, a package or a chart's name.
 pub fn explicit(path: &Path) -> String {
     if depth(path) == 0 { shown(path) } else { shown(&Path::new(".").join(path)) }
-}
-
-pub fn kustomization_in(dir: &Path) -> Option<PathBuf> {
-    let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-    names.iter().map(|name| dir.join(name)).find(|path| path.is_file())
 }

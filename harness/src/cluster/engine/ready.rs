@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::nodes::Nodes;
 use crate::cluster::{Cluster, ClusterOptions};
 use crate::kube::api::{Api, HARNESS_AGENT};
+use crate::kube::object::Object;
 use crate::tools::node_images::check_version;
 use crate::{Error, Result};
 
@@ -74,37 +75,32 @@ async fn check_workloads(api: &Api, node_count: usize) -> Result<()> {
     fail(unready_dns(&api.get_path(DNS).await?))
 }
 
-fn elements(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().into_iter().flatten()
-}
-
 fn is_ready(object: &Value) -> bool {
-    elements(&object["status"]["conditions"])
-        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+    object.condition("Ready").is_some_and(|ready| ready["status"] == "True")
 }
 
 fn unready_node(nodes: &Value, expected: usize) -> Option<String> {
-    let ready = elements(&nodes["items"]).filter(|n| is_ready(n)).count();
+    let ready = nodes.items("/items").iter().filter(|n| is_ready(n)).count();
     (ready < expected).then(|| format!("{ready} of {expected} nodes are ready"))
 }
 
 /// Add-ons must have settled, or their last writes would fall into the first scenario.
 fn unready_pod(pods: &Value) -> Option<String> {
-    let pod = elements(&pods["items"]).find(|pod| !is_ready(pod) && pod["status"]["phase"] != "Succeeded")?;
-    let waiting = elements(&pod["status"]["containerStatuses"])
+    let pod = pods.items("/items").iter().find(|pod| !is_ready(pod) && pod["status"]["phase"] != "Succeeded")?;
+    let waiting = pod
+        .items("/status/containerStatuses")
+        .iter()
         .find_map(|container| container["state"]["waiting"]["reason"].as_str())
         .or(pod["status"]["phase"].as_str());
-    Some(format!(
-        "the Pod {} is not ready ({})",
-        pod["metadata"]["name"].as_str().unwrap_or_default(),
-        waiting.unwrap_or_default()
-    ))
+    Some(format!("the Pod {} is not ready ({})", pod.name(), waiting.unwrap_or_default()))
 }
 
 /// CoreDNS is ready only once it has read the API through a Service, so this proves Services too.
 fn unready_dns(slices: &Value) -> Option<String> {
-    let served = elements(&slices["items"])
-        .flat_map(|slice| elements(&slice["endpoints"]))
+    let served = slices
+        .items("/items")
+        .iter()
+        .flat_map(|slice| slice.items("/endpoints"))
         .any(|endpoint| endpoint["conditions"]["ready"] == true);
     (!served).then(|| "the DNS Service has no ready endpoint".to_owned())
 }

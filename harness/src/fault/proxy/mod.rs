@@ -102,7 +102,7 @@ async fn read(shared: &Shared, call: Call, Target { resource, is_named }: Target
     if let Some(version) = shared.views.past_version().filter(|_| !is_named)
         && let Some(list) = past::list(&call, version).await?
     {
-        shared.views.note_served(&resource, list.body());
+        shared.views.note_proof(&resource, list.body());
         return Ok(list.map(|bytes| Body::from(bytes).boxed_unsync()));
     }
     call.forward().await
@@ -132,7 +132,7 @@ async fn watch(views: &Views, mut call: Call, resource: GroupResource) -> Reply 
     if caller.is_none() && !reply.status().is_success() {
         return Ok(reply.map(BodyExt::boxed_unsync));
     }
-    initial_events.iter().for_each(|events| views.note_served(&watch.resource, events));
+    initial_events.iter().for_each(|events| views.note_proof(&watch.resource, events));
     views.note_watched(&watch.resource);
     let views = views.clone();
     let relay = move |bytes| stream::iter(initial_events).chain(views.relay(watch, bytes)).boxed();

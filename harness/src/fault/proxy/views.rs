@@ -149,18 +149,14 @@ impl Views {
         self.accepted_old.lock().insert(resource.clone());
     }
 
-    /// Notes old objects that the operator is given.
-    pub(super) fn note_served(&self, resource: &GroupResource, bytes: &[u8]) {
-        self.note_proof(resource, bytes);
-    }
-
     fn note_held(&self, resource: &GroupResource, bytes: &[u8]) {
         if self.past_version().is_none() {
             self.note_proof(resource, bytes);
         }
     }
 
-    fn note_proof(&self, resource: &GroupResource, bytes: &[u8]) {
+    /// Notes bytes that may prove the view stale: old objects that the operator is given, or events that it is not.
+    pub(super) fn note_proof(&self, resource: &GroupResource, bytes: &[u8]) {
         self.stale.send_if_modified(|view| {
             let view = view.as_mut().filter(|view| !view.is_proven && view.is_shown_by(resource, bytes));
             view.map(|view| view.is_proven = true).is_some()
@@ -269,7 +265,7 @@ mod tests {
             assert_eq!(received(&mut watch).is_none(), is_held, "{query}");
         }
         assert!(!views.is_proven());
-        views.note_served(&pods(), b"uid-1");
+        views.note_proof(&pods(), b"uid-1");
         assert!(views.is_proven());
     }
 }

@@ -10,12 +10,12 @@ mod render;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::kube::object::{BUILT_IN_NAMESPACES, Object};
 use orphanproof_harness::{Error, Result};
 use serde_json::Value;
 
 use super::hints::Hints;
-use super::installed::{OPERATOR_WORDS, is_initial_namespace, workloads};
+use super::installed::{OPERATOR_WORDS, workloads};
 use super::note::Note;
 use super::paths;
 use super::permissions::grants;
@@ -90,7 +90,7 @@ impl Install {
     }
 
     pub fn provides_namespace(&self, name: &str) -> bool {
-        is_initial_namespace(name)
+        BUILT_IN_NAMESPACES.contains(&name)
             || self.chart().is_some_and(|chart| chart.namespace == name)
             || self.objects.iter().any(|object| object.is("", "Namespace") && object.name() == name)
     }

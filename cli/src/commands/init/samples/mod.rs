@@ -10,11 +10,11 @@ mod schema;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::kube::object::{Object, defines};
 use serde_json::Value;
 
 use super::install::Install;
-use super::installed::{defines, watched_namespace};
+use super::installed::watched_namespace;
 use super::note::Note;
 use super::paths;
 use super::repository::{ManifestFile, Repository};

@@ -1,10 +1,9 @@
 //! Checks an object against its CRD, as far as is needed to pass over a stale or invalid sample.
 
-use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::kube::object::{Object, defines};
 use serde_json::Value;
 
 use crate::commands::init::install::Install;
-use crate::commands::init::installed::defines;
 
 pub fn crd_of<'a>(install: &'a Install, object: &Value) -> Option<&'a Value> {
     install.definitions().find(|crd| defines(crd, object))

@@ -8,11 +8,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::Value;
 
-use super::services::{address, selects, selects_pod};
+use super::services::{address, selects_pod};
 use super::tunnel::{self, Caller, Connection};
 use super::{Node, probe};
 use crate::Result;
-use crate::kube::object::Object;
+use crate::kube::object::{Object, selects};
 use crate::kube::pki::{API_SERVICE_ADDRESS, API_SERVICE_NAMES};
 
 const API_SERVICE: SocketAddr = SocketAddr::new(IpAddr::V4(API_SERVICE_ADDRESS), 443);

@@ -215,10 +215,5 @@ fn long_running_containers(pod: &Value) -> impl Iterator<Item = &Value> {
 
 fn controller_of(object: &Value) -> Option<ObjectRef> {
     let owner = object.owner_references().iter().find(|owner| owner["controller"] == true)?;
-    Some(ObjectRef {
-        api_version: owner.text("/apiVersion").to_owned(),
-        kind: owner.kind().to_owned(),
-        namespace: object.namespace().map(str::to_owned),
-        name: owner.text("/name").to_owned(),
-    })
+    Some(ObjectRef::new(owner.text("/apiVersion"), owner.kind(), object.namespace(), owner.text("/name")))
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Node;
 use crate::cluster::Simulated;
-use crate::kube::object::Object;
+use crate::kube::object::{Object, selects};
 
 pub(super) async fn give_addresses(node: Arc<Node>) {
     let node = &*node;
@@ -37,13 +37,6 @@ pub(super) fn address(service: &Value) -> Ipv4Addr {
         let [a, b, ..] = BuildHasherDefault::<DefaultHasher>::new().hash_one(service.uid()).to_le_bytes();
         Ipv4Addr::new(127, 97, a, b)
     })
-}
-
-/// Whether the Service selects a Pod of this namespace with these labels.
-pub(super) fn selects(service: &Value, namespace: Option<&str>, labels: &Value) -> bool {
-    let selector = service["spec"]["selector"].as_object().filter(|s| !s.is_empty());
-    service.namespace() == namespace
-        && selector.is_some_and(|wanted| wanted.iter().all(|(key, value)| labels[key] == *value))
 }
 
 pub(super) fn selects_pod(service: &Value, pod: &Value) -> bool {

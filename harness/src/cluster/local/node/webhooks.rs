@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::Node;
 use super::mirror::insist;
-use super::services::{selects, selects_pod};
+use super::services::selects_pod;
 use super::workload::Workload;
 use crate::cluster::Simulated;
 use crate::kube::api::ApiResult;
-use crate::kube::object::Object;
+use crate::kube::object::{Object, selects};
 
 /// What has been done to configurations, by their UID.
 #[derive(Default)]
