@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use orphanproof_harness::cluster::Provider;
 use orphanproof_suites::outcome::{Severity, Shard};
 
 use crate::catalog;
@@ -232,7 +233,7 @@ pub struct Selection {
 #[command(next_help_heading = "Cluster")]
 pub struct Cluster {
     /// Where the cluster comes from [default: the configuration's, or else local; for clean, existing]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = providers())]
     pub cluster: Option<Provider>,
     /// Such as 1.34 or 1.34.3; give several for one report over them all
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
@@ -255,14 +256,6 @@ pub struct Cluster {
     /// Your word that the existing cluster may be damaged
     #[arg(long)]
     pub disposable: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Provider {
-    Local,
-    Kind,
-    K3s,
-    Existing,
 }
 
 #[derive(Args, Default, PartialEq)]
@@ -315,6 +308,12 @@ pub struct Init {
 
 fn profiles() -> PossibleValuesParser {
     PossibleValuesParser::new(catalog::PROFILES.into_iter().chain(["all"]))
+}
+
+fn providers() -> impl TypedValueParser<Value = Provider> {
+    let all = [Provider::Local, Provider::Kind, Provider::K3s, Provider::Existing];
+    let provider = move |name: String| all.into_iter().find(|provider| provider.name() == name).unwrap_or_default();
+    PossibleValuesParser::new(all.map(Provider::name)).map(provider)
 }
 
 fn severities() -> impl TypedValueParser<Value = Severity> {

@@ -2,33 +2,15 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
-use orphanproof_harness::cluster::{self, ClusterOptions};
+use orphanproof_harness::cluster::{ClusterOptions, Provider};
 use orphanproof_harness::{Error, Result};
 
-use crate::args::{Cluster, Provider};
+use crate::args::Cluster;
 use crate::words;
-
-impl Provider {
-    fn of_harness(self) -> cluster::Provider {
-        match self {
-            Self::Local => cluster::Provider::Local,
-            Self::Kind => cluster::Provider::Kind,
-            Self::K3s => cluster::Provider::K3s,
-            Self::Existing => cluster::Provider::Existing,
-        }
-    }
-}
 
 impl Cluster {
     pub fn provider(&self) -> Provider {
         self.cluster.unwrap_or(Provider::Local)
-    }
-
-    /// Takes the configuration's `cluster` as if it were `--cluster`, unless that was given.
-    pub fn default_to(&mut self, configured: Option<cluster::Provider>) {
-        let mut all = Provider::value_variants().iter().copied();
-        self.cluster = self.cluster.or_else(|| all.find(|provider| Some(provider.of_harness()) == configured));
     }
 
     /// Refuses flags that the provider would ignore: the run would not be where the user thinks.
@@ -45,11 +27,11 @@ impl Cluster {
         ];
         for (flag, given, providers) in flags {
             if given && !providers.contains(&self.provider()) {
-                let names: Vec<_> = providers.iter().map(|p| p.of_harness().name()).collect();
+                let names: Vec<_> = providers.iter().map(|p| p.name()).collect();
                 return Err(Error::Input(format!(
                     "{flag} is for --cluster {}, and the cluster is {}",
                     names.join(" or "),
-                    self.provider().of_harness().name()
+                    self.provider().name()
                 )));
             }
         }
@@ -75,7 +57,7 @@ impl Cluster {
 
     pub fn options(&self, version: Option<&str>) -> ClusterOptions {
         let mut options = ClusterOptions::default();
-        options.provider = self.provider().of_harness();
+        options.provider = self.provider();
         options.kubernetes_version = version.map(str::to_owned);
         options.own_program = std::env::current_exe().ok();
         options.bin_dir = self.bin_dir.clone();
@@ -90,7 +72,7 @@ impl Cluster {
     /// The flags that give the same cluster again.
     pub fn flags(&self, version: Option<&str>) -> Vec<String> {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
-        let provider = self.cluster.map(|given| given.of_harness().name());
+        let provider = self.cluster.map(Provider::name);
         let values = [
             ("--cluster", provider.map(str::to_owned)),
             ("--kubernetes-version", version.map(str::to_owned)),

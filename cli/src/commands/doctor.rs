@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
 
+use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::cluster::local::sandbox;
 use orphanproof_harness::os::process::{self, PrivateDir};
 use orphanproof_harness::progress::Progress;
@@ -12,7 +13,7 @@ use orphanproof_harness::{Context, Error, Result};
 use orphanproof_suites::outcome::Verdict;
 use tokio::process::Command;
 
-use crate::args::{Cluster, Provider};
+use crate::args::Cluster;
 use crate::exit::Exit;
 use crate::render::text::{colour, table};
 use crate::{inert, print, words};
@@ -46,7 +47,7 @@ pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
     let needed: &[Tool] = match cluster.provider() {
         Provider::Local => &[Tool::Etcd, Tool::ApiServer, Tool::ControllerManager],
         Provider::Kind => &[Tool::Kind],
-        Provider::K3s | Provider::Existing => &[],
+        _ => &[],
     };
     for version in cluster.versions() {
         let tools = Tools::new(&cluster.options(version), Progress::default())?;
@@ -56,10 +57,8 @@ pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
     }
     match cluster.provider() {
         Provider::Local => checks.push((NAMESPACES, namespaces(cluster, download).await?)),
-        Provider::Kind | Provider::K3s => {
-            checks.push(("container engine", cluster.options(None).check_engine().await.into()))
-        }
         Provider::Existing => checks.push(("kubeconfig", kubeconfig(cluster).into())),
+        _ => checks.push(("container engine", cluster.options(None).check_engine().await.into())),
     }
 
     let rows = checks.iter().map(|(what, found)| {

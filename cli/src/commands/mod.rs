@@ -13,9 +13,10 @@ use std::fs::OpenOptions;
 use std::io::Write;
 
 use clap::CommandFactory;
+use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::{Context, Error, Result, config};
 
-use crate::args::{Cli, Cluster, Command, Detail, Provider, Schema};
+use crate::args::{Cli, Cluster, Command, Detail, Schema};
 use crate::exit::Exit;
 use crate::folder::Folder;
 use crate::render::{Format, github, terminal};

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use orphanproof_harness::cluster::Provider;
 use orphanproof_harness::config::Config;
 use orphanproof_harness::{Error, Result};
 use serde_json::{Value, json};
 
-use crate::args::{Cluster, Inline, Provider};
+use crate::args::{Cluster, Inline};
 use crate::commands::init::installed;
 use crate::words;
 

@@ -27,7 +27,7 @@ impl Subject {
             )));
         }
         let config = Config::load(file)?;
-        self.cluster.default_to(config.cluster);
+        self.cluster.cluster = self.cluster.cluster.or(config.cluster);
         self.cluster.check()?;
         waivers::check(&config)?;
         Ok(config)
