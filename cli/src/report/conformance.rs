@@ -17,7 +17,7 @@ pub(super) fn profiles(report: &Report, catalog: &[Entry]) -> Vec<ProfileReport>
 /// References that pass are only a part of their scenario, so they count for no profile unless it was asked for.
 fn that_count(report: &Report) -> impl Iterator<Item = &ScenarioReport> {
     let is_incidental =
-        |case: &CaseReport| case.verdict == Verdict::Pass && report.runs[case.run].info.is_only_a_reference(&case.id);
+        |case: &Case| case.verdict == Verdict::Pass && report.runs[case.run].info.is_only_a_reference(&case.id);
     report
         .scenarios
         .iter()
