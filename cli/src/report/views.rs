@@ -24,7 +24,6 @@ impl Named for Verdict {}
 impl Named for Severity {}
 impl Named for Conformance {}
 impl Named for Simulated {}
-impl Named for WaiverStatus {}
 impl Named for orphanproof_suites::outcome::Fate {}
 impl Named for orphanproof_suites::outcome::MomentKind {}
 
