@@ -8,11 +8,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::Value;
 
-use super::services::{address, selects, selects_pod};
+use super::services::{address, selects_pod};
 use super::tunnel::{self, Caller, Connection};
 use super::{Node, probe};
 use crate::Result;
-use crate::kube::object::Object;
+use crate::kube::object::{Object, selects};
 use crate::kube::pki::{API_SERVICE_ADDRESS, API_SERVICE_NAMES};
 
 const API_SERVICE: SocketAddr = SocketAddr::new(IpAddr::V4(API_SERVICE_ADDRESS), 443);
@@ -71,7 +71,7 @@ fn has_entrypoint(node: &Node, service: &Value) -> bool {
     let entrypoints = node.shared.programs.lock();
     let mut entrypoints = entrypoints.iter().filter(|program| program.network.is_some());
     entrypoints.any(|program| {
-        let name = &program.process.workload;
+        let name = &program.workload;
         let labels = node.shared.workload(name).into_iter().flat_map(|workload| workload.labels());
         labels.into_iter().any(|labels| selects(service, name.namespace.as_deref(), &labels))
     })
