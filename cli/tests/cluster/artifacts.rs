@@ -45,7 +45,6 @@ fn what_a_users_command_prints_loses_the_credentials_of_their_environment(#[case
 #[test]
 fn a_run_command_has_a_home_of_its_own_and_only_the_variables_that_are_passed() {
     let desk = operator(&[]);
-    edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 4s, lateWork: 1s");
     // The script names `cargo`, so it gets what cargo keeps in the home.
     let script = "echo saw $(cd; find -L . -type f | sort) $(grep -c users ~/.kube/config) $PLANTED $GITHUB_TOKEN
                   touch ~/state; shift; exec \"$@\"";

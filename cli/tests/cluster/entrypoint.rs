@@ -20,7 +20,7 @@ const ARGS: &str = "          args: ";
 
 /// The reference operator, behind a shell script. `keys` are further keys of its controller.
 fn behind_a_script(switches: &[Switch], script: &str, keys: &[&str]) -> Desk {
-    let timeouts = Some("{cleanup: 8s, lateWork: 1s}".into());
+    let timeouts = Some("{cleanup: 8s}".into());
     let desk = Desk::with(Project { switches: switches.to_vec(), timeouts, ..Project::default() });
     desk.write("start.sh", format!("{script}\nexec '{PROGRAM}' \"$@\"\n"));
     let config = desk.read("orphanproof.yaml");
@@ -109,7 +109,8 @@ async fn a_process_gets_what_its_pod_would_and_leaves_nothing(
         "state",
         "wrote it it main.go",
     ];
-    assert_eq!(seen(&desk), each_start.repeat(2));
+    // Once for each plain lifecycle, and twice in the case of the outage.
+    assert_eq!(seen(&desk), each_start.repeat(4));
     assert!(users.iter().all(|file| desk.read(file) == "the user's"));
     assert!(!desk.path("state").exists() && !desk.path("home/state").exists());
     assert!(!Path::new(&mount).exists() && !is_running(&daemon));
@@ -163,7 +164,7 @@ fn a_process_reaches_anothers_service_by_name_and_gets_its_grace_period() {
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
 fn a_rolling_upgrade_never_starts_the_new_program_from_the_old_template() {
-    let timeouts = Some("{cleanup: 8s, lateWork: 1s}".into());
+    let timeouts = Some("{cleanup: 8s}".into());
     let desk = Desk::with(Project { previous: vec![Vec::new()], timeouts, ..Project::default() });
     let script =
         format!("echo saw $1 $TEMPLATE; shift; (sleep 2; python3 -m http.server 8081) & exec '{PROGRAM}' \"$@\"");
@@ -210,7 +211,7 @@ fn a_claim_keeps_its_files_across_pods_and_a_working_folder_in_an_empty_dir_does
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
     desk.write("deploy/2-claim.json", claim);
     desk.run("run --scenario controller-down").exits(0);
-    assert_eq!(seen(&desk), ["1", "1 1"]);
+    assert_eq!(seen(&desk), ["1", "1 1", "1 1 1", "1 1 1 1"]);
     assert!(desk.read("orphanproof-out/report.json").contains("init-container-skipped"));
 }
 

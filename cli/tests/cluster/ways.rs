@@ -48,7 +48,11 @@ fn a_promise_to_keep_what_never_existed_is_said_to_be_untested() {
 fn jobs_share_the_cases_among_clusters() {
     let desk = operator(&[Switch::LeaksClusterRbac]);
     let ran = desk.run("run --jobs 2 --scenario delete --scenario foreground").exits(1);
-    assert!(ran.err.find("running foreground").unwrap() < ran.err.find("fail delete").unwrap(), "{}", ran.err);
+    assert!(
+        ran.err.find("running delete/widget/second").unwrap() < ran.err.find("fail delete").unwrap(),
+        "{}",
+        ran.err
+    );
     let report = desk.json("orphanproof-out/report.json");
     assert!(of_scenarios(&report, "cases").iter().all(|case| case["verdict"] == "fail"));
 }

@@ -203,7 +203,8 @@ impl<'r> Dispatcher<'r> {
             match first_lifecycles.remove(key) {
                 _ if ledger.experiments().reference(key).is_some() => return Ok(()),
                 None if lifecycle.no_work.is_none() => {
-                    return Ok(drop(first_lifecycles.insert(key.clone(), lifecycle)));
+                    first_lifecycles.insert(key.clone(), lifecycle);
+                    return Ok(());
                 }
                 first => Vec::from_iter(first.into_iter().chain([lifecycle])),
             }
