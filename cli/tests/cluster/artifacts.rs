@@ -58,7 +58,7 @@ fn a_run_command_has_a_home_of_its_own_and_only_the_variables_that_are_passed() 
     Ran::of(with_home(&mut command, &desk).envs([("PLANTED", "outside"), ("GITHUB_TOKEN", USERS_TOKEN)])).exits(0);
 
     let log = desk.read("orphanproof-out/logs/widget-system_widget-controller.log");
-    assert_eq!(log.matches("saw ./.cargo/registry/crate ./.kube/config 1 redacted-").count(), 2, "{log}");
+    assert_eq!(log.matches("saw ./.cargo/registry/crate ./.kube/config 1 redacted-").count(), 4, "{log}");
     assert!(!desk.path("home/state").exists());
 }
 
@@ -97,7 +97,7 @@ fn a_stored_run_is_judged_the_same_and_a_cut_journal_is_inconclusive() {
         let journal = desk.read(&name);
         desk.write(&name, &journal[..journal.trim_end().rfind('\n').unwrap() + 1]);
     };
-    ["delete_widget", "controller-down_widget"].into_iter().for_each(cut);
+    ["delete_widget", "delete_widget_second", "controller-down_widget"].into_iter().for_each(cut);
     // The second attempt still proves the leak.
     desk.run("judge out").exits(1).says("the journal is cut short");
     cut("controller-down_widget_again-2");

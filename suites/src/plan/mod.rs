@@ -61,10 +61,12 @@ impl Start {
     }
 }
 
-/// Which way a script goes.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// Which way a script goes. It is displayed as a case's id calls it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Way {
     #[default]
+    #[strum(to_string = "")]
     Only,
     /// The second plain lifecycle of a reference.
     Second,
@@ -117,47 +119,6 @@ pub(crate) enum Way {
     HandOver,
 }
 
-impl Way {
-    /// What a case's id calls it.
-    fn name(self) -> &'static str {
-        match self {
-            Self::Only => "",
-            Self::Second => "second",
-            Self::Alone => "alone",
-            Self::AloneSecond => "alone-second",
-            Self::LongLived => "long-lived",
-            Self::StaysGone => "stays-gone",
-            Self::Up => "up",
-            Self::Down => "down",
-            Self::Back => "back",
-            Self::Late => "late",
-            Self::LateDown => "late-down",
-            Self::LateBack => "late-back",
-            Self::Live => "live",
-            Self::RoundTrip => "round-trip",
-            Self::Clean => "clean",
-            Self::LiveOwners => "live-owners",
-            Self::Conflict => "conflict",
-            Self::Error => "error",
-            Self::LostReply => "lost-reply",
-            Self::AtOnce => "at-once",
-            Self::NeverReady => "never-ready",
-            Self::Before => "before",
-            Self::After => "after",
-            Self::Dependents => "dependents",
-            Self::Instances => "instances",
-            Self::Refused => "refused",
-            Self::Together => "together",
-            Self::Unseen => "unseen",
-            Self::Midway => "midway",
-            Self::Deletion => "deletion",
-            Self::BackInTime => "back-in-time",
-            Self::Restart => "restart",
-            Self::HandOver => "hand-over",
-        }
-    }
-}
-
 /// What a case is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Purpose {
@@ -194,7 +155,7 @@ pub(crate) struct Variant {
 
 impl Variant {
     pub fn of(way: Way) -> Self {
-        Self { name: way.name().to_owned(), way, ..Self::default() }
+        Self { name: way.to_string(), way, ..Self::default() }
     }
 
     pub fn about(subject: &str) -> Self {
@@ -202,7 +163,7 @@ impl Variant {
     }
 
     pub fn at(point: &Point, way: Way) -> Self {
-        let name = if way == Way::Only { point.id() } else { format!("{}-{}", point.id(), way.name()) };
+        let name = if way == Way::Only { point.id() } else { format!("{}-{way}", point.id()) };
         Self { name, way, point: Some(point.clone()), ..Self::default() }
     }
 

@@ -52,7 +52,9 @@ impl Coverage {
             notes.extend(self.unused_updates(&config.stand_ins.updates, &info.simulated));
         }
         let (late_work, settling) = (config.timeouts.late_work, settling_time(config.timeouts));
-        if self.has_late_work {
+        if late_work.is_zero() {
+            notes.push("Delayed work was not waited for, since timeouts.lateWork is 0s.".to_owned());
+        } else if self.has_late_work {
             notes.push(format!(
                 "Delayed work was waited for {late_work:?} (timeouts.lateWork) after a creation and after a deletion."
             ));

@@ -21,13 +21,13 @@ const MOST_NAMES: usize = 4;
 pub struct Review {
     /// A few lines, however large the install is.
     pub summary: Vec<String>,
-    /// A line for each object and case, as [`plan`](super::plan) gives them.
+    /// A line for each object and case.
     pub plan: Vec<String>,
     /// What would make the run prove less than it seems to.
     pub warnings: Vec<String>,
 }
 
-/// Makes the checks of [`plan`](super::plan), and also returns a summary and warnings.
+/// Checks all that can be checked with no cluster, and describes what [`run`](super::run) would do.
 pub async fn review(config: &Config, options: &Options) -> Result<Review> {
     let setup = prepare(config, options).await?;
     let warnings: BTreeSet<_> = setup.releases.iter().flat_map(Prepared::cluster_admin_warnings).collect();
