@@ -55,7 +55,7 @@ fn imports(package: &str) -> Imports {
 #[case("rules", &["journal", "model"])]
 #[case("verdict", &["journal", "model", "outcome", "rules"])]
 #[case("reference", &["journal", "model", "plan"])]
-#[case("cluster", &["journal", "model", "plan", "reference"])]
+#[case("cluster", &["identity", "journal", "model", "plan", "reference"])]
 #[case("case", &["cluster", "journal", "model", "outcome", "plan", "reference"])]
 #[case("scenarios", &["case", "journal", "model", "plan", "reference"])]
 fn a_folder_imports_only_what_lies_below_it(#[case] folder: &str, #[case] expected: &[&str]) {

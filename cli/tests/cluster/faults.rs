@@ -28,7 +28,7 @@ fn an_interrupted_run_reports_what_it_has_judged() {
     run.finish().exits(3).says("interrupted");
     let report = desk.json(REPORT);
     let verdicts: Vec<_> = of_scenarios(&report, "cases").iter().map(|case| &case["verdict"]).collect();
-    assert_eq!(verdicts, ["pass", "inconclusive", "inconclusive", "inconclusive", "inconclusive"]);
+    assert_eq!(verdicts, [["pass"; 3], ["inconclusive"; 3]].concat());
 }
 
 #[test]
@@ -41,7 +41,10 @@ fn an_interrupted_run_counts_the_fault_points_that_it_did_not_reach() {
     run.finish().exits(3);
     let report = desk.json(REPORT);
     let points = &report["coverage"]["faultPoints"][0];
-    assert_eq!(points["existing"], of_scenarios(&report, "cases").len());
+    assert_eq!(
+        points["existing"],
+        of_scenarios(&report, "cases").iter().filter(|case| !case["faultFired"].is_null()).count()
+    );
     assert!(points["unreached"].as_u64() > Some(10), "{points}");
     desk.run("judge orphanproof-out").exits(3);
     assert_eq!(desk.json(REPORT)["coverage"], report["coverage"]);

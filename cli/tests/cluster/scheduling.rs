@@ -56,7 +56,7 @@ fn a_hang_is_waited_for_once_and_the_later_case_says_so() {
     let is_steady = |finding: &&Value| finding["attempts"]["failed"] == 2 && finding["attempts"]["of"] == 2;
     assert!(of_scenarios(&report, "findings").iter().any(is_steady), "{report}");
     let again = desk.read("orphanproof-out/journals/dependency-first_widget_secret-credentials_again-2.jsonl");
-    assert!(again.contains("The wait ended early"));
+    assert!(again.contains("A wait ended early"));
 }
 
 #[test]
@@ -82,5 +82,5 @@ fn a_slow_sibling_is_waited_for() {
 fn a_status_write_that_waits_behind_a_long_reconcile_gets_its_fault() {
     let desk = with_timeouts(&[Switch::LongReconcile], "{cleanup: 20s, lateWork: 2s}");
     desk.run("run --case crash/widget/cleanup-status-owner-deleting").exits(0);
-    assert_eq!(of_scenarios(&desk.json("orphanproof-out/report.json"), "cases").last().unwrap()["faultFired"], true);
+    assert_eq!(of_scenarios(&desk.json("orphanproof-out/report.json"), "cases")[0]["faultFired"], true);
 }

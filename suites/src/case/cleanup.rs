@@ -90,7 +90,7 @@ impl Case<'_> {
         self.clear_findings().await?;
         let end = self.await_clean(checkpoint, window).await?;
         if end == CleanupEnd::KnownLeftovers {
-            self.note("The wait ended early: all that was left had already outlived a whole deadline in this run.");
+            self.note("A wait ended early: all that was left had already outlived a whole deadline in this run.");
             self.step(Step::KnownCause);
         }
         self.missed_deadline = matches!(end, CleanupEnd::Overdue | CleanupEnd::KnownLeftovers);

@@ -78,8 +78,8 @@ pub(crate) struct Session {
     pub namespaces: usize,
     /// The UIDs of the namespaces that the harness made.
     pub own_namespaces: BTreeSet<String>,
-    /// Whether an owner's footprint depends on which namespaces there are.
-    writes_to_every_namespace: bool,
+    /// For each sample that has run here, whether its footprint depends on which namespaces there are.
+    writes_to_every_namespace: BTreeMap<String, bool>,
     /// The UIDs of what the operator has made for itself.
     made: BTreeSet<String>,
     /// By UID, what the operator changed when it started, as it was before.
@@ -156,7 +156,7 @@ impl Session {
             switched: false,
             namespaces: 0,
             own_namespaces: BTreeSet::new(),
-            writes_to_every_namespace: false,
+            writes_to_every_namespace: BTreeMap::new(),
             made: BTreeSet::new(),
             changed: BTreeMap::new(),
             finalizers: Mutex::default(),

@@ -16,8 +16,8 @@ impl Session {
     /// Undoes the last case, and brings the cluster to where the next one starts.
     ///
     /// The controllers get new processes each time, so that no timer or cache of one case reaches the next.
-    pub async fn bring_to(&mut self, start: Start) -> Result<()> {
-        self.reset().await?;
+    pub async fn bring_to(&mut self, start: Start, sample: &str) -> Result<()> {
+        self.reset(Some(sample)).await?;
         let stays_installed = start == Start::Installed && !self.switched;
         if self.controllers.is_stopped() && (stays_installed || !self.has_install()) {
             self.start_controllers().await?;
@@ -33,11 +33,11 @@ impl Session {
     /// Begins a journal that has all that a release does from its start.
     ///
     /// It does not make again what an earlier process has left, so a cluster of our own gets a fresh install.
-    pub async fn restart_without_owners(&mut self, release: usize) -> Result<()> {
+    pub async fn restart_without_owners(&mut self, release: usize, sample: &str) -> Result<()> {
         if self.switched || release != self.release || (self.cluster.is_exclusive() && self.has_install()) {
-            self.bring_to(Start::on(release)).await?;
+            self.bring_to(Start::on(release), sample).await?;
         } else {
-            self.reset().await?;
+            self.reset(Some(sample)).await?;
             self.turn_page().await?;
             self.start_controllers().await?;
         }
@@ -153,7 +153,6 @@ impl Session {
     pub(super) fn remember(&mut self, model: &Model) {
         self.finalizers.get_mut().learn(model);
         self.leave_retained_volumes(model);
-        self.writes_to_every_namespace |= model.writes_to_every_namespace();
         let for_needs = &mut self.header.made_for_no_owner;
         for_needs.extend(model.made_for_needs().map(|history| history.uid().to_owned()));
         for_needs.retain(|uid| self.recorder.exists(uid));

@@ -10,6 +10,7 @@ use orphanproof_harness::teardown::{force, webhooks};
 use orphanproof_harness::{Context, Error, Result};
 
 use super::Session;
+use crate::identity::sample_of;
 use crate::journal::Role;
 use crate::model::Model;
 use crate::model::classify::Class;
@@ -104,7 +105,9 @@ fn is_damaged(model: &Model, history: &ObjectHistory) -> bool {
 
 impl Session {
     /// Undoes what the journal shows, checks that it is undone, and leaves the controllers down.
-    pub(super) async fn reset(&mut self) -> Result<()> {
+    ///
+    /// A namespace takes seconds to go, so those of earlier cases stay unless they may add to the `next` sample's footprint.
+    pub(super) async fn reset(&mut self, next: Option<&str>) -> Result<()> {
         if !self.is_used {
             return Ok(());
         }
@@ -113,6 +116,11 @@ impl Session {
         let journal = self.journal().await?;
         let model = Model::of(&journal);
         self.remember(&model);
+        let known = &mut self.writes_to_every_namespace;
+        if model.owners().any(|owner| owner.settled.is_some()) {
+            *known.entry(sample_of(&self.header.case).to_owned()).or_default() |= model.writes_to_every_namespace();
+        }
+        let with_namespaces = next.is_some_and(|sample| known.get(sample) != Some(&false));
         let mut plan = self.reset_plan(&model);
         if self.finalize_owners(&model).await {
             plan = self.reset_plan(&Model::of(&self.complete_journal().await?));
@@ -122,12 +130,8 @@ impl Session {
         }
         self.controllers.stop().await?;
         let plan = self.reset_plan(&Model::of(&self.complete_journal().await?));
-        if plan.needs_force()
-            || !plan.harness_objects.is_empty()
-            || !plan.for_needs.is_empty()
-            || self.writes_to_every_namespace
-        {
-            self.force_back().await?;
+        if plan.needs_force() || !plan.harness_objects.is_empty() || !plan.for_needs.is_empty() || with_namespaces {
+            self.force_back(with_namespaces).await?;
         }
         self.is_used = false;
         Ok(())
@@ -156,11 +160,10 @@ impl Session {
     }
 
     /// With the controllers down: removes and reverts until a fresh look finds nothing new.
-    async fn force_back(&mut self) -> Result<()> {
+    async fn force_back(&mut self, with_namespaces: bool) -> Result<()> {
         let opened = webhooks::open(&self.api, &self.recorder, &self.header.controllers).await?;
         let mut restored = self.remove_and_revert().await;
-        // A namespace takes seconds to go, so those of earlier cases stay unless they would add to the next footprint.
-        if restored.is_ok() && self.writes_to_every_namespace {
+        if restored.is_ok() && with_namespaces {
             let namespaces = std::mem::take(&mut self.own_namespaces);
             restored = self.force_remove(namespaces).await;
         }
@@ -214,7 +217,7 @@ impl Session {
         let mut outcome = async {
             if self.is_used {
                 self.complete_journal().await?;
-                self.reset().await?;
+                self.reset(None).await?;
             }
             if self.controllers.is_stopped() && !self.switched { self.start_controllers().await } else { Ok(()) }
         }

@@ -9,6 +9,7 @@ use orphanproof_harness::cluster::Cluster;
 use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::record::Recorder;
 
+use super::Options;
 use super::dispatch::{CaseRun, Work};
 use super::planning::Planned;
 use super::questions::Question;
@@ -29,7 +30,7 @@ pub(super) struct Worker {
 impl Work for Worker {
     async fn run(&mut self, planned: &Planned, variant: &Variant, briefing: &Briefing<'_>) -> Result<CaseRun> {
         let session = &mut self.session;
-        session.bring_to(variant.start).await?;
+        session.bring_to(variant.start, &planned.sample.name).await?;
         if planned.needs_injector {
             session.set_up_injector().await?;
         }
@@ -54,12 +55,17 @@ impl Work for Worker {
         Ok(CaseRun { stages, controller_age, lifecycle: Lifecycle { journal, ..lifecycle } })
     }
 
-    async fn run_control(&mut self, question: &Question) -> Result<Option<ControlRun>> {
+    async fn run_control(&mut self, question: &Question, options: &Options) -> Result<Option<ControlRun>> {
         let (session, Question { stages, sample, window }) = (&mut self.session, question);
-        session.restart_without_owners(stages[0].release).await?;
-        session.header.case.clear();
+        session.restart_without_owners(stages[0].release, &sample.name).await?;
+        "control run".clone_into(&mut session.header.case);
         let experiments = Experiments::default();
-        let briefing = Briefing { experiments, awaits_surplus: false, is_known: &|_, _, _| false, tell: &|_| {} };
+        let briefing = Briefing {
+            experiments,
+            awaits_surplus: false,
+            is_known: &|_, _, _| false,
+            tell: &|event| options.tell(event),
+        };
         let variant = Variant { start: Start::on(stages[0].release), ..Variant::default() };
         let mut case = Case::new(session, &briefing, sample.clone(), variant);
         let flow = async {

@@ -31,7 +31,7 @@ pub(super) trait Work {
     async fn run(&mut self, planned: &Planned, variant: &Variant, briefing: &Briefing<'_>) -> Result<CaseRun>;
 
     /// Runs the releases and needs of a question with no owner. `None` if the needs could not be made.
-    async fn run_control(&mut self, question: &Question) -> Result<Option<ControlRun>>;
+    async fn run_control(&mut self, question: &Question, options: &Options) -> Result<Option<ControlRun>>;
 }
 
 /// A case that has run.
@@ -234,8 +234,11 @@ impl<'r> Dispatcher<'r> {
     }
 
     async fn answer(&self, worker: &mut impl Work, question: Question) -> Result<()> {
-        self.options.tell_step(format!("running the operator with no owner, to explain {}", question.sample.name));
-        let Some(control) = worker.run_control(&question).await? else { return Ok(()) };
+        self.options.tell_step(format!(
+            "running the operator with no owner, to tell its own work from that for `{}`",
+            question.sample.name
+        ));
+        let Some(control) = worker.run_control(&question, self.options).await? else { return Ok(()) };
         self.with_ledger(|ledger| ledger.learn(|experiments| experiments.add_control(question.stages, control)))
     }
 

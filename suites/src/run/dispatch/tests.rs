@@ -69,7 +69,7 @@ impl Work for Scripted<'_> {
         Ok(CaseRun { lifecycle, stages, controller_age: Duration::ZERO })
     }
 
-    async fn run_control(&mut self, question: &Question) -> Result<Option<ControlRun>> {
+    async fn run_control(&mut self, question: &Question, _: &Options) -> Result<Option<ControlRun>> {
         let mut story = Story::new();
         (self.leaves)("control")
             .split_whitespace()
