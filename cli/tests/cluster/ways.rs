@@ -21,7 +21,9 @@ fn keep_leaves_the_leak_to_be_looked_at() {
     let mut kubectl = Command::new(program(Tool::Kubectl));
     kubectl.env("HOME", desk.path("home")).arg("--kubeconfig").arg(kubeconfig).args(["get", "clusterroles"]);
     let report = desk.json("orphanproof-out/report.json");
-    Ran::of(&mut kubectl).exits(0).says(of_scenarios(&report, "findings")[0]["object"]["name"].as_str().unwrap());
+    let notes = report["runs"][0]["notes"].to_string();
+    let (_, left) = notes.split_once("which left ClusterRole ").expect(&notes);
+    Ran::of(&mut kubectl).exits(0).says(left.split(',').next().unwrap());
     run.signal(Signal::SIGINT);
     run.finish().exits(1);
 }
@@ -119,6 +121,7 @@ fn a_case_that_the_cap_would_leave_out_runs_when_it_is_named() {
 #[ignore = "live run; ci/nightly runs it"]
 fn an_operator_that_tries_again_only_when_it_is_nudged_is_named(#[values(true, false)] backs_off: bool) {
     let desk = operator(if backs_off { &[Switch::BacksOff] } else { &[] });
-    let ran = desk.run("run --case api-errors/widget/cleanup-remove-finalizer-owner-error").exits(0);
+    // The first write of the cleanup.
+    let ran = desk.run("run --case api-errors/widget/cleanup-delete-customresourcedefinition-error").exits(0);
     assert_eq!(ran.out.contains("did not try again"), backs_off, "{}", ran.out);
 }

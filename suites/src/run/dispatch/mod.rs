@@ -17,6 +17,7 @@ use super::shards::Shards;
 use super::{Options, attempts};
 use crate::case::Briefing;
 use crate::journal::ControlRun;
+use crate::model::list;
 use crate::outcome::{Estimate, Event, Verdict};
 use crate::plan::{CURRENT, NotRun, Purpose, SampleKey, Variant};
 use crate::reference::{Lifecycle, Reference};
@@ -190,7 +191,16 @@ impl<'r> Dispatcher<'r> {
             self.attempt(worker, planned).await?;
         }
         if is_of_interest() {
-            self.state.lock().kept.get_or_insert(index);
+            let State { kept, ledger, .. } = &mut *self.state.lock();
+            kept.get_or_insert(index);
+            if let [_, .., last] = ledger.attempts_at(&planned.id)[..] {
+                let left = list(last.findings.iter().map(|finding| &finding.object));
+                ledger.notes.insert(format!(
+                    "The kept cluster shows a second attempt at {}, which left {}.",
+                    planned.id,
+                    if left.is_empty() { "nothing" } else { &left }
+                ));
+            }
         }
         Ok(())
     }
