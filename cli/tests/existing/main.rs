@@ -24,10 +24,16 @@ fn unhurried(switches: &[Switch]) -> Project {
     Project { switches: switches.to_vec(), timeouts: Some("{quiet: 3s}".into()), ..Project::default() }
 }
 
-/// Starts `controller-down`, and freezes it with the controller down and the owner terminating.
-async fn frozen_in_outage(site: &Site) -> Run<'_> {
+/// Starts `controller-down`, and returns once the controller is down and the owner terminating.
+async fn in_outage(site: &Site) -> Run<'_> {
     let mut run = site.start("run --disposable --scenario controller-down");
+    run.until(async || site.desk.read("err.txt").contains("running controller-down").then_some(())).await;
     run.until(async || site.widgets().await.into_iter().find(Object::is_terminating)).await;
+    run
+}
+
+async fn frozen_in_outage(site: &Site) -> Run<'_> {
+    let run = in_outage(site).await;
     run.signal(Signal::SIGSTOP);
     assert_eq!(site.api.get(&controller()).await.unwrap().unwrap()["spec"]["replicas"], 0);
     run
@@ -119,8 +125,7 @@ async fn nothing_is_written_without_a_context_and_the_users_word() {
 async fn a_controller_that_is_scaled_back_up_is_inconclusive() {
     let site = Site::new(unhurried(&[]), Install::Beforehand).await;
     let before = site.listing().await;
-    let mut run = site.start("run --disposable --scenario controller-down");
-    run.until(async || site.api.get(&controller()).await.unwrap().filter(|live| live["spec"]["replicas"] == 0)).await;
+    let run = in_outage(&site).await;
     site.api.merge(&controller(), "", &json!({"spec": {"replicas": 1}})).await.unwrap();
     run.ended().await.exits(3).says("something scaled the controllers back up");
     assert_eq!(site.desk.json("orphanproof-out/report.json")["scenarios"][0]["verdict"], "inconclusive");

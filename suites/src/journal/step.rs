@@ -167,7 +167,7 @@ pub(crate) enum Doubt {
     /// What was left or stuck may be the harness's fault, so leaks and hangs are only warnings.
     MayCauseErrors,
     /// What only a name or timing ties to an owner may be nobody's, so it is only a warning.
-    MayBlameOwners,
+    LacksControlRun,
 }
 
 /// An entry that was reported at a checkpoint. The object and the owner are UIDs.

@@ -175,7 +175,7 @@ impl<'o> Ledger<'o> {
                 && questions::window_for(&attempt.stages, attempt.doubtful_writes.iter(), &experiments).is_some()
         };
         let cause = format!("{cause} before a control run had shown whose a survivor is");
-        let step = Step::Limitation { cause, doubt: Doubt::MayBlameOwners };
+        let step = Step::Limitation { cause, doubt: Doubt::LacksControlRun };
         self.judge_again(is_unexplained, |journal, _| journal.append(step.clone()))
     }
 

@@ -2,7 +2,7 @@
 
 use orphanproof_harness::record::Party;
 
-use crate::journal::Doubt::{self, MayBlameOwners, MayCauseErrors, MayHideErrors};
+use crate::journal::Doubt::{self, LacksControlRun, MayCauseErrors, MayHideErrors};
 use crate::journal::{Step, What};
 use crate::model::Model;
 use crate::model::attribution::Subject;
@@ -42,7 +42,7 @@ impl Doubt {
         let may_cause: fn(&Rule, &Violation) -> bool = match self {
             MayHideErrors => |_, _| false,
             MayCauseErrors => |rule, _| needs_a_fair_wait(rule),
-            MayBlameOwners => |_, violation| violation.by_timing.is_some(),
+            LacksControlRun => |_, violation| violation.by_timing.is_some(),
         };
         Limitation { cause: cause.into(), may_cause }
     }

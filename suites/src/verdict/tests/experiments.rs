@@ -125,7 +125,7 @@ fn a_defect_of_the_previous_release_does_not_fail_an_upgrade_that_cleans_up() {
 #[test]
 fn a_control_run_that_did_not_take_place_weakens_only_what_it_could_have_cleared() {
     let mut story = leaving(&["system/usage", "system/uid-000000"]);
-    story.step(Step::Limitation { cause: "the run was interrupted".to_owned(), doubt: Doubt::MayBlameOwners });
+    story.step(Step::Limitation { cause: "the run was interrupted".to_owned(), doubt: Doubt::LacksControlRun });
     story.fails(&[
         "warning orphaned ConfigMap system/usage: interrupted",
         "error orphaned ConfigMap system/uid-000000: outlived",
