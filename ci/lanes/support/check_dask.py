@@ -21,10 +21,11 @@ def main(file: Path) -> None:
     results = [(scenario["id"], scenario["verdict"], scenario["findings"]) for scenario in scenarios]
     assert results == [(name, "pass", []) for name in SCENARIOS], results
     for scenario in scenarios:
-        (case,) = scenario["cases"]
+        assert len(scenario["cases"]) == (4 if scenario["id"] == "delete" else 1), scenario["cases"]
         owners = 3 if scenario["id"] == "siblings" else 1
-        footprint = sorted((item["object"]["kind"], item["fate"]) for item in case["footprint"])
-        assert footprint == sorted((kind, "removed") for kind in owners * KINDS), (case["id"], footprint)
+        for case in scenario["cases"]:
+            footprint = sorted((item["object"]["kind"], item["fate"]) for item in case["footprint"])
+            assert footprint == sorted((kind, "removed") for kind in owners * KINDS), (case["id"], footprint)
 
 
 if __name__ == "__main__":
