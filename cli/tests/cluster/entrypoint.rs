@@ -210,7 +210,7 @@ fn a_claim_keeps_its_files_across_pods_and_a_working_folder_in_an_empty_dir_does
     let metadata = json!({"name": "data", "namespace": "widget-system"});
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
     desk.write("deploy/2-claim.json", claim);
-    desk.run("run --scenario controller-down").exits(0);
+    desk.run("run --scenario controller-down --jobs 1").exits(0);
     assert_eq!(seen(&desk), ["1", "1 1", "1 1 1", "1 1 1 1"]);
     assert!(desk.read("orphanproof-out/report.json").contains("init-container-skipped"));
 }
