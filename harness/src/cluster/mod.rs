@@ -15,7 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-pub use node_control::{ControllerProcess, Simulated, Simulation};
+pub use node_control::{ControllerProcess, Dial, Simulated, Simulation};
 
 use crate::Result;
 pub use crate::config::{ClusterOptions, Provider};
@@ -89,6 +89,11 @@ pub trait Cluster: Send + Sync {
     /// The simulated node, where there is no kubelet.
     fn node(&self) -> Option<&local::SimulatedNode> {
         None
+    }
+
+    /// Whether the API server refuses streaming lists only because its etcd is too old for them.
+    fn lacks_streaming_lists(&self) -> bool {
+        false
     }
 
     /// What has broken, if a part of the cluster is known to have died.

@@ -24,6 +24,18 @@ pub struct ControllerProcess {
     pub network: Option<Network>,
 }
 
+/// What an `entrypoint` has tried to reach from its own network, in vain.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dial {
+    /// A Service whose Pods are simulated.
+    Service(ObjectRef),
+    /// A Pod's address, or one outside the cluster. The kernel does not tell which.
+    Address,
+    /// A name that is not of the cluster.
+    Outside(String),
+}
+
 /// Something that a real cluster would have done, and this one only pretended to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Simulation {
@@ -48,7 +60,7 @@ pub enum Simulated {
     LoadBalancer,
     /// A webhook of this configuration has no process behind it, so it is not called.
     WebhookBypassed,
-    /// The harness stood in for whatever issues this Secret's certificate.
+    /// The harness stood in for cert-manager, or for whatever else issues this Secret's certificate.
     CertificateIssued,
     /// The Pod was deleted, and the `preStop` hook of one of its containers did not run.
     PreStopSkipped,

@@ -17,6 +17,7 @@ use crate::cluster::Cluster;
 use crate::config::Timeouts;
 use crate::kube::api::{Api, absent_as_none, escape};
 use crate::kube::object::{Object, ObjectRef, workload_of};
+use crate::kube::rbac::{Rights, account_user};
 use crate::os::process::last_lines;
 use crate::record::Recorder;
 use crate::{Context, Error, Result};
@@ -91,7 +92,7 @@ impl Controllers {
             let workload = self.api.get(&object).await?.ok_or_else(missing)?;
             let account = Some(workload.text("/spec/template/spec/serviceAccountName")).filter(|name| !name.is_empty());
             let namespace = workload.namespace().unwrap_or_default();
-            let user = format!("system:serviceaccount:{namespace}:{}", account.unwrap_or("default"));
+            let user = account_user(namespace, account.unwrap_or("default"));
             self.recorder.add_operator_user(user.clone());
             let scaled_down =
                 workload["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str().and_then(|n| n.parse().ok());
@@ -104,6 +105,12 @@ impl Controllers {
 
     pub fn workloads(&self) -> impl Iterator<Item = &ObjectRef> {
         self.workloads.iter().map(|workload| &workload.object)
+    }
+
+    /// What RBAC lets the controllers do.
+    pub fn rights(&self) -> Rights {
+        let users = Vec::from_iter(self.workloads.iter().map(|workload| workload.user.clone()));
+        self.recorder.rights([&users[..]]).remove(0)
     }
 
     fn pods_of(&self, workload: &ObjectRef) -> Vec<Value> {
@@ -276,6 +283,12 @@ impl Controllers {
 
     /// Scales back up and waits until the controllers work.
     pub async fn start(&mut self) -> Result<()> {
+        self.scale_up().await?;
+        self.await_working().await
+    }
+
+    /// Gives each workload the replicas that it had before the harness scaled it down.
+    pub async fn scale_up(&mut self) -> Result<()> {
         self.recorder.set_operator_idle(false);
         self.stopped = false;
         for Workload { object, replicas, .. } in &self.workloads {
@@ -283,7 +296,7 @@ impl Controllers {
                 json!({"metadata": {"annotations": {REPLICAS_ANNOTATION: null}}, "spec": {"replicas": replicas}});
             self.api.merge(object, "", &patch).await.context(format_args!("cannot scale {object} up"))?;
         }
-        self.await_working().await
+        Ok(())
     }
 
     /// Waits until every Pod is ready, a leader is chosen, and the operator reads its owners.
@@ -423,10 +436,5 @@ impl Controllers {
             None => parts.iter().map(|(key, text)| format!("--- {key}\n{text}")).collect(),
         };
         self.logs.iter().map(|(workload, parts)| (workload.clone(), text(workload, parts))).collect()
-    }
-
-    /// The logs of all controllers, one after the other.
-    pub async fn log(&mut self) -> String {
-        self.logs().await.into_iter().map(|(_, text)| text).collect()
     }
 }

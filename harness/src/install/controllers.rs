@@ -28,6 +28,8 @@ pub(super) struct Setting<'a> {
     pub dir: &'a Path,
     /// Whether all the workloads are known. They are not before a command has run.
     pub complete: bool,
+    /// The workloads that are no part of the install, and that a controller may name all the same.
+    pub others: &'a [&'a Value],
 }
 
 pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<ResolvedController>> {
@@ -53,7 +55,7 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
         let Some((workload, standalone)) = placed.map_err(error)? else {
             continue;
         };
-        if let Some(found) = workloads.iter().find(|w| w.reference() == workload) {
+        if let Some(found) = workloads.iter().chain(setting.others).find(|w| w.reference() == workload) {
             check_container(controller, found).map_err(error)?;
         }
         let command = controller.command().cloned().filter(|_| setting.local());
@@ -111,7 +113,7 @@ impl Setting<'_> {
     }
 
     fn named(&self, named: &ObjectRef, workloads: &[&Value], unclaimed: &[ObjectRef]) -> Result<Placement, String> {
-        let installed = workloads.iter().any(|w| w.reference() == *named);
+        let installed = workloads.iter().chain(self.others).any(|w| w.reference() == *named);
         if installed || !self.complete || self.preinstalled() {
             return Ok((named.clone(), false));
         }

@@ -50,8 +50,8 @@ impl Ledger {
         if !applied.any(|manifest| manifest.object.reference() == namespace) {
             self.keep(namespace, "Helm never removes the namespace of a release");
         }
-        for crd in &release.crds {
-            let why = "Helm never removes what is in a chart's crds/";
+        for crd in release.crds.iter().filter(|manifest| manifest.object.is_crd()) {
+            let why = "Helm never removes the CRDs in a chart's crds/";
             self.keep(crd.object.reference(), why);
         }
         self.review_templates(release.templates());

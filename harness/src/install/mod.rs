@@ -100,6 +100,7 @@ impl Installer {
         site.await_departures(ledger, &prepared.steps).await?;
         let before = site.workloads().await?;
         site.set_processes(&prepared.controllers);
+        site.cluster.node().inspect(|node| node.set_has_cert_manager(scaffolding::has_cert_manager(&prepared.steps)));
         site.stand_in_for_cert_manager(ledger, &prepared.steps).await?;
         for index in 0..prepared.steps.len() {
             site.install_step(ledger, &prepared.steps, index).await?;

@@ -62,7 +62,9 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     checks::check_crd_versions(config.samples.iter().chain(&release.samples).flat_map(|sample| &sample.needs))?;
     let objects: Vec<_> = (steps.iter().flat_map(Step::objects)).map(|manifest| manifest.object.clone()).collect();
     let opaque = steps.iter().any(Step::is_opaque);
-    let setting = Setting { release, provider, dir: &config.dir, complete: !opaque };
+    let others = prerequisites.iter().flat_map(Step::objects).map(|manifest| &manifest.object);
+    let others = Vec::from_iter(others.filter(|object| step::is_workload(object)));
+    let setting = Setting { release, provider, dir: &config.dir, complete: !opaque, others: &others };
     let workloads = (objects.iter()).filter(|o| step::is_workload(o) && !step::is_hook(o));
     let controllers = controllers::resolve(&setting, &workloads.collect::<Vec<_>>())?;
     let unseen_crds = provider == Provider::Existing || prerequisites.iter().any(Step::is_opaque);

@@ -1,7 +1,5 @@
 //! What the installer adds on the local cluster, so that an install works there.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
@@ -10,9 +8,8 @@ use super::stubs::stub_crd;
 use super::{ResolvedController, Site};
 use crate::Result;
 use crate::config::{Manifest, Scope};
+use crate::kube::groups::CERT_MANAGER;
 use crate::kube::object::{Object, RUN_LABEL};
-
-const CERT_MANAGER: &str = "cert-manager.io";
 
 fn scaffold(mut object: Value) -> Manifest {
     // A local cluster has one run, so the label's value need not tell runs apart.
@@ -23,17 +20,12 @@ fn scaffold(mut object: Value) -> Manifest {
 impl Site {
     /// The simulated node issues certificates itself, so cert-manager's kinds need only exist.
     pub(super) async fn stand_in_for_cert_manager(&self, ledger: &mut Ledger, steps: &[Step]) -> Result<()> {
-        let objects = || steps.iter().flat_map(Step::objects).map(|m| &m.object);
-        let brings_it = objects().any(|o| o.is_crd() && o.text("/spec/group") == CERT_MANAGER);
-        if self.cluster.node().is_none() || brings_it {
+        let is_used = steps.iter().flat_map(Step::objects).any(|manifest| manifest.object.group() == CERT_MANAGER);
+        if self.cluster.node().is_none() || !is_used || has_cert_manager(steps) {
             return Ok(());
         }
-        let wanted: BTreeSet<_> = (objects().filter(|object| object.group() == CERT_MANAGER))
-            .map(Object::kind)
-            .filter(|kind| ["Certificate", "ClusterIssuer", "Issuer"].contains(kind))
-            .collect();
         let mut crds = Vec::new();
-        for kind in wanted {
+        for kind in ["Certificate", "ClusterIssuer", "Issuer"] {
             let crd = scaffold(stand_in_crd(kind));
             if self.api.get(&crd.object.reference()).await?.is_none() {
                 ledger.keep(crd.object.reference(), "it stands in for cert-manager");
@@ -101,6 +93,10 @@ impl Site {
         let manifests: Vec<_> = support.into_iter().chain([hosted]).map(scaffold).collect();
         self.apply_all(ledger, manifests.iter().collect()).await
     }
+}
+
+pub(super) fn has_cert_manager(steps: &[Step]) -> bool {
+    steps.iter().flat_map(Step::objects).any(|it| it.object.is_crd() && it.object.text("/spec/group") == CERT_MANAGER)
 }
 
 fn stand_in_crd(kind: &str) -> Value {

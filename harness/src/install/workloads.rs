@@ -67,18 +67,24 @@ impl Installer {
         before: &[Value],
         after: &[Value],
     ) -> Result<Vec<ResolvedController>> {
-        let controllers = if prepared.steps.iter().any(Step::is_opaque) {
+        let mut controllers = if prepared.steps.iter().any(Step::is_opaque) {
             let setting = Setting {
                 release: &prepared.release,
                 provider: prepared.provider,
                 dir: &self.config.dir,
                 complete: true,
+                others: &[],
             };
             let installed = (after.iter()).filter(|w| self.is_installed(w, prepared, before));
             controllers::resolve(&setting, &installed.collect::<Vec<_>>())?
         } else {
             prepared.controllers.clone()
         };
+        // A command among the prerequisites may have made the workload.
+        for controller in &mut controllers {
+            let is_ours = |workload: &Value| !workload["metadata"]["labels"][RUN_LABEL].is_null();
+            controller.standalone &= find(after, &controller.workload).is_none_or(is_ours);
+        }
         let missing = |c: &&ResolvedController| !c.standalone && find(after, &c.workload).is_none();
         let Some(ResolvedController { workload, .. }) = controllers.iter().find(missing) else {
             return Ok(controllers);

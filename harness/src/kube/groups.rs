@@ -1,5 +1,7 @@
 //! Which API groups are Kubernetes' own.
 
+pub const CERT_MANAGER: &str = "cert-manager.io";
+
 /// The groups with a dot that kube-apiserver serves itself. The ending says nothing: the Gateway API and volume
 /// snapshots are in `k8s.io` too, and come as CRDs with controllers of their own.
 const BUILT_IN: [&str; 18] = [

@@ -7,4 +7,5 @@ pub mod groups;
 pub(crate) mod inventory;
 pub mod object;
 pub(crate) mod pki;
+pub mod rbac;
 pub(crate) mod version;

@@ -132,7 +132,9 @@ impl State {
             attribution.activity.lease_writers.insert(actor.name.clone());
         }
         let reaches_pod = matches!(target.subresource.as_str(), "exec" | "attach" | "portforward" | "proxy" | "log");
-        if (code >= 400 || reaches_pod)
+        // An operator that waits for a Pod keeps asking for it.
+        let reads_pods = is_read && event.verb != "watch" && target.resource == "pods" && target.namespace.is_some();
+        if (code >= 400 || reaches_pod || reads_pods)
             && attribution.is_news(event, at)
             && let Some(tape) = &mut self.tape
         {

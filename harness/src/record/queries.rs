@@ -10,7 +10,9 @@ use super::store::Stored;
 use super::{Op, Recorder, Redactor};
 use crate::Result;
 use crate::config::Config;
+use crate::kube::api::Resource;
 use crate::kube::object::{Object, ObjectRef, RUN_LABEL};
+use crate::kube::rbac::{self, Rights};
 
 impl Recorder {
     /// Whether actors come from an audit log, and not from field managers.
@@ -76,8 +78,22 @@ impl Recorder {
         let state = self.shared.state.lock();
         let changes = state.tape.iter().flat_map(|tape| &tape.changes).map(|seen| &seen.change);
         let gone = changes.filter(|change| change.op == Op::Deleted).map(|change| &*change.object);
-        objects.extend(gone.filter(|it| it.is(group, kind) && it.namespace() == namespace).cloned());
+        objects.extend(
+            gone.filter(|it| it.is(group, kind) && (namespace.is_none() || it.namespace() == namespace)).cloned(),
+        );
         objects
+    }
+
+    /// The rights of each list of users. A role or a binding that has gone on this tape counts, as a Helm hook's does.
+    pub fn rights<'u>(&self, users: impl IntoIterator<Item = &'u [String]>) -> Vec<Rights> {
+        let objects =
+            std::cell::LazyCell::new(|| rbac::KINDS.map(|kind| self.recent(rbac::GROUP, kind, None)).concat());
+        users.into_iter().map(|users| Rights::of(users, &objects)).collect()
+    }
+
+    /// The kinds that the cluster serves and that hold objects.
+    pub fn resources(&self) -> Vec<Resource> {
+        self.shared.state.lock().store.caches.values().map(|cache| cache.resource.clone()).collect()
     }
 
     /// The UID and name of each object of a kind.

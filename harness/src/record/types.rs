@@ -64,7 +64,7 @@ pub enum Evidence {
     ManagedFields,
 }
 
-/// A request of the operator that was refused, or that reached for a Pod.
+/// A request of the operator that was refused, or that read or reached for a Pod.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub verb: String,

@@ -105,6 +105,7 @@ pub struct Tools {
     version_text: String,
     /// If not, `version` is only the default, and the cluster may run any other.
     is_version_known: bool,
+    needs_newer_etcd: bool,
     own_program: Option<PathBuf>,
     progress: Progress,
 }
@@ -126,6 +127,7 @@ impl Tools {
             version_text: version.to_string(),
             version,
             is_version_known: known.is_some(),
+            needs_newer_etcd: false,
             own_program: options.own_program.clone(),
             progress,
         })
@@ -189,6 +191,17 @@ impl Tools {
         receiver.await.context(format_args!("cannot get {}", tool.program()))?
     }
 
+    /// Downloads an etcd that serves streaming lists. Every later cluster gets it, since it is then in the cache.
+    pub async fn get_newer_etcd(&self) -> Result<()> {
+        let etcd = Self { needs_newer_etcd: true, ..self.clone() }.path(Tool::Etcd).await?;
+        etcd_streams_lists(&etcd).then_some(()).context(format_args!("{} is older than 3.5.13", etcd.display()))
+    }
+
+    fn has_newer_etcd(&self) -> bool {
+        let folder = |cache| self.entry(cache, Tool::Etcd, upstream::ETCD_VERSION).folder();
+        self.cache.as_deref().is_some_and(|cache| is_executable(&folder(cache).join(Tool::Etcd.program())))
+    }
+
     /// What the user must do to get a program, if it cannot be downloaded for this machine.
     pub fn how_to_install(&self, tool: Tool) -> Option<String> {
         let program = tool.program();
@@ -215,7 +228,11 @@ impl Tools {
         };
         match (tool, self.platform.os) {
             // The pinned etcd is too old for the releases that came after the pinned ones.
-            (Tool::Etcd, "linux") if pinned(Tool::ApiServer).is_none() => Some(Source::EtcdProject),
+            (Tool::Etcd, "linux")
+                if pinned(Tool::ApiServer).is_none() || self.needs_newer_etcd || self.has_newer_etcd() =>
+            {
+                Some(Source::EtcdProject)
+            }
             (Tool::ApiServer | Tool::ControllerManager, "linux") | (Tool::Kubectl, "linux" | "darwin") => {
                 Some(pinned(tool).map_or(Source::KubernetesProject, Source::Conda))
             }

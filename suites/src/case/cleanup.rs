@@ -45,7 +45,7 @@ impl Case<'_> {
     ) -> Flow<Option<ApiError>> {
         self.clear_findings().await?;
         if self.session.cluster.node().is_some() {
-            self.log_before = self.session.controllers.log().await;
+            self.log_before = String::from_iter(self.session.controllers.logs().await.into_iter().map(|(_, log)| log));
         }
         self.session.recorder.mention(uid);
         self.step(Step::Deleting { uid: uid.to_owned(), propagation, owners });
@@ -146,7 +146,7 @@ impl Case<'_> {
 
     /// Keeps what the operator has said since the deletion, which may show why it hangs.
     async fn record_missed_deadline(&mut self) -> Flow {
-        let log = self.session.controllers.log().await;
+        let log = String::from_iter(self.session.controllers.logs().await.into_iter().map(|(_, log)| log));
         let mut text = log.strip_prefix(&self.log_before).unwrap_or(&log).to_owned();
         if let Some(namespace) = &self.namespace {
             let events = self.session.api.list("v1", "Event", Some(namespace)).await?;

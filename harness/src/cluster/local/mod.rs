@@ -22,6 +22,7 @@ pub use self::node::SimulatedNode;
 use self::ports::Port;
 use super::Cluster;
 use crate::kube::api::{Api, NODE_AGENT};
+use crate::kube::object::Object;
 use crate::os::process::PrivateDir;
 use crate::progress::Progress;
 use crate::tools::{Tool, Tools, etcd_streams_lists};
@@ -42,6 +43,7 @@ pub struct LocalCluster {
     controller_manager_program: PathBuf,
     kubeconfig: PathBuf,
     audit_log: PathBuf,
+    lacks_streaming_lists: bool,
 }
 
 /// Starts etcd, the API server and the node, and returns once they are ready.
@@ -69,7 +71,10 @@ pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
     let api = Api::connect(&kubeconfig, NODE_AGENT).await?;
     wait_until_up(&mut api_server, Some(&mut etcd), is_ready(&api)).await?;
 
+    // The other releases have streaming lists switched off, whatever their etcd.
+    let minor = api.get_path("/version").await?.text("/minor").parse();
     Ok(LocalCluster {
+        lacks_streaming_lists: !streaming_lists && matches!(minor, Ok(32 | 34u32..)),
         node: SimulatedNode::start(dir.path(), authority, endpoint, tools.clone()).await?,
         controller_manager: Mutex::new(None),
         api_server: Mutex::new(api_server),
@@ -151,6 +156,10 @@ impl Cluster for LocalCluster {
 
     fn node(&self) -> Option<&SimulatedNode> {
         Some(&self.node)
+    }
+
+    fn lacks_streaming_lists(&self) -> bool {
+        self.lacks_streaming_lists
     }
 
     fn breakdown(&self) -> Option<String> {

@@ -12,10 +12,10 @@ use tokio::process::Command;
 use super::environment::{self, Variables, expand};
 use super::isolation::Isolation;
 use super::pod::Pod;
-use super::sources::{Data, Sources};
+use super::sources::Sources;
 use super::tunnel::Route;
 use super::volumes::{Credentials, Volumes};
-use super::webhooks;
+use super::{certificates, webhooks};
 use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
 use crate::cluster::local::ports::Port;
@@ -71,8 +71,10 @@ impl<'a> ContainerSetup<'a> {
     pub async fn new(pod: &'a Pod, process: ControllerProcess) -> Result<Self> {
         let container = main_container(&pod.first, &process)?.text("/name");
         let dir = pod.node.dir.join("pods").join(format!("{}-{container}", pod.first.uid()));
+        let own_names = ["localhost", "127.0.0.1"].map(String::from);
+        let certificate = certificates::files(&pod.node, pod.first.namespace().unwrap_or_default(), own_names)?;
         let credentials =
-            Credentials { token: token(pod).await?, api_ca_pem: String::new(), certificate: certificate(pod)? };
+            Credentials { token: token(pod).await?, api_ca_pem: String::new(), certificate, serves_webhook: false };
         Ok(Self {
             pod,
             isolation: process.network.map(|network| Isolation::new(pod, network, &dir).map(Arc::new)).transpose()?,
@@ -162,14 +164,15 @@ impl<'a> ContainerSetup<'a> {
     async fn write_volumes(&mut self) -> Result<Option<PathBuf>> {
         let pod = self.pod.latest();
         let container = main_container(&pod, &self.process)?;
+        self.credentials.serves_webhook = webhooks::is_called(&self.pod.node, &pod);
         let (variables, sources) = (&self.container_variables, &mut self.sources);
         let mounted = self.volumes.write(&pod, container, variables, &self.credentials, sources).await?;
-        for name in mounted.missing_secrets {
+        for name in mounted.issued {
             if !self.stood_in_for.contains(&name) {
                 self.stood_in_for.push(name.clone());
                 let (api_version, kind) = ("v1".to_owned(), "Secret".to_owned());
                 let secret = ObjectRef { api_version, kind, name, ..pod.reference() };
-                self.pod.node.record(Simulated::CertificateIssued, secret);
+                self.pod.node.record_once(Simulated::CertificateIssued, secret);
                 webhooks::trust(&self.pod.node, &pod).await;
             }
         }
@@ -229,17 +232,4 @@ async fn token(pod: &Pod) -> Result<String> {
     let reply = pod.node.api.send(Method::POST, &path, "application/json", &request).await;
     let reply = reply.context(format_args!("cannot get a token of ServiceAccount {namespace}/{account}"))?;
     Ok(reply.text("/status/token").to_owned())
-}
-
-/// It names every Service of the namespace, since the one that selects the Pod may come later.
-fn certificate(pod: &Pod) -> Result<Data> {
-    let namespace = pod.first.namespace().unwrap_or_default();
-    let identity = pod.node.authority.issue_server(&[
-        format!("*.{namespace}.svc"),
-        format!("*.{namespace}.svc.cluster.local"),
-        "localhost".to_owned(),
-        "127.0.0.1".to_owned(),
-    ])?;
-    let files = [("tls.crt", identity.cert_pem), ("tls.key", identity.key_pem), ("ca.crt", pod.node.authority.pem())];
-    Ok(files.map(|(name, pem)| (name.to_owned(), pem.into_bytes())).into())
 }

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use nix::unistd::{Uid, User};
 use serde_json::Value;
@@ -16,9 +17,11 @@ use super::network;
 use super::pod::Pod;
 use super::volumes::below;
 use crate::cluster::ControllerProcess;
+use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
 use crate::cluster::local::sandbox::installation::Installation;
 use crate::cluster::local::sandbox::link::{Call, Listener, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
+use crate::cluster::local::sandbox::misses::NAME_SERVER;
 use crate::cluster::local::sandbox::mounts::Mounts;
 use crate::cluster::local::sandbox::{NAMESPACE_FLAGS, OWN_NETWORK_FLAG, agent};
 use crate::config::Network;
@@ -103,7 +106,12 @@ impl<'a> Isolation<'a> {
         }
         mounts.add(SOCKETS_IN_POD, self.dir.join("sockets"));
         match self.network {
-            Network::Pod => mounts.add("/etc/hosts", self.dir.join("hosts")),
+            Network::Pod => {
+                write(&self.dir, "resolv.conf", format!("nameserver {NAME_SERVER}\n"))?;
+                ["hosts", "resolv.conf"]
+                    .iter()
+                    .for_each(|file| mounts.add(format!("/etc/{file}"), self.dir.join(file)));
+            }
             // It is often a link into /run.
             Network::Host => mounts.keep(Path::new("/etc/resolv.conf")),
         }
@@ -158,7 +166,7 @@ impl<'a> Isolation<'a> {
         loop {
             let served = tokio::select! {
                 call = self.listener.accept() => call.context("cannot accept a call").map(|stream| {
-                    calls.spawn(answer(self.pod.node.clone(), stream, self.orders.subscribe()));
+                    calls.spawn(answer(self.pod.node.clone(), self.pod.first.clone(), stream, self.orders.subscribe()));
                 }),
                 Some(_) = calls.join_next() => Ok(()),
                 () = services.changed() => self.publish_addresses(),
@@ -178,12 +186,22 @@ impl<'a> Isolation<'a> {
 }
 
 /// A connection that breaks is the program's to report.
-async fn answer(node: Arc<super::Node>, mut agent: Stream, mut orders: watch::Receiver<Orders>) -> Result<()> {
+async fn answer(
+    node: Arc<super::Node>,
+    pod: Arc<Value>,
+    mut agent: Stream,
+    mut orders: watch::Receiver<Orders>,
+) -> Result<()> {
     let step = "the link to a Pod broke";
     match agent.receive().await.context(step)? {
         Call::Connect(address) => {
             let mut peer = network::connect(&node, address).await?;
             tokio::io::copy_bidirectional(&mut agent.0, &mut peer).await.map(drop).context(step)
+        }
+        Call::Missed(miss) => {
+            let dial = network::target_of(&node, &pod, miss);
+            node.shared.dials.lock().extend(dial.map(|dial| (Instant::now(), dial)));
+            Ok(())
         }
         Call::Orders => loop {
             let latest = orders.borrow_and_update().clone();

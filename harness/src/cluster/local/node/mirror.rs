@@ -45,12 +45,7 @@ pub(super) struct Mirrors {
 
 impl Mirrors {
     pub fn start(api: &Api, tasks: &mut JoinSet<()>) -> Self {
-        let mut mirror = |group: &str, kind: &str, trim: fn(Value) -> Value| {
-            let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-            let (objects, receiver) = watch::channel(Objects::new());
-            tasks.spawn(follow(api.client().clone(), resource, trim, objects));
-            Mirror(receiver)
-        };
+        let mut mirror = |group, kind, trim: fn(Value) -> Value| Mirror::start(api, tasks, group, kind, trim);
         let admission = "admissionregistration.k8s.io";
         Self {
             pods: mirror("", "Pod", whole),
@@ -67,7 +62,7 @@ impl Mirrors {
     }
 }
 
-fn whole(mut object: Value) -> Value {
+pub(super) fn whole(mut object: Value) -> Value {
     object["metadata"]["managedFields"].take();
     object
 }
@@ -89,6 +84,14 @@ fn outline(object: Value) -> Value {
 pub(super) struct Mirror(watch::Receiver<Objects>);
 
 impl Mirror {
+    /// Follows version `v1` of a kind, in one of `tasks`.
+    pub fn start(api: &Api, tasks: &mut JoinSet<()>, group: &str, kind: &str, trim: fn(Value) -> Value) -> Self {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+        let (objects, receiver) = watch::channel(Objects::new());
+        tasks.spawn(follow(api.client().clone(), resource, trim, objects));
+        Self(receiver)
+    }
+
     pub fn all(&self) -> Vec<Arc<Value>> {
         self.0.borrow().values().cloned().collect()
     }

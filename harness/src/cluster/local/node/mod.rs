@@ -1,5 +1,6 @@
 //! The simulated node: it stands in for the scheduler, the kubelet, storage and the network.
 
+mod certificates;
 mod claims;
 mod container;
 mod downward;
@@ -23,8 +24,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -33,7 +35,7 @@ use tokio::task::JoinSet;
 use self::mirror::Mirrors;
 use self::workload::Workload;
 use super::credentials::{ADMIN_KUBECONFIG, Endpoint};
-use crate::cluster::{ControllerProcess, Simulated, Simulation};
+use crate::cluster::{ControllerProcess, Dial, Simulated, Simulation};
 use crate::kube::api::{Api, NODE_AGENT};
 use crate::kube::object::ObjectRef;
 use crate::kube::pki::Authority;
@@ -51,6 +53,11 @@ struct Shared {
     /// For each workload, an entry for each of its programs.
     workloads: Mutex<BTreeMap<ObjectRef, Vec<Workload>>>,
     simulations: Mutex<Vec<Simulation>>,
+    dials: Mutex<Vec<(Instant, Dial)>>,
+    /// Whether an `entrypoint` that asks for the machine's network gets one of its own.
+    is_cut_off: AtomicBool,
+    /// Whether the operator's install has cert-manager itself, so that the node must not stand in for it.
+    has_cert_manager: AtomicBool,
 }
 
 impl Shared {
@@ -113,6 +120,9 @@ impl SimulatedNode {
             endpoint: Mutex::new(endpoint),
             workloads: Mutex::default(),
             simulations: Mutex::default(),
+            dials: Mutex::default(),
+            is_cut_off: AtomicBool::default(),
+            has_cert_manager: AtomicBool::default(),
         });
         let (stop, stopped) = oneshot::channel();
         let (report, outcome) = oneshot::channel();
@@ -162,6 +172,22 @@ impl SimulatedNode {
         self.shared.workload(workload).iter().for_each(|container| container.set_overlap(may_overlap));
     }
 
+    /// While this is set, new Pods of an `entrypoint` with `network: host` reach only the cluster.
+    pub fn set_cut_off(&self, is_cut_off: bool) {
+        self.shared.is_cut_off.store(is_cut_off, Ordering::Relaxed);
+    }
+
+    /// While this is set, the node leaves Certificates alone.
+    pub(crate) fn set_has_cert_manager(&self, has_it: bool) {
+        self.shared.has_cert_manager.store(has_it, Ordering::Relaxed);
+    }
+
+    /// What each `entrypoint` has failed to reach since a moment, in order.
+    pub fn dials_since(&self, since: Instant) -> Vec<(Instant, Dial)> {
+        let dials = self.shared.dials.lock();
+        dials[dials.partition_point(|(at, _)| *at < since)..].to_vec()
+    }
+
     /// Kills the workload's process with SIGKILL and waits for its end.
     ///
     /// It is not started again until the workload has a new Pod, and no restart is counted.
@@ -199,6 +225,7 @@ async fn spawn_tasks(shared: Arc<Shared>, dir: PathBuf, authority: Authority, to
         addresses_given: AtomicU32::new(0),
     });
     tasks.spawn(pod::run_all(node.clone()));
+    tasks.spawn(certificates::stand_in(node.clone()));
     tasks.spawn(claims::provision(node.clone()));
     tasks.spawn(claims::reclaim(node.clone()));
     tasks.spawn(services::give_addresses(node.clone()));

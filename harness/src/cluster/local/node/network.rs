@@ -12,6 +12,8 @@ use super::services::{address, selects_pod};
 use super::tunnel::{self, Caller, Connection};
 use super::{Node, probe};
 use crate::Result;
+use crate::cluster::Dial;
+use crate::cluster::local::sandbox::link::Miss;
 use crate::kube::object::{Object, selects};
 use crate::kube::pki::{API_SERVICE_ADDRESS, API_SERVICE_NAMES};
 
@@ -77,6 +79,30 @@ fn has_entrypoint(node: &Node, service: &Value) -> bool {
     })
 }
 
+/// What a Pod has failed to reach. `None` if it has reached it, or would fail on any cluster.
+pub(super) fn target_of(node: &Node, pod: &Value, miss: Miss) -> Option<Dial> {
+    let services = node.mirrors.services.all();
+    let service = match miss {
+        Miss::NoRoute => return Some(Dial::Address),
+        Miss::Connection(target) => services.iter().find(|service| address(service) == target.ip())?,
+        Miss::Name(name) => match services.iter().find(|service| has_name(service, &name, pod.namespace())) {
+            Some(service) => service,
+            None if format!("{name}.").contains(".svc.") || name.ends_with(".arpa") => return None,
+            None if name.ends_with(".pod.cluster.local") => return Some(Dial::Address),
+            None => return Some(Dial::Outside(name)),
+        },
+    };
+    let has_pod = node.mirrors.pods.all().iter().any(|pod| selects_pod(service, pod));
+    (has_pod && !has_entrypoint(node, service)).then(|| Dial::Service(service.reference()))
+}
+
+/// Whether cluster DNS would take a name, asked for in `namespace`, for that of a Service or of a Pod behind it.
+fn has_name(service: &Value, name: &str, namespace: Option<&str>) -> bool {
+    let labels = Vec::from_iter(name.split('.').take_while(|label| *label != "svc"));
+    labels.ends_with(&[service.name(), service.namespace().unwrap_or_default()])
+        || (service.namespace() == namespace && labels.len() <= 2 && labels.ends_with(&[service.name()]))
+}
+
 /// Connects a Pod to one of the addresses that it was given. Any other is refused.
 pub(super) async fn connect(node: &Node, address: SocketAddr) -> Result<Box<dyn Connection>> {
     let api_server = node.shared.endpoint.lock().address()?;
@@ -84,4 +110,20 @@ pub(super) async fn connect(node: &Node, address: SocketAddr) -> Result<Box<dyn 
         return tunnel::dial(if address == API_SERVICE { api_server } else { address }).await;
     }
     tunnel::connect(node, address, Caller::Pod).await
+}
+
+#[cfg(test)]
+mod tests {
+    #[rstest::rstest]
+    #[case("db", "shop", true)]
+    #[case("db", "system", false)]
+    #[case("db-0.db", "shop", true)]
+    #[case("db.shop", "system", true)]
+    #[case("db-0.db.shop.svc.cluster.local", "system", true)]
+    #[case("db.other.svc", "shop", false)]
+    #[case("eu.example.db", "shop", false)]
+    fn a_service_has_the_names_of_cluster_dns(#[case] name: &str, #[case] from: &str, #[case] is_its: bool) {
+        let service = serde_json::json!({"metadata": {"name": "db", "namespace": "shop"}});
+        assert_eq!(super::has_name(&service, name, Some(from)), is_its);
+    }
 }

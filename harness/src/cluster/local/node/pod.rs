@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use http::Method;
 use serde_json::{Value, json};
@@ -14,6 +15,7 @@ use super::pod_status::{Container, Exit, State, Status};
 use super::workload::{Seat, Workload};
 use super::{NODE_NAME, Node, supervisor, webhooks};
 use crate::cluster::{ControllerProcess, Simulated};
+use crate::config::Network;
 use crate::kube::api::{ApiResult, absent_as_none};
 use crate::kube::object::{Object, ObjectRef};
 
@@ -25,7 +27,10 @@ pub(super) async fn run_all(node: Arc<Node>) {
     loop {
         let present = pods.all();
         for pod in present.iter().filter(|pod| !known.contains(pod.uid())) {
-            let programs = node.shared.programs.lock().clone();
+            let mut programs = node.shared.programs.lock().clone();
+            if node.shared.is_cut_off.load(Ordering::Relaxed) {
+                programs.iter_mut().filter_map(|it| it.network.as_mut()).for_each(|network| *network = Network::Pod);
+            }
             tasks.spawn(Pod { node: node.clone(), first: pod.clone() }.run(programs));
         }
         known = present.iter().map(|pod| pod.uid().to_owned()).collect();

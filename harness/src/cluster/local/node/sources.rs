@@ -21,7 +21,9 @@ pub(super) enum Source {
 
 impl Source {
     pub fn missing(self, name: &str) -> Error {
-        Error::Environment(format!("{self:?} {name:?} does not exist"))
+        Error::Environment(format!(
+            "{self:?} {name:?} does not exist; if a user makes it, list it under `prerequisites`"
+        ))
     }
 
     pub fn lacks(self, name: &str, key: &str) -> Error {

@@ -18,6 +18,8 @@ pub(super) struct Credentials {
     pub api_ca_pem: String,
     /// `tls.crt`, `tls.key` and `ca.crt`.
     pub certificate: Data,
+    /// Whether the API server calls the Pod, which explains a missing Secret: a Job or an injector would have made it.
+    pub serves_webhook: bool,
 }
 
 /// Content and mode, by path.
@@ -27,8 +29,8 @@ type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
 pub(super) struct Mounted {
     /// The mounted Secret that most likely holds the webhooks' certificate.
     pub cert_dir: Option<PathBuf>,
-    /// The Secrets in whose place a certificate was written.
-    pub missing_secrets: Vec<String>,
+    /// The Secrets whose certificate the node has issued.
+    pub issued: Vec<String>,
 }
 
 pub(super) struct Volumes {
@@ -50,14 +52,14 @@ impl Volumes {
         credentials: &Credentials,
         sources: &mut Sources<'_>,
     ) -> Result<Mounted> {
-        let mut reader = Reader { pod, container, credentials, sources, missing_secrets: Vec::new() };
+        let mut reader = Reader { pod, container, credentials, sources, issued: Vec::new() };
         let mut wanted = Files::new();
         let mut cert_dirs = Vec::new();
         for mount in container.items("/volumeMounts") {
             let place = below(&self.root, mount.text("/mountPath"))?;
             let mut volumes = pod.items("/spec/volumes").iter();
             let volume = volumes.find(|v| v["name"] == mount["name"]).unwrap_or(&Value::Null);
-            let content = reader.volume(volume).await?;
+            let content = reader.volume(volume, mount).await?;
             let part = mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), variables);
             let part = below(Path::new(""), &part)?;
             if let Some(file) = content.get(&part) {
@@ -80,7 +82,7 @@ impl Volumes {
         }
         self.replace_with(wanted)?;
         let cert_dir = cert_dirs.into_iter().rev().max_by_key(|(likelihood, _)| *likelihood);
-        Ok(Mounted { cert_dir: cert_dir.map(|(_, dir)| dir), missing_secrets: reader.missing_secrets })
+        Ok(Mounted { cert_dir: cert_dir.map(|(_, dir)| dir), issued: reader.issued })
     }
 
     fn replace_with(&mut self, wanted: Files) -> Result<()> {
@@ -115,11 +117,11 @@ struct Reader<'a, 'b> {
     container: &'a Value,
     credentials: &'a Credentials,
     sources: &'a mut Sources<'b>,
-    missing_secrets: Vec<String>,
+    issued: Vec<String>,
 }
 
 impl Reader<'_, '_> {
-    async fn volume(&mut self, volume: &Value) -> Result<Files> {
+    async fn volume(&mut self, volume: &Value, mount: &Value) -> Result<Files> {
         let projections = match volume.get("projected") {
             Some(projected) => projected.items("/sources"),
             None => std::slice::from_ref(volume),
@@ -128,7 +130,7 @@ impl Reader<'_, '_> {
         let default_mode = types.find_map(|(_, spec)| spec["defaultMode"].as_u64());
         let mut files = Files::new();
         for projection in projections {
-            for (path, content, mode) in self.projection(projection).await? {
+            for (path, content, mode) in self.projection(projection, mount).await? {
                 // The files belong to the user, not to a container's group.
                 let mode = (mode.or(default_mode).unwrap_or(0o644) & 0o777) as u32 | 0o400;
                 files.insert(below(Path::new(""), &path)?, (content, mode));
@@ -137,7 +139,7 @@ impl Reader<'_, '_> {
         Ok(files)
     }
 
-    async fn projection(&mut self, projection: &Value) -> Result<Vec<Entry>> {
+    async fn projection(&mut self, projection: &Value, mount: &Value) -> Result<Vec<Entry>> {
         if let Some(spec) = projection.get("configMap") {
             let name = spec.text("/name");
             // It may not be published yet, and it must fit the server that the process is sent to.
@@ -148,7 +150,7 @@ impl Reader<'_, '_> {
             };
             select(data, spec, |key| Source::ConfigMap.lacks(name, key))
         } else if let Some(spec) = projection.get("secret") {
-            self.secret(spec).await
+            self.secret(spec, mount).await
         } else if let Some(spec) = projection.get("serviceAccountToken") {
             Ok(vec![entry(spec, self.credentials.token.clone().into())])
         } else {
@@ -158,14 +160,22 @@ impl Reader<'_, '_> {
         }
     }
 
-    async fn secret(&mut self, spec: &Value) -> Result<Vec<Entry>> {
+    async fn secret(&mut self, spec: &Value, mount: &Value) -> Result<Vec<Entry>> {
         let name = spec["secretName"].as_str().unwrap_or(spec.text("/name"));
         if let Some(data) = self.sources.read(Source::Secret, name).await {
+            self.issued
+                .extend((data.get("ca.crt") == self.credentials.certificate.get("ca.crt")).then(|| name.to_owned()));
             return select(data, spec, |key| Source::Secret.lacks(name, key));
         }
-        // An optional Secret is normally absent, and an operator may take any file in its place for credentials.
-        if is_optional(spec) && !["cert", "tls", "webhook"].iter().any(|word| name.contains(word)) {
-            return Ok(Vec::new());
+        // An operator may take any file in the place of another Secret for credentials.
+        let speaks_of_one = |text: &str| ["cert", "tls", "webhook"].iter().any(|word| text.contains(word));
+        let is_for_a_webhook = match is_optional(spec) {
+            // The Pod does not wait for it, and the webhook may not be registered yet.
+            true => speaks_of_one(name),
+            false => self.credentials.serves_webhook && speaks_of_one(&format!("{spec} {mount}")),
+        };
+        if !is_for_a_webhook {
+            return if is_optional(spec) { Ok(Vec::new()) } else { Err(Source::Secret.missing(name)) };
         }
         let mut data = self.credentials.certificate.clone();
         // Some issuers name the keys otherwise, and the volume renames them.
@@ -176,7 +186,7 @@ impl Reader<'_, '_> {
         }
         let entries = select(data, spec, |_| Source::Secret.missing(name))?;
         if !entries.is_empty() {
-            self.missing_secrets.push(name.to_owned());
+            self.issued.push(name.to_owned());
         }
         Ok(entries)
     }

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Node;
-use super::mirror::insist;
+use super::mirror::{Mirror, insist};
 use super::services::selects_pod;
 use super::workload::Workload;
 use crate::cluster::Simulated;
@@ -49,6 +49,18 @@ impl Reviewed {
 
 fn service_of(node: &Node, client: &Value) -> Option<Arc<Value>> {
     node.mirrors.services.get(&(client.text("/service/namespace").to_owned(), client.text("/service/name").to_owned()))
+}
+
+/// Whether a webhook, a conversion or an aggregated API names a Service that selects a Pod.
+pub(super) fn is_called(node: &Node, pod: &Value) -> bool {
+    let all = &node.mirrors;
+    let objects =
+        [&all.mutating_webhooks, &all.validating_webhooks, &all.crds, &all.api_services].map(Mirror::all).concat();
+    let mut clients = objects.iter().flat_map(|object| {
+        let webhooks = object.items("/webhooks").iter().chain([&object["spec"]["conversion"]["webhook"]]);
+        webhooks.map(|webhook| &webhook["clientConfig"]).chain([&object["spec"]])
+    });
+    clients.any(|client| service_of(node, client).is_some_and(|service| selects_pod(&service, pod)))
 }
 
 /// Makes the API server trust the certificate that the node has issued to a Pod.

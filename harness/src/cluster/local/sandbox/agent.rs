@@ -1,27 +1,31 @@
 //! The process inside the namespaces that starts the program and carries its connections.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::{AGENT_SOCKET, Call, Listener, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
+use super::link::{AGENT_SOCKET, Call, Listener, Miss, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
+use super::misses;
 use crate::os::open_files::next_connection;
 use crate::{Context, Result};
 
 /// The argument on which the `orphanproof` program calls [`run`].
 pub const SUBCOMMAND: &str = "pod-agent";
+
+const BETWEEN_REPEATS: Duration = Duration::from_millis(500);
 
 /// Runs the program that the node names, and returns its exit status.
 pub async fn run() -> Result<i32> {
@@ -30,6 +34,12 @@ pub async fn run() -> Result<i32> {
     let mut node = sockets.connect(NODE_SOCKET, &Call::Orders).await.context(step)?;
     let orders: Orders = node.receive().await.context(step)?;
     let inbound = accept_from_node(sockets.listen(AGENT_SOCKET).context(step)?);
+    // Only a network of its own has addresses.
+    if !orders.addresses.is_empty() {
+        let (found, missed) = unbounded_channel();
+        tokio::spawn(misses::watch(found).await.context("cannot watch the Pod's network")?);
+        tokio::spawn(report(missed, sockets.clone()));
+    }
     let mut forwarders = Forwarders { sockets, by_address: BTreeMap::new() };
     forwarders.listen_on(&orders.addresses).await;
 
@@ -64,6 +74,18 @@ pub async fn run() -> Result<i32> {
         Err(cause) = obey => Err(cause).context(step),
         Err(cause) = inbound => Err(cause).context(step),
     }
+}
+
+/// Tells the node of each miss, unless it has just done so.
+async fn report(mut misses: UnboundedReceiver<Miss>, sockets: Arc<Sockets>) -> io::Result<()> {
+    let mut told: HashMap<Miss, Instant> = HashMap::new();
+    while let Some(miss) = misses.recv().await {
+        if told.get(&miss).is_none_or(|at| at.elapsed() > BETWEEN_REPEATS) {
+            told.insert(miss.clone(), Instant::now());
+            sockets.connect(NODE_SOCKET, &Call::Missed(miss)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Carries webhook calls, probes and other Pods' connections to the program's ports.

@@ -26,6 +26,18 @@ pub(crate) enum Call {
     Orders,
     /// The program has connected to this address. The rest of the stream is that connection.
     Connect(SocketAddr),
+    Missed(Miss),
+}
+
+/// What the program has tried to reach from its own network.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Miss {
+    /// It has asked the name server.
+    Name(String),
+    /// It has dialled an address of loopback, where those of Services lie.
+    Connection(SocketAddr),
+    /// It has dialled some other address.
+    NoRoute,
 }
 
 /// They come this way so that the container's variables, which may hold Secrets, are in no command line.

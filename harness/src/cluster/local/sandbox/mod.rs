@@ -6,6 +6,7 @@
 pub mod agent;
 pub(crate) mod installation;
 pub(crate) mod link;
+pub(crate) mod misses;
 pub(crate) mod mounts;
 
 use std::time::Duration;
@@ -17,8 +18,9 @@ use crate::os::process::{self, PrivateDir};
 use crate::tools::{Tool, Tools};
 use crate::{Context, Error, Result};
 
-/// Every process of a PID namespace ends with it, and a container may bind the ports below 1024.
-pub(crate) const NAMESPACE_FLAGS: [&str; 8] = [
+/// Every process of a PID namespace ends with it, and a container may bind the ports below 1024. The agent reads
+/// the packets of a network that is the container's own. Neither right reaches the machine's network.
+pub(crate) const NAMESPACE_FLAGS: [&str; 10] = [
     "--unshare-user",
     "--unshare-pid",
     "--unshare-ipc",
@@ -27,6 +29,8 @@ pub(crate) const NAMESPACE_FLAGS: [&str; 8] = [
     "ALL",
     "--cap-add",
     "CAP_NET_BIND_SERVICE",
+    "--cap-add",
+    "CAP_NET_RAW",
 ];
 pub(crate) const OWN_NETWORK_FLAG: &str = "--unshare-net";
 
