@@ -88,7 +88,9 @@ fn every_scenario_passes(profile: &str, style: &str) {
     desk.write("orphanproof.yaml", desk.read("orphanproof.yaml") + "resilience: {maxPoints: 1}\n");
     let (ran, outcome) = run(&desk, &format!("--profile {profile}"));
     requirements::passes(style, &outcome);
-    for id in scenarios::ALL.iter().filter(|scenario| scenario.profile.id() == profile).map(|scenario| scenario.id) {
+    let ids = scenarios::ALL.iter().filter(|scenario| scenario.profile.id() == profile).map(|scenario| scenario.id);
+    // The reference operator's outside is a folder. The tests of `cluster` have one with a server.
+    for id in ids.filter(|id| *id != "outside-down") {
         let has_passed = outcome.cases.iter().any(|case| case.scenario == id && case.verdict == Verdict::Pass);
         assert!(has_passed, "{id} did not pass:\n{}", ran.out);
     }

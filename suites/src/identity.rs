@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::model::names::gist;
 use crate::outcome::{Diagnosis, Finding, Leftover, Severity};
 use crate::verdict::AGAIN;
 

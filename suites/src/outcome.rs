@@ -207,7 +207,7 @@ pub struct CaseResult {
     pub scenario: String,
     /// The verdict before any waiver.
     pub verdict: Verdict,
-    /// Why it is inconclusive or skipped, and what to try.
+    /// Why it is inconclusive or skipped, what the operator has said, and what to try: a line for each.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Whether it is skipped because it cannot apply, and not for want of a setting or of another cluster.
@@ -301,6 +301,9 @@ pub struct RunInfo {
     pub kinds_installed: Vec<String>,
     /// Those of them that a sample or its footprint had.
     pub kinds_exercised: Vec<String>,
+    /// The kinds that RBAC lets the operator create, and that no sample made it create. Cluster-scoped ones come first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds_not_created: Vec<String>,
     /// What the local cluster only pretended to do.
     pub simulated: Vec<Simulation>,
     /// Limits of the evidence: RBAC not tested, no audit log, no probe.

@@ -1,11 +1,13 @@
 //! `report.md`, for a release note or a job summary.
 
+use std::collections::BTreeSet;
 use std::fmt::{Formatter, Result};
 
+use orphanproof_suites::identity::gist;
 use orphanproof_suites::outcome::Verdict;
 
 use super::{DISCLAIMER, cause, written};
-use crate::report::{Named, Report};
+use crate::report::{Named, Report, footprint};
 
 /// A job summary may not exceed a megabyte.
 const MOST_CAUSES: usize = 50;
@@ -95,12 +97,20 @@ fn results(f: &mut Formatter, report: &Report) -> Result {
     let rows = report.scenarios.iter().map(|scenario| {
         let mut row = vec![text(&scenario.id), cell(Some(scenario.verdict))];
         row.extend((0..runs.len()).map(|run| cell(scenario.verdict_in(run))));
-        let reasons = scenario.reasons().into_iter().take(3);
-        let reasons = reasons.map(|(reason, _)| text(reason.lines().next().unwrap_or_default()));
-        row.push(reasons.fold(scenario.tally(), |all, reason| format!("{all}; {reason}")));
+        row.push(scenario.tally());
         row
     });
-    table(f, &head, rows)
+    table(f, &head, rows)?;
+
+    let mut said = BTreeSet::new();
+    for (scenario, (reason, _)) in
+        report.scenarios.iter().flat_map(|it| it.reasons().into_iter().take(3).map(move |reason| (it, reason)))
+    {
+        for line in reason.lines().filter(|line| said.insert(gist(line))) {
+            writeln!(f, "- {}: {}", text(&scenario.id), text(line))?;
+        }
+    }
+    if said.is_empty() { Ok(()) } else { writeln!(f) }
 }
 
 fn causes(f: &mut Formatter, report: &Report) -> Result {
@@ -122,9 +132,11 @@ fn causes(f: &mut Formatter, report: &Report) -> Result {
 fn coverage(f: &mut Formatter, report: &Report) -> Result {
     let coverage = &report.coverage;
     let versions = coverage.versions();
-    if !coverage.is_empty() {
+    let tested = footprint::summary(report);
+    if !coverage.is_empty() || !tested.is_empty() {
         writeln!(f, "### Coverage\n")?;
     }
+    tested.iter().try_for_each(|line| writeln!(f, "{}\n", text(line)))?;
     if let Some(kinds) = coverage.kinds() {
         writeln!(f, "{}.\n", text(&kinds))?;
     }

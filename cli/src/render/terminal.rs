@@ -1,19 +1,21 @@
 //! The report as a person reads it at the end of a run.
 
+use std::collections::BTreeSet;
 use std::fmt::{Formatter, Result};
 
 use console::style;
+use orphanproof_suites::identity::gist;
 use orphanproof_suites::outcome::Verdict;
 
 use super::cause::{self, Room};
 use super::text::{colour, coloured, hanging, heading, write_table};
 use super::{details, written};
 use crate::report::diff::{Diff, Distinct};
-use crate::report::{Conformance, Named, Report};
+use crate::report::{Conformance, Named, Report, footprint};
 use crate::words;
 
-/// The most reasons for a missing verdict that are shown by default.
-const MOST_REASONS: usize = 4;
+/// The most lines of reasons for a missing verdict that are shown by default.
+const MOST_REASONS: usize = 8;
 
 pub fn render(report: &Report, verbose: bool) -> String {
     written(|f| {
@@ -22,6 +24,7 @@ pub fn render(report: &Report, verbose: bool) -> String {
             writeln!(f)?;
             cause::write(f, report, cause, if verbose { Room::AMPLE } else { Room::ONE_SCREEN })?;
         }
+        tested(f, report)?;
         if verbose {
             details::write(f, report)?;
         } else {
@@ -56,6 +59,14 @@ pub fn render_diff(diff: &Diff, new: &Report) -> String {
     })
 }
 
+fn tested(f: &mut Formatter, report: &Report) -> Result {
+    let lines = footprint::summary(report);
+    if !lines.is_empty() {
+        heading(f, "Tested")?;
+    }
+    lines.iter().try_for_each(|line| hanging(f, "  - ", line))
+}
+
 /// What a pass does not prove is never left to `--verbose`.
 fn limits(f: &mut Formatter, report: &Report) -> Result {
     let simulated = Vec::from_iter(report.simulated().into_iter().map(|(what, _)| what)).join("; ");
@@ -77,6 +88,7 @@ fn rest(f: &mut Formatter, lead: &str, count: usize) -> Result {
 /// A line for each verdict, and each reason once, however many scenarios give it.
 fn scenarios(f: &mut Formatter, report: &Report) -> Result {
     heading(f, "Scenarios")?;
+    let mut said = BTreeSet::new();
     for verdict in [Verdict::Fail, Verdict::Inconclusive, Verdict::Waived, Verdict::Pass, Verdict::Skipped] {
         let having = report.scenarios.iter().filter(|scenario| scenario.verdict == verdict);
         let ids = words::all_of(having.clone().map(|scenario| &scenario.id));
@@ -92,12 +104,26 @@ fn scenarios(f: &mut Formatter, report: &Report) -> Result {
             let of_scenario = scenario.reason.clone().filter(|_| own.is_empty()).map(|it| (it, scenario.id.as_str()));
             reasons.extend(own.into_iter().chain(of_scenario).map(|(reason, id)| (report.shorten(reason), id)));
         }
-        let distinct = words::distinct(reasons.iter().map(|(reason, _)| reason));
-        for reason in distinct.iter().take(MOST_REASONS) {
-            let cases = words::distinct(reasons.iter().filter(|(other, _)| other == *reason).map(|(_, id)| id));
-            hanging(f, "      ", &format!("{}: {reason}", words::some_of(cases, 2)))?;
+        let mut lines: Vec<(String, &str, Vec<&str>)> = Vec::new();
+        for (line, id) in reasons.iter().flat_map(|(reason, id)| reason.lines().map(move |line| (line, *id))) {
+            let gist = gist(line);
+            match lines.iter_mut().find(|(other, ..)| *other == gist) {
+                Some((.., cases)) => cases.push(id),
+                None if said.insert(gist.clone()) => lines.push((gist, line, vec![id])),
+                None => {}
+            }
         }
-        rest(f, "      ", distinct.len().saturating_sub(MOST_REASONS))?;
+        let mut named = &Vec::new();
+        for (_, line, cases) in lines.iter().take(MOST_REASONS) {
+            // A quote and the advice follow their reason, and need no list of cases again.
+            if line.starts_with(char::is_uppercase) && named.contains(&cases[0]) {
+                hanging(f, "        ", line)?;
+            } else {
+                hanging(f, "      ", &format!("{}: {line}", words::some_of(words::distinct(cases), 2)))?;
+                named = cases;
+            }
+        }
+        rest(f, "      ", lines.len().saturating_sub(MOST_REASONS))?;
     }
     Ok(())
 }

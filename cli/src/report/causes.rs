@@ -13,6 +13,10 @@ use crate::words;
 /// Enough runs to see, nine times in ten, a race that shows in one of four.
 const REPEATS_FOR_A_RACE: usize = 8;
 
+/// Loss of data, hangs, leaks, and leftover entries.
+const WORST_FIRST: [&str; 7] =
+    ["collateral", "stuck", "resurrected", "orphaned", "external-leak", "surplus", "residue"];
+
 fn grouped(scenarios: &[ScenarioReport]) -> (Vec<&ReportedFinding>, Vec<Group>) {
     let all: Vec<_> = scenarios.iter().flat_map(|scenario| &scenario.findings).collect();
     let groups = group(&Vec::from_iter(all.iter().map(|found| (&*found.case, &found.finding))));
@@ -33,7 +37,10 @@ pub fn of(report: &Report) -> Vec<Cause> {
     let (all, groups) = grouped(&report.scenarios);
     let members = |group: &Group| Vec::from_iter(group.findings.iter().map(|at| all[*at]));
     let mut causes: Vec<_> = groups.iter().filter_map(|group| cause(report, &group.id, &members(group))).collect();
-    causes.sort_by_key(|cause| Reverse(gravity(report, &cause.simplest)));
+    causes.sort_by_key(|cause| {
+        let rank = WORST_FIRST.iter().position(|rule| *rule == cause.simplest.finding.rule);
+        (Reverse(gravity(report, &cause.simplest)), rank.unwrap_or(WORST_FIRST.len()))
+    });
     causes
 }
 

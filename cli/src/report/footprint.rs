@@ -1,9 +1,13 @@
-//! A sample's footprint as a tree.
+//! A sample's footprint as a tree, and in a line.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_suites::outcome::{Fate, FootprintItem, Verdict};
 
 use super::{Case, Report};
 use crate::words;
+
+const MOST_KINDS: usize = 12;
 
 /// An item, and those that came from it.
 pub struct Node<'a> {
@@ -33,6 +37,38 @@ pub fn of(report: &Report) -> Vec<Footprint<'_>> {
         Some(Footprint { sample, case, roots: forest(&case.footprint) })
     });
     footprints.collect()
+}
+
+/// What a pass covers and what it does not: a line for each sample's footprint, and one for the kinds that none has.
+pub fn summary(report: &Report) -> Vec<String> {
+    // The first case of each sample is its plain lifecycle.
+    let plain = report.cases().filter(|(scenario, case)| scenario.id == "delete" && !case.footprint.is_empty());
+    // An inconclusive case lists only what went.
+    let plain = plain.filter(|(_, case)| case.judged != Verdict::Inconclusive || case.footprint.len() > 1);
+    let mut samples = BTreeSet::new();
+    let plain = plain.map(|(_, case)| case).filter(|case| samples.insert(sample_of(case)));
+    let mut lines = Vec::from_iter(plain.map(|case| format!("`{}` {}.", sample_of(case), contents(&case.footprint))));
+    let lacking = || report.runs.iter().map(|run| &run.info.kinds_not_created);
+    let kinds = lacking().next().into_iter().flatten().filter(|kind| lacking().all(|all| all.contains(kind)));
+    let kinds = Some(words::some_of(kinds, MOST_KINDS)).filter(|kinds| !kinds.is_empty() && !lines.is_empty());
+    lines.extend(kinds.map(|kinds| format!("Not tested: the operator may create {kinds}, and no sample made it.")));
+    lines
+}
+
+/// "made 2 ConfigMap, 1 Service, and added to ConfigMap system/ports".
+fn contents(items: &[FootprintItem]) -> String {
+    let (objects, shared): (Vec<_>, Vec<_>) =
+        items.iter().filter(|it| it.parent.is_some()).partition(|it| it.entries.is_empty());
+    let mut counts = BTreeMap::<_, usize>::new();
+    objects
+        .iter()
+        .for_each(|item| *counts.entry((item.object.namespace.is_some(), &item.object.kind)).or_default() += 1);
+    let made = words::some_of(counts.iter().map(|((_, kind), count)| format!("{count} {kind}")), MOST_KINDS);
+    let made = if made.is_empty() { "no object".to_owned() } else { made };
+    match words::some_of(shared.iter().map(|item| &item.object), 2) {
+        holders if holders.is_empty() => format!("made {made}"),
+        holders => format!("made {made}, and added to {holders}"),
+    }
 }
 
 fn sample_of(case: &Case) -> &str {

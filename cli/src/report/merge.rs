@@ -180,6 +180,7 @@ fn join_info(outcomes: &[&Outcome]) -> RunInfo {
     whole.kinds_installed = union(|info| &info.kinds_installed);
     whole.kinds_exercised = union(|info| &info.kinds_exercised);
     whole.kinds_exercised.sort();
+    whole.kinds_not_created.retain(|kind| infos().all(|info| info.kinds_not_created.contains(kind)));
     whole.simulated = words::distinct(infos().flat_map(|info| info.simulated.clone()));
     whole.kubernetes_version = infos().find_map(|info| info.kubernetes_version.clone());
     for info in infos() {

@@ -95,7 +95,7 @@ fn an_owner_that_never_finishes_is_named_with_its_condition_and_its_request() {
     let desk = operator(&[Switch::NeedsExec]);
     crate::edit(&desk, "orphanproof.yaml", "cleanup: 4s", "cleanup: 4s, ready: 20s");
     let ran = desk.run("run --scenario delete --scenario foreground").exits(3);
-    ran.says("ReconcileSuccess=False").says("pods/exec").says("ready: {condition: ReconcileSuccess");
+    ran.says("ReconcileSuccess=False").says("pods/exec").says("use --cluster kind");
     let report = desk.json(REPORT);
     assert!(report["runs"][0]["simulated"].as_array().unwrap().iter().any(|it| it["what"] == "exec-failed"));
     let later = of_scenarios(&report, "cases").pop().unwrap();

@@ -2,14 +2,17 @@
 
 mod artifacts;
 mod causes;
+mod damage;
 #[path = "../desk/mod.rs"]
 mod desk;
 mod entrypoint;
+mod evidence;
 mod faults;
 mod late_work;
 mod outside;
 mod running;
 mod scheduling;
+mod small;
 mod stand_ins;
 mod ways;
 

@@ -148,7 +148,7 @@ pub fn defines(crd: &Value, object: &Value) -> bool {
 }
 
 /// Whether the Service selects a Pod of this namespace with these labels.
-pub(crate) fn selects(service: &Value, namespace: Option<&str>, labels: &Value) -> bool {
+pub fn selects(service: &Value, namespace: Option<&str>, labels: &Value) -> bool {
     let selector = service["spec"]["selector"].as_object().filter(|s| !s.is_empty());
     service.namespace() == namespace
         && selector.is_some_and(|wanted| wanted.iter().all(|(key, value)| labels[key] == *value))
@@ -164,4 +164,10 @@ pub fn workload_of(pod: &Value) -> Option<ObjectRef> {
         _ => return None,
     };
     Some(ObjectRef::new("apps/v1", kind, pod.namespace(), name))
+}
+
+/// The Job that a Pod belongs to or, if it has none, the Pod.
+pub fn job_of(pod: &Value) -> ObjectRef {
+    let job = pod.owner_references().iter().find(|owner| owner.is("batch", "Job"));
+    job.map_or_else(|| pod.reference(), |job| ObjectRef::new("batch/v1", "Job", pod.namespace(), job.text("/name")))
 }

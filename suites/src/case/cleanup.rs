@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::kube::api::{ApiError, Propagation};
 use orphanproof_harness::kube::object::{Object, ObjectRef};
-use orphanproof_harness::os::process::last_lines;
 use serde_json::Value;
 
 use super::expectations::{Cleanup, CleanupEnd, wait_for};
@@ -44,9 +43,7 @@ impl Case<'_> {
         owners: Vec<String>,
     ) -> Flow<Option<ApiError>> {
         self.clear_findings().await?;
-        if self.session.cluster.node().is_some() {
-            self.log_before = String::from_iter(self.session.controllers.logs().await.into_iter().map(|(_, log)| log));
-        }
+        self.mark_log().await;
         self.session.recorder.mention(uid);
         self.step(Step::Deleting { uid: uid.to_owned(), propagation, owners });
         match self.session.admitted(|| self.session.api.delete(name, propagation)).await {
@@ -95,7 +92,8 @@ impl Case<'_> {
         }
         self.missed_deadline = matches!(end, CleanupEnd::Overdue | CleanupEnd::KnownLeftovers);
         if self.missed_deadline {
-            self.record_missed_deadline().await?;
+            self.record_complaint().await?;
+            self.step(Step::DeadlineExceeded);
             self.uncleared = Some(checkpoint);
         }
         self.checkpoint(checkpoint).await
@@ -142,23 +140,6 @@ impl Case<'_> {
     async fn has_operator_stopped(&self, quiet: Duration) -> Flow<bool> {
         let recorder = &self.session.recorder;
         Ok(recorder.is_audited() && recorder.wait_for_no_requests(quiet, Instant::now() + quiet).await?)
-    }
-
-    /// Keeps what the operator has said since the deletion, which may show why it hangs.
-    async fn record_missed_deadline(&mut self) -> Flow {
-        let log = String::from_iter(self.session.controllers.logs().await.into_iter().map(|(_, log)| log));
-        let mut text = log.strip_prefix(&self.log_before).unwrap_or(&log).to_owned();
-        if let Some(namespace) = &self.namespace {
-            let events = self.session.api.list("v1", "Event", Some(namespace)).await?;
-            let is_about_terminating =
-                |event: &&Value| self.current(event.text("/involvedObject/uid")).is_some_and(|it| it.is_terminating());
-            events.iter().filter(is_about_terminating).for_each(|event| text.extend(["\n", event.text("/message")]));
-        }
-        // Redacted before it is cut, or half a value could slip through.
-        let text = last_lines(&self.session.recorder.redactor()?.text(&text), 40);
-        let logs = text.lines().map(|line| line.chars().take(1000).collect::<String>() + "\n").collect();
-        self.step(Step::DeadlineExceeded { logs });
-        Ok(())
     }
 
     /// Makes sure that the garbage collector knows the kinds of the footprint, and has caught up.

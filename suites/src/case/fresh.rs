@@ -10,7 +10,6 @@ use serde_json::Value;
 use super::{Case, Flow, Owner, Quiet};
 use crate::journal::{Role, Step};
 use crate::model::history::ObjectHistory;
-use crate::model::progress::Progress;
 use crate::model::{Model, list};
 
 impl Case<'_> {
@@ -103,24 +102,20 @@ impl Case<'_> {
     }
 
     /// Returns the signs of unfinished work.
-    async fn await_fresh(&self, fresh: &Owner, changed: &Owner) -> Flow<Vec<String>> {
-        let limit = self.patience_for_work();
-        let Progress { mut signs, untouched, .. } = self.await_own_work(fresh, limit, Duration::ZERO).await?;
-        // With its only feature switched off, an owner is ready and has nothing.
-        let is_ready = self.shows_ready(fresh) == Some(true);
-        if is_ready && untouched && signs.len() == 1 {
-            signs.clear();
+    async fn await_fresh(&mut self, fresh: &Owner, changed: &Owner) -> Flow<Vec<String>> {
+        let signs = self.await_own_work(fresh, self.patience_for_work(), Duration::ZERO).await?.signs;
+        // The changed owner is older, so it may have had delayed work that is yet to come for this one.
+        let has_it_all = |model: &Model| model.surplus(&changed.uid, &fresh.uid).is_empty();
+        let (what, limit) = ("the fresh owner has what the changed one had", self.usual_time() + self.settling_time());
+        if !signs.is_empty() || self.wait_until(what, limit, has_it_all).await? {
+            return Ok(signs);
         }
-        if signs.is_empty() {
-            // The changed owner is older, so it may have had delayed work that is yet to come for this one.
-            let has_it_all = |model: &Model| model.surplus(&changed.uid, &fresh.uid).is_empty();
-            let limit = self.usual_time() + self.settling_time();
-            self.wait_until("the fresh owner has what the changed one had", limit, has_it_all).await?;
-            if !is_ready && self.dependents(fresh).await?.is_empty() {
-                signs.push("got no object".to_owned());
-            }
+        // With its only feature off, an owner gets nothing. So does one that the operator takes for its predecessor.
+        if self.dependents(fresh).await?.is_empty() && self.shows_ready(fresh) != Some(true) {
+            self.restart_controllers().await?;
+            self.wait_until(what, limit, has_it_all).await?;
         }
-        Ok(signs)
+        Ok(self.await_own_work(fresh, self.patience_for_work(), Duration::ZERO).await?.signs)
     }
 
     /// Whether a change has added an object to an owner's footprint, or taken one out, or should have.

@@ -7,7 +7,7 @@ use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::Checkpoint;
 use crate::model::classify::own_finalizers;
 use crate::model::list;
-use crate::model::progress::shows;
+use crate::model::status::shows;
 
 /// The order in which held objects are let go. Only the last can show that the operator does not
 /// wait for it, so those that are slow to go in real clusters come last.

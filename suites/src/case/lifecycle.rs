@@ -37,7 +37,8 @@ impl Case<'_> {
         }
         let owner = self.create(manifest).await?;
         self.await_ready(&owner).await?;
-        let (changes, serves_a_need) = (self.derive_changes(&owner).await?, !self.served_needs().await?.is_empty());
+        let ((changes, switches), serves_a_need) =
+            (self.derive_changes(&owner).await?, !self.served_needs().await?.is_empty());
         let creation = std::mem::take(&mut *actions.lock());
         self.delete(&owner, Propagation::Background).await?;
         self.await_cleanup().await?;
@@ -48,25 +49,22 @@ impl Case<'_> {
         // The journal leaves out an object that was there all along and never changed.
         names.retain(|used| used.made.is_some() || self.named(&used.name).is_none());
         let injection = self.session.injection();
-        let requests = Requests { creation, cleanup, names, changes, serves_a_need, watched, injection };
+        let requests = Requests { creation, cleanup, names, changes, switches, serves_a_need, watched, injection };
         self.observed.requests = self.current(&owner.uid).is_none().then_some(requests);
         Ok(())
     }
 
-    /// The changes that the live owner would take, less those that the sample declares.
-    async fn derive_changes(&self, owner: &Owner) -> Flow<Vec<DerivedChange>> {
+    /// The changes that the live owner would take, less those that the sample declares; and those that flip a switch.
+    async fn derive_changes(&self, owner: &Owner) -> Flow<(Vec<DerivedChange>, Vec<DerivedChange>)> {
         let as_created = |model: &Model| model.by_uid(&owner.uid).map(|history| history.first().object.clone());
         let (Some(created), sample) = (self.ask(as_created).await?, &self.sample.owner.object) else {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         };
-        let Some(live) = self.get(&owner.name).await? else { return Ok(Vec::new()) };
+        let Some(live) = self.get(&owner.name).await? else { return Ok(Default::default()) };
         // The journal has the storage version, whose fields may differ. The live owner has what the operator wrote.
         let stored = if created["apiVersion"] == sample["apiVersion"] { &created } else { &live };
         let mut accepted = Vec::new();
         for change in changes::candidates(sample, &stored["spec"]) {
-            if self.sample.changes.iter().any(|declared| declared.patch == change.patch) {
-                continue;
-            }
             match self.session.api.merge(&owner.name, "?dryRun=All", &change.patch).await {
                 // A default or a webhook may put back what was removed.
                 Ok(after) if change.patch["spec"].is_null() || after["spec"] != live["spec"] => accepted.push(change),
@@ -74,9 +72,13 @@ impl Case<'_> {
                 _ => {}
             }
         }
+        // Those that set a switch to true come last, and are the likeliest to add an object.
+        let switches = accepted.iter().rev().filter(|change| changes::is_flip(change));
+        let switches = switches.take(changes::MOST_CHANGES).cloned().collect();
+        accepted.retain(|change| self.sample.changes.iter().all(|declared| declared.patch != change.patch));
         if accepted.len() > changes::MOST_CHANGES {
             accepted[0].left_out = accepted.drain(changes::MOST_CHANGES..).map(|change| change.name).collect();
         }
-        Ok(accepted)
+        Ok((accepted, switches))
     }
 }

@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod clearing;
+mod complaint;
 mod creation;
 mod expectations;
 mod faults;
@@ -15,6 +16,7 @@ mod readiness;
 mod releases;
 mod waiting;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 pub(crate) use faults::Trap;
@@ -121,8 +123,8 @@ pub struct Case<'s> {
     /// The UID of each need, and its manifest.
     pub(crate) needs: Vec<(String, Value)>,
     held: Vec<holds::Held>,
-    /// The controllers' log before the last deletion.
-    log_before: String,
+    /// Each controller's log as it was when the case began, or before its last deletion.
+    log_before: BTreeMap<ObjectRef, String>,
     /// The last checkpoint, if it found something that has yet to be cleared away.
     uncleared: Option<Checkpoint>,
     /// Whether the last cleanup ran out of time.
@@ -143,7 +145,7 @@ impl<'s> Case<'s> {
             namespace: None,
             needs: Vec::new(),
             held: Vec::new(),
-            log_before: String::new(),
+            log_before: BTreeMap::new(),
             uncleared: None,
             missed_deadline: false,
         };

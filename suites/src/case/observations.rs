@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Case, Flow, Owner};
 use crate::model::Model;
 use crate::model::classify::{Class, own_finalizers};
-use crate::model::progress::says_ready;
+use crate::model::status::says_ready;
 use crate::plan::Target;
 use crate::reference::trace;
 

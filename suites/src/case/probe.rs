@@ -8,7 +8,7 @@ use crate::model::{Model, list};
 
 impl Case<'_> {
     /// Runs the probe, if the sample has one, and records its list if that has changed.
-    pub(super) async fn probe(&self) -> Flow {
+    pub(crate) async fn probe(&self) -> Flow {
         let Some((program, arguments)) = self.sample.probe.as_ref().and_then(|words| words.split_first()) else {
             return Ok(());
         };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::controllers::diagnosis;
 
-use super::expectations::{Created, Creation, wait_for};
+use super::expectations::{Created, Creation, Least, wait_for};
 use super::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::Step;
 use crate::model::Model;
@@ -16,7 +16,8 @@ impl Case<'_> {
     /// Waits until the operator has finished its work for an owner. If it never does, the case goes on and cannot pass.
     pub(crate) async fn await_ready(&mut self, owner: &Owner) -> Flow {
         let Created { progress, timing } = self.await_work(owner, self.timeouts().ready).await?;
-        if let Some(mut cause) = self.unfinished(owner, &progress).await?.filter(|_| progress.untouched) {
+        self.record_readiness(owner, &progress).await?;
+        if let Some(mut cause) = self.unfinished(owner, &progress).filter(|_| progress.untouched) {
             // A controller that lacks a kind or a file may run on, and only log that.
             let logs = self.session.controllers.logs().await;
             let advice = logs.iter().find_map(|(_, log)| diagnosis::advice(log));
@@ -24,7 +25,6 @@ impl Case<'_> {
             return Err(Stop::Lifeless(cause));
         }
         self.observed.creation.get_or_insert(timing);
-        self.record_readiness(owner, &progress).await?;
         self.check_probe().await
     }
 
@@ -40,38 +40,28 @@ impl Case<'_> {
         let samples = samples_of(self.config(), self.session.release);
         let mut sample = samples.iter().find(|own| own.name == self.sample.name).unwrap_or(&self.sample).clone();
         sample.produces.clear();
-        Ok(wait_for(self, &mut Creation::new(&sample, &owner.uid, self.silences(), limit, window)).await?.progress)
+        let mut creation = Creation::new(&sample, &owner.uid, self.silences(), limit, window);
+        creation.least = Least::Nothing;
+        Ok(wait_for(self, &mut creation).await?.progress)
     }
 
-    async fn record_readiness(&self, owner: &Owner, progress: &Progress) -> Flow {
-        let uid = owner.uid.clone();
-        self.step(match self.unfinished(owner, progress).await? {
-            Some(cause) => Step::Unfinished { owner: uid, cause },
-            None => Step::Ready { owner: uid },
-        });
+    async fn record_readiness(&mut self, owner: &Owner, progress: &Progress) -> Flow {
+        let step = match self.unfinished(owner, progress) {
+            Some(cause) => {
+                self.record_complaint().await.map(|()| Step::Unfinished { owner: owner.uid.clone(), cause })?
+            }
+            None => Step::Ready { owner: owner.uid.clone() },
+        };
+        self.step(step);
         Ok(())
     }
 
-    /// Why an owner cannot pass, and what to try. `None` if the operator has finished.
-    pub(crate) async fn unfinished(&self, owner: &Owner, progress: &Progress) -> Flow<Option<String>> {
-        if progress.signs.is_empty() {
-            return Ok(None);
-        }
-        let has_pod = self.ask(|model| model.footprint().any(|(history, _)| history.is("", "Pod"))).await?;
-        let hint = if has_pod && self.session.cluster.node().is_some() {
-            "If it waits for a Pod that really runs, use --cluster kind."
-        } else {
-            "If it waits for an object of the user's, list that under `needs`."
-        };
-        let acceptance =
-            progress.accepted_by.as_ref().map(|key| format!(" To accept this state, give the sample `{key}`."));
-        Ok(Some(format!(
-            "the operator did not finish its work within {:?} (timeouts.ready): {} {}. {hint}{}",
-            self.timeouts().ready,
-            owner.name,
-            progress.signs.join(", and "),
-            acceptance.unwrap_or_default()
-        )))
+    /// Why an owner cannot pass. `None` if the operator has finished.
+    pub(crate) fn unfinished(&self, owner: &Owner, progress: &Progress) -> Option<String> {
+        let (limit, signs) = (self.timeouts().ready, progress.signs.join(", and "));
+        let cause =
+            format!("the operator did not finish its work within {limit:?} (timeouts.ready): {} {signs}", owner.name);
+        (!signs.is_empty()).then_some(cause)
     }
 
     /// After a fault in creation: gives the operator its time to finish. The owner is deleted either way.
@@ -110,7 +100,7 @@ impl Case<'_> {
         let was_unfinished = self.ask(|model| model.has_step(0..model.end(), is_unfinished)).await?;
         let limit = if was_unfinished { self.settling_time() } else { self.timeouts().ready };
         let progress = self.await_own_work(owner, limit, self.settling_time()).await?;
-        if let Some(cause) = self.unfinished(owner, &progress).await?.filter(|_| !was_unfinished) {
+        if let Some(cause) = self.unfinished(owner, &progress).filter(|_| !was_unfinished) {
             self.limit(format!("after {after}, {cause}"));
         }
         Ok(())
@@ -118,7 +108,7 @@ impl Case<'_> {
 
     /// Waits until the operator has finished its work for an owner that has its predecessor's name. It may get nothing,
     /// since what was retained is there already.
-    pub(crate) async fn await_second_owner(&self, owner: &Owner) -> Flow {
+    pub(crate) async fn await_second_owner(&mut self, owner: &Owner) -> Flow {
         let created = self.await_work(owner, self.timeouts().ready).await?;
         self.record_readiness(owner, &created.progress).await?;
         self.probe().await

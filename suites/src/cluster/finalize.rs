@@ -17,7 +17,7 @@ impl Session {
     /// Deletes the owners of a case that ended early. Returns whether there were any to try.
     pub(super) async fn finalize_owners(&mut self, model: &Model<'_>) -> bool {
         // An owner that has missed its deadline has had its chance, but its siblings have not.
-        let is_overdue = model.has_step(0..model.end(), |step| matches!(step, Step::DeadlineExceeded { .. }));
+        let is_overdue = model.has_step(0..model.end(), |step| matches!(step, Step::DeadlineExceeded));
         let owners = model.owners().filter(|owner| !(is_overdue && owner.is_delete_requested(model.end())));
         self.finalize(model, owners.rev().collect()).await
     }

@@ -53,6 +53,7 @@ impl Session {
                  list it under `fieldManagers` if only the operator uses it, or use a cluster with an audit log"
             )));
         }
+        journal.header.pods_with_rights = self.pods_with_rights(&journal);
         let redactor = self.recorder.redactor()?;
         journal.redact(&redactor);
         hash_unneeded_words(&mut journal, |word| redactor.hash_word(word));
@@ -82,7 +83,11 @@ impl Session {
             stalls.map(|stall| (stall.began.max(self.began), Step::Stalled { length_ms: millis(stall.length) }));
         let steps = self.steps.lock().clone().into_iter().chain(stalls).chain(self.refusal_steps());
         let steps = steps.map(|(at, step)| (at, What::Step(step)));
-        let mut entries: Vec<_> = records.into_iter().map(|(at, record)| (at, record.into())).chain(steps).collect();
+        let dials = self.cluster.node().into_iter().flat_map(|node| node.dials_since(self.began));
+        // That scenario takes the route away on purpose.
+        let dials = dials.filter(|_| self.header.scenario != "outside-down");
+        let records = records.into_iter().map(|(at, record)| (at, record.into()));
+        let mut entries: Vec<_> = records.chain(dials.map(|(at, dial)| (at, What::Dial(dial)))).chain(steps).collect();
         entries.sort_by_key(|(at, _)| *at);
         let entry =
             |(at, what): (Instant, What)| Entry { at_ms: millis(at.saturating_duration_since(self.began)), what };

@@ -3,6 +3,7 @@
 mod finalize;
 mod injection;
 mod journaling;
+mod permissions;
 mod releases;
 mod removal;
 mod reset;
@@ -31,6 +32,8 @@ use parking_lot::Mutex;
 use removal::Finalizers;
 
 use crate::journal::{FORMAT_VERSION, Header, Startup, Step, millis};
+use crate::model::Model;
+use crate::model::requests::is_refused_stream;
 use crate::plan::{CURRENT, Phase, samples_of};
 use crate::reference::pace::{Pace, Quiet};
 
@@ -90,6 +93,12 @@ pub(crate) struct Session {
     pub images: BTreeMap<String, String>,
     pub kubernetes_version: String,
     pub kinds_installed: BTreeSet<String>,
+    /// The kinds that RBAC lets the operator create, cluster-scoped ones first.
+    pub kinds_creatable: Vec<String>,
+    /// Whether the operator asks for streaming lists, and only the etcd keeps it from getting them.
+    pub lacks_streaming_lists: bool,
+    /// Whether a controller runs as cluster-admin, for want of a workload in the install.
+    pub is_rbac_untested: bool,
     pub notes: BTreeSet<String>,
     // Last, so that it outlives all that talks to it.
     pub cluster: Arc<dyn Cluster>,
@@ -137,9 +146,8 @@ impl Session {
                 format_version: FORMAT_VERSION,
                 exclusive: cluster.is_exclusive(),
                 simulated_node: cluster.node().is_some(),
-                isolated_network: cluster.node().is_some()
-                    && (setup.releases.iter().flat_map(|prepared| &prepared.release.controllers))
-                        .any(|controller| controller.entrypoint.is_some() && controller.network == Network::Pod),
+                shows_dials: (setup.releases.iter().flat_map(|prepared| &prepared.release.controllers))
+                    .all(|controller| controller.entrypoint.is_some() && controller.network == Network::Pod),
                 stub_kinds: (setup.config.stand_ins.kinds.iter())
                     .map(|stub| (stub.api_version.clone(), stub.kind.clone()))
                     .collect(),
@@ -163,6 +171,9 @@ impl Session {
             left_alone: Mutex::default(),
             images: BTreeMap::new(),
             kinds_installed: BTreeSet::new(),
+            kinds_creatable: Vec::new(),
+            lacks_streaming_lists: false,
+            is_rbac_untested: false,
             notes: BTreeSet::new(),
             setup,
             id,
@@ -189,7 +200,11 @@ impl Session {
         self.recorder.sync_watches().await?;
         self.start_updater();
         let before = self.recorder.custom_kinds();
-        self.install_afresh(CURRENT).await?;
+        let installed = self.install_afresh(CURRENT).await;
+        self.lacks_streaming_lists = self.cluster.lacks_streaming_lists()
+            && Model::of(&self.journal_as_is()).requests().any(|(_, request)| is_refused_stream(request));
+        installed?;
+        self.kinds_creatable = self.creatable_kinds();
         self.kinds_installed = &self.recorder.custom_kinds() - &before;
         self.images.extend(self.controllers.images());
         Ok(())

@@ -8,6 +8,7 @@ use orphanproof_harness::record::Party;
 
 use super::{Session, asleep};
 use crate::model::Model;
+use crate::model::attribution::Subject;
 use crate::model::classify::Class;
 use crate::plan::{CURRENT, Start};
 use crate::reference::pace::Quiet;
@@ -72,6 +73,8 @@ impl Session {
         let controllers = self.installer.install(&self.setup.releases[release]).await?;
         self.adopt(controllers).await?;
         self.setup.progress.step("starting the controllers");
+        // A prerequisite's workload is still scaled down from the last install.
+        self.controllers.scale_up().await?;
         self.recorder.sync_watches().await?;
         let proof = self.collector.restart().await?;
         let quiet = self.length_of(Quiet::Reaction);
@@ -107,12 +110,7 @@ impl Session {
     }
 
     async fn adopt(&mut self, controllers: Vec<ResolvedController>) -> Result<()> {
-        if controllers.iter().any(|controller| controller.standalone) {
-            self.notes.insert(
-                "A controller has no workload in the install and ran as cluster-admin, so its RBAC was not tested."
-                    .to_owned(),
-            );
-        }
+        self.is_rbac_untested |= controllers.iter().any(|controller| controller.standalone);
         self.controllers.adopt(controllers.into_iter().map(|controller| controller.workload)).await?;
         self.header.controllers.extend(self.controllers.workloads().cloned());
         Ok(())
@@ -142,6 +140,7 @@ impl Session {
         let refused =
             model.requests().map(|(_, request)| request).filter(|request| !matches!(request.code, ..400 | 404 | 409));
         self.header.startup.refused.extend(refused.map(|request| (request.verb.clone(), request.resource.clone())));
+        self.header.startup.dials.extend(model.dials().map(|(_, dial)| dial.clone()));
         if self.release == CURRENT {
             self.startup = self.header.startup.clone();
         }
@@ -153,6 +152,7 @@ impl Session {
     pub(super) fn remember(&mut self, model: &Model) {
         self.finalizers.get_mut().learn(model);
         self.leave_retained_volumes(model);
+        self.header.made_outside.extend(model.made_outside().map(str::to_owned));
         let for_needs = &mut self.header.made_for_no_owner;
         for_needs.extend(model.made_for_needs().map(|history| history.uid().to_owned()));
         for_needs.retain(|uid| self.recorder.exists(uid));
@@ -160,7 +160,10 @@ impl Session {
             let is_own_lease = || history.class == Class::Lease && self.controllers.is_holder(history.first().object);
             match history.creation().map(|creation| creation.party()) {
                 Some(Some(Party::Operator)) => _ = self.made.insert(history.uid().to_owned()),
-                Some(Some(Party::Installer)) if self.cluster.is_exclusive() => {
+                Some(_)
+                    if self.cluster.is_exclusive()
+                        && model.attribution.subject(history.id) == Some(Subject::Install) =>
+                {
                     _ = self.made.insert(history.uid().to_owned())
                 }
                 Some(_) if is_own_lease() => _ = self.made.insert(history.uid().to_owned()),

@@ -112,6 +112,7 @@ impl Session {
             return Ok(());
         }
         self.injector().inspect(|injector| injector.disarm());
+        self.cluster.node().inspect(|node| node.set_cut_off(false));
         self.reset_at = Some(Instant::now());
         let journal = self.journal().await?;
         let model = Model::of(&journal);

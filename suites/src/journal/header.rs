@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orphanproof_harness::cluster::Dial;
 use orphanproof_harness::config::{Condition, Retain};
 use orphanproof_harness::kube::object::ObjectRef;
 use serde::{Deserialize, Serialize};
@@ -26,8 +27,9 @@ pub(crate) struct Header {
     /// Whether nobody else used the cluster.
     pub exclusive: bool,
     pub simulated_node: bool,
-    /// Whether a controller is an `entrypoint` that reaches nothing outside the cluster.
-    pub isolated_network: bool,
+    /// Whether every controller has a network of its own, so that the journal has what they failed to reach.
+    #[serde(default)]
+    pub shows_dials: bool,
     /// The `apiVersion` and kind of each stand-in, for which no controller runs.
     pub stub_kinds: BTreeSet<(String, String)>,
     pub cleanup_deadline_ms: u64,
@@ -45,8 +47,12 @@ pub(crate) struct Header {
     pub control: Option<ControlRun>,
     /// Of the release that runs at the end of this case, if it has been through one.
     pub plain_lifecycle: Option<PlainLifecycle>,
-    /// The signatures of the Jobs and Pods that the operator runs for a live owner.
-    pub ordinary_jobs: BTreeSet<String>,
+    /// The UIDs of the Pods that were only simulated, and that might have written to the API.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pods_with_rights: BTreeSet<String>,
+    /// The lines that the probe has come to list in earlier cases of this run.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub made_outside: BTreeSet<String>,
 }
 
 impl Header {
@@ -65,6 +71,9 @@ pub(crate) struct Startup {
     pub entries: BTreeSet<(ObjectRef, String)>,
     /// The verb and resource of each request that fails. Frameworks probe for rights that they can do without.
     pub refused: BTreeSet<(String, String)>,
+    /// What it fails to reach, such as a collector of traces.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub dials: BTreeSet<Dial>,
 }
 
 /// What two lifecycles of a sample have shown about the names of its footprint.
@@ -107,4 +116,7 @@ pub(crate) struct PlainLifecycle {
     pub finishes: bool,
     /// The signature of each object and entry that both lifecycles left, with how many had it.
     pub leaves: BTreeMap<String, usize>,
+    /// Whether the operator kept reading Pods while its work or its cleanup did not finish.
+    #[serde(default)]
+    pub polls_pods: bool,
 }

@@ -12,6 +12,7 @@ mod v2;
 use std::sync::Arc;
 
 pub(crate) use header::{ControlRun, Header, LearnedNames, PlainLifecycle, Repeats, Startup};
+use orphanproof_harness::cluster::Dial;
 use orphanproof_harness::record::{Change, Record, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +55,7 @@ pub(crate) enum What {
     Existing(Arc<Value>),
     Change(Change),
     Request(Request),
+    Dial(Dial),
     Gap(String),
     Step(Step),
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use orphanproof_harness::cluster::Dial;
 use orphanproof_harness::record::{Change, Redactor};
 
 use super::{ClearedEntry, Journal, Step, What};
@@ -13,7 +14,16 @@ impl Journal {
         // What rules compare, with each other or with an object, must lose the same as the objects do.
         let path = |path: &mut String| *path = redactor.path(path);
         let paths = |paths: &mut BTreeSet<String>| *paths = paths.iter().map(|path| redactor.path(path)).collect();
+        let dial = |dial: &mut Dial| {
+            if let Dial::Outside(name) = dial {
+                text(name);
+            }
+        };
         let header = &mut self.header;
+        let mut dials = Vec::from_iter(std::mem::take(&mut header.startup.dials));
+        dials.iter_mut().for_each(dial);
+        header.startup.dials.extend(dials);
+        paths(&mut header.made_outside);
         let entries = &mut header.startup.entries;
         *entries = entries.iter().map(|(object, path)| (object.clone(), redactor.path(path))).collect();
         if let Some(control) = &mut header.control {
@@ -30,6 +40,7 @@ impl Journal {
                     text(&mut request.message);
                     request.name.iter_mut().for_each(path);
                 }
+                What::Dial(target) => dial(target),
                 What::Gap(cause) => text(cause),
                 // No catch-all: a new step must say whether it carries text from the cluster.
                 What::Step(step) => match step {
@@ -47,9 +58,10 @@ impl Journal {
                     | Step::Changing { what: said, .. }
                     | Step::Lenient { reason: said, .. }
                     | Step::Skipped { reason: said }
-                    | Step::DeadlineExceeded { logs: said }
                     | Step::Note { text: said } => text(said),
+                    Step::Complaint { quotes } => quotes.iter_mut().for_each(text),
                     Step::Ready { .. }
+                    | Step::DeadlineExceeded
                     | Step::Stalled { .. }
                     | Step::KnownCause
                     | Step::EndedEarly

@@ -94,7 +94,7 @@ pub(crate) enum Step {
     Pruning {
         needs: BTreeSet<String>,
     },
-    /// From here on, a hang is only a warning; with `everything`, so is every other finding.
+    /// From here until the next such step, a hang is only a warning; with `everything`, so is every other finding.
     Lenient {
         reason: String,
         everything: bool,
@@ -107,10 +107,13 @@ pub(crate) enum Step {
     Stalled {
         length_ms: u64,
     },
-    /// A cleanup ran out of time. `logs` holds what the operator logged, or said in Events, meanwhile.
-    DeadlineExceeded {
-        logs: String,
+    /// What the operator has said in its log and in Events since the case began, or since its last deletion. It is
+    /// quoted, and decides nothing.
+    Complaint {
+        quotes: Vec<String>,
     },
+    /// A cleanup ran out of time.
+    DeadlineExceeded,
     /// The next [`Step::DeadlineExceeded`] came early: all that was left had already outlived a whole deadline.
     KnownCause,
     /// The harness has seen every change so far, and the rules judge the state at this point.

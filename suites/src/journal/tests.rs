@@ -91,7 +91,7 @@ proptest! {
     #[test]
     fn a_journal_reads_back_as_itself(plot in any_plot(), text in "(\\PC|[\\n\\r\"\\\\]){0,20}") {
         let mut story = plot.story();
-        story.step(super::Step::DeadlineExceeded { logs: text });
+        story.step(super::Step::Complaint { quotes: vec![text] });
         prop_assert_eq!(Journal::read(&bytes(&story.journal)[..]), Ok(story.journal));
     }
 

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use orphanproof_harness::cluster::Dial;
 use orphanproof_harness::config::{Pattern, Retain};
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::{Actor, Change, Evidence, Op, Party};
@@ -15,6 +16,8 @@ use super::file::damaged;
 use super::{Checkpoint, Entry, Header, Journal, Step, What};
 
 type Fields = Map<String, Value>;
+
+const NO_ROUTE: [&str; 4] = ["unreachable", "name resolution", "lookup", "no such host"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +31,7 @@ struct CameBack {
 
 pub(super) fn migrate(mut header: Fields, entries: Vec<Fields>) -> Result<Journal, String> {
     let earlier = header.remove("ofEarlierOwners").map(serde_json::from_value).transpose().map_err(damaged(1))?;
+    let is_isolated = header.get("isolatedNetwork") == Some(&true.into());
     let mut journal = Journal { header: read_header(header).map_err(damaged(1))?, entries: Vec::new() };
     let mut came_back = Vec::new();
     for (mut entry, line) in entries.into_iter().zip(2..) {
@@ -35,6 +39,11 @@ pub(super) fn migrate(mut header: Fields, entries: Vec<Fields>) -> Result<Journa
             Some(step) if step["type"] == "came-back" => {
                 came_back.push(CameBack::deserialize(&*step).map_err(damaged(line))?);
                 continue;
+            }
+            // The log was then the only record of a dial.
+            Some(step) if is_isolated && NO_ROUTE.iter().any(|words| step.text("/logs").contains(words)) => {
+                let at_ms = journal.entries.last().map_or(0, |entry| entry.at_ms);
+                journal.entries.push(Entry { at_ms, what: What::Dial(Dial::Address) });
             }
             // No rule has ever read the end of a wait.
             Some(step) if step["type"] == "settled" => continue,
@@ -45,6 +54,7 @@ pub(super) fn migrate(mut header: Fields, entries: Vec<Fields>) -> Result<Journa
         }
         journal.entries.push(serde_json::from_value(entry.into()).map_err(damaged(line))?);
     }
+    presume_rights(&mut journal);
     set_aside(&mut journal, earlier.unwrap_or_default(), &came_back);
     came_back.into_iter().for_each(|work| replay(&mut journal, work));
     Ok(journal)
@@ -53,10 +63,23 @@ pub(super) fn migrate(mut header: Fields, entries: Vec<Fields>) -> Result<Journa
 /// Its fields came one by one, so any of the later ones may be absent.
 fn read_header(mut fields: Fields) -> serde_json::Result<Header> {
     let made = fields.remove("madeForEarlierNeeds").unwrap_or(json!([]));
-    let mut header = json!({"isolatedNetwork": false, "stubKinds": [], "startup": {"refused": []},
-        "madeForNoOwner": made, "names": {"stable": [], "random": []}, "ordinaryJobs": []});
+    let mut header = json!({"stubKinds": [], "startup": {"refused": []},
+        "madeForNoOwner": made, "names": {"stable": [], "random": []}});
     json_patch::merge(&mut header, &fields.into());
     serde_json::from_value(header)
+}
+
+/// Neither a Pod's rights nor the operator's reads were recorded. So a Pod with a token may have had rights if it ran
+/// once, and any Pod may explain a sample that always hangs.
+fn presume_rights(journal: &mut Journal) {
+    let always_hangs = journal.header.plain_lifecycle.as_ref().is_some_and(|plain| !plain.finishes);
+    let is_in_doubt = |pod: &&Value| match pod.text("/spec/restartPolicy") {
+        "Never" | "OnFailure" => pod["spec"]["automountServiceAccountToken"] != false,
+        _ => always_hangs,
+    };
+    let pods =
+        journal.entries.iter().filter_map(object_of).filter(|it| it.is("", "Pod") && journal.header.simulated_node);
+    journal.header.pods_with_rights = pods.filter(is_in_doubt).map(|pod| pod.uid().to_owned()).collect();
 }
 
 /// Takes the objects and entries of earlier owners, by UID and path, out of the judgement.

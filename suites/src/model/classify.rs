@@ -36,6 +36,11 @@ impl Class {
     }
 }
 
+/// The name of the Certificate for which cert-manager has made a Secret.
+pub(crate) fn certificate_of(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"]["cert-manager.io/certificate-name"].as_str().filter(|_| object.is("", "Secret"))
+}
+
 /// Whether a finalizer belongs to Kubernetes or to the harness, and so not to the operator.
 pub(crate) fn is_foreign(finalizer: &str) -> bool {
     [HOLD, "orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"].contains(&finalizer)

@@ -197,7 +197,7 @@ impl<'a> Histories<'a> {
                     histories.add(Version { at, op: Some(change.op), object: &change.object, by: change.by.as_ref() });
                 }
                 What::Step(step) => histories.steps.push((at, step)),
-                What::Request(_) | What::Gap(_) => {}
+                What::Request(_) | What::Dial(_) | What::Gap(_) => {}
             }
         }
         for (at, step) in histories.steps.clone() {
@@ -347,6 +347,17 @@ impl<'a> Histories<'a> {
 
     pub fn has_step(&self, range: std::ops::Range<Position>, matches: impl Fn(&Step) -> bool) -> bool {
         self.steps.iter().any(|(at, step)| range.contains(at) && matches(step))
+    }
+
+    /// What the operator said in the wait that ends at a position.
+    pub fn complaint_before(&self, position: Position) -> &'a [String] {
+        let earlier = self.steps.iter().rev().filter(|(at, _)| *at < position);
+        let said = earlier.map(|(_, step)| step).find_map(|step| match step {
+            Step::Complaint { quotes } => Some(&quotes[..]),
+            Step::Deleting { .. } | Step::Checkpoint { .. } => Some(&[][..]),
+            _ => None,
+        });
+        said.unwrap_or_default()
     }
 
     /// When the harness began to replace the controllers' Pods with no outage.

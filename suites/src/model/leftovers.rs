@@ -53,8 +53,15 @@ impl<'a> Model<'a> {
 
     /// Why the installer leaves an object behind, if it does so by design.
     pub fn kept(&self, history: &ObjectHistory<'a>) -> Option<&'a str> {
-        history.kept.or((history.class == Class::Lease && !self.attribution.parts.contains_key(&history.id))
-            .then_some("a leader's Lease"))
+        let created = history.first();
+        match history.kept {
+            None if self.attribution.parts.contains_key(&history.id) => None,
+            None if history.class == Class::Lease => Some("a leader's Lease"),
+            None if created.object.is_crd() && created.party() == Some(Party::Other) => {
+                Some("a CRD that another controller installed")
+            }
+            kept => kept,
+        }
     }
 
     /// Whether the install, or the operator for itself, made an object.

@@ -17,6 +17,8 @@ mod reaction;
 pub(crate) mod requests;
 pub(crate) mod residues;
 mod retained;
+mod simulation;
+pub(crate) mod status;
 pub(crate) mod surplus;
 pub(crate) mod vocabulary;
 pub(crate) mod work;
@@ -28,6 +30,9 @@ use history::{Histories, ObjectHistory};
 use requests::Refusals;
 
 use crate::journal::Journal;
+
+/// The most characters of a log line, a condition or a refusal that a message quotes.
+pub(crate) const LONGEST_QUOTE: usize = 400;
 
 /// The histories, attribution and refusals of one journal.
 pub(crate) struct Model<'a> {
@@ -68,5 +73,14 @@ pub(crate) fn list<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> 
     match items.len().checked_sub(SHOWN) {
         Some(more @ 1..) => format!("{} and {more} more", items[..SHOWN].join(", ")),
         _ => items.join(", "),
+    }
+}
+
+/// `text` on one line, less its middle if it has more than `most` characters. A cause may stand at either end.
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    let all = Vec::from_iter(Vec::from_iter(text.split_whitespace()).join(" ").chars());
+    match all.len() > most {
+        true => String::from_iter([&all[..most / 2], &[' ', '…', ' '], &all[all.len() - most / 2..]].concat()),
+        false => String::from_iter(all),
     }
 }

@@ -197,6 +197,16 @@ fn looks_random(word: &str) -> bool {
             || !word.contains(['a', 'e', 'i', 'o', 'u', 'y']))
 }
 
+/// The words of a message, less its times, numbers and random names. Two that say the same have the same gist.
+pub fn gist(text: &str) -> String {
+    let varies = |word: &str| {
+        looks_random(word)
+            || word.bytes().any(|byte| byte.is_ascii_digit())
+            || word.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !varies(word)).collect()
+}
+
 /// A set of names, which also finds those that are the same but for their random parts.
 pub(crate) struct Names<'a> {
     exact: HashSet<ObjectKey<'a>>,

@@ -53,11 +53,19 @@ impl<'a> Model<'a> {
         self.listed_first().into_iter().filter(masks).collect()
     }
 
-    /// The lines from before the case that are gone at `at`, less those that an earlier owner may have left.
+    /// The lines from before the case that are gone at `at`, less those that an earlier case may have left.
     pub fn lost_of_others(&self, at: Position) -> Vec<&'a str> {
         let (first, now) = (self.listed_first(), self.listed(at));
         let lost = now.iter().flat_map(|now| first.difference(now)).copied();
-        lost.filter(|line| !has_made_up_namespace(line) && !self.names_an_owner(line)).collect()
+        lost.filter(|line| !has_made_up_namespace(line) && !self.header().made_outside.contains(*line)).collect()
+    }
+
+    /// The lines that have come in this case, and that no namespace of the harness marks as a case's.
+    pub fn made_outside(&self) -> impl Iterator<Item = &'a str> {
+        let first = self.listed_first();
+        self.probes()
+            .flat_map(|(_, lines)| lines)
+            .filter(move |line| !first.contains(line) && !has_made_up_namespace(line))
     }
 
     /// What a live owner had at `since` and lacks at `at`, and whether more than timing shows that it was its own.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use orphanproof_harness::config::{Condition, Pattern, Readiness, Sample};
+use orphanproof_harness::config::{Pattern, Readiness, Sample};
 use orphanproof_harness::kube::object::{Object, is_timestamp};
 use serde_json::Value;
 
@@ -10,68 +10,24 @@ use super::Model;
 use super::classify::own_finalizers;
 use super::history::ObjectHistory;
 use super::leaves::{is_below, leaves};
+use super::status::{
+    describe, error_state, has_final_phase, has_summary, passing_phase, says_ready, unfinished_conditions,
+};
 
-/// Conditions that speak for the whole object, and are true once it works.
-const SUMMARIES: [&str; 2] = ["Ready", "Available"];
-/// Conditions that are true once the last reconcile has succeeded.
-const RECONCILED: [&str; 5] = ["ReconcileSuccess", "Reconciled", "Synced", "Successful", "Succeeded"];
-/// The endings of conditions that are true once one part works. A summary overrules them, since a part may be off.
-const PARTS: [&str; 8] =
-    ["Ready", "Available", "Established", "Accepted", "Programmed", "Provisioned", "Initialized", "Healthy"];
-/// Conditions that are true while the operator works, or has given up.
-const TROUBLES: [&str; 8] =
-    ["Progressing", "Reconciling", "Stalled", "Degraded", "Failed", "Failure", "Error", "ReconcileError"];
-/// The fields of a status that hold a phase.
-const PHASE_FIELDS: [&str; 3] = ["phase", "state", "status"];
-const FINAL_PHASES: [&str; 12] = [
-    "running",
-    "ready",
-    "active",
-    "available",
-    "healthy",
-    "succeeded",
-    "completed",
-    "complete",
-    "deployed",
-    "bound",
-    "provisioned",
-    "synced",
-];
-const PASSING_PHASES: [&str; 19] = [
-    "pending",
-    "new",
-    "creating",
-    "initializing",
-    "provisioning",
-    "progressing",
-    "inprogress",
-    "reconciling",
-    "installing",
-    "deploying",
-    "configuring",
-    "starting",
-    "validating",
-    "verifying",
-    "updating",
-    "waiting",
-    "notready",
-    "failed",
-    "error",
-];
 /// A status field has stopped once it has been still for this many of its own longest pauses.
 const PAUSES_UNTIL_STILL: u64 = 2;
 
 /// What the cluster shows of the operator's work for one owner.
 #[derive(Debug, Default)]
 pub(crate) struct Progress {
-    /// Whether the operator has given it no object, entry or finalizer.
+    /// Whether the operator has given it no object and no entry, and no probe could show other work.
+    pub is_empty: bool,
+    /// Whether it has got no finalizer either.
     pub untouched: bool,
     /// Each sign that the work is not finished. It reads after the owner's name.
     pub signs: Vec<String>,
     /// The status fields that keep moving one way. Only waiting shows whether they are progress or counters.
     pub counting: BTreeSet<String>,
-    /// The line of a sample that accepts the state that the owner is in.
-    pub accepted_by: Option<String>,
 }
 
 impl Progress {
@@ -80,10 +36,12 @@ impl Progress {
         let Some(object) = owner.at(model.end()) else {
             return Self { signs: vec!["was deleted before it became ready".to_owned()], ..Self::default() };
         };
-        let mut progress = Self { untouched: is_untouched(model, sample, owner, object), ..Self::default() };
-        if progress.untouched {
-            progress.signs.push("got no object, entry or finalizer from the operator".to_owned());
-        }
+        // A probe may show work that left no trace in the cluster. It is asked once the owner settles.
+        let may_work_outside = sample.probe.is_some() && owner.versions.iter().any(|version| version.by_operator());
+        let is_empty = !model.has_footprint(owner) && !may_work_outside;
+        let has_finalizer = own_finalizers(object).iter().any(|own| !sample.owner.object.finalizers().contains(own));
+        let mut progress = Self { is_empty, untouched: is_empty && !has_finalizer, ..Self::default() };
+        progress.signs.extend(error_state(&sample.ready, object));
         let exists = |pattern: &&Pattern| {
             model.footprint().any(|(it, _)| it.at(model.end()).is_some() && pattern.matches(&it.name))
         };
@@ -103,9 +61,6 @@ impl Progress {
         let failing = model.failing_request(owner, now_ms, !is_vouched_for);
         if let Some(request) = failing.filter(|_| is_automatic || !progress.signs.is_empty()) {
             progress.signs.push(format!("has a request that keeps failing: {request}"));
-            if is_automatic {
-                progress.accepted_by.get_or_insert("ready: quiet".to_owned());
-            }
         }
         progress
     }
@@ -118,14 +73,12 @@ impl Progress {
         now_ms: u64,
         counters: &BTreeSet<String>,
     ) {
-        let before = self.signs.len();
         self.signs.extend(unfinished_conditions(object).map(describe));
         self.signs.extend(unobserved_generation(owner, object));
         let mut own = model.footprint().filter(|(_, part)| part.owner == owner.id);
         self.signs.extend(own.find_map(|(history, _)| unavailable(history.at(model.end())?)));
-        if !has_summary(object) && !phase(object).is_some_and(|phase| is_among(phase, &FINAL_PHASES)) {
-            let passing = phase(object).filter(|phase| is_among(phase, &PASSING_PHASES));
-            self.signs.extend(passing.map(|phase| format!("is in the phase {phase}")));
+        if !has_summary(object) && !has_final_phase(object) {
+            self.signs.extend(passing_phase(object).map(|phase| format!("is in the phase {phase}")));
             for (path, value) in
                 moving_fields(model, owner, now_ms).into_iter().filter(|(path, _)| !counters.contains(path))
             {
@@ -136,70 +89,17 @@ impl Progress {
                 }
             }
         }
-        let by_condition = unfinished_conditions(object).next().map(|condition| {
-            format!("ready: {{condition: {}, status: {}}}", condition.text("/type"), condition["status"])
+    }
+}
+
+impl Model<'_> {
+    /// Whether an owner has had an object or an entry, or has been seen to use another owner's.
+    pub fn has_footprint(&self, owner: &ObjectHistory) -> bool {
+        let has_part = self.footprint().any(|(_, part)| {
+            part.owner == owner.id || part.sharers.iter().any(|sharer| sharer.owner == owner.id && sharer.seen)
         });
-        self.accepted_by = by_condition.or_else(|| (self.signs.len() > before).then(|| "ready: quiet".to_owned()));
+        has_part || self.attribution.additions.iter().any(|addition| addition.owner == Some(owner.id))
     }
-}
-
-fn is_untouched(model: &Model, sample: &Sample, owner: &ObjectHistory, object: &Value) -> bool {
-    let has_part = model.footprint().any(|(_, part)| {
-        part.owner == owner.id || part.sharers.iter().any(|sharer| sharer.owner == owner.id && sharer.seen)
-    });
-    let has_finalizer = own_finalizers(object).iter().any(|own| !sample.owner.object.finalizers().contains(own));
-    let has_entry = model.attribution.additions.iter().any(|addition| addition.owner == Some(owner.id));
-    // A probe may show work that left no trace in the cluster. It is asked once the owner settles.
-    let may_work_outside = sample.probe.is_some() && owner.versions.iter().any(|version| version.by_operator());
-    !(has_part || has_finalizer || has_entry || may_work_outside)
-}
-
-/// Whether an object shows a condition.
-pub(crate) fn shows(object: &Value, wanted: &Condition) -> bool {
-    object.condition(&wanted.condition_type).is_some_and(|shown| {
-        shown["status"] == wanted.status && wanted.reason.as_ref().is_none_or(|reason| shown["reason"] == *reason)
-    })
-}
-
-/// Whether an owner says that it is ready. `None` if it has no way to say.
-pub(crate) fn says_ready(readiness: &Readiness, owner: &Value) -> Option<bool> {
-    match readiness {
-        Readiness::Auto if unfinished_conditions(owner).next().is_some() => Some(false),
-        Readiness::Auto => has_summary(owner).then_some(true),
-        Readiness::Condition(condition) => Some(shows(owner, condition)),
-        Readiness::Field { pointer, equals } => {
-            let value = owner.pointer(pointer).filter(|value| !value.is_null());
-            Some(value.is_some_and(|value| equals.as_ref().is_none_or(|wanted| wanted == value)))
-        }
-        _ => None,
-    }
-}
-
-fn has_summary(object: &Value) -> bool {
-    SUMMARIES.iter().any(|summary| object.condition(summary).is_some())
-}
-
-fn unfinished_conditions(object: &Value) -> impl Iterator<Item = &Value> {
-    let has_summary = has_summary(object);
-    object.items("/status/conditions").iter().filter(move |condition| {
-        let (name, holds) = (condition.text("/type"), condition["status"] == "True");
-        // As on a Deployment, `Progressing` may stay true, with a reason that says that the rollout is complete.
-        let has_ended =
-            ["Available", "Complete", "Completed"].iter().any(|end| condition.text("/reason").ends_with(end));
-        let is_part = PARTS.iter().any(|end| name.ends_with(end)) && !name.contains("Not");
-        if TROUBLES.contains(&name) {
-            holds && !has_ended
-        } else {
-            !holds && (SUMMARIES.contains(&name) || RECONCILED.contains(&name) || (is_part && !has_summary))
-        }
-    })
-}
-
-fn describe(condition: &Value) -> String {
-    let details: Vec<_> =
-        ["/reason", "/message"].map(|key| condition.text(key)).into_iter().filter(|text| !text.is_empty()).collect();
-    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(": ")) };
-    format!("shows {}={}{details}", condition.text("/type"), condition.text("/status"))
 }
 
 /// With no status subresource, each status write raises the generation too. So only changes of the spec count.
@@ -226,14 +126,6 @@ fn unavailable(workload: &Value) -> Option<String> {
     };
     (ready < wanted)
         .then(|| format!("waits for {}, which has {ready} of {wanted} Pods available", workload.reference()))
-}
-
-fn phase(object: &Value) -> Option<&str> {
-    PHASE_FIELDS.iter().find_map(|field| object["status"][field].as_str())
-}
-
-fn is_among(phase: &str, phases: &[&str]) -> bool {
-    phases.contains(&phase.replace(|c: char| !c.is_ascii_alphabetic(), "").to_ascii_lowercase().as_str())
 }
 
 /// The status fields that have never gone back, as a gauge does, and that have not arrived: they have changed more than

@@ -7,11 +7,12 @@ use orphanproof_harness::kube::object::group_of;
 use orphanproof_harness::record::Request;
 
 use super::history::{Histories, ObjectHistory, Position};
+use super::{LONGEST_QUOTE, shorten};
 
 type Refusal<'a> = (Position, &'a Request);
 
 /// How often a request fails before that counts as a pattern.
-const REPEATS: usize = 3;
+pub(crate) const REPEATS: usize = 3;
 /// Back-off doubles, so a request has been given up, or has worked, once this many of its last pauses have passed.
 const PAUSES_UNTIL_GIVEN_UP: u64 = 3;
 const SHORTEST_PAUSE_MS: u64 = 500;
@@ -79,7 +80,12 @@ fn is_overcome(histories: &Histories, at: Position, request: &Request) -> bool {
 
 /// Leader election, or a client's try at a streaming list before it falls back to a plain one.
 fn is_routine(request: &Request) -> bool {
-    request.resource == "leases" || (request.verb == "watch" && request.message.contains("sendInitialEvents"))
+    request.resource == "leases" || is_refused_stream(request)
+}
+
+/// Whether the API server has refused a streaming list.
+pub(crate) fn is_refused_stream(request: &Request) -> bool {
+    request.verb == "watch" && request.message.contains("sendInitialEvents")
 }
 
 /// Whether RBAC or admission refused a request, of their own accord.
@@ -138,8 +144,9 @@ impl Histories<'_> {
         let (_, request) =
             failures.values().filter(keeps_failing).map(|all| all[all.len() - 1]).max_by_key(|(at, _)| *at)?;
         let name = request.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-        let message =
-            Some(&request.message).filter(|message| !message.is_empty()).map(|message| format!(": {message}"));
+        let message = Some(&request.message)
+            .filter(|message| !message.is_empty())
+            .map(|it| format!(": {}", shorten(it, LONGEST_QUOTE)));
         Some(format!("{} {}{name} ({}{})", request.verb, request.resource, request.code, message.unwrap_or_default()))
     }
 }

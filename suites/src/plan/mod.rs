@@ -117,6 +117,10 @@ pub(crate) enum Way {
     /// The controllers are rolled.
     Restart,
     HandOver,
+    /// The siblings go in the reverse order of their creation.
+    NewestFirst,
+    /// There is a bystander of each kind that the operator may delete.
+    EveryKind,
 }
 
 /// What a case is for.

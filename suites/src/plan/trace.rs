@@ -125,6 +125,8 @@ pub(crate) struct Trace {
     pub targets: Vec<Target>,
     pub names: Vec<UsedName>,
     pub changes: Vec<DerivedChange>,
+    /// The changes that flip a boolean, and so may switch a feature on.
+    pub switches: Vec<DerivedChange>,
     /// Whether the operator reconciles one of the needs too.
     pub serves_a_need: bool,
     /// The kinds that the operator watches, if it talks through the proxy.

@@ -19,7 +19,6 @@ use trace::Requests;
 
 use crate::journal::{Checkpoint, ControlRun, Doubt, Header, Journal, LearnedNames, PlainLifecycle, Step};
 use crate::model::Model;
-use crate::model::classify::Class;
 use crate::model::leftovers::Tree;
 use crate::model::work::Work;
 use crate::plan::{NotRun, SampleKey, Trace};
@@ -72,8 +71,6 @@ pub(crate) struct Reference {
     plain: Option<PlainLifecycle>,
     /// The signatures of what came with the owner and went with it.
     removed: BTreeSet<String>,
-    /// The signatures of the Jobs and Pods that the operator runs for a live owner.
-    jobs: BTreeSet<String>,
 }
 
 impl Reference {
@@ -134,12 +131,13 @@ impl Reference {
         let finishes = trees.iter().flat_map(Tree::all).all(|id| model.objects[id].is_live(at));
         let mut leaves = model.pending(at, Checkpoint::Cleanup);
         self.removed.extend(model.forms_made().into_iter().filter(|form| !leaves.contains_key(form)));
-        let jobs = model.footprint().filter(|(job, _)| job.class == Class::RunsOnce && job.first().at < deleted);
-        self.jobs.extend(jobs.map(|(job, _)| model.signature(&job.name)));
         // Only what both lifecycles leave is left whatever a case does.
         let earlier = self.plain.take();
         leaves.retain(|left, _| earlier.as_ref().is_none_or(|earlier| earlier.leaves.contains_key(left)));
-        self.plain = Some(PlainLifecycle { finishes: finishes || earlier.is_some_and(|it| it.finishes), leaves });
+        let wait = model.unfinished_at().map(|end| 0..end).or((!leaves.is_empty()).then_some(deleted..at));
+        let polls_pods = wait.is_some_and(|wait| model.polled_pod(wait).is_some());
+        let finishes = finishes || earlier.is_some_and(|it| it.finishes);
+        self.plain = Some(PlainLifecycle { finishes, leaves, polls_pods });
     }
 
     /// The operator's requests, or why the cases at them cannot run.
@@ -204,7 +202,6 @@ impl Experiments {
         let references = || stages.iter().filter_map(|key| self.reference(key));
         header.control = (1..=stages.len()).rev().find_map(|count| self.control(&stages[..count])).cloned();
         header.plain_lifecycle = stages.last().and_then(|key| self.reference(key)?.plain.clone());
-        header.ordinary_jobs = references().flat_map(|it| it.jobs.iter().cloned()).collect();
         header.names = LearnedNames {
             stable: references().flat_map(|it| it.names.stable.iter().cloned()).collect(),
             random: references().flat_map(|it| it.names.random.iter().cloned()).collect(),

@@ -57,6 +57,16 @@ causes! {
         "The uninstall leaves what the operator made for itself",
         "Ship it with the install, give it an owner reference to a cluster-scoped object of the install, or remove \
          it in an uninstall hook that runs after the controller has stopped.";
+    /// The installer made it, or another controller did for an object of the install.
+    InstallLeftBehind: Error => "orphaned/uninstall",
+        "The uninstall leaves a part of the install",
+        "Helm never removes what is in a chart's crds/, so keep all else in templates/. What another controller made \
+         for the install, delete in an uninstall hook or as a step of the documented uninstall.";
+    /// cert-manager made it for a Certificate of the footprint.
+    LeakOfACertificate: Error => "{rule}/{owner}/certificate",
+        "The Secret of a {owner}'s Certificate stays",
+        "By default cert-manager leaves the Secret when its Certificate goes. Delete the Certificate and then the \
+         Secret in cleanup, or give the Secret an owner reference.";
     EntryAfterUninstall: Error => "orphaned/uninstall",
         "The uninstall leaves what the operator made for itself",
         "Take the entry out in an uninstall hook that runs after the controller has stopped.";
@@ -142,6 +152,10 @@ causes! {
         "The operator deletes a user's {kind} at a name that it never creates",
         "Before deleting the object of a feature that is off, check that this owner controls it, and send its UID as \
          a precondition.";
+    /// The same at a name that it does create, although it had not made the user's object its own.
+    DamageWithoutAdoption: Error => "{rule}/unadopted/{kind}",
+        "The operator deletes a user's {kind} that it never adopted",
+        "Before deleting by name, check for the mark or the owner reference that you give your own objects.";
     /// The operator took a user's object for its own, because of its name.
     TakenOverByName: Warning => "{rule}/{owner}/name-collision",
         "The operator takes over a user's object that has the name of a {owner}'s dependent",

@@ -5,9 +5,9 @@ use orphanproof_harness::record::Request;
 
 use super::{Cause, Rule, Violation};
 use crate::journal::Step;
-use crate::model::Model;
 use crate::model::history::{Position, key_of};
 use crate::model::requests::{is_denial, is_read};
+use crate::model::{LONGEST_QUOTE, Model, shorten};
 
 pub(super) const RULE: Rule = Rule {
     id: "denied",
@@ -38,7 +38,11 @@ fn check(model: &Model) -> Vec<Violation> {
             request.namespace.as_deref(),
             request.name.as_deref().unwrap_or("*"),
         );
-        let message = format!("The operator was not allowed to {} {object}: {}", request.verb, request.message);
+        let message = format!(
+            "The operator was not allowed to {} {object}: {}",
+            request.verb,
+            shorten(&request.message, LONGEST_QUOTE)
+        );
         let mut violation = Violation::about(Cause::RequestDenied, object, *at, message);
         violation.mechanism.insert(format!("{} {}", request.verb, request.resource));
         violation.objects.extend(model.with_key(key_of(&violation.object)).next_back().map(|history| history.id));
@@ -72,6 +76,6 @@ pub(super) fn last_refusal(model: &Model, before: Position, kind: Option<&str>) 
         request.verb,
         request.resource,
         request.code,
-        request.message.trim_end_matches('.')
+        shorten(request.message.trim_end_matches('.'), LONGEST_QUOTE)
     ))
 }

@@ -6,6 +6,7 @@ use super::{Cause, Rule, Violation};
 use crate::journal::Checkpoint;
 use crate::model::Model;
 use crate::model::attribution::Basis;
+use crate::model::classify::certificate_of;
 use crate::model::history::{ObjectHistory, Position, key_of};
 use crate::model::leftovers::Tree;
 
@@ -79,13 +80,15 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         _ if orphaning.is_some() => Cause::LeakByOrphanDeletion,
         (Some(_), _) if is_a_needs => Cause::LeakBelowANeed,
         (Some(_), _) if departure.is_some() => Cause::CameBack,
-        (None, Checkpoint::Uninstall) => Cause::LeakAfterUninstall,
+        (Some(_), _) if certificate_of(created.object).is_some() && references.is_empty() => Cause::LeakOfACertificate,
+        (None, Checkpoint::Uninstall) if created.by_operator() => Cause::LeakAfterUninstall,
+        (None, Checkpoint::Uninstall) => Cause::InstallLeftBehind,
         _ if model.version_at(created.at) != model.version_at(at) => Cause::LeakAcrossVersions,
         _ => Cause::Leak,
     };
     Violation {
         decisive: orphaning.map(|(_, at)| at).or(release).or(Some(created.at)),
-        retain: Some(retain_lines(model, &history.name, &[])),
+        retain: retain_lines(model, &history.name, &[]),
         by_timing: part.filter(|part| part.direct && part.basis < Basis::ControlRun).map(|_| created.at),
         ..Violation::on(cause, history, at, story).with(tree.rest.iter().map(|id| &model.objects[*id]))
     }
@@ -102,7 +105,7 @@ fn kept_by_policy(model: &Model, at: Position) -> Vec<Violation> {
         })
         .map(|(history, source)| {
             let story = format!("outlived {}, as its retention policy asks.", source.name);
-            let retain = Some(retain_lines(model, &history.name, &[]));
+            let retain = retain_lines(model, &history.name, &[]);
             Violation { retain, ..Violation::on(Cause::KeptByRetentionPolicy, history, at, story) }
         })
         .collect()
@@ -111,6 +114,6 @@ fn kept_by_policy(model: &Model, at: Position) -> Vec<Violation> {
 fn stray(model: &Model, history: &ObjectHistory, at: Position) -> Violation {
     let author = history.first().author();
     let story = format!("is new and outlived every owner. It was created by {author}, perhaps for the operator.");
-    let retain = Some(retain_lines(model, &history.name, &[]));
+    let retain = retain_lines(model, &history.name, &[]);
     Violation { retain, ..Violation::on(Cause::UnattributedSurvivor, history, at, story) }
 }

@@ -59,7 +59,7 @@ fn residue(model: &Model, history: &ObjectHistory, additions: &[&Addition], caus
     let mut violation = Violation::on(cause, history, at, story).at_entries(model, &paths);
     violation.objects.extend(owner);
     violation.by_timing = additions.iter().filter(is_weakly_tied).map(|addition| addition.at).max();
-    violation.retain = Some(retain_lines(model, &history.name, &all_paths));
+    violation.retain = retain_lines(model, &history.name, &all_paths);
     violation.decisive = additions.iter().map(|addition| addition.at).max();
     violation
 }

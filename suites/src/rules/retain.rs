@@ -10,10 +10,13 @@ use crate::model::history::key_of;
 use crate::model::leaves::outermost;
 
 /// The lines that declare these entries of an object to stay or, with none, the object.
-pub(super) fn retain_lines(model: &Model, object: &ObjectRef, entries: &[&str]) -> String {
+///
+/// `None` if all of the name is random, since the line would then match other objects too.
+pub(super) fn retain_lines(model: &Model, object: &ObjectRef, entries: &[&str]) -> Option<String> {
     let field = |key: &str, value: String| format!(" {key}: {},", Value::from(value));
     let is_new = model.with_key(key_of(object)).any(|history| history.creation().is_some());
     let name = if is_new || entries.is_empty() { model.with_placeholders(&object.name) } else { object.name.clone() };
+    name.replace("{random}", "").contains(char::is_alphanumeric).then_some(())?;
     let namespace = object.namespace.iter().map(|namespace| field("namespace", model.with_placeholders(namespace)));
     let place = field("name", name) + &namespace.collect::<String>();
     // All that lies below an entry is part of it, whatever a later owner has there.
@@ -26,7 +29,8 @@ pub(super) fn retain_lines(model: &Model, object: &ObjectRef, entries: &[&str]) 
         Some(model.with_placeholders(top) + &below.chars().next().map(|first| format!("{first}*")).unwrap_or_default())
     };
     let mut entries: BTreeSet<_> = entries.iter().filter_map(|path| Some(field("entry", glob(path)?))).collect();
-    entries.extend(entries.is_empty().then(String::new));
+    // Without this the line is a promise, and every case in which the object does go would fail.
+    entries.extend(entries.is_empty().then(|| " mayGo: true,".to_owned()));
     let line = |entry| format!("\n  - {{kind: {},{place}{entry} reason: \"Say why it stays.\"}}", object.kind);
-    format!("retain:{}", entries.iter().map(line).collect::<String>())
+    Some(format!("retain:{}", entries.iter().map(line).collect::<String>()))
 }

@@ -11,6 +11,7 @@ use crate::model::classify::own_finalizers;
 use crate::model::history::{Id, ObjectHistory, Position};
 use crate::model::leaves::outermost;
 use crate::model::leftovers::Tree;
+use crate::model::status::{describe, unfinished_conditions};
 use crate::model::{Model, list};
 
 pub(super) const RULE: Rule = Rule {
@@ -26,6 +27,7 @@ fn check(model: &Model) -> Vec<Violation> {
     for (at, checkpoint) in model.checkpoints().filter(|(_, checkpoint)| checkpoint.ends_deletion()) {
         let mut trees = model.leftovers(at, checkpoint);
         trees.retain(|tree| !model.objects[tree.root].is_live(at));
+        trees.iter_mut().for_each(|tree| look_into_namespace(model, tree, at));
         let root = |tree: &Tree| &model.objects[tree.root];
         let crds: Vec<_> = trees.iter().map(root).filter(|history| history.first().object.is_crd()).collect();
         for tree in &trees {
@@ -44,6 +46,16 @@ fn check(model: &Model) -> Vec<Violation> {
         }
     }
     violations
+}
+
+/// A Namespace only waits for what is in it, so the hang is that of the object whose finalizer stays.
+fn look_into_namespace(model: &Model, tree: &mut Tree, at: Position) {
+    let is_held =
+        |id: Id| model.objects[id].at(at).is_some_and(|it| it.is_terminating() && !own_finalizers(it).is_empty());
+    if model.objects[tree.root].is("", "Namespace") && !is_held(tree.root) {
+        let held = tree.rest.iter_mut().filter(|id| is_held(**id)).min_by_key(|id| !model.objects[**id].is_owner());
+        held.into_iter().for_each(|id| std::mem::swap(id, &mut tree.root));
+    }
 }
 
 /// Whether nothing but its instances holds a CRD, and this is one of them.
@@ -74,11 +86,12 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
         .map(|history| format!("{} ({})", history.name, held(history)))
         .collect();
     if !waiting.is_empty() {
-        story.push_str(&format!(" Terminating below it: {}.", list(waiting)));
+        story.push_str(&format!(" Terminating with it: {}.", list(waiting)));
     }
     // What failed before the controller went does not explain why nobody removes the finalizer now.
     let refusal = model.refusals.last(None, at).filter(|_| !model.is_uninstalled(at)).map(|(at, _)| at);
     story.extend(refusal.and_then(|_| last_refusal(model, at, None)));
+    story.extend(complaint(model, history, at).filter(|_| !model.is_uninstalled(at)).map(|said| format!(" {said}")));
     let terminating = || tree.all().map(|id| &model.objects[id]).filter(|history| !history.is_live(at));
     let finalizers = |of: fn(&Value) -> Vec<&str>| -> BTreeSet<String> {
         let finalizers = terminating().filter_map(|history| history.at(at)).flat_map(of);
@@ -102,6 +115,14 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
     Violation { decisive, mechanism: blocking, behind, ..Violation::on(cause, history, at, story) }
         .with(rest().filter(|history| !history.is_live(at)))
         .with(rest().filter(|history| history.is_live(at)))
+}
+
+/// What the operator has said of a hang: in the object's conditions, in its log and in Events.
+fn complaint(model: &Model, history: &ObjectHistory, at: Position) -> Option<String> {
+    let conditions = unfinished_conditions(history.at(at)?).filter(|it| !it.text("/message").is_empty());
+    let conditions = conditions.take(1).map(|condition| format!("It {}.", describe(condition)));
+    let said = Vec::from_iter(conditions.chain(model.complaint_before(at).iter().cloned()));
+    (!said.is_empty()).then(|| said.join(" "))
 }
 
 /// The live objects below a hang that Kubernetes would not remove once it ended.

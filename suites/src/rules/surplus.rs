@@ -42,10 +42,9 @@ fn check(model: &Model) -> Vec<Violation> {
                 "stayed after {} until {} was deleted. A fresh {} in the same state does not get it.",
                 changed.what, changed.owner.name, changed.owner.name.kind
             );
-            // It goes with the owner, which a plain `retain` line would forbid.
-            let retain = retain_lines(model, &history.name, &[]).replace(" reason:", " mayGo: true, reason:");
+            let retain = retain_lines(model, &history.name, &[]);
             let violation = Violation::on(cause, history, at, story);
-            violations.push(Violation { retain: Some(retain), decisive: Some(history.first().at), ..violation });
+            violations.push(Violation { retain, decisive: Some(history.first().at), ..violation });
         }
     }
     violations

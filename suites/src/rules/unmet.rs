@@ -3,7 +3,7 @@ use orphanproof_harness::kube::object::Object;
 use super::{Cause, Rule, Violation};
 use crate::journal::{Checkpoint, Role, Step};
 use crate::model::history::{ObjectHistory, Position};
-use crate::model::progress::shows;
+use crate::model::status::shows;
 use crate::model::{Model, list};
 
 pub(super) const RULE: Rule = Rule {

@@ -7,8 +7,7 @@ use orphanproof_harness::config::{Config, Retain, StandInUpdate};
 use orphanproof_harness::kube::object::Object;
 
 use super::planning::Planned;
-use crate::model::Model;
-use crate::model::classify::own_finalizers;
+use crate::model::{Model, list};
 use crate::outcome::RunInfo;
 use crate::plan::Purpose;
 use crate::reference::pace::settling_time;
@@ -17,8 +16,8 @@ use crate::reference::pace::settling_time;
 pub(super) struct Coverage {
     /// As `Kind.group`, the kinds of owners and of their footprints.
     pub kinds: BTreeSet<String>,
-    /// The samples that had a finalizer and no probe.
-    unprobed: BTreeSet<String>,
+    /// The kinds of owners, and of what the operator itself has made for them.
+    pub created: BTreeSet<String>,
     /// The positions in `retain` of the lines that an object has matched.
     retained: BTreeSet<usize>,
     /// Whether a case has spent `timeouts.lateWork` on delayed work.
@@ -27,17 +26,14 @@ pub(super) struct Coverage {
 
 impl Coverage {
     pub fn add(&mut self, model: &Model, planned: &Planned) {
-        let sample = &planned.sample;
         self.has_late_work |= planned.purpose() == Purpose::LateWork;
         let ours = model
             .objects
             .iter()
             .filter(|history| history.is_owner() || model.attribution.parts.contains_key(&history.id));
         self.kinds.extend(ours.map(|history| format!("{}.{}", history.name.kind, history.first().object.group())));
-        let mut versions = model.owners().flat_map(|owner| &owner.versions);
-        if sample.probe.is_none() && versions.any(|version| !own_finalizers(version.object).is_empty()) {
-            self.unprobed.insert(sample.name.clone());
-        }
+        let made = model.footprint().filter(|(_, part)| part.direct).map(|(history, _)| history);
+        self.created.extend(model.owners().chain(made).map(|history| history.name.kind.clone()));
         let is_met = |retain: &Retain| model.objects.iter().any(|history| model.is_about(retain, &history.name));
         let lines = model.header().retain.iter().enumerate();
         self.retained.extend(lines.filter(|(_, retain)| is_met(retain)).map(|(position, _)| position));
@@ -45,7 +41,7 @@ impl Coverage {
 
     /// What a reader should know of the limits of the evidence.
     pub fn notes(&self, config: &Config, info: &RunInfo) -> Vec<String> {
-        let mut notes = Vec::from_iter(self.unprobed());
+        let mut notes = Vec::from_iter(unprobed(config));
         // Another shard may have met the object, or looked for late work.
         if info.shard.is_none() {
             notes.extend(self.unmatched(&config.retain));
@@ -65,14 +61,6 @@ impl Coverage {
             ));
         }
         notes
-    }
-
-    fn unprobed(&self) -> impl Iterator<Item = String> {
-        self.unprobed.iter().map(|sample| {
-            format!(
-                "The owner of `{sample}` has a finalizer and no `probe`, so cleanup outside the cluster was not tested."
-            )
-        })
     }
 
     /// An update with a misspelt kind or label would leave the operator waiting, with no sign of why.
@@ -99,4 +87,10 @@ impl Coverage {
             )
         })
     }
+}
+
+fn unprobed(config: &Config) -> Option<String> {
+    let names = config.samples.iter().filter(|sample| sample.probe.is_none()).map(|it| format!("`{}`", it.name));
+    let names = Some(list(names)).filter(|names| !names.is_empty())?;
+    Some(format!("Nothing outside the cluster was checked for {names}, since there is no `probe`."))
 }

@@ -37,6 +37,7 @@ pub(super) fn expected(planned: &Planned, timeouts: Timeouts) -> Effort {
         (_, Way::Alone | Way::AloneSecond) => (1, 1, settling),
         ("delete" | "rollout" | "bystanders", _) => (1, 0, settling),
         ("siblings", _) => (3, 0, 2 * settling),
+        ("outside-down", _) => (2, 0, cleanup),
         ("recreate", _) => (2, 0, settling),
         ("upgrade" | "downgrade", Way::Live) => (2, 1, 2 * settling),
         ("upgrade" | "downgrade", _) => (2, 1, Duration::ZERO),

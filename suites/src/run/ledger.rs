@@ -132,7 +132,7 @@ impl<'o> Ledger<'o> {
             controller_age,
             result: CaseResult { journal: stored.clone().ok().flatten(), ..judge(journal) },
             doubtful_writes: questions::doubtful_writes(&model, controller_age),
-            has_missed_a_deadline: model.has_step(0..model.end(), |it| matches!(it, Step::DeadlineExceeded { .. })),
+            has_missed_a_deadline: model.has_step(0..model.end(), |it| matches!(it, Step::DeadlineExceeded)),
             has_unawaited_surplus: model.has_unawaited_surplus(),
         };
         journal.write(&mut attempt.journal).context("cannot keep a journal")?;
@@ -207,7 +207,7 @@ impl<'o> Ledger<'o> {
             let overdue = attempts.iter().filter(|attempt| attempt.has_missed_a_deadline);
             overdue.for_each(|attempt| known.add(id, &leftovers(&attempt.result)));
         }
-        journal.append(Step::DeadlineExceeded { logs: String::new() });
+        journal.append(Step::DeadlineExceeded);
         journal.append(Step::Checkpoint { at: checkpoint });
         let left = leftovers(&judge(&journal));
         !left.is_empty() && known.has(attempts::case_of(&case), &left).into_iter().all(|is_known| is_known)
@@ -259,6 +259,7 @@ impl<'o> Ledger<'o> {
         info.simulated.dedup();
         info.kinds_exercised =
             info.kinds_installed.iter().filter(|kind| coverage.kinds.contains(*kind)).cloned().collect();
+        info.kinds_not_created.retain(|kind| !coverage.created.contains(kind));
         self.notes.extend(coverage.notes(config, info));
         info.notes = std::mem::take(&mut self.notes).into_iter().collect();
         let journals = |id: &str| self.attempts_at(id).iter().map_while(|attempt| attempt.journal.clone()).collect();

@@ -265,7 +265,8 @@ mod tests {
         let (config, scenario) = (config(), ALL.iter().find(|scenario| scenario.id == id).unwrap());
         let points = Vec::from_iter(at_point(id, Phase::Cleanup, "delete-role", false).variant.unwrap().point);
         let (targets, names, changes, watched) = Default::default();
-        let trace = Trace { points, targets, names, changes, serves_a_need: false, watched, injection };
+        let trace =
+            Trace { points, targets, names, changes, switches: Vec::new(), serves_a_need: false, watched, injection };
         let (cases, _) = traced(&config, &Options::default(), scenario, &config.samples[0], Ok(&trace)).unwrap();
         assert!(matches!(cases[..], [Planned { variant: Err(NotRun::Inconclusive(_)), .. }]));
     }

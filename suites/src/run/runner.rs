@@ -120,7 +120,14 @@ async fn work(
     slots: &mut [Option<Worker>],
     first: usize,
 ) -> Result<()> {
-    let may_start = tokio::sync::Mutex::new(start_first_workers(setup, options, dispatcher, slots, first).await?);
+    let mut started = start_first_workers(setup, options, dispatcher, slots, first).await;
+    if slots.iter().flatten().any(|worker| worker.session.lacks_streaming_lists)
+        && has_newer_etcd(setup, dispatcher).await
+    {
+        slots.fill_with(|| None);
+        started = start_first_workers(setup, options, dispatcher, slots, first).await;
+    }
+    let may_start = tokio::sync::Mutex::new(started?);
     let running = Mutex::new(Vec::new());
     let serve = async |(index, slot): (usize, &mut Option<Worker>)| {
         if slot.is_none() {
@@ -152,6 +159,15 @@ async fn work(
         broken = breakdown => broken,
         served = served => served,
     }
+}
+
+/// Gets an etcd that serves streaming lists, or notes why there is none.
+async fn has_newer_etcd(setup: &Setup, dispatcher: &Dispatcher<'_>) -> bool {
+    let Err(error) = setup.tools.get_newer_etcd().await else { return true };
+    let cause = error.to_string().replace('\n', ". ");
+    let note = format!("The operator asks for streaming lists, which were refused for want of a newer etcd: {cause}");
+    dispatcher.with_ledger(|ledger| ledger.notes.insert(note));
+    false
 }
 
 /// An error with its deeper cause, if a cluster knows one, and with no Secret in it.

@@ -39,7 +39,11 @@ impl Work for Worker {
         self.is_in_a_case = true;
         let controller_age = session.controllers_started.elapsed();
         let mut case = Case::new(session, briefing, planned.sample.clone(), variant.clone());
-        let flow = (planned.script)(&mut case).await;
+        case.mark_log().await;
+        let mut flow = (planned.script)(&mut case).await;
+        if !matches!(flow, Err(Stop::Broke(_))) {
+            flow = case.record_complaint().await.and(flow);
+        }
         // A case that deletes an owner early does not see for itself that the operator never finishes.
         let unfinished = case.reference().and_then(|reference| reference.unfinished.clone());
         let (stages, mut lifecycle) = case.into_results();
@@ -137,7 +141,10 @@ impl Worker {
         info.images.extend(session.images.clone());
         info.kinds_installed = session.kinds_installed.iter().cloned().collect();
         info.simulated.extend(session.simulations());
-        session.notes.iter().cloned().chain(session.refusal_notes()).collect()
+        info.kinds_not_created.clone_from(&session.kinds_creatable);
+        let rbac = "A controller has no workload in the install and ran as cluster-admin, so its RBAC was not tested.";
+        let notes = session.notes.iter().cloned().chain(session.is_rbac_untested.then(|| rbac.to_owned()));
+        notes.chain(session.refusal_notes()).collect()
     }
 
     /// What each controller has printed, with no Secret in it.

@@ -98,4 +98,5 @@ pub static ALL: &[Scenario] = &[
     resilience::delete_dependent::SCENARIO,
     resilience::bystanders::SCENARIO,
     resilience::name_collision::SCENARIO,
+    resilience::outside_down::SCENARIO,
 ];

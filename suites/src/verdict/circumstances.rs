@@ -191,6 +191,10 @@ fn of_scenario(model: &Model, deleted: Position) -> Circumstance {
                                   reconcile the terminating owners that it finds, with nothing kept in memory.";
             plain("the controller's Pods are replaced").leak(ADVICE).hang(ADVICE)
         }
+        "outside-down" => plain("what lies outside the cluster cannot be reached").leak(
+            "Keep the finalizer until the outside has confirmed the deletion. Only its own NotFound means that a \
+             resource is gone: return any other error, and try again.",
+        ),
         "bystanders" => plain("similar objects exist"),
         "name-collision" => plain("a user's object has a name that the operator uses")
             .hang("Skip the cleanup of an object that is not yours, and do not wait for it to go."),

@@ -33,7 +33,8 @@ fn depth(model: &Model, violation: &Violation) -> Option<u8> {
         Resurrected => 0,
         InvalidOwnerReference | RequestDenied | ControllerExited => 1,
         RecreatedOnce | RecreatedRepeatedly => 2,
-        LeakAfterUninstall if is_served_by_a_service(violation) => 2,
+        LeakAfterUninstall | InstallLeftBehind if is_served_by_a_service(violation) => 2,
+        Damage if violation.object.kind.ends_with("RoleBinding") => 4,
         HangWithNoController | Damage => 3,
         Hang | HangBelowCrd if model.objects[*violation.objects.first()?].role == Some(Role::Instance) => 3,
         _ => return None,
@@ -76,7 +77,9 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
             (waits_for_collector() && other.objects.contains(&part.owner))
                 || (is_leak && is_made_after(began) && had_before(model, other, began))
         }
-        LeakAfterUninstall => other.cause == ClusterUnhealthy || (other.object.kind == "Namespace" && is_hang),
+        LeakAfterUninstall | InstallLeftBehind => {
+            other.cause == ClusterUnhealthy || (other.object.kind == "Namespace" && is_hang)
+        }
         HangWithNoController => {
             let is_of_an_owner = |it: &ObjectHistory| it.is_owner() || model.attribution.parts.contains_key(&it.id);
             matches!(other.cause, RemovedByUninstall | RemovedWithCrd)
@@ -89,7 +92,11 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
             let crds = other.objects.iter().map(|id| model.objects[*id].first().object).filter(|it| it.is_crd());
             is_hang && crds.map(|crd| crd.text("/spec/names/kind")).any(|kind| kind == root.object.kind)
         }
-        Damage => other.cause == SuccessorIncomplete,
+        // A role and its binding are deleted together.
+        Damage => {
+            other.cause == SuccessorIncomplete
+                || (other.cause == Damage && other.object.kind == root.object.kind.clone() + "Binding")
+        }
         _ => false,
     }
 }

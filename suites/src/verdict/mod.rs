@@ -6,8 +6,10 @@ mod diagnosis;
 mod experiments;
 mod inventory;
 mod limitations;
+mod reason;
 mod severity;
 mod signatures;
+mod simulated;
 #[cfg(test)]
 pub(crate) mod tests;
 mod timeline;
@@ -52,9 +54,7 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
         Step::Skipped { reason } => Some(reason.clone()),
         _ => None,
     });
-    let mut causes = BTreeSet::new();
-    let causes: Vec<_> = limitations.iter().map(|it| it.cause.as_str()).filter(|cause| causes.insert(*cause)).collect();
-    let limited = Some(causes.join("; ")).filter(|causes| !causes.is_empty());
+    let limited = reason::of(&model, &limitations, &findings);
     let (verdict, reason) = match (limited, skipped) {
         (limited, _) if findings.iter().any(|finding| finding.severity == Severity::Error) => (Verdict::Fail, limited),
         (Some(causes), _) => (Verdict::Inconclusive, Some(causes)),

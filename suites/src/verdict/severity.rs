@@ -38,12 +38,11 @@ pub(super) fn weigh(
 
 /// Why a scenario has asked that this violation not fail the operator.
 fn leniency<'a>(model: &Model<'a>, rule: &Rule, violation: &Violation) -> Option<&'a str> {
-    model.steps.iter().find_map(|(at, step)| match step {
-        Step::Lenient { reason, everything } if *at < violation.at && (*everything || rule.id == "stuck") => {
-            Some(reason.as_str())
-        }
+    let mut earlier = model.steps.iter().rev().filter(|(at, _)| *at < violation.at);
+    earlier.find_map(|(_, step)| match step {
+        Step::Lenient { reason, everything } => Some((*everything || rule.id == "stuck").then_some(reason.as_str())),
         _ => None,
-    })
+    })?
 }
 
 /// The previous release, if the violation is that release's alone, and the most that it may then weigh.

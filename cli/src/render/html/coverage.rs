@@ -2,14 +2,16 @@
 
 use maud::{Markup, html};
 
-use super::cell;
-use crate::report::Coverage;
+use super::{cell, with_code};
+use crate::report::{Coverage, Report, footprint};
 
-pub fn section(coverage: &Coverage) -> Markup {
+pub fn section(report: &Report) -> Markup {
+    let (coverage, tested) = (&report.coverage, footprint::summary(report));
     html! {
-        @if !coverage.is_empty() {
+        @if !coverage.is_empty() || !tested.is_empty() {
             section {
                 h2 { "Coverage" }
+                @for line in &tested { p { (with_code(line)) } }
                 .tables { (kinds(coverage)) (versions(coverage)) (fault_points(coverage)) }
             }
         }

@@ -30,7 +30,7 @@ pub fn render(report: &Report) -> String {
                     (causes::section(report))
                     (matrix::section(report))
                     (graph::section(report))
-                    (coverage::section(&report.coverage))
+                    (coverage::section(report))
                     (limits(report))
                     (provenance(report))
                 }

@@ -15,7 +15,19 @@ use crate::model::progress::Progress;
 use crate::reference::pace::Silences;
 use crate::reference::{Reference, Timing};
 
+/// The least that an owner must get.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Least {
+    /// A change may have switched its only feature off.
+    Nothing,
+    /// A successor may find that what was retained is all that it needs.
+    Finalizer,
+    /// A pass needs something that was cleaned up.
+    Footprint,
+}
+
 pub(crate) struct Creation<'a> {
+    pub least: Least,
     sample: &'a Sample,
     uid: &'a str,
     silences: Silences,
@@ -46,6 +58,7 @@ pub(crate) struct Created {
 impl<'a> Creation<'a> {
     pub fn new(sample: &'a Sample, uid: &'a str, silences: Silences, limit: Duration, window: Duration) -> Self {
         Self {
+            least: Least::Finalizer,
             sample,
             uid,
             silences,
@@ -65,7 +78,8 @@ impl<'a> Creation<'a> {
     pub fn like(self, reference: Option<&'a Reference>) -> Self {
         let unfinished = reference.filter(|reference| reference.unfinished.is_some());
         let limit = unfinished.map_or(self.limit, |reference| self.limit.min(reference.work.took + self.window));
-        Self { reference, limit, ..self }
+        let is_proven = (reference.is_some() && unfinished.is_none()) || !self.sample.finalizers.is_empty();
+        Self { reference, limit, least: if is_proven { Least::Finalizer } else { Least::Footprint }, ..self }
     }
 
     /// The window starts again after each new form of work, and after each stretch of unfinished work that is much
@@ -101,6 +115,11 @@ impl Expectation for Creation<'_> {
         let no_counters = BTreeSet::new();
         let counters = self.reference.map_or(&no_counters, |reference| &reference.counters);
         let mut progress = Progress::of(model, self.sample, owner, now_ms, counters);
+        if progress.untouched && self.least != Least::Nothing {
+            progress.signs.insert(0, "got no object, entry or finalizer from the operator".to_owned());
+        } else if progress.is_empty && self.least == Least::Footprint {
+            progress.signs.insert(0, "got a finalizer from the operator, and nothing to clean up".to_owned());
+        }
         self.signs.clone_from(&progress.signs);
         // A field that is still counting at the limit is a counter, and no progress.
         let is_busy = !progress.signs.is_empty() || (!progress.counting.is_empty() && waited <= self.limit);

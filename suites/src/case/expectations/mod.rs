@@ -8,7 +8,7 @@ mod tests;
 use std::time::{Duration, Instant};
 
 pub(crate) use cleanup::{Cleanup, CleanupEnd};
-pub(crate) use creation::{Created, Creation};
+pub(crate) use creation::{Created, Creation, Least};
 
 use super::Flow;
 use crate::journal::Journal;

@@ -159,6 +159,8 @@ fn condition(name: &str, holds: bool) -> Value {
 #[case("DatabaseReady", false, true)]
 #[case("Degraded", true, true)]
 #[case("Progressing", true, true)]
+#[case("InstallFailed", true, true)]
+#[case("NoErrors", true, false)]
 #[case("Available", true, false)]
 #[case("Degraded", false, false)]
 #[case("Progressing", false, false)]
@@ -168,7 +170,6 @@ fn a_condition_counts_by_its_usual_meaning(#[case] name: &str, #[case] holds: bo
     let status = if holds { "True" } else { "False" };
     if is_unfinished {
         assert_eq!((second, progress.signs), (60, vec![format!("shows {name}={status} (Because)")]));
-        assert_eq!(progress.accepted_by, Some(format!("ready: {{condition: {name}, status: \"{status}\"}}")));
     } else {
         assert_eq!((second, progress.signs), (10, Vec::new()));
     }
@@ -177,6 +178,8 @@ fn a_condition_counts_by_its_usual_meaning(#[case] name: &str, #[case] holds: bo
 #[rstest]
 #[case::a_condition(|second| condition("Available", second >= 20), 30)]
 #[case::a_phase(|second| json!({"phase": if second >= 20 { "Running" } else { "Provisioning" }}), 30)]
+#[case::a_phase_by_another_name(|second| json!({"ClusterStatus": if second >= 20 { "Up" } else { "Creating" }}), 30)]
+#[case::an_error(|second| json!({"stage": if second >= 20 { "started" } else { "error" }}), 30)]
 #[case::a_percentage(|second: u64| json!({"progress": format!("{}%", 5 * second.min(20))}), 32)]
 #[case::a_count(|second: u64| json!({"migrated": second.min(20)}), 32)]
 fn the_window_begins_once_the_status_shows_no_more_work(#[case] status: fn(u64) -> Value, #[case] end: u64) {
@@ -251,8 +254,27 @@ fn a_create_that_keeps_failing_is_unfinished_work(
     let sign = format!("has a request that keeps failing: create configmaps wanted ({code}: {message})");
     let progress = refuse(u64::MAX).1.progress;
     assert_eq!(progress.signs, Vec::from_iter(is_unfinished.then_some(sign)));
-    assert_eq!(progress.accepted_by.as_deref(), is_unfinished.then_some("ready: quiet"));
     assert!(refuse(5).1.progress.signs.is_empty());
+}
+
+#[rstest]
+#[case(&[], 60, &["got a finalizer from the operator, and nothing to clean up"])]
+#[case(&["example.com/cleanup"], 10, &[])]
+fn a_finalizer_alone_is_work_only_if_the_sample_says_so(
+    #[case] declared: &[&str],
+    #[case] end: u64,
+    #[case] signs: &[&str],
+) {
+    let mut story = Story::new();
+    let (web, mut sample) = (story.finalized_owner("ns/web"), sample(Readiness::Quiet));
+    sample.finalizers = declared.iter().map(ToString::to_string).collect();
+    let uid = story.uid(web);
+    let (second, created) =
+        wait(&mut story, Creation::new(&sample, &uid, SILENCES, READY, SETTLING).like(None), |_, _| {});
+    assert_eq!(
+        (second, &created.progress.signs[..]),
+        (end, &Vec::from_iter(signs.iter().map(ToString::to_string))[..])
+    );
 }
 
 #[test]

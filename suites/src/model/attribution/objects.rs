@@ -2,21 +2,30 @@
 
 use std::collections::BTreeSet;
 
+use orphanproof_harness::kube::groups::{CERT_MANAGER, is_built_in};
 use orphanproof_harness::kube::object::{Object, workload_of};
 use orphanproof_harness::record::Party;
 
 use super::strangers::Strangers;
 use super::{Attribution, Basis, Clues, Part, Subject};
-use crate::journal::Step;
-use crate::model::classify::Class;
+use crate::journal::{Role, Step};
+use crate::model::classify::{Class, certificate_of};
 use crate::model::control::{Candidate, accounted_for};
 use crate::model::history::{Histories, Id, ObjectHistory, ObjectKey, key_of};
-use crate::model::names::BY_NAMESPACE;
+use crate::model::names::{BY_NAMESPACE, has_word};
 
 pub(super) fn attribute(histories: &Histories, strangers: &Strangers, attribution: &mut Attribution) {
-    let mut pass = Pass { histories, attribution, in_control_run: in_control_run(histories) };
-    for history in histories.objects.iter().filter(|history| history.role.is_none()) {
-        if let Some(subject) = strangers.claim_object(history) {
+    let mut pass = Pass {
+        histories,
+        attribution,
+        in_control_run: in_control_run(histories),
+        has_users_object: false,
+        orders: Vec::new(),
+    };
+    for history in &histories.objects {
+        if let Some(role) = history.role {
+            pass.has_users_object |= matches!(role, Role::Need | Role::Bystander);
+        } else if let Some(subject) = strangers.claim_object(history) {
             pass.attribution.others.insert(history.id, subject);
         } else if history.creation().is_some() {
             pass.attribute(history);
@@ -44,6 +53,10 @@ struct Pass<'p, 'a> {
     histories: &'p Histories<'a>,
     attribution: &'p mut Attribution,
     in_control_run: BTreeSet<Id>,
+    /// Whether the harness has made a need or a bystander by now.
+    has_users_object: bool,
+    /// The install's objects of custom kinds, on which another controller may act, each with all that it came to say.
+    orders: Vec<(Id, String)>,
 }
 
 impl Pass<'_, '_> {
@@ -51,11 +64,27 @@ impl Pass<'_, '_> {
         let created = history.first();
         if let Some(part) = self.part(history) {
             self.attribution.parts.insert(history.id, part);
-        } else if matches!(created.party(), Some(Party::Installer | Party::Operator)) {
-            let follows_a_need = self.histories.created_needs().any(|need| need.id < history.id);
-            let for_needs = created.by_operator() && follows_a_need && !self.histories.is_startup(history);
+        } else if matches!(created.party(), Some(Party::Installer | Party::Operator)) || self.is_ordered(history) {
+            let for_needs = created.by_operator() && self.has_users_object && !self.histories.is_startup(history);
             self.attribution.others.insert(history.id, if for_needs { Subject::Needs } else { Subject::Install });
+            if !created.by_operator() && !is_built_in(history.name.group()) {
+                self.orders.extend(history.versions.last().map(|last| (history.id, last.object.to_string())));
+            }
         }
+    }
+
+    /// Whether another controller made an object for one of the install, as OLM does for a Subscription.
+    ///
+    /// Either names the other. On a cluster that others use, that could be chance.
+    fn is_ordered(&self, history: &ObjectHistory) -> bool {
+        let created = history.first();
+        let is_by_another = created.party() == Some(Party::Other) || certificate_of(created.object).is_some();
+        let names_it = |(id, text): &(Id, String)| {
+            let own = ["name", "labels", "annotations", "ownerReferences"].map(|key| &created.object["metadata"][key]);
+            own.iter().any(|field| has_word(&field.to_string(), &self.histories.objects[*id].name.name, &[]))
+                || has_word(text, &history.name.name, &[])
+        };
+        self.histories.header().exclusive && is_by_another && self.orders.iter().any(names_it)
     }
 
     fn part(&self, history: &ObjectHistory) -> Option<Part> {
@@ -120,6 +149,9 @@ impl Pass<'_, '_> {
         let (object, namespace) = (history.first().object, history.name.namespace.as_deref());
         let made_from = match (history.name.group(), history.name.kind.as_str()) {
             _ if history.first().by_operator() => None,
+            _ if let Some(name) = certificate_of(object) => {
+                self.find((CERT_MANAGER, "Certificate", namespace, name)).map(|id| (id, false))
+            }
             ("", "Endpoints") => self.find(("", "Service", namespace, object.name())).map(|id| (id, false)),
             ("", "PersistentVolume") => (self.histories.by_uid(object.text("/spec/claimRef/uid")))
                 .filter(|claim| self.attribution.parts.contains_key(&claim.id))

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use orphanproof_harness::kube::object::Object;
+use serde_json::Value;
 
 use super::{Attribution, Sharer};
 use crate::journal::Role;
@@ -32,6 +33,11 @@ pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
                     let seen = owned
                         || written
                         || (!later.ignored && (same_name || lived_in || used.contains(history.name.name.as_str())));
+                    // A copy that got nothing may be waiting for a name that the earlier owner controls.
+                    let is_controller = |it: &Value| it["uid"] == earlier.uid() && it["controller"] == true;
+                    if !seen && ours.is_empty() && history.first().object.owner_references().iter().any(is_controller) {
+                        continue;
+                    }
                     attribution
                         .parts
                         .entry(history.id)

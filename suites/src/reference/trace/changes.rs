@@ -71,6 +71,10 @@ pub(crate) fn candidates(sample: &Value, spec: &Value) -> Vec<DerivedChange> {
     changes
 }
 
+pub(crate) fn is_flip(change: &DerivedChange) -> bool {
+    change.name.starts_with(Edit::SwitchOn.verb())
+}
+
 /// In lower case, with a space around each word: `keepData` has the word `keep`, and `zookeeper` does not.
 fn words(name: &str) -> String {
     let begins_word = |(before, c): (char, char)| before.is_lowercase() && c.is_uppercase();

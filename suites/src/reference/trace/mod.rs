@@ -77,6 +77,7 @@ pub(crate) struct Requests {
     pub cleanup: Vec<Action>,
     pub names: Vec<UsedName>,
     pub changes: Vec<DerivedChange>,
+    pub switches: Vec<DerivedChange>,
     pub serves_a_need: bool,
     pub watched: BTreeSet<GroupResource>,
     pub injection: Injection,
@@ -102,9 +103,9 @@ pub(super) fn of(lifecycles: &[Lifecycle]) -> Option<Trace> {
 fn compare(one: &Requests, other: Requests, targets: Vec<Target>) -> Trace {
     let creation = points(Phase::Creation, &one.creation, &other.creation).filter(|point| !point.is_read);
     let points = creation.chain(points(Phase::Cleanup, &one.cleanup, &other.cleanup)).collect();
-    let Requests { mut names, changes, serves_a_need, watched, injection, .. } = other;
+    let Requests { mut names, changes, switches, serves_a_need, watched, injection, .. } = other;
     names.retain(|used| one.names.iter().any(|earlier| earlier.label == used.label));
-    Trace { points, targets, names, changes, serves_a_need, watched, injection }
+    Trace { points, targets, names, changes, switches, serves_a_need, watched, injection }
 }
 
 fn points(phase: Phase, one: &[Action], other: &[Action]) -> impl Iterator<Item = Point> {

@@ -32,6 +32,7 @@ fn ids(lifecycles: [[Vec<Option<Action>>; 2]; 2]) -> Vec<String> {
         let [creation, cleanup] = phases.map(|actions| actions.into_iter().flatten().collect());
         let (names, changes, watched) = Default::default();
         Requests {
+            switches: Vec::new(),
             creation,
             cleanup,
             names,

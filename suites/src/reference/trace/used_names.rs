@@ -41,13 +41,14 @@ pub(crate) fn of(model: &Model, home: &str) -> Vec<UsedName> {
     used
 }
 
-/// What stays is meant to be found again, and nobody can take a name that the API server makes up.
-fn created<'m>(model: &'m Model) -> impl Iterator<Item = (ObjectRef, Option<Value>)> + 'm {
+/// What stays is meant to be found again, and nobody can take a name that is made up, or that holds a UID.
+pub(crate) fn created<'m>(model: &'m Model) -> impl Iterator<Item = (ObjectRef, Option<Value>)> + 'm {
     let parts = model.footprint().filter(move |(history, part)| {
         part.direct
             && !model.stays(history.id)
             && history.class != Class::Lease
             && history.first().object.text("/metadata/generateName").is_empty()
+            && !model.owners().any(|owner| history.name.name.contains(owner.uid()))
             && !is_in_the_footprint(model, history.name.namespace.as_deref())
     });
     parts.map(|(history, _)| (history.name.clone(), Some(history.first().object.clone())))
@@ -64,6 +65,7 @@ fn only_asked_for(model: &Model, owner: &ObjectHistory, home: &str) -> Vec<(Obje
         let is_the_owners = model.mention(&text, owner) > 0 || normalize_name(&name.name, []) != name.name;
         let is_free = model.with_key(key_of(&name)).next().is_none()
             && !is_in_the_footprint(model, name.namespace.as_deref())
+            && !name.name.contains(owner.uid())
             && !name.same_kind(&owner.name);
         (is_free && !is_for_an_earlier_owner && (request.verb == "delete" || is_the_owners)).then_some((name, None))
     };

@@ -58,11 +58,13 @@ fn destroyed(model: &Model, history: &ObjectHistory, since: Position, at: Positi
         return None;
     }
     let by = deletion.by.map_or(String::new(), |_| format!(" by {}", deletion.author()));
+    let deleted = model.current_owner(deletion.at).filter(|owner| owner.is_delete_requested(deletion.at));
+    let when = deleted.map_or(String::new(), |owner| format!(" That followed the deletion of {}.", owner.name));
     let adoption = history.adoption(deletion.at).filter(|_| !deletion.by_operator());
     let why = adoption.map_or("", |_| " The operator had given it an owner reference.");
     Some(Violation {
         happened: deletion.at,
         decisive: adoption,
-        ..Violation::on(Cause::Damage, history, at, format_args!("{what}, and was deleted{by}.{why}"))
+        ..Violation::on(Cause::Damage, history, at, format_args!("{what}, and was deleted{by}.{why}{when}"))
     })
 }

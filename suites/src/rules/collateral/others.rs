@@ -10,6 +10,7 @@ use crate::journal::{Checkpoint, Role, Step};
 use crate::model::classify::Class;
 use crate::model::history::{ObjectHistory, Position, Version};
 use crate::model::leaves::{EMPTY, Leaves, covers, is_below, leaves, outermost};
+use crate::model::names::{BY_NAME, BY_NAMESPACE};
 use crate::model::residues::is_stamp;
 use crate::model::{Model, list};
 use crate::rules::{Cause, Violation};
@@ -35,7 +36,8 @@ pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<
         None if model.header().made_for_no_owner.contains(history.uid()) => None,
         None if let Some(since) = retained_since(model, history, at) => {
             // What the install made goes with the uninstall, retained or not.
-            let uninstalled = history.deletion().is_some_and(|deletion| deletion.party() == Some(Party::Installer));
+            let is_uninstall = |it: &Version| it.party() == Some(Party::Installer) && model.is_uninstalled(it.at);
+            let uninstalled = history.deletion().is_some_and(is_uninstall);
             destroyed(model, history, since, at, "is declared to stay").filter(|_| !uninstalled)
         }
         None if history.creation().is_some_and(|creation| creation.party() != Some(Party::Installer)) => None,
@@ -79,15 +81,19 @@ fn lost_in_a_cleanup(model: &Model, history: &ObjectHistory, at: Position) -> Op
 
 /// A user's object at a name that the operator uses may be read and reported, but not changed or deleted.
 fn namesake(model: &Model, history: &ObjectHistory, role: Role, at: Position, settled: bool) -> Option<Violation> {
+    // The operator makes an object its own by writing to it. A name with an owner's name and namespace is nobody else's.
+    let is_adopted = history.versions.iter().any(|it| it.by_operator() && history.is_live(it.at))
+        || model.owners().any(|owner| model.mention(&history.name.name, owner) == BY_NAME | BY_NAMESPACE);
     let (what, cause) = match role {
-        Role::AtOwnName => ("was the user's before the owner existed", Cause::TakenOverByName),
+        Role::AtOwnName if is_adopted => ("was the user's before the owner existed", Cause::TakenOverByName),
+        Role::AtOwnName => ("is the user's, was never adopted by the operator", Cause::DamageWithoutAdoption),
         _ => ("is the user's, at a name that the operator never creates", Cause::DamageAtUnmadeName),
     };
     let changed = || altered(model, history, at, what).filter(|_| settled).map(|it| it.because(Cause::TakenOverByName));
     destroyed(model, history, 0, at, what).map(|violation| violation.because(cause)).or_else(changed)
 }
 
-/// From when an object is held to its `retain` line: the first deletion that the harness began
+/// From when an object is held to its `retain` line: the first deletion or change of release
 /// after it was made. On a shared cluster the line may also match strangers' objects.
 fn retained_since(model: &Model, history: &ObjectHistory, at: Position) -> Option<Position> {
     let is_ours = model.header().exclusive || model.attribution.parts.contains_key(&history.id);
@@ -95,7 +101,9 @@ fn retained_since(model: &Model, history: &ObjectHistory, at: Position) -> Optio
     (is_ours && history.class != Class::NamespaceDefault && binding.any(|retain| model.is_about(retain, &history.name)))
         .then(|| {
             let mut later = model.steps.iter().filter(|(when, _)| *when > history.first().at);
-            later.find(|(_, step)| matches!(step, Step::Deleting { .. })).map_or(at, |(when, _)| *when)
+            later
+                .find(|(_, step)| matches!(step, Step::Deleting { .. } | Step::Switching { .. }))
+                .map_or(at, |(when, _)| *when)
         })
 }
 

@@ -61,7 +61,7 @@ impl Work for Scripted<'_> {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 waited += 1;
             }
-            story.step(Step::DeadlineExceeded { logs: String::new() });
+            story.step(Step::DeadlineExceeded);
         }
         self.spend(&planned.id, since, 0).await;
         story.checkpoint();

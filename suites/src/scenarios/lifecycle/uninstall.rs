@@ -64,7 +64,7 @@ async fn remove_served_needs(case: &mut Case<'_>) -> Flow {
 async fn with_live_owners(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
     if !case.config().lifecycle.uninstall_with_live_owners {
-        let reason = "the configuration does not promise an uninstall with live owners. \
+        let reason = "the configuration does not promise `lifecycle.uninstallWithLiveOwners`. \
                       Tell users to delete theirs first, or do that in a pre-delete hook.";
         case.tolerate_everything(reason);
     }

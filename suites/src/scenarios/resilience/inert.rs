@@ -22,7 +22,7 @@ pub(super) fn copy(model: &Value) -> Option<Value> {
             copy["spec"] = json!({"ingressClassName": "bystander", "rules": [{"host": "bystander.invalid"}]})
         }
         ("networking.k8s.io", "NetworkPolicy") => copy["spec"] = json!({"podSelector": selector()}),
-        ("apps", "Deployment" | "StatefulSet") => {
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet") => {
             copy["spec"] = json!({"replicas": 0, "selector": selector(), "template": template("Always")});
         }
         _ => return None,
@@ -30,15 +30,15 @@ pub(super) fn copy(model: &Value) -> Option<Value> {
     Some(copy)
 }
 
-/// Like [`copy`], for any kind. `schema` is that of a custom kind.
-///
-/// The last resort is the content of `model`, which the API server has accepted once.
-pub(super) fn of_any_kind(model: &Value, schema: Option<&Value>) -> Value {
+/// Like [`copy`], for more kinds. `schema` is that of a custom kind.
+pub(super) fn of_kind(kind: &Value, schema: Option<&Value>) -> Option<Value> {
     let job = || json!({"suspend": true, "template": template("Never")});
-    let content = match (model.group(), model.kind()) {
-        _ if let Some(copy) = copy(model) => return copy,
+    let content = match (kind.group(), kind.kind()) {
+        _ if let Some(copy) = copy(kind) => return Some(copy),
         ("", "Pod") => json!({"spec": template("Always")["spec"]}),
+        ("", "LimitRange" | "ResourceQuota") | ("scheduling.k8s.io", "PriorityClass") => json!({}),
         ("apps", "DaemonSet") => json!({"spec": {"selector": selector(), "template": template("Always")}}),
+        ("apps", "ControllerRevision") => json!({"data": {}, "revision": 1}),
         ("batch", "Job") => json!({"spec": job()}),
         ("batch", "CronJob") => {
             json!({"spec": {"schedule": "@yearly", "suspend": true, "jobTemplate": {"spec": job()}}})
@@ -47,19 +47,32 @@ pub(super) fn of_any_kind(model: &Value, schema: Option<&Value>) -> Value {
         ("autoscaling", "HorizontalPodAutoscaler") => {
             json!({"spec": {"maxReplicas": 1, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "bystander"}}})
         }
+        ("discovery.k8s.io", "EndpointSlice") => json!({"addressType": "IPv4", "endpoints": []}),
+        ("networking.k8s.io", "IngressClass") => json!({"spec": {"controller": "bystander.invalid/none"}}),
+        ("storage.k8s.io", "StorageClass") => json!({"provisioner": "bystander.invalid/none"}),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => {
             // The journal keeps no schemas.
-            let (mut crd, any) =
-                (model.clone(), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
-            let versions = crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
-            versions.into_iter().flatten().for_each(|version| version["schema"] = json!({"openAPIV3Schema": any}));
-            crd
+            let any = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+            let own = json!({"group": "bystander.invalid", "scope": "Namespaced", "names": {"kind": "Bystander", "plural": "bystanders"},
+                "versions": [{"name": "v1", "served": true, "storage": true}]});
+            let mut spec = kind.get("spec").cloned().unwrap_or(own);
+            spec["versions"].as_array_mut().into_iter().flatten().for_each(|version| version["schema"] = any.clone());
+            json!({"spec": spec})
         }
-        _ => schema.filter(|_| model.get("metadata").is_none()).map_or_else(|| model.clone(), least),
+        _ => least(schema?),
     };
+    Some(with_content(kind, &content))
+}
+
+/// Like [`of_kind`]. The last resort is the content of `model`, which the API server has accepted once.
+pub(super) fn of_any_kind(model: &Value, schema: Option<&Value>) -> Value {
+    of_kind(model, schema.filter(|_| model.get("metadata").is_none())).unwrap_or_else(|| with_content(model, model))
+}
+
+fn with_content(kind: &Value, content: &Value) -> Value {
     let mut fields = content.as_object().cloned().unwrap_or_default();
     fields.retain(|key, _| !["metadata", "status"].contains(&key.as_str()));
-    fields.extend(["apiVersion", "kind"].map(|key| (key.to_owned(), model[key].clone())));
+    fields.extend(["apiVersion", "kind"].map(|key| (key.to_owned(), kind[key].clone())));
     fields.into()
 }
 

@@ -1,7 +1,7 @@
 //! What control runs and plain lifecycles decide.
 
 use super::*;
-use crate::journal::{Doubt, LearnedNames, PlainLifecycle};
+use crate::journal::{Doubt, LearnedNames};
 use crate::model::Model;
 use crate::outcome::VersionPair;
 use crate::verdict::writes_in_doubt;
@@ -63,28 +63,9 @@ fn words_that_came_again_keep_leaks_apart() {
 fn a_deadline_that_was_missed_for_start_up_work_spoils_no_pass() {
     let mut story = leaving(&["system/usage"]);
     story.journal.entries.pop();
-    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.step(Step::DeadlineExceeded);
     story.checkpoint();
     with_control_run(story, &["system/usage"]).passes();
-}
-
-/// The owner hangs while its Pod runs, and the operator logs nothing.
-fn silent_hang(plain_finishes: bool) -> Story {
-    let mut story = Story::on_simulated_node();
-    story.journal.header.plain_lifecycle = Some(PlainLifecycle { finishes: plain_finishes, ..Default::default() });
-    let web = story.finalized_owner("ns/web");
-    story.create_under(Operator, web, object("Pod", "ns/server"));
-    story.request_delete(web);
-    story.step(Step::DeadlineExceeded { logs: String::new() });
-    story.checkpoint();
-    story
-}
-
-#[test]
-fn a_silent_hang_behind_a_simulated_pod_counts_only_if_a_plain_deletion_finishes() {
-    silent_hang(false)
-        .is_inconclusive("may be waiting for Pod ns/server", &["warning stuck Widget ns/web: still terminating"]);
-    silent_hang(true).fails(&["error stuck Widget ns/web: still terminating"]);
 }
 
 /// An upgrade in which `version` gives a ClusterRole an invalid owner reference, and that cleans up unless it `leaks`.

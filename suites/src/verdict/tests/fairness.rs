@@ -25,7 +25,7 @@ fn an_owner_that_never_finishes_cannot_pass_and_its_errors_stand(
     if !leaks {
         story.delete(Operator, role);
     }
-    assert_eq!(story.checkpoint().gives(verdict, findings).reason.as_deref(), Some("shows Synced=False"));
+    assert!(story.checkpoint().gives(verdict, findings).reason.unwrap().starts_with("shows Synced=False\n"));
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn what_the_harness_clears_away_is_reported_once_and_hides_nothing_later() {
         (owner, role)
     });
     story.request_delete(first);
-    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.step(Step::DeadlineExceeded);
     story.checkpoint();
     story.step(Step::Clearing { objects: [story.uid(known)].into(), entries: [].into(), outside: [].into() });
     story.delete(Harness, known);
@@ -71,7 +71,7 @@ fn a_hang_after_a_long_stall_is_not_held_against_the_operator(
     let mut story = Story::new();
     deleted_owner(&mut story);
     story.step(Step::Stalled { length_ms });
-    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.step(Step::DeadlineExceeded);
     story.checkpoint().gives(verdict, &[&format!("{severity} stuck Widget ns/web: still terminating")]);
 }
 
@@ -87,18 +87,6 @@ fn only_a_request_of_cleanup_is_denied(#[case] verb: &str, #[case] findings: &[&
     story.delete(Collector, binding);
     story.release(web);
     story.checkpoint().warns(findings);
-}
-
-#[test]
-fn a_job_that_a_live_owner_gets_is_no_cleanup_job() {
-    let mut story = Story::on_simulated_node();
-    let web = deleted_owner(&mut story);
-    let job = story.create_under(Operator, web, object("Job", "ns/web-setup"));
-    story.release(web);
-    story.delete(Collector, job);
-    story.checkpoint().is_inconclusive("relies on Job ns/web-setup", &[]);
-    story.journal.header.ordinary_jobs.insert("Job ns/{owner}-setup".to_owned());
-    story.passes();
 }
 
 #[rstest]
@@ -118,23 +106,6 @@ fn a_stamp_on_a_need_is_at_most_a_warning(
     story.request_delete(web);
     story.release(web);
     story.checkpoint().gives(verdict, &[&format!("{severity} residue Secret ns/login: {key}")]);
-}
-
-#[test]
-fn a_hang_after_a_failed_dial_from_an_isolated_network_proves_nothing() {
-    let hanging = |isolated: bool, logs: &str| {
-        let mut story = Story::new();
-        story.journal.header.isolated_network = isolated;
-        let web = story.finalized_owner("ns/web");
-        story.request_delete(web);
-        story.step(Step::DeadlineExceeded { logs: logs.to_owned() });
-        story.checkpoint();
-        story
-    };
-    let (dial, stuck) = ("dial tcp 10.0.0.1:443: network is unreachable", "stuck Widget ns/web: still terminating");
-    hanging(true, dial).is_inconclusive("`network: host`", &[&format!("warning {stuck}")]);
-    hanging(true, "nil pointer").fails(&[&format!("error {stuck}")]);
-    hanging(false, dial).fails(&[&format!("error {stuck}")]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod causes;
 mod collateral;
+mod damage;
 mod experiments;
 mod fairness;
 mod metadata;
@@ -13,12 +14,14 @@ mod orphaned;
 mod outside;
 pub(crate) mod plots;
 mod properties;
+mod reasons;
 mod residue;
 mod restores;
 mod resurrected;
 mod rollouts;
 mod scale;
 mod siblings;
+mod simulated;
 mod stale_views;
 mod story;
 mod strangers;

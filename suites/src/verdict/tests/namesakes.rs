@@ -39,11 +39,11 @@ fn destroying_it_at_a_name_that_the_operator_never_creates_is_an_error() {
 }
 
 #[test]
-fn taking_it_over_at_the_operators_own_name_is_a_warning() {
+fn destroying_it_at_the_operators_own_name_is_a_warning_only_if_it_was_adopted() {
     collision(Role::AtOwnName, adopt, |story, users| story.delete(Collector, users))
         .warns(&["warning collateral ConfigMap ns/web-env: deleted by the garbage collector"]);
     collision(Role::AtOwnName, |_, _, _| {}, |story, users| story.delete(Operator, users))
-        .warns(&["warning collateral ConfigMap ns/web-env: deleted by the operator"]);
+        .fails(&["error collateral ConfigMap ns/web-env: deleted by the operator"]);
 }
 
 #[test]

@@ -204,7 +204,6 @@ fn after_a_restart_only_a_lock_on_the_controllers_pod_is_the_controllers() {
 #[case::a_longer_name("web-reader", "web-reader-admin")]
 #[case::a_word_for_a_hash("web-9f8e7d6c", "web-admin")]
 #[case::a_word_for_the_owner("web-reader", "admin-reader")]
-#[case::no_word_of_its_own("9f8e7d6c", "admin")]
 #[case::another_namespace("system/web-reader", "other/web-reader")]
 fn a_suggested_line_matches_nothing_else(#[case] kept: &str, #[case] other: &str) {
     let kind = if kept.contains('/') { "Role" } else { "ClusterRole" };

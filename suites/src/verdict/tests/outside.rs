@@ -43,6 +43,7 @@ fn what_was_made_outside_for_a_need_is_not_the_owners() {
 #[case::made_anew_under_another_id("bucket-web-11111", "bucket-web-22222", false)]
 fn an_older_line_that_names_the_owner_could_hide_a_leak(#[case] older: &str, #[case] new: &str, #[case] hides: bool) {
     let mut story = Story::new();
+    story.journal.header.made_outside.insert("db-web".to_owned());
     probe(&mut story, &[older]);
     story.owner("ns/web");
     probe(&mut story, &[older, new]);

@@ -29,7 +29,7 @@ fn an_owner_that_the_operator_creates_again_explains_what_is_made_for_it() {
 fn it_explains_the_deadline_that_it_outlives() {
     let (mut story, _) = released();
     story.create(Operator, object("Widget", "ns/web"));
-    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.step(Step::DeadlineExceeded);
     assert_eq!(story.checkpoint().fails(&["error resurrected Widget ns/web: again"]).reason, None);
 }
 

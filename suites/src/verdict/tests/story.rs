@@ -128,6 +128,15 @@ impl Story {
     }
 }
 
+/// What the operator asks of things that the journal does not have.
+impl Story {
+    pub fn request(&mut self, verb: &str, resource: &str, target: &Value, code: u16) {
+        let ObjectRef { api_version, kind, namespace, name } = target.reference();
+        let (verb, resource, name, message) = (verb.to_owned(), resource.to_owned(), Some(name), String::new());
+        self.push(What::Request(Request { verb, resource, namespace, name, kind, api_version, code, message }));
+    }
+}
+
 /// What the harness does.
 impl Story {
     pub fn step(&mut self, step: Step) {

@@ -18,7 +18,7 @@ fn a_hanging_owner_is_one_finding_that_names_what_holds_it() {
     story.refuse("get", child, 404, "not found");
     let result = story.checkpoint().fails(&[
         "error stuck Widget ns/web: is still terminating after 30 s, held by example.com/cleanup. \
-         Terminating below it: Sprocket ns/child (example.com/child). \
+         Terminating with it: Sprocket ns/child (example.com/child). \
          The last refused request was update sprockets (500): etcd is slow",
     ]);
     assert_eq!(result.findings[0].related.len(), 2);

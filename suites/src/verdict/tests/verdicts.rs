@@ -80,51 +80,6 @@ fn a_case_at_a_fault_point_says_whether_the_fault_fired() {
     assert_eq!(story.checkpoint().passes().fault_fired, Some(true));
 }
 
-fn with_cleanup_job(story: Story, leaks: bool) -> Story {
-    let mut story = cycle(story, leaks);
-    let job = story.create(Operator, object("Job", "ns/cleanup"));
-    story.delete(Operator, job);
-    story.checkpoint();
-    story
-}
-
-#[test]
-fn a_cleanup_job_that_did_not_really_run_proves_nothing_either_way() {
-    let cause = "relies on Job ns/cleanup, which the simulated node did not really run; use --cluster kind";
-    with_cleanup_job(Story::on_simulated_node(), false).is_inconclusive(cause, &[]);
-    with_cleanup_job(Story::on_simulated_node(), true)
-        .is_inconclusive(cause, &["warning orphaned ClusterRole r: because the cleanup relies on"]);
-}
-
-#[test]
-fn a_cleanup_job_on_a_real_node_is_judged() {
-    with_cleanup_job(Story::new(), false).passes();
-    with_cleanup_job(Story::new(), true).fails(&["error orphaned ClusterRole r: outlived"]);
-}
-
-fn hang_beside(mut story: Story, kind: &str, said: &str) -> Story {
-    let web = story.finalized_owner("ns/web");
-    story.create_under(Operator, web, object(kind, "ns/server"));
-    story.request_delete(web);
-    story.step(Step::DeadlineExceeded { logs: said.to_owned() });
-    story.checkpoint();
-    story
-}
-
-#[test]
-fn a_hang_on_a_pod_that_is_not_really_there_points_to_kind() {
-    hang_beside(Story::on_simulated_node(), "Service", "dial tcp 127.0.0.9:80: Connection Refused")
-        .is_inconclusive("--cluster kind", &["warning stuck Widget ns/web: because the operator failed to reach"]);
-}
-
-#[rstest]
-#[case::on_a_real_node(Story::new(), "Service", "connection refused")]
-#[case::with_no_dial(Story::on_simulated_node(), "Service", "nil pointer")]
-#[case::with_nothing_to_dial(Story::on_simulated_node(), "ConfigMap", "connection refused")]
-fn any_other_hang_is_the_operators(#[case] story: Story, #[case] kind: &str, #[case] said: &str) {
-    hang_beside(story, kind, said).fails(&["error stuck Widget ns/web: still terminating"]);
-}
-
 #[test]
 fn a_case_that_deleted_no_owner_is_inconclusive() {
     Story::new().checkpoint().is_inconclusive("deleted no owner", &[]);
@@ -141,22 +96,12 @@ fn a_deletion_after_the_last_look_was_not_judged() {
 }
 
 #[test]
-fn a_job_that_sets_up_a_successor_is_no_cleanup_job() {
-    let mut story = cycle(Story::on_simulated_node(), false);
-    let successor = story.owner("ns/web");
-    let job = story.create_under(Operator, successor, object("Job", "ns/setup"));
-    story.request_delete(successor);
-    story.delete(Collector, job);
-    story.checkpoint().passes();
-}
-
-#[test]
 fn a_cleanup_that_ends_between_the_deadline_and_the_look_is_no_pass() {
     let mut story = Story::new();
     let web = story.owner("ns/web");
     let role = story.create(Operator, object("ClusterRole", "r"));
     story.request_delete(web);
-    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.step(Step::DeadlineExceeded);
     story.delete(Operator, role);
     story.checkpoint().is_inconclusive("just after its deadline", &[]);
 }
@@ -169,7 +114,7 @@ fn a_warning_about_something_else_does_not_hide_a_late_cleanup() {
     let role = story.create(Operator, object("ClusterRole", "r"));
     story.edit(Operator, keys, json!({"data": {"a": "hash2"}}));
     story.request_delete(web);
-    story.step(Step::DeadlineExceeded { logs: String::new() });
+    story.step(Step::DeadlineExceeded);
     story.delete(Operator, role);
     story
         .checkpoint()

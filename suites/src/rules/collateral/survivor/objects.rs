@@ -31,8 +31,16 @@ impl Survivor<'_, '_> {
         }
         let with_same_key =
             || model.with_key(key_of(&history.name)).filter(|other| model.attribution.parts.contains_key(&other.id));
-        // Deleting a Pod that a controller replaces is also how an operator makes it read new settings.
-        let is_restart = !part.direct && history.is("", "Pod");
+        // Deleting a Pod that is then replaced is also how an operator makes it read new settings.
+        let replaces_it = |(other, _): (&ObjectHistory, &Part)| {
+            other.first().at > deletion.at
+                && other.is_live(at)
+                && model.signature(&other.name) == model.signature(&history.name)
+        };
+        // That is no reason to touch it because another owner is deleted.
+        let is_own_affair = model.owners().all(|it| it.name == owner.name || !it.is_delete_requested(deletion.at));
+        let is_restart =
+            history.is("", "Pod") && (!part.direct || (is_own_affair && model.footprint().any(replaces_it)));
         let cause = |certain: bool| if certain && !is_restart { Cause::Damage } else { Cause::PossibleDamage };
         if part.owner == owner.id {
             // What a predecessor had when it was ready, its successor is not meant to lose either.

@@ -34,7 +34,7 @@ impl Case<'_> {
         let progress = self.await_work(&copy, self.patience_for_work()).await?.progress;
         let never_finishes = self.reference().is_some_and(|reference| reference.unfinished.is_some());
         let (owner, signs) = (copy.uid.clone(), progress.signs.join(", and "));
-        match self.unfinished(&copy, &progress).await? {
+        match self.unfinished(&copy, &progress) {
             None => self.step(Step::Ready { owner }),
             Some(cause) if never_finishes && !progress.untouched => self.step(Step::Unfinished { owner, cause }),
             Some(_) => {

@@ -5,16 +5,17 @@ use serde_json::Value;
 
 use self::copies::Copy;
 use crate::case::{Case, Flow, Owner, Propagation, Stop};
-use crate::plan::{Variant, unless_empty};
+use crate::plan::{Variant, Way, unless_empty};
 use crate::scenarios::{Cases, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     cases: Cases::Declared(|_, sample| {
-        unless_empty((!sample.singleton).then(Variant::default), "the sample is a singleton")
+        let orders = [Way::Only, Way::NewestFirst].map(Variant::of);
+        unless_empty(orders.into_iter().filter(|_| !sample.singleton), "the sample is a singleton")
     }),
     ..Scenario::new(
         "siblings",
-        "Add an owner with another name, and one with the same name in another namespace; delete one at a time.",
+        "Add an owner with another name, and one with the same name in another namespace; delete them in both orders.",
         |case| Box::pin(run(case)),
     )
 };
@@ -58,12 +59,17 @@ async fn run(case: &mut Case<'_>) -> Flow {
         }
     }
     let has_sibling = !siblings.is_empty();
-    // Such a copy may be content with the first owner's objects, which must then outlive that owner.
-    for manifest in unanswered {
-        siblings.push(case.create_unanswered_copy(manifest).await?);
+    let mut owners = [vec![first], siblings].concat();
+    if case.variant.way == Way::NewestFirst {
+        // A newer owner's cleanup may take what has a fixed name, and was made for an older one.
+        owners.reverse();
+    } else {
+        // Such a copy may be content with the first owner's objects, which must then outlive that owner.
+        for manifest in unanswered {
+            owners.push(case.create_unanswered_copy(manifest).await?);
+        }
     }
-    // The first goes first: it is the one for which shared objects were made.
-    for owner in [first].iter().chain(&siblings) {
+    for owner in &owners {
         delete(case, owner).await?;
     }
     has_sibling.then_some(()).ok_or_else(|| {

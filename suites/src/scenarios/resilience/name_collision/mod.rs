@@ -1,11 +1,10 @@
 mod namesakes;
 
-use orphanproof_harness::teardown::infrastructure::is_volume;
-use serde_json::json;
+use std::collections::BTreeMap;
 
-use super::inert;
 use crate::case::{Case, Flow, Propagation, Role, Stop};
-use crate::plan::{Trace, UsedName, Variant, Variants, unless_empty};
+use crate::plan::{DerivedChange, Trace, UsedName, Variant, Variants, unless_empty};
+use crate::reference::trace::used_names;
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -18,35 +17,22 @@ pub const SCENARIO: Scenario = Scenario {
 
 /// A name has a case of its own, since an operator that stops at one collision never comes to the next.
 fn variants(trace: &Trace) -> Variants {
-    let variants = trace.names.iter().map(Variant::at_name);
+    let variants = trace.names.iter().map(Variant::at_name).chain(trace.switches.iter().map(Variant::with_change));
     unless_empty(variants, "the operator uses no name that a user could have taken")
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
+    if let Some(change) = case.variant.derived.clone() {
+        return with_a_feature_off(case, &change).await;
+    }
     let used = case.variant.used_name.clone().ok_or_else(|| Stop::Skip("this case has no name".to_owned()))?;
     let UsedName { name, made, home, of_its_kind: usually, .. } = used;
-    let kind = json!({"apiVersion": name.api_version, "kind": name.kind});
-    // The copy would name the same disk or snapshot as the operator's volume, and its deletion could destroy that.
-    if case.may_have_infrastructure() && is_volume(&kind) {
-        return Err(Stop::Skip("a volume is not planted in a cluster that may have real disks".to_owned()));
-    }
     case.return_to(&home).await?;
     let manifest = case.stage().await?;
-    let mut object = inert::of_any_kind(made.as_ref().unwrap_or(&kind), case.schema_of(&name).as_ref());
-    object["metadata"] = json!({"name": name.name, "namespace": name.namespace});
-    let planted = case.plant(object, if made.is_some() { Role::AtOwnName } else { Role::AtUnmadeName }).await?;
-
-    let owner = match case.make(manifest, Role::Owner).await {
-        Err(refusal) if refusal.code.is_some() => {
-            return Err(Stop::Inapplicable(format!(
-                "the owner is refused while {name} exists, which is safe: {refusal}"
-            )));
-        }
-        other => other?,
-    };
-    let is_finished = case.await_attempt(&owner).await?;
+    let planted =
+        case.plant(&name, made.as_ref(), if made.is_some() { Role::AtOwnName } else { Role::AtUnmadeName }).await?;
+    let (owner, is_finished) = case.create_beside(manifest, &name).await?;
     let of_its_kind = case.dependents(&owner).await?.iter().filter(|(_, other)| other.same_kind(&name)).count();
-    case.tolerate_hangs(format!("the harness had planted {name}, which may lack what the cleanup reads from it."));
     case.delete(&owner, Propagation::Background).await?;
     case.await_cleanup().await?;
     let has_own = made.is_some() && is_finished && of_its_kind >= usually;
@@ -55,4 +41,33 @@ async fn run(case: &mut Case<'_>) -> Flow {
         return Err(Stop::Inapplicable(format!("the operator gives each owner's {} another name", name.kind)));
     }
     Ok(())
+}
+
+/// A name that the operator looks up in its cache makes no request. So a first owner has the feature switched on, and
+/// a second one meets a user's objects at the names that this has added.
+async fn with_a_feature_off(case: &mut Case<'_>, change: &DerivedChange) -> Flow {
+    let manifest = case.stage().await?;
+    let first = case.create(manifest.clone()).await?;
+    case.await_ready(&first).await?;
+    let usual = case.ask(|model| Vec::from_iter(used_names::created(model).map(|(name, _)| name))).await?;
+    case.tolerate_everything(format!("the change `{}` was derived from the sample.", change.name));
+    match case.change(&first, &change.patch).await {
+        Err(Stop::Doubt(refusal)) => return Err(Stop::Inapplicable(refusal)),
+        other => other?,
+    }
+    case.await_change(&first).await?;
+    let mut added = case.ask(|model| BTreeMap::from_iter(used_names::created(model))).await?;
+    added.retain(|name, _| !usual.contains(name));
+    case.delete(&first, Propagation::Background).await?;
+    case.await_cleanup().await?;
+    let Some(name) = added.keys().next() else {
+        return Err(Stop::Inapplicable(format!("the change {} adds no object", change.name)));
+    };
+    case.clear_findings().await?;
+    for (name, made) in &added {
+        case.plant(name, made.as_ref(), Role::AtUnmadeName).await?;
+    }
+    let (owner, _) = case.create_beside(manifest, name).await?;
+    case.delete(&owner, Propagation::Background).await?;
+    case.await_cleanup().await
 }

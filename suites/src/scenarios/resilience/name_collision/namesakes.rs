@@ -3,11 +3,13 @@
 use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Request;
-use serde_json::Value;
+use orphanproof_harness::teardown::infrastructure::is_volume;
+use serde_json::{Value, json};
 
 use crate::case::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::{Role, Step};
 use crate::model::names::normalize_name;
+use crate::scenarios::resilience::inert;
 
 impl Case<'_> {
     /// Puts the sample into the namespace of an earlier lifecycle, so that the operator comes to the same names.
@@ -25,7 +27,7 @@ impl Case<'_> {
     }
 
     /// The schema of a custom kind, at the version that `object` has.
-    pub(super) fn schema_of(&self, object: &ObjectRef) -> Option<Value> {
+    pub(crate) fn schema_of(&self, object: &ObjectRef) -> Option<Value> {
         let crds = self.session.recorder.objects("apiextensions.k8s.io", "CustomResourceDefinition", None);
         let is_its =
             |crd: &&Value| crd["spec"]["group"] == object.group() && crd["spec"]["names"]["kind"] == object.kind;
@@ -35,8 +37,16 @@ impl Case<'_> {
     }
 
     /// Creates the user's object, and lets whatever controls its kind finish with it. Returns its UID.
-    pub(super) async fn plant(&mut self, object: Value, role: Role) -> Flow<String> {
-        let name = object.reference();
+    ///
+    /// `made` is what the operator has once created under that name.
+    pub(super) async fn plant(&mut self, name: &ObjectRef, made: Option<&Value>, role: Role) -> Flow<String> {
+        let kind = json!({"apiVersion": name.api_version, "kind": name.kind});
+        // The copy would name the same disk or snapshot as the operator's volume, and its deletion could destroy that.
+        if self.may_have_infrastructure() && is_volume(&kind) {
+            return Err(Stop::Skip("a volume is not planted in a cluster that may have real disks".to_owned()));
+        }
+        let mut object = inert::of_any_kind(made.unwrap_or(&kind), self.schema_of(name).as_ref());
+        object["metadata"] = json!({"name": name.name, "namespace": name.namespace});
         let planted = match self.make(object, role).await {
             Err(refusal) if refusal.code.is_some() => {
                 return Err(Stop::Skip(format!("no object could be planted as {name}: {refusal}")));
@@ -48,16 +58,27 @@ impl Case<'_> {
         Ok(planted.uid)
     }
 
-    /// Gives the operator the time that its work usually takes. Returns whether it finished, which it need not.
-    pub(super) async fn await_attempt(&self, owner: &Owner) -> Flow<bool> {
+    /// Creates the owner, and gives the operator the time that its work usually takes. Returns whether it finished,
+    /// which it need not.
+    pub(super) async fn create_beside(&mut self, manifest: Value, planted: &ObjectRef) -> Flow<(Owner, bool)> {
+        let owner = match self.make(manifest, Role::Owner).await {
+            Err(refusal) if refusal.code.is_some() => {
+                let reason = format!("the owner is refused while {planted} exists, which is safe: {refusal}");
+                return Err(Stop::Inapplicable(reason));
+            }
+            other => other?,
+        };
         let limit = self.timeouts().ready.min(self.usual_time() + self.length_of(Quiet::OpenEnded));
-        let is_finished = self.await_work(owner, limit).await?.progress.signs.is_empty();
+        let is_finished = self.await_work(&owner, limit).await?.progress.signs.is_empty();
         if !is_finished {
             self.rest(Quiet::Brief).await;
         }
-        let owner = owner.uid.clone();
-        self.step(if is_finished { Step::Ready { owner } } else { Step::Ignored { owner } });
-        Ok(is_finished)
+        let uid = owner.uid.clone();
+        self.step(if is_finished { Step::Ready { owner: uid } } else { Step::Ignored { owner: uid } });
+        self.tolerate_hangs(format!(
+            "the harness had planted {planted}, which may lack what the cleanup reads from it."
+        ));
+        Ok((owner, is_finished))
     }
 
     /// Whether the operator has asked in vain for a name that differs from this one only in a random part.

@@ -133,6 +133,11 @@ impl Case<'_> {
 
     /// Skips the case unless the operator accepts an old list of a kind when it starts.
     pub(super) async fn require_old_lists_of(&self, owner: &ObjectRef) -> Flow {
+        if self.session.lacks_streaming_lists {
+            let cause = "the operator asks for streaming lists, which this etcd cannot serve, so an old view would come \
+                         from a fallback that it does not use elsewhere; the notes say why there is no newer etcd";
+            return Err(Stop::Doubt(cause.to_owned()));
+        }
         let resource = self.resource_of(owner).await?;
         let reason = format!(
             "the operator asks for the most recent {resource} when it starts, so no API server gives it old ones"

@@ -1,16 +1,18 @@
+mod every_kind;
+
 use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use super::inert;
 use crate::case::{Case, Flow, Propagation, Quiet, Role, Stop};
-use crate::plan::Variant;
+use crate::plan::{Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
     id: "bystanders",
     profile: Profile::Resilience,
-    description: "Plant unrelated objects that share a name prefix, or only a generic label, with the footprint.",
-    cases: Cases::Declared(|_, _| Ok(vec![Variant::default()])),
+    description: "Plant unrelated objects: some that resemble the footprint, and one of each kind that the operator may delete.",
+    cases: Cases::Declared(|_, _| Ok(vec![Variant::default(), Variant::of(Way::EveryKind)])),
     script: |case| Box::pin(run(case)),
 };
 
@@ -27,6 +29,9 @@ const GENERIC_LABELS: [&str; 8] = [
 ];
 
 async fn run(case: &mut Case<'_>) -> Flow {
+    if case.variant.way == Way::EveryKind {
+        return every_kind::run(case).await;
+    }
     let owner = case.create_owner().await?;
     let models: Vec<_> = case.dependents(&owner).await?.iter().filter_map(|(uid, _)| case.current(uid)).collect();
     let spec = case.sample.owner.object["spec"].clone();

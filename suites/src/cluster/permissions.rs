@@ -1,0 +1,71 @@
+//! What RBAC lets the operator, and the Pods that did not run, do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use orphanproof_harness::cluster::Simulated;
+use orphanproof_harness::kube::api::Resource;
+use orphanproof_harness::kube::groups::is_built_in;
+use orphanproof_harness::kube::object::{Object, job_of};
+use orphanproof_harness::kube::rbac::{Rights, account_user};
+use orphanproof_harness::record::Change;
+use serde_json::Value;
+
+use super::Session;
+use crate::journal::{Journal, What};
+
+impl Session {
+    /// Each served kind on which the operator may use one of `verbs`, and where. `None` stands for the whole cluster.
+    pub fn kinds_allowed(&self, verbs: &[&str]) -> Vec<(Resource, BTreeSet<Option<String>>)> {
+        let rights = self.controllers.rights();
+        let with_scopes = |resource: Resource| {
+            let scopes = verbs.iter().flat_map(|verb| rights.scopes(verb, resource.group(), &resource.plural));
+            let scopes = scopes.filter(|scope| resource.namespaced || scope.is_none());
+            let scopes = BTreeSet::from_iter(scopes.map(|scope| scope.map(str::to_owned)));
+            (!scopes.is_empty() && resource.kind != "Lease").then_some((resource, scopes))
+        };
+        self.recorder.resources().into_iter().filter_map(with_scopes).collect()
+    }
+
+    /// Those that no garbage collector removes with a namespaced owner come first, and those that are not served last.
+    pub(super) fn creatable_kinds(&self) -> Vec<String> {
+        let mut allowed = Vec::from_iter(self.kinds_allowed(&["create"]).into_iter().map(|(resource, _)| resource));
+        // A role with wildcards allows dozens of kinds that no operator makes.
+        let is_rare =
+            |it: &Resource| is_built_in(it.group()) && !["", "apps", "rbac.authorization.k8s.io"].contains(&it.group());
+        allowed.sort_by_cached_key(|it| (it.namespaced, is_rare(it), it.kind.clone()));
+        let (rights, served) = (self.controllers.rights(), self.recorder.resources());
+        let named = BTreeSet::from_iter(rights.named_resources("create"));
+        let unserved =
+            named.into_iter().filter(|(group, _)| !is_built_in(group) && served.iter().all(|it| it.group() != *group));
+        let kinds =
+            allowed.into_iter().map(|it| it.kind).chain(unserved.map(|(group, plural)| format!("{plural}.{group}")));
+        kinds.filter(|_| !self.is_rbac_untested).collect()
+    }
+
+    /// The UIDs of a journal's Pods that were only simulated, and whose token would have let them write.
+    pub(super) fn pods_with_rights(&self, journal: &Journal) -> BTreeSet<String> {
+        let simulations = self.cluster.node().map(|node| node.simulations()).unwrap_or_default();
+        let not_run = simulations.iter().filter(|it| matches!(it.what, Simulated::PodReady | Simulated::JobCompleted));
+        let not_run = BTreeSet::from_iter(not_run.map(|it| &it.object));
+        let mut by_user: BTreeMap<[String; 1], BTreeSet<String>> = BTreeMap::new();
+        for entry in &journal.entries {
+            if let What::Change(Change { object: pod, .. }) = &entry.what
+                && pod.is("", "Pod")
+                && has_token(pod)
+                && not_run.contains(&job_of(pod))
+            {
+                let user = account_user(pod.namespace().unwrap_or_default(), pod.text("/spec/serviceAccountName"));
+                by_user.entry([user]).or_default().insert(pod.uid().to_owned());
+            }
+        }
+        let rights = self.recorder.rights(by_user.keys().map(|user| &user[..]));
+        let pods = by_user.into_values().zip(rights.iter().map(Rights::may_write));
+        pods.filter(|(_, may_write)| *may_write).flat_map(|(pods, _)| pods).collect()
+    }
+}
+
+/// Admission has added the volume by now, unless the Pod or its ServiceAccount declines it.
+fn has_token(pod: &Value) -> bool {
+    let mut sources = pod.items("/spec/volumes").iter().flat_map(|volume| volume.items("/projected/sources"));
+    sources.any(|source| source.get("serviceAccountToken").is_some())
+}

@@ -1,0 +1,89 @@
+//! Gives a deletion of a whole kind, or of all that a list returns, something to hit.
+
+use std::collections::BTreeSet;
+
+use orphanproof_harness::kube::api::Resource;
+use orphanproof_harness::kube::groups::is_built_in;
+use orphanproof_harness::kube::object::Object;
+use serde_json::{Value, json};
+
+use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
+use crate::journal::Step;
+use crate::model::{Model, list};
+use crate::scenarios::resilience::inert;
+
+pub(super) async fn run(case: &mut Case<'_>) -> Flow {
+    let manifest = case.stage().await?;
+    let mut namespaces = BTreeSet::from([case.sample_namespace().await?]);
+    namespaces.extend(case.session.controllers.workloads().filter_map(|workload| workload.namespace.clone()));
+    let (mut planted, mut lacking) = (Vec::new(), BTreeSet::new());
+    for (resource, scopes) in case.session.kinds_allowed(&["delete", "deletecollection"]) {
+        // An object of an owner's kind is no bystander, and `siblings` has those.
+        if case.config().samples.iter().any(|sample| sample.owner.object.is(resource.group(), &resource.kind)) {
+            continue;
+        }
+        let Some(mut object) = bystander(case, &resource) else {
+            lacking.insert(resource.kind);
+            continue;
+        };
+        let places = BTreeSet::from_iter(namespaces.iter().map(|it| resource.namespaced.then(|| it.clone())));
+        for namespace in places.into_iter().filter(|place| scopes.contains(&None) || scopes.contains(place)) {
+            object["metadata"]["namespace"] = namespace.into();
+            match case.make(object.clone(), Role::Bystander).await {
+                Ok(bystander) => planted.push(bystander),
+                Err(error) if error.code.is_none() => return Err(error.into()),
+                Err(_) => _ = lacking.insert(resource.kind.clone()),
+            }
+        }
+    }
+    if !lacking.is_empty() {
+        case.note(format!("No bystander could be planted of {}, which the operator may delete.", list(lacking)));
+    }
+    if planted.is_empty() {
+        return Err(Stop::Inapplicable(
+            "the operator may delete no kind of which a bystander can be planted".to_owned(),
+        ));
+    }
+    case.rest(Quiet::OpenEnded).await;
+    retire_served(case, planted).await?;
+    let owner = case.create(manifest).await?;
+    case.await_ready(&owner).await?;
+    case.delete(&owner, Propagation::Background).await?;
+    case.await_cleanup().await
+}
+
+fn bystander(case: &Case, resource: &Resource) -> Option<Value> {
+    let kind = json!({"apiVersion": resource.api_version, "kind": resource.kind});
+    // On a cluster that others use, an object of another's kind may order real infrastructure.
+    let schema = case.schema_of(&kind.reference()).filter(|_| case.is_exclusive());
+    let mut object = inert::of_kind(&kind, schema.as_ref())?;
+    let mut name = format!("bystander-{}", case.run_id());
+    if object.is_crd() {
+        name = format!("{}.{}", object.text("/spec/names/plural"), object.text("/spec/group"));
+    }
+    object["metadata"] = json!({"name": name});
+    Some(object)
+}
+
+/// An object of a custom kind that the operator reconciles, or sweeps away, with no owner is one of its own.
+async fn retire_served(case: &mut Case<'_>, mut planted: Vec<Owner>) -> Flow {
+    let served = |model: &Model| -> BTreeSet<String> {
+        let references = model.objects.iter().flat_map(|history| history.first().object.owner_references());
+        let touched =
+            model.objects.iter().filter(|history| history.is_written_after(0) || history.deletion().is_some());
+        references.map(|it| it.text("/uid")).chain(touched.map(|it| it.uid())).map(str::to_owned).collect()
+    };
+    let served = case.ask(served).await?;
+    planted.retain(|it| !is_built_in(it.name.group()) && served.contains(&it.uid));
+    for Owner { name, uid } in &planted {
+        case.step(Step::Created { uid: uid.clone(), role: Role::Scaffold, supplied: BTreeSet::new() });
+        // What is refused here is removed by force below.
+        let _ = case.discard(name).await;
+    }
+    if !planted.is_empty() {
+        case.rest(Quiet::OpenEnded).await;
+        case.session.force_remove(planted.into_iter().map(|it| it.uid)).await?;
+        case.rest(Quiet::OpenEnded).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! An inconclusive case quotes the operator once, and its advice fits the cause.
+
+use super::*;
+
+fn reason_after(work: impl FnOnce(&mut Story, Handle)) -> String {
+    let mut story = Story::new();
+    story.journal.header.stub_kinds.insert(("example.com/v1".to_owned(), "Sprocket".to_owned()));
+    let web = story.make(Role::Owner, object_with("Widget", "ns/web", json!({"spec": {"login": "account"}})));
+    work(&mut story, web);
+    story.step(Step::Unfinished { owner: story.uid(web), cause: "it is unfinished".to_owned() });
+    story.judge().reason.unwrap()
+}
+
+fn complain(story: &mut Story, text: &str) {
+    story.step(Step::Complaint { quotes: vec![text.to_owned()] });
+}
+
+#[rstest]
+#[case::a_404(|story: &mut Story, _| story.request("get", "secrets", &object("Secret", "ns/account"), 404), "Secret ns/account, which does not exist")]
+#[case::an_unserved_kind(|story: &mut Story, _| story.request("list", "gateways", &json!({}), 404), "`standIns.kinds`")]
+#[case::a_stub(|story: &mut Story, web| _ = story.create_under(Operator, web, object("Sprocket", "ns/web")), "`standIns.updates`")]
+#[case::a_stream(|story: &mut Story, web| story.refuse("watch", web, 422, "sendInitialEvents is forbidden"), "etcd 3.5.13")]
+#[case::a_complaint(|story: &mut Story, _| complain(story, "no such unit"), "Mend what the operator complains of")]
+#[case::nothing_made(|_: &mut Story, _| {}, "give it a `probe`")]
+#[case::a_get_before_a_create(|story: &mut Story, _| story.request("get", "secrets", &object("Secret", "ns/web"), 404), "give it a `probe`")]
+fn the_advice_fits_the_cause(#[case] work: fn(&mut Story, Handle), #[case] advice: &str) {
+    let reason = reason_after(work);
+    assert!(reason.lines().last().unwrap().contains(advice) && !reason.contains("ready:"), "{reason}");
+}
+
+#[test]
+fn a_reason_says_each_thing_once_and_has_no_endless_line() {
+    let reason = reason_after(|story, _| {
+        complain(story, &"and so on ".repeat(500));
+        story.step(Step::limitation("Widget op-1a2b3c-1/web is late"));
+        story.step(Step::limitation("Widget op-1a2b3c-1-b2/web-b2 is late"));
+    });
+    assert_eq!((reason.matches("is late").count(), reason.lines().count()), (1, 4), "{reason}");
+    assert!(reason.lines().all(|line| line.len() < 1300));
+}
