@@ -56,6 +56,9 @@ impl Progress {
             progress.signs.push("did not become ready as the sample's `ready` asks".to_owned());
             progress.signs.extend(unfinished_conditions(object).map(describe));
         }
+        // A condition of error is also an unfinished one.
+        let mut seen = BTreeSet::new();
+        progress.signs.retain(|sign| seen.insert(sign.clone()));
         // The sample's own `ready` overrules failing requests, but they help to explain any other sign.
         let is_vouched_for = says_ready(&sample.ready, object) == Some(true);
         let failing = model.failing_request(owner, now_ms, !is_vouched_for);

@@ -30,14 +30,22 @@ impl<'a> Model<'a> {
         pods.map(|pod| (job_of(pod.first().object), pod))
     }
 
-    /// What the operator has failed to reach, apart from what it also misses with no owner.
-    pub fn dials(&self) -> impl Iterator<Item = (Position, &'a Dial)> {
+    fn all_dials(&self) -> impl Iterator<Item = (Position, &'a Dial)> {
         let entries = self.journal.entries.iter().enumerate();
-        let all =
-            entries.filter_map(|(at, entry)| if let What::Dial(dial) = &entry.what { Some((at, dial)) } else { None });
+        entries.filter_map(|(at, entry)| if let What::Dial(dial) = &entry.what { Some((at, dial)) } else { None })
+    }
+
+    /// Whether the operator also dials something with no owner.
+    fn is_habit(&self, dial: &Dial) -> bool {
         let first_owner = self.owners().next().map_or(0, |owner| owner.first().at);
-        let early = Vec::from_iter(all.clone().take_while(|(at, _)| *at < first_owner).map(|(_, dial)| dial));
-        all.filter(move |(_, dial)| !early.contains(dial) && !self.header().startup.dials.contains(dial))
+        self.header().startup.dials.contains(dial) || self.all_dials().any(|(at, it)| at < first_owner && it == dial)
+    }
+
+    /// What the operator has failed to reach. What it also misses with no owner counts only if the work never finished.
+    pub fn dials(&self) -> impl Iterator<Item = (Position, &'a Dial)> {
+        let is_unfinished = self.unfinished_at().is_some();
+        let counts = move |dial: &Dial| (is_unfinished && matches!(dial, Dial::Outside(_))) || !self.is_habit(dial);
+        self.all_dials().filter(move |(_, dial)| counts(dial))
     }
 
     /// Each request and connection that a real Pod would have answered. The text reads after "the operator".
@@ -88,7 +96,9 @@ impl<'a> Model<'a> {
     pub fn pod_with_unseen_callers(&self, at: Position) -> Option<&ObjectHistory<'a>> {
         let services = self.footprint().filter(|(history, _)| history.is("", "Service"));
         let services = Vec::from_iter(services.filter_map(|(history, _)| history.at(at)));
-        self.simulated_pods(at).filter(|_| !self.header().shows_dials).find(|history| {
+        // An address is not recorded, so one that is dialled anyway hides that of a Pod.
+        let are_seen = self.header().shows_dials && !self.is_habit(&Dial::Address);
+        self.simulated_pods(at).filter(|_| !are_seen).find(|history| {
             let pod = history.first().object;
             pod.items("/spec/containers").iter().any(|container| !container.items("/ports").is_empty())
                 || services.iter().any(|service| selects(service, pod.namespace(), &pod["metadata"]["labels"]))

@@ -20,6 +20,8 @@ const TROUBLES: [&str; 4] = ["Progressing", "Reconciling", "Stalled", "Degraded"
 const ERRORS: [&str; 5] = ["error", "errored", "failed", "failure", "invalid"];
 /// The endings of the fields that hold the text of an error, in lower case.
 const ERROR_FIELDS: [&str; 6] = ["error", "errors", "errormessage", "failed", "failuremessage", "failurereason"];
+/// The endings of the fields in which a word of error is only a name or a setting, in lower case.
+const SETTING_FIELDS: [&str; 5] = ["name", "namespace", "level", "policy", "url"];
 /// The endings of the fields of a status that hold a phase, in lower case.
 const PHASE_FIELDS: [&str; 4] = ["phase", "stage", "state", "status"];
 const FINAL_PHASES: [&str; 12] = [
@@ -77,6 +79,11 @@ pub(crate) fn says_ready(readiness: &Readiness, owner: &Value) -> Option<bool> {
     }
 }
 
+/// Whether an owner says, in the usual words, that it works.
+pub(super) fn works(owner: &Value) -> bool {
+    says_ready(&Readiness::Auto, owner) == Some(true) || has_final_phase(owner)
+}
+
 pub(super) fn has_summary(object: &Value) -> bool {
     SUMMARIES.iter().any(|summary| object.condition(summary).is_some())
 }
@@ -88,13 +95,20 @@ pub(crate) fn unfinished_conditions(object: &Value) -> impl Iterator<Item = &Val
         // As on a Deployment, `Progressing` may stay true, with a reason that says that the rollout is complete.
         let has_ended =
             ["Available", "Complete", "Completed"].iter().any(|end| condition.text("/reason").ends_with(end));
-        let is_part = PARTS.iter().any(|end| name.ends_with(end)) && !name.contains("Not");
-        if TROUBLES.contains(&name) || is_error(name) {
+        if TROUBLES.contains(&name) || is_error_type(name) {
             holds && !has_ended
         } else {
-            !holds && (SUMMARIES.contains(&name) || RECONCILED.contains(&name) || (is_part && !has_summary))
+            !holds && (SUMMARIES.contains(&name) || RECONCILED.contains(&name) || (is_part(name) && !has_summary))
         }
     })
+}
+
+fn is_part(condition_type: &str) -> bool {
+    PARTS.iter().any(|end| condition_type.ends_with(end)) && !condition_type.contains("Not")
+}
+
+fn is_error_type(condition_type: &str) -> bool {
+    is_error(condition_type) && !is_part(condition_type)
 }
 
 pub(crate) fn describe(condition: &Value) -> String {
@@ -105,14 +119,18 @@ pub(crate) fn describe(condition: &Value) -> String {
     format!("shows {}={}{details}", condition.text("/type"), condition.text("/status"))
 }
 
+/// A `phase` speaks for the whole object, and a `backupPhase` only where there is no such field.
 fn phases(object: &Value) -> impl Iterator<Item = &str> {
+    let has_own = PHASE_FIELDS.iter().any(|key| object["status"][key].is_string());
+    let is_phase = move |key: &str| PHASE_FIELDS.iter().any(|end| key == *end || (!has_own && key.ends_with(end)));
     let fields = object["status"].as_object().into_iter().flatten();
-    let fields = fields.filter(|(key, _)| PHASE_FIELDS.iter().any(|end| letters(key).ends_with(end)));
-    fields.filter_map(|(_, value)| value.as_str())
+    fields.filter(move |(key, _)| is_phase(&letters(key))).filter_map(|(_, value)| value.as_str())
 }
 
 pub(super) fn has_final_phase(object: &Value) -> bool {
     phases(object).any(|phase| FINAL_PHASES.contains(&&*letters(phase)))
+        && passing_phase(object).is_none()
+        && !phases(object).any(is_error)
 }
 
 pub(super) fn passing_phase(object: &Value) -> Option<&str> {
@@ -131,17 +149,27 @@ fn is_error(text: &str) -> bool {
     is_about_one && !rest.is_some_and(|rest| ERRORS.iter().any(|word| rest.starts_with(word)))
 }
 
-/// A field of an owner's status, apart from its conditions, that tells of an error. It reads after the owner's name.
+/// A field or a condition of an owner's status that tells of an error. It reads after the owner's name.
 ///
 /// A message, a list and what is called `last…` may tell of the past, so they count only if the owner does not say that
-/// it works. The field that the sample's `ready` names is the user's to judge.
+/// it works. What the sample's `ready` names is the user's to judge.
 pub(super) fn error_state(readiness: &Readiness, owner: &Value) -> Option<String> {
     let works = says_ready(readiness, owner) == Some(true) || has_final_phase(owner);
     let (settings, mut fields) = (strings(&owner["spec"]), vec![("/status".to_owned(), &owner["status"], false)]);
     while let Some((path, value, may_be_past)) = fields.pop() {
         let key = letters(path.rsplit('/').next().unwrap_or_default());
         let may_be_past = may_be_past || key.starts_with("last") || key.starts_with("previous");
-        if key == "conditions" || matches!(readiness, Readiness::Field { pointer, .. } if *pointer == path) {
+        if key == "conditions" {
+            let is_named = |name| matches!(readiness, Readiness::Condition(own) if own.condition_type == name);
+            let mut failures =
+                value.items("").iter().filter(|it| it["status"] == "True" && !is_named(it.text("/type")));
+            match failures.find(|it| is_error_type(it.text("/type")) && !(works && may_be_past)) {
+                Some(failure) => return Some(describe(failure)),
+                None => continue,
+            }
+        }
+        let is_setting = SETTING_FIELDS.iter().any(|end| key.ends_with(end));
+        if is_setting || matches!(readiness, Readiness::Field { pointer, .. } if *pointer == path) {
             continue;
         }
         let text = value.as_str().filter(|text| !settings.contains(text)).unwrap_or_default();
@@ -177,11 +205,25 @@ mod tests {
     #[case(json!({"phase": "Running", "lastError": "conflict", "history": [{"state": "Failed"}]}), None)]
     #[case(json!({"failed": 0, "error": "", "errors": [], "hasError": false, "health": "NoErrors"}), None)]
     #[case(json!({"logLevel": "ERROR", "restartPolicy": "OnFailure", "failurePolicy": "Fail"}), None)]
+    #[case(json!({"conditions": [{"type": "Failed", "status": "True"}]}), Some("Failed=True"))]
+    #[case(json!({"parents": [{"conditions": [{"type": "SyncError", "status": "True"}]}]}), Some("SyncError=True"))]
+    #[case(json!({"state": "Failed to make it", "backupStatus": "Completed"}), Some("status.state: Failed to make it"))]
+    #[case(json!({"configMapName": "error-pages", "level": "error"}), None)]
+    #[case(json!({"conditions": [{"type": "FailureDomainsReady", "status": "True"}, {"type": "Failed", "status": "False"}]}), None)]
     fn any_field_may_tell_of_an_error(#[case] status: Value, #[case] shown: Option<&str>) {
         let owner = json!({"spec": {"logLevel": "ERROR"}, "status": status});
         for readiness in [Readiness::Auto, Readiness::Quiet] {
             assert_eq!(error_state(&readiness, &owner), shown.map(|it| format!("shows {it}")));
         }
+    }
+
+    #[rstest]
+    #[case(json!({"phase": "Pending", "storageStatus": "Bound"}), false)]
+    #[case(json!({"phase": "Running", "backupStatus": "Pending"}), true)]
+    #[case(json!({"clusterStatus": "Running", "backupStatus": "Pending"}), false)]
+    #[case(json!({"clusterStatus": "Running"}), true)]
+    fn the_phase_of_a_part_counts_only_where_the_whole_has_none(#[case] status: Value, #[case] is_final: bool) {
+        assert_eq!(has_final_phase(&json!({"status": status})), is_final);
     }
 
     #[test]

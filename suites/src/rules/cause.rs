@@ -67,6 +67,11 @@ causes! {
         "The Secret of a {owner}'s Certificate stays",
         "By default cert-manager leaves the Secret when its Certificate goes. Delete the Certificate and then the \
          Secret in cleanup, or give the Secret an owner reference.";
+    /// That is cert-manager's default, which nearly every chart with a webhook accepts.
+    CertificateAfterUninstall: Warning => "orphaned/uninstall/certificate",
+        "The uninstall leaves the Secret of a Certificate",
+        "By default cert-manager leaves the Secret when its Certificate goes. Delete it in a post-delete hook, or \
+         `retain` it.";
     EntryAfterUninstall: Error => "orphaned/uninstall",
         "The uninstall leaves what the operator made for itself",
         "Take the entry out in an uninstall hook that runs after the controller has stopped.";
@@ -147,9 +152,9 @@ causes! {
         "The operator deletes a {kind} that must stay",
         "Delete only what carries this owner's UID, with a UID precondition. Delete a shared object only with its \
          last user.";
-    /// A user's object was deleted at a name that the operator never creates.
+    /// A user's object was deleted at a name that the operator does not create for this sample.
     DamageAtUnmadeName: Error => "{rule}/unmade/{kind}",
-        "The operator deletes a user's {kind} at a name that it never creates",
+        "The operator deletes a user's {kind} at a name that the sample does not use",
         "Before deleting the object of a feature that is off, check that this owner controls it, and send its UID as \
          a precondition.";
     /// The same at a name that it does create, although it had not made the user's object its own.

@@ -81,6 +81,7 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         (Some(_), _) if is_a_needs => Cause::LeakBelowANeed,
         (Some(_), _) if departure.is_some() => Cause::CameBack,
         (Some(_), _) if certificate_of(created.object).is_some() && references.is_empty() => Cause::LeakOfACertificate,
+        (None, Checkpoint::Uninstall) if certificate_of(created.object).is_some() => Cause::CertificateAfterUninstall,
         (None, Checkpoint::Uninstall) if created.by_operator() => Cause::LeakAfterUninstall,
         (None, Checkpoint::Uninstall) => Cause::InstallLeftBehind,
         _ if model.version_at(created.at) != model.version_at(at) => Cause::LeakAcrossVersions,

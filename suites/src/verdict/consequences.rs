@@ -6,7 +6,7 @@ use orphanproof_harness::record::Request;
 use crate::journal::Role;
 use crate::model::Model;
 use crate::model::classify::{Class, own_finalizers};
-use crate::model::history::{ObjectHistory, Position, Version};
+use crate::model::history::{Id, ObjectHistory, Position, Version};
 use crate::model::leaves::{covers, leaves};
 use crate::rules::{Cause, Rule, Violation};
 
@@ -94,8 +94,11 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
         }
         // A role and its binding are deleted together.
         Damage => {
-            other.cause == SuccessorIncomplete
-                || (other.cause == Damage && other.object.kind == root.object.kind.clone() + "Binding")
+            let binds_it = |id: &Id| {
+                let role = &model.objects[*id].first().object["roleRef"];
+                role["kind"] == root.object.kind && role["name"] == root.object.name
+            };
+            other.cause == SuccessorIncomplete || (other.cause == Damage && other.objects.iter().any(binds_it))
         }
         _ => false,
     }

@@ -22,6 +22,8 @@ fn check(model: &Model) -> Vec<Violation> {
     let at_checkpoint = |(at, checkpoint)| {
         let mut violations = others::check(model, at, checkpoint);
         violations.extend(owners::check(model, at, checkpoint));
+        // Only an object's first violation is reported, and this one says more than that it is retained.
+        violations.sort_by_key(|violation| violation.cause != Cause::DataLostInSwitch);
         violations.extend(outside::check(model, at));
         violations.extend(startup::check(model, at));
         fold_into_namespaces(model, violations, at)

@@ -87,7 +87,7 @@ fn namesake(model: &Model, history: &ObjectHistory, role: Role, at: Position, se
     let (what, cause) = match role {
         Role::AtOwnName if is_adopted => ("was the user's before the owner existed", Cause::TakenOverByName),
         Role::AtOwnName => ("is the user's, was never adopted by the operator", Cause::DamageWithoutAdoption),
-        _ => ("is the user's, at a name that the operator never creates", Cause::DamageAtUnmadeName),
+        _ => ("is the user's, at a name that the operator does not create for this sample", Cause::DamageAtUnmadeName),
     };
     let changed = || altered(model, history, at, what).filter(|_| settled).map(|it| it.because(Cause::TakenOverByName));
     destroyed(model, history, 0, at, what).map(|violation| violation.because(cause)).or_else(changed)

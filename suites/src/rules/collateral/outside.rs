@@ -16,11 +16,10 @@ pub(super) fn check(model: &Model, at: Position) -> Vec<Violation> {
             Violation::on(if is_sure { Cause::DamageOutside } else { Cause::PossibleDamageOutside }, owner, at, story)
         }));
     }
+    let lost = model.lost_of_others(at);
     // Nothing but the owner's name shows who removed it.
-    let (named, others): (Vec<_>, Vec<_>) =
-        model.lost_of_others(at).into_iter().partition(|it| model.names_an_owner(it));
-    let (lost, cause) =
-        if named.is_empty() { (others, Cause::PossibleDamageOutside) } else { (named, Cause::DamageOutside) };
+    let is_sure = lost.iter().any(|line| model.names_an_owner(line));
+    let cause = if is_sure { Cause::DamageOutside } else { Cause::PossibleDamageOutside };
     if !lost.is_empty() {
         let story = format!("was deleted, and the probe no longer lists {}, which was there before it.", list(lost));
         violations.push(Violation::on(cause, deleted, at, story));

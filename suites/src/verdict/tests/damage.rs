@@ -55,7 +55,9 @@ fn a_line_of_the_probe_from_before_the_run_must_stay_although_it_has_the_owners_
 fn a_role_and_its_binding_are_one_cause_that_names_the_deletion() {
     let mut story = Story::new();
     let first = story.owner("ns/web");
-    let rbac = ["ClusterRole", "ClusterRoleBinding"].map(|kind| story.create(Operator, object(kind, "engine")));
+    let binding =
+        object_with("ClusterRoleBinding", "engine", json!({"roleRef": {"kind": "ClusterRole", "name": "engine"}}));
+    let rbac = [object("ClusterRole", "engine"), binding].map(|object| story.create(Operator, object));
     story.ready(first);
     let copy = story.make(Role::Copy, object("Widget", "ns/web-b2"));
     story.step(Step::Ignored { owner: story.uid(copy) });

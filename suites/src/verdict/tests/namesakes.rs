@@ -33,7 +33,7 @@ fn leaving_it_alone_passes_although_the_owner_is_never_ready(
 #[test]
 fn destroying_it_at_a_name_that_the_operator_never_creates_is_an_error() {
     collision(Role::AtUnmadeName, |story, _, users| story.delete(Operator, users), |_, _| {})
-        .fails(&["error collateral ConfigMap ns/web-env: never creates, and was deleted by the operator"]);
+        .fails(&["error collateral ConfigMap ns/web-env: for this sample, and was deleted by the operator"]);
     collision(Role::AtUnmadeName, adopt, |story, users| story.delete(Collector, users))
         .fails(&["error collateral ConfigMap ns/web-env: deleted by the garbage collector"]);
 }

@@ -43,7 +43,6 @@ fn what_was_made_outside_for_a_need_is_not_the_owners() {
 #[case::made_anew_under_another_id("bucket-web-11111", "bucket-web-22222", false)]
 fn an_older_line_that_names_the_owner_could_hide_a_leak(#[case] older: &str, #[case] new: &str, #[case] hides: bool) {
     let mut story = Story::new();
-    story.journal.header.made_outside.insert("db-web".to_owned());
     probe(&mut story, &[older]);
     story.owner("ns/web");
     probe(&mut story, &[older, new]);
@@ -87,7 +86,6 @@ fn a_line_that_shows_a_new_state_is_no_loss() {
 
 #[rstest]
 #[case::anothers("payroll", true)]
-#[case::an_earlier_owners("db-web", false)]
 #[case::an_earlier_cases("op-1a2b3c-4_shop", false)]
 fn the_loss_of_what_was_there_before_is_a_warning(#[case] older: &str, #[case] warns: bool) {
     let mut story = Story::new();

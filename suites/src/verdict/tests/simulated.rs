@@ -117,6 +117,7 @@ fn neither_a_pod_nor_a_log_line_excuses_a_hang_and_the_hang_quotes_the_line() {
 #[case::polled_in_the_reference(|story: &mut Story, _| story.journal.header.plain_lifecycle = Some(PlainLifecycle { polls_pods: true, ..PlainLifecycle::default() }), "kept reading Pods")]
 #[case::rights(|story: &mut Story, pod| _ = story.journal.header.pods_with_rights.insert(story.uid(pod)), "may write to the API")]
 #[case::unseen_dials(|story: &mut Story, _| story.journal.header.shows_dials = false, "may be dialling Pod ns/web-0")]
+#[case::hidden_dials(|story: &mut Story, _| story.journal.header.startup.dials.extend([Dial::Address]), "may be dialling Pod ns/web-0")]
 fn a_wait_for_a_pod_excuses_a_hang_unless_a_plain_deletion_finishes(
     #[case] sign: fn(&mut Story, Handle),
     #[case] reason: &str,
@@ -181,6 +182,21 @@ fn a_job_excuses_a_leak_only_if_it_could_have_removed_it(
         if severity == "error" { Verdict::Fail } else { Verdict::Inconclusive },
         &[&format!("{severity} {LEAK}")],
     );
+}
+
+#[test]
+fn the_secret_of_the_installs_certificate_is_only_a_warning() {
+    let mut story = Story::new();
+    let certificate = object_with("Certificate", "system/serving", json!({"apiVersion": "cert-manager.io/v1"}));
+    let certificate = story.create(Installer, certificate);
+    let issued = json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": "serving"}}});
+    story.create(Other, object_with("Secret", "system/keys", issued));
+    let web = story.owner("ns/web");
+    story.request_delete(web);
+    story.step(Step::Uninstalling);
+    story.delete(Installer, certificate);
+    let result = story.checkpoint_at(Checkpoint::Uninstall).warns(&["warning orphaned Secret system/keys: outlived"]);
+    assert_eq!(result.findings[0].diagnosis.id, "orphaned/uninstall/certificate");
 }
 
 #[test]

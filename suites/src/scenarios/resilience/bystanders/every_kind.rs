@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
 use crate::journal::Step;
+use crate::model::history::ObjectHistory;
 use crate::model::{Model, list};
 use crate::scenarios::resilience::inert;
 
@@ -46,6 +47,8 @@ pub(super) async fn run(case: &mut Case<'_>) -> Flow {
     }
     case.rest(Quiet::OpenEnded).await;
     retire_served(case, planted).await?;
+    // A sweep for leftovers runs when a process starts.
+    case.restart_controllers().await?;
     let owner = case.create(manifest).await?;
     case.await_ready(&owner).await?;
     case.delete(&owner, Propagation::Background).await?;
@@ -65,12 +68,15 @@ fn bystander(case: &Case, resource: &Resource) -> Option<Value> {
     Some(object)
 }
 
-/// An object of a custom kind that the operator reconciles, or sweeps away, with no owner is one of its own.
+/// An object of a custom kind that the operator reconciles with no owner is one of its own. So is one that it sweeps
+/// away, if the kind is of an owner's API group.
 async fn retire_served(case: &mut Case<'_>, mut planted: Vec<Owner>) -> Flow {
+    let own = case.sample.owner.object.reference();
     let served = |model: &Model| -> BTreeSet<String> {
+        let is_swept = |history: &ObjectHistory| history.deletion().is_some() && history.name.group() == own.group();
         let references = model.objects.iter().flat_map(|history| history.first().object.owner_references());
         let touched =
-            model.objects.iter().filter(|history| history.is_written_after(0) || history.deletion().is_some());
+            model.objects.iter().filter(|it| is_swept(it) || (it.is_written_after(0) && it.deletion().is_none()));
         references.map(|it| it.text("/uid")).chain(touched.map(|it| it.uid())).map(str::to_owned).collect()
     };
     let served = case.ask(served).await?;
