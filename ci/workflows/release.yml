@@ -1,4 +1,4 @@
-# Drafts a release with binaries for a tag such as v0.1.0. To use it, copy it to .github/workflows/.
+# Drafts a release with binaries, checksums and an install script for a tag such as v0.1.0. To use it, copy it to .github/workflows/.
 name: release
 
 on:
@@ -25,6 +25,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+      - run: ci/release check "$GITHUB_REF_NAME" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update
@@ -32,17 +33,15 @@ jobs:
           echo "CC_${TARGET//-/_}=musl-gcc" >>"$GITHUB_ENV"
       - run: rustup target add "$TARGET"
       - run: cargo build --release --locked --target "$TARGET"
-      - name: Check that the tag is the program's version
-        run: test "$("target/$TARGET/release/orphanproof" --version)" = "orphanproof ${GITHUB_REF_NAME#v}"
       - name: Run the demo, where a control plane is pinned
         if: matrix.target == 'x86_64-unknown-linux-musl'
         run: |
           "target/$TARGET/release/orphanproof" demo
-      - run: tar -czf "orphanproof-$GITHUB_REF_NAME-$TARGET.tar.gz" LICENSE -C "target/$TARGET/release" orphanproof
+      - run: ci/release pack "$TARGET" "target/$TARGET/release/orphanproof"
       - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
-          path: orphanproof-*.tar.gz
+          path: target/dist/*.tar.gz
           if-no-files-found: error
 
   publish:
@@ -52,11 +51,15 @@ jobs:
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
       - uses: actions/download-artifact@v7
         with:
+          path: target/dist
           merge-multiple: true
-      - run: sha256sum orphanproof-*.tar.gz >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes orphanproof-*.tar.gz SHA256SUMS
+      - run: ci/release assemble
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes target/dist/*
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}
