@@ -29,7 +29,7 @@ inputs:
       By default orphanproof-report, with the job's index after it in a matrix. If empty, nothing is uploaded.
     default: ${{ strategy.job-total > 1 && format('orphanproof-report-{0}', strategy.job-index) || 'orphanproof-report' }}
   binary:
-    description: An orphanproof program to use. By default one is built from this action's source, and cached.
+    description: An orphanproof program to use. By default the release is downloaded; an unreleased commit is built, and cached.
 
 outputs:
   verdict:
@@ -42,31 +42,33 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: source
+    # It gives a key only if there is no release to download.
+    - id: download
+      name: Download orphanproof
       if: inputs.binary == ''
       shell: bash
       run: |
-        "$GITHUB_ACTION_PATH/build" key
+        "$GITHUB_ACTION_PATH/download"
 
     - id: cache
-      if: inputs.binary == ''
+      if: steps.download.outputs.key != ''
       uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/orphanproof/bin
-        key: ${{ steps.source.outputs.key }}
+        key: ${{ steps.download.outputs.key }}
 
     - name: Build orphanproof
-      if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
+      if: steps.download.outputs.key != '' && steps.cache.outputs.cache-hit != 'true'
       shell: bash
       run: |
-        "$GITHUB_ACTION_PATH/build" install
+        "$GITHUB_ACTION_PATH/build"
 
     # Saved now, because a job that fails saves nothing at its end.
-    - if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
+    - if: steps.download.outputs.key != '' && steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/orphanproof/bin
-        key: ${{ steps.source.outputs.key }}
+        key: ${{ steps.download.outputs.key }}
 
     # Ubuntu's AppArmor blocks the user namespaces that an `entrypoint` needs. A self-hosted runner's settings are its owner's.
     - name: Allow user namespaces

@@ -1,5 +1,5 @@
 # For an operator's repository: copy to .github/workflows/.
-# It expects orphanproof's source as the submodule tools/orphanproof.
+# Replace OWNER with the account that hosts orphanproof, and TAG with a release's tag.
 name: cleanup
 
 on:
@@ -17,10 +17,9 @@ jobs:
     steps:
       - uses: actions/checkout@v6
         with:
-          submodules: true
           persist-credentials: false
       - name: Build what `run:` in orphanproof.yaml starts
         run: make build
-      - uses: ./tools/orphanproof/ci/action
+      - uses: OWNER/orphanproof/ci/action@TAG
         with:
           profile: ${{ github.event_name == 'schedule' && 'all' || 'core' }}
