@@ -19,6 +19,8 @@ use pins::{PINS, Pin};
 use platform::Platform;
 
 use crate::config::{ClusterOptions, Provider};
+use crate::image::Images;
+use crate::image::mirror::Mirrors;
 use crate::kube::version::Version;
 use crate::progress::Progress;
 use crate::{Context, Error, Result};
@@ -107,6 +109,7 @@ pub struct Tools {
     is_version_known: bool,
     needs_newer_etcd: bool,
     own_program: Option<PathBuf>,
+    images: Images,
     progress: Progress,
 }
 
@@ -129,8 +132,14 @@ impl Tools {
             is_version_known: known.is_some(),
             needs_newer_etcd: false,
             own_program: options.own_program.clone(),
+            images: Images::new(cache_dir(), Mirrors::from_environment()?, progress.clone()),
             progress,
         })
+    }
+
+    /// The run's container images, which every clone shares.
+    pub fn images(&self) -> &Images {
+        &self.images
     }
 
     /// The Kubernetes releases whose digests this program carries, oldest first.
