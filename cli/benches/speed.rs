@@ -1,6 +1,6 @@
 //! Cold runs on the reference operator under `entrypoint`, with the default settings, as ratios within one run of this benchmark.
 //!
-//! `cargo bench --bench speed -- [samples] [peer] [peer-defects] [failing] [all]` picks parts beside the first.
+//! `cargo bench --bench speed -- [samples] [image] [peer] [peer-defects] [failing] [all]` picks parts beside the first.
 
 #[path = "../tests/desk/mod.rs"]
 mod desk;
@@ -41,6 +41,18 @@ fn main() {
         println!(
             "core, four samples    {seconds:6.1} s  {:.2} times the goal for one (goal: 1.3)",
             seconds / (late_work + 8.0 * bare)
+        );
+    }
+    if is_asked("image") {
+        let project = || Project { timeouts: Some("{lateWork: 0s}".into()), ..Project::default() };
+        let (image, entrypoint) = (Desk::with_image(project()), Desk::isolated(project()));
+        // Brings the image into the cache.
+        measure::run(&image, "run --scenario delete", 0);
+        let [image, entrypoint] = [image, entrypoint]
+            .map(|desk| median((0..ROUNDS).map(|_| measure::run(&desk, "run", 0).seconds).collect()));
+        println!(
+            "core, from an image   {image:6.1} s  {:.2} times as long as from `entrypoint` (goal: 1.1)",
+            image / entrypoint
         );
     }
     if is_asked("peer") {

@@ -78,9 +78,12 @@ pub enum Command {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Start an `entrypoint`, inside its namespaces
+    /// Start a container's program, inside its namespaces
     #[command(hide = true, name = orphanproof_harness::cluster::local::sandbox::agent::SUBCOMMAND)]
     PodAgent,
+    /// Run a command in the network of a Pod
+    #[command(hide = true, name = orphanproof_harness::cluster::local::sandbox::join::SUBCOMMAND)]
+    PodJoin { holder: u32, command: Vec<std::ffi::OsString> },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -273,7 +276,7 @@ pub struct Inline {
     /// Install this chart
     #[arg(long, value_name = "CHART", requires = "sample")]
     pub helm: Option<String>,
-    /// Load this image into kind or k3s
+    /// An image that no registry has: its name in the container engine, an OCI layout or a `docker save` archive
     #[arg(long, requires = "sample")]
     pub image: Vec<String>,
     /// On the local cluster, the command that stands in for the controller's image

@@ -47,6 +47,9 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<Exit> {
+    if let Command::PodJoin { holder, command } = &command {
+        match orphanproof_harness::cluster::local::sandbox::join::run(*holder, command)? {}
+    }
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     runtime.block_on(commands::execute(command))
 }

@@ -45,6 +45,7 @@ pub async fn execute(command: Command) -> Result<Exit> {
             let ended = orphanproof_fixtures::run(&arguments).await;
             ended.map(|()| Exit::Success).context("reference operator")
         }
+        Command::PodJoin { .. } => unreachable!("`main` runs it before there is a second thread"),
         Command::PodAgent => std::process::exit(orphanproof_harness::cluster::local::sandbox::agent::run().await?),
     }
 }

@@ -27,7 +27,6 @@ use crate::{Desk, in_repository};
 #[case("run -f x.yaml --sample y.yaml", "cannot be used with")]
 #[case("run --sample absent.yaml --run x", "absent.yaml")]
 #[case("run --sample a.yaml --run '\"x'", "unclosed quote")]
-#[case("run --sample a.yaml --helm chart", "pass --run")]
 #[case("run --sample a.yaml --run x --cluster kind", "--run is for --cluster local")]
 #[case("clean --cluster kind", "is for --cluster existing")]
 #[case("judge absent", "not a folder")]

@@ -6,6 +6,7 @@ mod causes;
 mod desk;
 mod entrypoint;
 mod faults;
+mod images;
 mod late_work;
 mod outside;
 mod running;

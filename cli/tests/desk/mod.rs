@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test program uses a part of it")]
 
+mod image;
 mod stand_ins;
 
 use std::fs;
@@ -92,6 +93,10 @@ impl Desk {
         }
         // No test may find the cluster of whoever runs it.
         command.env("KUBECONFIG", self.path("no-kubeconfig"));
+        // Nor may it ask their container engine or a public registry for the image of a Job.
+        command.env("DOCKER_HOST", format!("unix://{}", self.path("no-engine").display()));
+        command.env("ORPHANPROOF_REGISTRY_MIRROR", "http://127.0.0.1:9");
+        command.envs(self.path("cache").exists().then(|| ("ORPHANPROOF_CACHE", self.path("cache"))));
         command
     }
 

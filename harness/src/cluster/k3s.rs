@@ -13,6 +13,7 @@ use super::ClusterOptions;
 use super::engine::nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine};
+use crate::image::mirror::Mirrors;
 use crate::progress::Progress;
 use crate::tools::node_images::{K3S, K3S_DEFAULT};
 use crate::{Context, Error, Result};
@@ -34,10 +35,14 @@ const SERVER_FLAGS: [&str; 8] = [
     "--kubelet-arg=image-gc-high-threshold=100",
 ];
 
+/// As on the other clusters, a registry that has a mirror is not asked itself.
+const MIRROR_FLAGS: [&str; 2] =
+    ["--private-registry=/orphanproof/registries.yaml", "--disable-default-registry-endpoint"];
+
 /// Starts a cluster and waits until it works. It needs no program but `docker`.
 ///
 /// The collector cannot be woken: it shares a process with the API server, whose restart would break every watch.
-pub(super) async fn start(options: &ClusterOptions, progress: &Progress) -> Result<Nodes> {
+pub(super) async fn start(options: &ClusterOptions, mirrors: &Mirrors, progress: &Progress) -> Result<Nodes> {
     let image = K3S.chosen(options)?;
     let image = image.as_deref().unwrap_or(K3S_DEFAULT);
     let engine = connect().await?;
@@ -55,7 +60,8 @@ pub(super) async fn start(options: &ClusterOptions, progress: &Progress) -> Resu
     progress.step(format!("creating the k3s cluster {name}"));
     let claim = Claim { label: format!("{LABEL}={name}"), containers: 1, network: None };
     let mut nodes = Nodes::prepare(engine, claim, "/run/k3s/containerd/containerd.sock")?;
-    let started = run_server(image, &name, &nodes.shared).await;
+    nodes.share("registries.yaml", &mirrors.for_k3s())?;
+    let started = run_server(image, &name, &nodes.shared, if mirrors.0.is_empty() { &[] } else { &MIRROR_FLAGS }).await;
     let port = started.map_err(|cause| Error::Environment(format!("cannot start k3s: {cause}\n{SHARING_REMEDY}")))?;
     nodes.add(name.clone());
 
@@ -106,9 +112,14 @@ async fn check_same_engine(engine: &Engine) -> Result<()> {
 }
 
 /// Returns the API server's port on this machine. A container that has exited already has none.
-async fn run_server(image: &str, name: &str, shared: &str) -> Result<Option<u16>, testcontainers::TestcontainersError> {
+async fn run_server(
+    image: &str,
+    name: &str,
+    shared: &str,
+    flags: &[&str],
+) -> Result<Option<u16>, testcontainers::TestcontainersError> {
     let audit = AUDIT_FLAGS.map(|(flag, value)| format!("--kube-apiserver-arg={flag}={value}"));
-    let command = ["server"].into_iter().chain(SERVER_FLAGS);
+    let command = ["server"].into_iter().chain(SERVER_FLAGS).chain(flags.iter().copied());
     let (repository, tag) = split_reference(image);
     let request = GenericImage::new(repository, tag)
         .with_exposed_port(ContainerPort::Tcp(API_PORT))

@@ -19,6 +19,7 @@ pub use node_control::{ControllerProcess, Dial, Simulated, Simulation};
 
 use crate::Result;
 pub use crate::config::{ClusterOptions, Provider};
+use crate::image::SavedImage;
 use crate::progress::Progress;
 use crate::tools::Tools;
 
@@ -51,7 +52,7 @@ impl ClusterOptions {
             let cluster: Arc<dyn Cluster> = match self.provider {
                 Provider::Local => Arc::new(local::start(tools, progress).await?),
                 Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),
-                Provider::K3s => Arc::new(k3s::start(self, progress).await?),
+                Provider::K3s => Arc::new(k3s::start(self, &tools.images().mirrors, progress).await?),
                 Provider::Existing => Arc::new(existing::connect(self)?),
             };
             Ok(cluster)
@@ -81,8 +82,8 @@ pub trait Cluster: Send + Sync {
     /// It may return before the collector works: the caller proves that.
     async fn wake_collector(&self) -> Result<bool>;
 
-    /// Makes images of the container engine available to Pods. Returns each one's digest.
-    async fn load_images(&self, _images: &[String]) -> Result<Vec<(String, String)>> {
+    /// Makes images of the container engine, and saved ones, available to Pods. Returns each one's digest.
+    async fn load_images(&self, _images: &[String], _saved: &[SavedImage]) -> Result<Vec<(String, String)>> {
         Ok(Vec::new())
     }
 

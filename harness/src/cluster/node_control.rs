@@ -9,19 +9,26 @@ use serde::{Deserialize, Serialize};
 use crate::config::Network;
 use crate::kube::object::ObjectRef;
 
-/// The process that stands in for a workload's image.
+/// What a container of a workload runs: its own image, or a command that stands in for it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ControllerProcess {
     /// A Deployment or a StatefulSet.
     pub workload: ObjectRef,
     pub container: Option<String>,
+    /// Empty for the image.
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// The variables of the user's environment that it gets.
     pub pass_env: Vec<String>,
     pub dir: PathBuf,
-    /// Set if its command is an `entrypoint`, and not a `run`.
+    /// Set unless its command is a `run`.
     pub network: Option<Network>,
+}
+
+impl ControllerProcess {
+    pub fn is_image(&self) -> bool {
+        self.command.is_empty()
+    }
 }
 
 /// What an `entrypoint` has tried to reach from its own network, in vain.

@@ -62,13 +62,13 @@ pub(super) enum DefaultCluster {
 pub(super) struct Release {
     /// The operator's name in reports. Under `previous` it defaults to that of `operator`.
     pub name: Option<String>,
-    /// The version in reports.
+    /// The version in reports. Under `previous` with no `install`, it is also the version of the operator's chart.
     #[schemars(with = "Option<Scalar>")]
     pub version: Option<String>,
     /// The steps of the install, in order. Leave it out to test an operator that is installed.
     #[serde(default, deserialize_with = "or_empty")]
     pub install: Vec<Step>,
-    /// Images of the container engine to load into kind or k3s.
+    /// Images that no registry has: names in the container engine, or paths of OCI layouts and `docker save` archives.
     #[serde(default)]
     pub images: OneOrMany,
     /// The operator's field managers, for a cluster with no audit log.
@@ -143,13 +143,13 @@ pub(super) struct Controller {
     /// The container that the process stands in for. By default `manager`, or else the first.
     pub container: Option<String>,
     /// On the local cluster, the program that stands in for the image's. It gets the container's arguments, and sees
-    /// the files, variables and network that its Pod would.
+    /// the files, variables and network that its Pod would. With neither this nor `run`, the image itself runs.
     pub entrypoint: Option<CommandLine>,
     /// In place of `entrypoint`: a whole command, which runs with this machine's files and network. `$(VAR)` is expanded.
     pub run: Option<CommandLine>,
     /// A command that builds the program. It runs once, before the cluster starts.
     pub build: Option<CommandLine>,
-    /// Whose network an `entrypoint` has. By default, `pod`.
+    /// Whose network the image or the `entrypoint` has on the local cluster. By default, `pod`.
     pub network: Option<Network>,
     /// Variables for the process, on top of the container's.
     #[serde(default, deserialize_with = "or_empty")]

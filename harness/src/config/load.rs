@@ -60,9 +60,8 @@ fn only_document(text: &str) -> Result<Node, TextError> {
 impl Source<'_> {
     fn config(&self, written: file::File, root: &Node) -> Result<Config> {
         let operator = self.operator(written.operator, root.key("operator"))?;
-        let previous = self.each(written.previous, root, "previous", |_, release, node| {
-            self.previous(release, node, &operator.name)
-        })?;
+        let previous =
+            self.each(written.previous, root, "previous", |_, release, node| self.previous(release, node, &operator))?;
         if written.samples.is_empty() {
             let cause = "`samples` is empty; add one, such as `- owner: samples/widget.yaml`";
             return Err(self.error(root.key("samples"), cause));

@@ -47,13 +47,24 @@ pub struct Release {
     pub version: Option<String>,
     /// Empty when the operator is already installed on an existing cluster.
     pub install: Vec<InstallStep>,
+    /// Those of the container engine.
     pub images: Vec<String>,
+    /// OCI layouts, and archives of `docker save`.
+    pub image_files: Vec<PathBuf>,
     /// Empty means every workload that the install has.
     pub controllers: Vec<Controller>,
     /// A previous release's own samples. Empty means those of the configuration.
     pub samples: Vec<Sample>,
     /// The operator's field managers, for a cluster with no audit log.
     pub field_managers: Vec<String>,
+}
+
+impl Release {
+    /// For each controller, whether it has a network of its own on the local cluster. With none listed, the images run.
+    pub fn own_networks(&self) -> impl Iterator<Item = bool> {
+        let listed = self.controllers.iter().map(|it| it.run.is_none() && it.network == Network::Pod);
+        listed.chain(self.controllers.is_empty().then_some(true))
+    }
 }
 
 /// One step of an install.
@@ -126,7 +137,7 @@ impl Controller {
     }
 }
 
-/// Whose network an `entrypoint` has.
+/// Whose network an image or an `entrypoint` has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {

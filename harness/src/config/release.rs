@@ -24,11 +24,26 @@ impl Source<'_> {
         self.release(written, node, "")
     }
 
-    pub(super) fn previous(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
-        if written.install.is_empty() {
-            return Err(self.error(node, "a previous release needs `install`"));
+    pub(super) fn previous(&self, written: file::Release, node: &Node, operator: &Release) -> Result<Release> {
+        let mut release = self.release(written, node, &operator.name)?;
+        if release.install.is_empty() {
+            let install = release.version.as_ref().and_then(|version| with_chart_version(&operator.install, version));
+            let cause = "a previous release needs `install`, or a `version` of a chart that the operator has from a \
+                         repository or a registry";
+            release.install = install.ok_or_else(|| self.error(node, cause))?;
+            // The operator's programs are today's, so that release runs from its images.
+            let from_image = |it: &Controller| Controller { run: None, entrypoint: None, build: None, ..it.clone() };
+            if release.controllers.is_empty() && operator.controllers.iter().all(|it| it.workload.is_some()) {
+                release.controllers = operator.controllers.iter().map(from_image).collect();
+            }
         }
-        self.release(written, node, name)
+        Ok(release)
+    }
+
+    /// An image's name may also be that of a folder, so a path must look like one or hold images.
+    fn is_image_file(&self, entry: &str) -> bool {
+        let is_archive = self.join(entry).is_file() && (entry.contains(".tar") || entry.ends_with(".tgz"));
+        entry.starts_with(['.', '/']) || is_archive || self.join(entry).join("oci-layout").exists()
     }
 
     fn release(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
@@ -47,6 +62,7 @@ impl Source<'_> {
                 return Err(self.error(node.key("controllers").item(index), cause));
             }
         }
+        let (files, images): (Vec<_>, _) = written.images.0.into_iter().partition(|entry| self.is_image_file(entry));
         Ok(Release {
             name: match written.name {
                 Some(name) => self.filled(name, node, "name")?,
@@ -54,7 +70,8 @@ impl Source<'_> {
             },
             version: written.version,
             install: self.steps(written.install, node, "install")?,
-            images: written.images.0,
+            images,
+            image_files: files.iter().map(|path| self.absolute(path, node.key("images"))).collect::<Result<_>>()?,
             controllers,
             samples: self.samples(written.samples, node)?,
             field_managers: written.field_managers.0,
@@ -205,8 +222,8 @@ impl Source<'_> {
         if run && entrypoint {
             return Err(self.error(node.key("run"), "a controller has `entrypoint` or `run`, not both"));
         }
-        if written.network.is_some() && !entrypoint {
-            let cause = "`network` is for an `entrypoint`; a `run` always has this machine's network";
+        if written.network.is_some() && run {
+            let cause = "`network` is for an `entrypoint` or an image; a `run` always has this machine's network";
             return Err(self.error(node.key("network"), cause));
         }
         if written.build.is_some() && !run && !entrypoint {
@@ -251,6 +268,22 @@ impl Source<'_> {
             })?;
         Ok(ObjectRef::new("apps/v1", kind, Some(namespace), name))
     }
+}
+
+/// The same steps, with another version of the last remote chart, and of each that has the same version as that.
+fn with_chart_version(steps: &[InstallStep], version: &str) -> Option<Vec<InstallStep>> {
+    let mut steps = steps.to_vec();
+    let mut remote = Vec::from_iter(steps.iter_mut().filter_map(|step| match step {
+        InstallStep::Helm(chart) if !chart.chart.starts_with('/') && !chart.chart.ends_with(".tgz") => Some(chart),
+        _ => None,
+    }));
+    let last = remote.pop()?;
+    // A chart in a registry may have its version or its digest in its name.
+    let name_at = last.chart.rfind('/').unwrap_or_default();
+    last.chart.truncate(last.chart[name_at..].find([':', '@']).map_or(last.chart.len(), |at| name_at + at));
+    remote.retain(|chart| chart.version.is_some() && chart.version == last.version);
+    remote.into_iter().chain([last]).for_each(|chart| chart.version = Some(version.to_owned()));
+    Some(steps)
 }
 
 fn folder_of(mut path: PathBuf) -> PathBuf {

@@ -40,11 +40,11 @@ const CAUSES: [(&[&str], &str); 8] = [
         &["no such file or directory", "filenotfound", "nosuchfileexception", "enoent"],
         "A file that it reads is missing. With `entrypoint:` the container's volumes are at their real paths. For a \
          file of the image or of your home, point it to your copy with `env` or an argument. For one that an init container writes, \
-         use `--cluster kind`.",
+         leave `entrypoint:` out, so that the images run.",
     ),
     (
         &["network is unreachable", "no such host", "name resolution", "unknownhostexception", "dial tcp: lookup"],
-        "It dials something outside the cluster, which an `entrypoint` cannot reach. For a local database or an \
+        "It dials something outside the cluster, which its own network does not reach. For a local database or an \
          emulator, set `network: host`.",
     ),
 ];

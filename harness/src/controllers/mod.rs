@@ -371,7 +371,10 @@ impl Controllers {
     }
 
     fn containers(&self) -> Vec<Value> {
-        self.pods().iter().flat_map(|pod| pod.items("/status/containerStatuses").to_vec()).collect()
+        let of_pod = |pod: &Value| {
+            ["/status/initContainerStatuses", "/status/containerStatuses"].map(|it| pod.items(it)).concat()
+        };
+        self.pods().iter().flat_map(of_pod).collect()
     }
 
     fn restarts(&self) -> u64 {
@@ -436,5 +439,11 @@ impl Controllers {
             None => parts.iter().map(|(key, text)| format!("--- {key}\n{text}")).collect(),
         };
         self.logs.iter().map(|(workload, parts)| (workload.clone(), text(workload, parts))).collect()
+    }
+
+    /// The same for each Job and hook that the simulated node has run.
+    pub fn job_logs(&self) -> Vec<(ObjectRef, String)> {
+        let Some(node) = self.cluster.node() else { return Vec::new() };
+        node.jobs().into_iter().map(|job| (job.clone(), node.log(&job))).collect()
     }
 }

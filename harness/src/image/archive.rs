@@ -17,10 +17,11 @@ use crate::{Context, Error, Result};
 /// The annotations that may hold an image's name. The second often has a tag alone.
 const NAME_ANNOTATIONS: [&str; 2] = ["io.containerd.image.name", "org.opencontainers.image.ref.name"];
 
+/// One image of such a file or folder.
 #[derive(Clone)]
-pub(crate) struct SavedImage {
+pub struct SavedImage {
     /// Empty if the files give no name, or only a tag.
-    pub names: Vec<String>,
+    pub(crate) names: Vec<String>,
     configuration: Vec<u8>,
     layers: Vec<PathBuf>,
     /// Holds the layers of an archive.
@@ -89,17 +90,19 @@ fn read_images(path: &Path) -> Result<Vec<SavedImage>> {
 
 impl SavedImage {
     /// What a container engine calls the image's ID.
-    pub fn digest(&self) -> String {
+    pub(crate) fn digest(&self) -> String {
         store::digest_of(&self.configuration)
     }
 
     pub(super) fn unpack(&self, store: &Store) -> Result<Image> {
         let open = |layer: &PathBuf| File::open(layer).context(format_args!("cannot read {}", layer.display()));
+        // With this in the cache, an engine's image is known by its ID, and need not be exported again.
+        store.document(&self.digest(), || Ok(self.configuration.clone()))?;
         store.unpack(self.digest(), &self.configuration, self.layers.iter().map(open))
     }
 
     /// Writes it as `docker save` would, which is what a node's containerd imports.
-    pub fn write_archive(&self, path: &Path) -> io::Result<()> {
+    pub(crate) fn write_archive(&self, path: &Path) -> io::Result<()> {
         let mut archive = tar::Builder::new(File::create(path)?);
         let layers = Vec::from_iter((0..self.layers.len()).map(|index| format!("{index}.tar")));
         let list = json!([{"Config": "config.json", "RepoTags": self.names, "Layers": layers}]).to_string();

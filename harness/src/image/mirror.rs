@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use http::Uri;
+use serde_json::{Map, json};
 
 use crate::{Error, Result};
 
-pub(crate) const VARIABLE: &str = "ORPHANPROOF_REGISTRY_MIRROR";
+const VARIABLE: &str = "ORPHANPROOF_REGISTRY_MIRROR";
 /// Stands for each registry that has no mirror of its own.
-pub(crate) const EVERY_REGISTRY: &str = "*";
+const EVERY_REGISTRY: &str = "*";
 
 /// The URL of a mirror, by the name of its registry.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +28,8 @@ impl Mirrors {
             let url: Uri = if url.contains("://") { url.parse() } else { format!("https://{url}").parse() }.ok()?;
             let host = url.authority()?.as_str();
             let is_safe = url.scheme_str()? == "https" || (url.scheme_str()? == "http" && is_loopback(host));
-            let is_a_name = !registry.is_empty() && !registry.contains('/');
+            let is_a_name =
+                registry == EVERY_REGISTRY || registry.starts_with(char::is_alphanumeric) && !registry.contains('/');
             (is_safe && is_a_name && url.path() == "/" && !host.contains('@')).then(|| (registry.to_owned(), url))
         };
         let entries = text.split(',').map(str::trim).filter(|entry| !entry.is_empty());
@@ -43,6 +45,20 @@ impl Mirrors {
     /// A registry on loopback is on this machine, where no mirror of every registry can stand in for it.
     pub fn of(&self, registry: &str) -> Option<&Uri> {
         self.0.get(registry).or_else(|| self.0.get(EVERY_REGISTRY).filter(|_| !is_loopback(registry)))
+    }
+
+    /// The `hosts.toml` of each registry, by its path below containerd's `config_path`.
+    pub fn for_containerd(&self) -> impl Iterator<Item = (String, String)> {
+        self.0.iter().map(|(registry, url)| {
+            let folder = if registry == EVERY_REGISTRY { "_default" } else { registry };
+            (format!("{folder}/hosts.toml"), format!("server = \"{url}\"\n"))
+        })
+    }
+
+    /// The `registries.yaml` of k3s.
+    pub fn for_k3s(&self) -> String {
+        let entry = |(registry, url): (&String, &Uri)| (registry.clone(), json!({"endpoint": [url.to_string()]}));
+        json!({"mirrors": Map::from_iter(self.0.iter().map(entry))}).to_string()
     }
 }
 

@@ -78,26 +78,16 @@ impl<'a> Registry<'a> {
         let host = reference.resolve_registry();
         let login = login(host)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
-        let log_in = async |protocol| {
-            let client = Client::try_from(ClientConfig {
-                protocol,
-                connect_timeout: Some(CONNECT_LIMIT),
-                read_timeout: Some(SILENCE_LIMIT),
-                user_agent: concat!("orphanproof/", env!("CARGO_PKG_VERSION")),
-                ..ClientConfig::default()
-            })?;
-            client.auth(reference, &login, RegistryOperation::Pull).await.map(|_| client)
-        };
-        let client = runtime.block_on(async {
-            match log_in(ClientProtocol::Https).await {
-                // As with Docker, a registry on loopback may have no TLS. One with a bad certificate does have it.
-                Err(Failure::RequestError(cause))
-                    if is_loopback(host) && !root_cause(&cause).contains("certificate") =>
-                {
-                    log_in(ClientProtocol::Http).await
-                }
-                other => other,
-            }
+        let client = Client::try_from(ClientConfig {
+            protocol: if is_plain_http(host) { ClientProtocol::Http } else { ClientProtocol::Https },
+            connect_timeout: Some(CONNECT_LIMIT),
+            read_timeout: Some(SILENCE_LIMIT),
+            user_agent: concat!("orphanproof/", env!("CARGO_PKG_VERSION")),
+            ..ClientConfig::default()
+        });
+        // Left to the first request, a refused login would pass for none.
+        let client = client.and_then(|client| {
+            runtime.block_on(client.auth(reference, &login, RegistryOperation::Pull)).map(|_| client)
         });
         Ok(Self { client: client.map_err(|cause| explain(cause, host, &login))?, reference, login, runtime })
     }
@@ -134,6 +124,13 @@ impl<'a> Registry<'a> {
             Ok(())
         })
     }
+}
+
+/// Whether a registry is on loopback and has no TLS, which Docker allows there too.
+pub(crate) fn is_plain_http(host: &str) -> bool {
+    let direct = || ureq::Agent::config_builder().proxy(None).max_redirects(0).timeout_global(Some(CONNECT_LIMIT));
+    let ask = || direct().build().new_agent().get(format!("http://{host}/v2/")).call();
+    is_loopback(host) && matches!(ask(), Ok(_) | Err(ureq::Error::StatusCode(401)))
 }
 
 /// No error quotes a credential helper, whose output may hold the password.

@@ -77,6 +77,14 @@ impl Store {
         std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).recursive(true).create(&self.dir)
     }
 
+    /// The image whose configuration has this digest, if the cache has its files.
+    pub fn unpacked(&self, digest: &str) -> Option<Image> {
+        let absent = || Error::Environment("it is not in the cache".to_owned());
+        let bytes = self.document(digest, || Err(absent())).ok()?;
+        let layers = manifest::parse::<Configuration>(&bytes, "configuration").ok()?.rootfs.diff_ids;
+        self.unpack(digest.to_owned(), &bytes, layers.iter().map(|_| Err(absent()))).ok()
+    }
+
     /// Lays the layers over each other, unless the cache has the result. In that case `layers` is not read.
     pub fn unpack(
         &self,

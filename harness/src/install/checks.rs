@@ -54,10 +54,10 @@ pub(super) fn without_namespace<'a>(
         Provider::Kind => _ = existing.insert(KIND_NAMESPACE.to_owned()),
         _ => {}
     }
-    // Helm waits for a hook's Job, which may create namespaces wherever images run.
+    // Helm waits for a hook's Job, which may create namespaces.
     let runs_a_hook = |step: &Step| {
         let is_job = |object: &Value| object.is("batch", "Job") || object.is("", "Pod");
-        provider != Provider::Local && step.objects().any(|it| step::is_install_hook(&it.object) && is_job(&it.object))
+        step.objects().any(|it| step::is_install_hook(&it.object) && is_job(&it.object))
     };
     for step in steps.take_while(|step| !step.is_opaque() && !runs_a_hook(step)) {
         existing.extend(step.namespaces().into_iter().map(|namespace| namespace.name));

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub struct ResolvedController {
     /// A Deployment or a StatefulSet.
     pub workload: ObjectRef,
-    /// On the local cluster, what stands in for its image.
+    /// On the local cluster, its image or what stands in for that.
     pub process: Option<ControllerProcess>,
     /// Whether the install has no workload for it, so that it runs as `cluster-admin` in ours.
     pub standalone: bool,
@@ -45,11 +45,8 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
     let mut resolved = Vec::new();
     for (index, controller) in listed.iter().enumerate() {
         let error = |cause: String| Error::Input(format!("{}: {cause}", controller.origin));
-        if let (true, None, Some(workload)) = (setting.local(), controller.command(), &controller.workload) {
-            return Err(error(needs_run(&workload.to_string())));
-        }
         let placed = match &controller.workload {
-            Some(named) => setting.named(named, workloads, &unclaimed).map(Some),
+            Some(named) => setting.named(controller, named, workloads, &unclaimed).map(Some),
             None => setting.unnamed(index, &unclaimed),
         };
         let Some((workload, standalone)) = placed.map_err(error)? else {
@@ -58,16 +55,7 @@ pub(super) fn resolve(setting: &Setting, workloads: &[&Value]) -> Result<Vec<Res
         if let Some(found) = workloads.iter().chain(setting.others).find(|w| w.reference() == workload) {
             check_container(controller, found).map_err(error)?;
         }
-        let command = controller.command().cloned().filter(|_| setting.local());
-        let process = command.map(|command| ControllerProcess {
-            workload: workload.clone(),
-            container: controller.container.clone(),
-            command,
-            env: controller.env.clone(),
-            pass_env: controller.pass_env.clone(),
-            dir: setting.dir.to_owned(),
-            network: controller.entrypoint.as_ref().map(|_| controller.network),
-        });
+        let process = setting.process(controller, &workload);
         resolved.push(ResolvedController { workload, process, standalone });
     }
     Ok(resolved)
@@ -85,15 +73,24 @@ impl Setting<'_> {
         self.provider == Provider::Existing && self.release.install.is_empty()
     }
 
+    fn process(&self, controller: &Controller, workload: &ObjectRef) -> Option<ControllerProcess> {
+        self.local().then(|| ControllerProcess {
+            workload: workload.clone(),
+            container: controller.container.clone(),
+            command: controller.command().cloned().unwrap_or_default(),
+            env: controller.env.clone(),
+            pass_env: controller.pass_env.clone(),
+            dir: self.dir.to_owned(),
+            network: controller.run.is_none().then_some(controller.network),
+        })
+    }
+
     fn every_workload(&self, workloads: Vec<ObjectRef>) -> Result<Vec<ResolvedController>> {
         let name = &self.release.name;
-        let cause = match workloads.first() {
-            Some(first) if self.local() => format!(
-                "{}. For example:\n  controllers:\n    - {}\n      entrypoint: ./bin/manager",
-                needs_run(&first.to_string()),
-                as_written(first)
-            ),
-            None if self.local() => needs_run("the operator"),
+        let cause: String = match workloads.first() {
+            None if self.local() && self.complete => "the install has no Deployment or StatefulSet whose image could \
+                 run; give the operator's program under `controllers`, as `- entrypoint: ./bin/manager`"
+                .into(),
             None if self.preinstalled() => "with no `install`, name the installed workload under `controllers`, \
                  as `- deployment: namespace/name`"
                 .into(),
@@ -102,8 +99,8 @@ impl Setting<'_> {
             }
             _ => {
                 let resolved = workloads.into_iter().map(|workload| ResolvedController {
+                    process: self.process(&Controller::default(), &workload),
                     workload,
-                    process: None,
                     standalone: false,
                 });
                 return Ok(resolved.collect());
@@ -112,7 +109,13 @@ impl Setting<'_> {
         Err(Error::Input(format!("{name}: {cause}")))
     }
 
-    fn named(&self, named: &ObjectRef, workloads: &[&Value], unclaimed: &[ObjectRef]) -> Result<Placement, String> {
+    fn named(
+        &self,
+        controller: &Controller,
+        named: &ObjectRef,
+        workloads: &[&Value],
+        unclaimed: &[ObjectRef],
+    ) -> Result<Placement, String> {
         let installed = workloads.iter().chain(self.others).any(|w| w.reference() == *named);
         if installed || !self.complete || self.preinstalled() {
             return Ok((named.clone(), false));
@@ -126,10 +129,11 @@ impl Setting<'_> {
         if entries.count() > 1 {
             return Err(format!("the install has no {named}, whose containers these would be"));
         }
-        if self.local() {
-            return Ok((named.clone(), true));
+        match controller.command() {
+            Some(_) if self.local() => Ok((named.clone(), true)),
+            None if self.local() => Err(format!("the install has no {named}, whose image this controller would run")),
+            _ => Err(format!("the install has no {named}; {ONLY_LOCAL}")),
         }
-        Err(format!("the install has no {named}; {ONLY_LOCAL}"))
     }
 
     fn unnamed(&self, index: usize, unclaimed: &[ObjectRef]) -> Result<Option<Placement>, String> {
@@ -152,13 +156,6 @@ impl Setting<'_> {
 }
 
 const ONLY_LOCAL: &str = "a controller with no workload works on the local cluster alone";
-
-fn needs_run(what: &str) -> String {
-    format!(
-        "the local cluster runs no images, and {what} has no `run:` or `entrypoint:`; give its program \
-         under `controllers`, or test the image with `--cluster kind`"
-    )
-}
 
 fn as_written(workload: &ObjectRef) -> String {
     let key = match &*workload.kind {

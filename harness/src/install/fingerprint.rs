@@ -48,7 +48,7 @@ pub async fn fingerprint(config: &Config, tools: &Tools, provider: Provider) -> 
             InstallStep::Command { install, .. } => commands.push((install, false)),
         }
     }
-    // On the other clusters the program is an image, whose digest a run records.
+    // Otherwise the program is an image, whose digest a run records.
     for controller in releases().flat_map(|release| &release.controllers).filter(|_| provider == Provider::Local) {
         commands.extend(controller.command().map(|command| (command, controller.build.is_some())));
     }

@@ -7,6 +7,7 @@ use super::Site;
 use super::ledger::{Ledger, revision_key};
 use super::step::{self, HelmRelease, ReleaseId, Step};
 use crate::config::{HelmChart, Manifest, parse_rendered};
+use crate::image::registry::is_plain_http;
 use crate::kube::api::{Api, Propagation, absent_as_none, escape};
 use crate::kube::object::Object;
 use crate::tools::Tool;
@@ -16,8 +17,10 @@ const KEEP_HISTORY: &str = "--history-max=0";
 
 /// Ends a command with where the chart comes from.
 pub(super) fn source_arguments(helm: &mut Command, chart: &HelmChart) {
+    let registry = chart.chart.strip_prefix("oci://").and_then(|rest| rest.split('/').next());
     helm.args(chart.repo.iter().map(|url| format!("--repo={url}")))
         .args(chart.version.iter().map(|v| format!("--version={v}")))
+        .args(registry.is_some_and(is_plain_http).then_some("--plain-http"))
         .arg(&chart.chart);
 }
 

@@ -7,6 +7,7 @@ mod checks;
 mod controllers;
 mod fingerprint;
 mod helm;
+mod images;
 mod ledger;
 mod prepare;
 mod prerequisites;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 pub use controllers::ResolvedController;
 pub use fingerprint::fingerprint;
+pub use images::fetch_images;
 use ledger::Ledger;
 pub use prepare::{Prepared, prepare};
 pub(crate) use receipt::Receipt;
@@ -100,6 +102,7 @@ impl Installer {
         site.await_departures(ledger, &prepared.steps).await?;
         let before = site.workloads().await?;
         site.set_processes(&prepared.controllers);
+        site.cluster.node().inspect(|node| node.run_jobs());
         site.cluster.node().inspect(|node| node.set_has_cert_manager(scaffolding::has_cert_manager(&prepared.steps)));
         site.stand_in_for_cert_manager(ledger, &prepared.steps).await?;
         for index in 0..prepared.steps.len() {

@@ -8,9 +8,10 @@ use serde_json::Value;
 use super::controllers::{self, ResolvedController, Setting};
 use super::shell::Shell;
 use super::step::{self, HelmRelease, Step};
-use super::{checks, stubs};
+use super::{checks, images, stubs};
 use crate::cluster::Provider;
 use crate::config::{Config, HelmChart, InstallStep, Manifest, Release, parse_rendered};
+use crate::image::SavedImage;
 use crate::kube::object::{Object, defines};
 use crate::suggest::advice;
 use crate::tools::{Tool, Tools};
@@ -24,6 +25,7 @@ pub struct Prepared {
     pub objects: Vec<Value>,
     /// Those that are known so far. A command's workloads show only after it has run.
     pub controllers: Vec<ResolvedController>,
+    pub(super) saved_images: Vec<SavedImage>,
     pub(super) steps: Vec<Step>,
     pub(super) provider: Provider,
     /// The first object whose Namespace nothing creates.
@@ -73,7 +75,8 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     }
     let without_namespace =
         checks::without_namespace(prerequisites.iter().chain(&steps), &renderer.crds, provider).cloned();
-    Ok(Prepared { release: release.clone(), objects, controllers, steps, provider, without_namespace })
+    let saved_images = images::read_saved(release, &controllers, &objects)?;
+    Ok(Prepared { release: release.clone(), objects, controllers, saved_images, steps, provider, without_namespace })
 }
 
 fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: bool) -> Result<()> {

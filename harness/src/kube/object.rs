@@ -154,6 +154,19 @@ pub(crate) fn selects(service: &Value, namespace: Option<&str>, labels: &Value) 
         && selector.is_some_and(|wanted| wanted.iter().all(|(key, value)| labels[key] == *value))
 }
 
+/// The container of a Pod or of its template that a controller runs in, unless the configuration names another.
+pub(crate) fn default_container(pod: &Value) -> Option<&Value> {
+    let containers = pod.items("/spec/containers");
+    let named = |name: &str| containers.iter().find(|container| container["name"] == name);
+    let default = &pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"];
+    default.as_str().and_then(named).or_else(|| named("manager")).or(containers.first())
+}
+
+/// The init containers of a Pod or of its template, and then its others.
+pub(crate) fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    pod.items("/spec/initContainers").iter().chain(pod.items("/spec/containers"))
+}
+
 /// The Deployment or StatefulSet that a Pod belongs to.
 pub fn workload_of(pod: &Value) -> Option<ObjectRef> {
     let owner = pod.owner_references().first()?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use super::audit::Event;
+use super::jobs::Jobs;
 use super::managers::Managers;
 use super::state::{Seen, State};
 use super::types::{Actor, Evidence, Party, Request};
@@ -36,6 +37,7 @@ pub(super) struct Attribution {
     pub leases: BTreeSet<(String, String)>,
     pub activity: Activity,
     pub managers: Managers,
+    jobs: Jobs,
     writes: Writes,
     repeats: HashMap<(String, String, u16), (u32, Instant)>,
 }
@@ -59,7 +61,9 @@ impl Attribution {
         ];
         let built_in = user.strip_prefix("system:serviceaccount:kube-system:").is_some()
             && (agent.starts_with("kube-") || agent.starts_with("k3s") || agent.contains("system:serviceaccount:"));
-        let party = if self.operator_users.contains(user) {
+        let party = if let Some(party) = self.jobs.party_of(event) {
+            party
+        } else if self.operator_users.contains(user) {
             Party::Operator
         } else if agent == HARNESS_AGENT {
             Party::Harness
@@ -94,6 +98,7 @@ impl State {
     /// Takes in one audit event, which the server received at `at`.
     pub(super) fn audit(&mut self, event: Event, at: Instant) {
         let actor = self.attribution.actor(&event);
+        self.attribution.jobs.learn(&event, actor.party);
         let is_read = matches!(event.verb.as_str(), "get" | "list" | "watch");
         // The end of a watch may come long after the process that began it has gone.
         if event.verb == "watch" && event.stage == "ResponseComplete" && event.response_status.code < 400 {

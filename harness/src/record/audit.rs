@@ -28,6 +28,15 @@ pub(super) struct Event {
 #[serde(default)]
 pub(super) struct User {
     pub username: String,
+    pub extra: Extra,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Extra {
+    /// Set if the token is bound to a Pod.
+    #[serde(rename = "authentication.kubernetes.io/pod-uid")]
+    pub pod_uid: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -52,6 +61,7 @@ pub(super) struct Status {
 #[serde(default)]
 pub(super) struct Response {
     pub metadata: Metadata,
+    pub spec: Option<Box<serde_json::value::RawValue>>,
     // A custom resource may use these two names for anything.
     pub details: serde_json::Value,
     pub items: serde_json::Value,
@@ -64,6 +74,7 @@ pub(super) struct Metadata {
     pub resource_version: String,
     pub deletion_timestamp: Option<String>,
     pub finalizers: Option<Vec<String>>,
+    pub owner_references: Vec<serde_json::Value>,
 }
 
 pub(super) struct AuditLog {

@@ -4,6 +4,7 @@ mod attribution;
 mod audit;
 mod edits;
 mod heartbeat;
+mod jobs;
 pub(crate) mod kinds;
 mod managers;
 mod queries;

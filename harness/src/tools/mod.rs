@@ -184,10 +184,9 @@ impl Tools {
         which::which_in_global(program, Some(&self.search_path)).into_iter().flatten().filter(|path| path.is_absolute())
     }
 
-    /// The `orphanproof` program, which is the agent of each `entrypoint`.
+    /// The `orphanproof` program, which is the agent of each container on the local cluster.
     pub(crate) fn own_program(&self) -> Result<PathBuf> {
-        let missing =
-            "`entrypoint:` needs the program `orphanproof`: put it on PATH, or set `ClusterOptions::own_program`";
+        let missing = "an image or an `entrypoint:` needs the program `orphanproof`: put it on PATH, or set `ClusterOptions::own_program`";
         self.own_program.clone().or_else(|| self.on_path("orphanproof").next()).context(missing)
     }
 

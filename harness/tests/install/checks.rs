@@ -30,7 +30,7 @@ fn project() -> Project {
 #[case(Kind, "{manifests: ops.yaml}, {manifests: namespace.yaml}", "", true)]
 #[case(Local, "{namespace: ops}", "{manifests: ops.yaml}", true)]
 #[case(Local, "{manifests: ops.yaml}, {command: {install: make}}", "", true)]
-#[case(Local, "{helm: {chart: ./hooked}}, {manifests: ops.yaml}", "", true)]
+#[case(Local, "{helm: {chart: ./hooked}}, {manifests: ops.yaml}", "", false)]
 #[case(Local, "{manifests: ops.yaml}", "{namespace: ops}", false)]
 #[case(Local, "{manifests: [ops.yaml, namespace.yaml]}", "", false)]
 #[case(Local, "{helm: {chart: ./chart, namespace: ops}}, {manifests: ops.yaml}", "", false)]

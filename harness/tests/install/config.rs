@@ -210,6 +210,17 @@ fn an_entrypoint_has_its_own_network_unless_it_asks_for_the_hosts() {
     assert_eq!((built.network, on_host.network), (Network::Pod, Network::Host));
 }
 
+#[rstest]
+fn a_previous_release_can_be_a_version_of_the_chart(#[values("", ":2.0.0")] tag: &str) {
+    let install = format!("install: [{{helm: {{chart: 'oci://localhost:1/app{tag}', set: {{a: b}}}}}}]");
+    let operator = format!("{install}, controllers: [{{deployment: a/b, entrypoint: x, build: make}}]");
+    let previous = Project::new().config(&operator, "previous: [{version: 1.10.0}]").previous.remove(0);
+    let [InstallStep::Helm(chart)] = &previous.install[..] else { panic!("expected one chart") };
+    assert_eq!(json!([chart.chart, chart.version, chart.set]), json!(["oci://localhost:1/app", "1.10.0", {"a": "b"}]));
+    let controller = &previous.controllers[0];
+    assert!(controller.workload.is_some() && controller.command().is_none() && controller.build.is_none());
+}
+
 #[test]
 fn every_list_and_map_that_may_be_left_out_may_be_left_empty() {
     let operator = "install: , images: , samples: , controllers: [{run: a, env: }]";

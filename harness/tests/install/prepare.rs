@@ -19,6 +19,8 @@ fn project() -> Project {
 
 /// Each controller as its name, with `+` if it has a process and `!` if it is standalone.
 #[rstest]
+#[case(Local, TWO, "", "manager+ web+")]
+#[case(Local, TWO, "{deployment: default/web}", "web+")]
 #[case(Kind, TWO, "", "manager web")]
 #[case(Kind, ONE, "{run: x}", "manager")]
 #[case(Local, ONE, "{run: x}", "manager+")]
@@ -47,9 +49,8 @@ async fn controllers_are_matched_with_workloads(
 }
 
 #[rstest]
-#[case(Local, ONE, "", "Deployment default/manager has no `run:`")]
-#[case(Local, COMMAND, "", "`--cluster kind`")]
-#[case(Local, ONE, "{deployment: default/manager}", "orphanproof.yaml:1: the local cluster runs no images")]
+#[case(Local, NONE, "", "no Deployment or StatefulSet whose image could run")]
+#[case(Local, NONE, "{deployment: default/manager}", "whose image this controller would run")]
 #[case(Local, TWO, "{run: x}", "`deployment: default/manager` or `deployment: default/web`")]
 #[case(Local, ONE, "{deployment: default/manger, run: x}", "did you mean `deployment: default/manager`?")]
 #[case(Local, ONE, "{container: manger, run: x}", "did you mean `manager`?")]

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orphanproof_harness::cluster::{Cluster, ClusterOptions};
-use orphanproof_harness::config::{Config, Network};
+use orphanproof_harness::config::Config;
 use orphanproof_harness::controllers::Controllers;
 use orphanproof_harness::controllers::collector::Collector;
 use orphanproof_harness::install::{Installer, Prepared};
@@ -138,8 +138,7 @@ impl Session {
                 exclusive: cluster.is_exclusive(),
                 simulated_node: cluster.node().is_some(),
                 isolated_network: cluster.node().is_some()
-                    && (setup.releases.iter().flat_map(|prepared| &prepared.release.controllers))
-                        .any(|controller| controller.entrypoint.is_some() && controller.network == Network::Pod),
+                    && setup.releases.iter().flat_map(|prepared| prepared.release.own_networks()).any(|is_own| is_own),
                 stub_kinds: (setup.config.stand_ins.kinds.iter())
                     .map(|stub| (stub.api_version.clone(), stub.kind.clone()))
                     .collect(),
@@ -174,9 +173,7 @@ impl Session {
 
     /// Loads images, and installs the prerequisites and the operator.
     pub async fn prepare(&mut self) -> Result<()> {
-        let images: BTreeSet<_> =
-            self.setup.releases.iter().flat_map(|prepared| prepared.release.images.clone()).collect();
-        self.images.extend(self.cluster.load_images(&Vec::from_iter(images)).await?);
+        self.images.extend(self.installer.load_images(&self.setup.releases).await?);
         self.installer.install_prerequisites().await?;
         if !self.cluster.is_exclusive() {
             self.notes.insert(

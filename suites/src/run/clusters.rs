@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use orphanproof_harness::Result;
 use orphanproof_harness::cluster::Provider;
-use orphanproof_harness::config::{Config, Controller, InstallStep, Network};
+use orphanproof_harness::config::{Config, InstallStep, Release};
 use orphanproof_harness::os::machine;
 
 use super::dispatch::Dispatcher;
@@ -69,10 +69,8 @@ fn has_probe(config: &Config) -> bool {
 /// Whether nothing of one cluster's operator or install can meet another's.
 fn is_isolated(config: &Config) -> bool {
     let releases = || [&config.operator].into_iter().chain(&config.previous);
-    let has_own_network =
-        |controller: &Controller| controller.entrypoint.is_some() && controller.network == Network::Pod;
     let mut steps = releases().flat_map(|release| &release.install).chain(&config.prerequisites);
-    releases().all(|release| !release.controllers.is_empty() && release.controllers.iter().all(has_own_network))
+    releases().flat_map(Release::own_networks).all(|is_own| is_own)
         && !steps.any(|step| matches!(step, InstallStep::Command { .. }))
 }
 
@@ -155,6 +153,8 @@ pub(super) async fn start_further_worker(
 mod tests {
     use rstest::rstest;
 
+    use orphanproof_harness::config::Network;
+
     use super::*;
     use crate::run::testing::config;
 
@@ -174,11 +174,12 @@ mod tests {
     }
 
     #[test]
-    fn only_an_entrypoint_with_its_own_network_is_isolated() {
+    fn only_an_image_or_an_entrypoint_with_its_own_network_is_isolated() {
         let mut config = config();
         assert!(!is_isolated(&config));
+        config.operator.controllers[0].run = None;
+        assert!(is_isolated(&config));
         config.operator.controllers[0].entrypoint = Some(vec!["true".to_owned()]);
-        config.operator.controllers[0].network = Network::Pod;
         assert!(is_isolated(&config));
         let mut with_command = config.clone();
         with_command.prerequisites.push(InstallStep::Command { install: vec!["make".to_owned()], uninstall: None });

@@ -134,16 +134,17 @@ impl Worker {
     pub fn describe(&self, info: &mut RunInfo) -> BTreeSet<String> {
         let session = &self.session;
         info.kubernetes_version = Some(session.kubernetes_version.clone());
-        info.images.extend(session.images.clone());
+        info.images.extend(session.images.clone().into_iter().chain(session.setup.tools.images().digests()));
         info.kinds_installed = session.kinds_installed.iter().cloned().collect();
         info.simulated.extend(session.simulations());
-        session.notes.iter().cloned().chain(session.refusal_notes()).collect()
+        let of_node = session.cluster.node().map(|node| node.notes()).unwrap_or_default();
+        session.notes.iter().cloned().chain(session.refusal_notes()).chain(of_node).collect()
     }
 
-    /// What each controller has printed, with no Secret in it.
+    /// What each controller and Job has printed, with no Secret in it.
     pub async fn logs(&mut self) -> Result<Vec<(ObjectRef, String)>> {
         let redactor = self.session.recorder.redactor()?;
-        let logs = self.session.controllers.logs().await;
+        let logs = [self.session.controllers.logs().await, self.session.controllers.job_logs()].concat();
         Ok(logs.into_iter().map(|(workload, text)| (workload, redactor.text(&text))).collect())
     }
 }

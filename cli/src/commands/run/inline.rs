@@ -20,11 +20,6 @@ impl Inline {
             let cause = "--run is for --cluster local; elsewhere the controller's image runs";
             return Err(Error::Input(cause.to_owned()));
         }
-        if self.run.is_none() && cluster.provider() == Provider::Local {
-            let cause = "the local cluster runs no image: pass --run with the command that \
-                         starts the controller, or use --cluster kind";
-            return Err(Error::Input(cause.to_owned()));
-        }
         let mut controller = serde_json::Map::new();
         if let Some(name) = &self.deployment {
             controller.insert("deployment".to_owned(), name.as_str().into());

@@ -14,11 +14,14 @@ use tokio::task::JoinSet;
 
 use super::{Claim, Engine};
 use crate::cluster::{AUDIT_POLICY, Cluster};
+use crate::image::SavedImage;
 use crate::os::process::{CleanupGuard, PrivateDir};
 use crate::{Context, Error, Result};
 
 /// Where each node sees the shared folder.
 pub(crate) const SHARED: &str = "/orphanproof";
+
+const IMAGE_ARCHIVE: &str = "images.tar";
 
 /// The API server's flags. The size, in megabytes, is one at which the log never rotates: a new
 /// file would belong to the container's root, and the user could not read it.
@@ -131,6 +134,26 @@ impl Nodes {
         self.names.first().context("the cluster has no node")
     }
 
+    /// Loads the archive in the shared folder into each node, and removes it.
+    async fn import(&self, archive: &str) -> Result<()> {
+        let inside = format!("{SHARED}/{IMAGE_ARCHIVE}");
+        for node in &self.names {
+            // Left packed, they are unpacked on first use, by whichever snapshotter the node has.
+            let ctr = ["exec", node, "ctr", "--address", self.containerd, "--namespace=k8s.io"];
+            let import = [&ctr[..], &["images", "import", "--no-unpack", &inside]].concat();
+            (self.engine.ask_within(TRANSFER_LIMIT, &import).await)
+                .context(format_args!("cannot load images into the node {node}"))?;
+        }
+        fs::remove_file(archive).context("cannot remove an image archive")
+    }
+
+    /// Writes a file that each node sees below [`SHARED`].
+    pub fn share(&self, name: &str, text: &str) -> Result<()> {
+        let path = Path::new(&self.shared).join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&path)).context("cannot write to the nodes' shared folder")?;
+        write_private(&path, text)
+    }
+
     async fn digest(&self, image: &str) -> Result<String> {
         let inspect = ["image", "inspect", "-f", "{{.Id}}", "--", image];
         match self.engine.ask(&inspect).await {
@@ -165,27 +188,23 @@ impl Cluster for Nodes {
     }
 
     /// Copies images into the containerd of each node.
-    async fn load_images(&self, images: &[String]) -> Result<Vec<(String, String)>> {
+    async fn load_images(&self, images: &[String], saved: &[SavedImage]) -> Result<Vec<(String, String)>> {
         let mut digests = Vec::new();
         for image in images {
             digests.push((image.clone(), self.digest(image).await?));
         }
-        if images.is_empty() {
-            return Ok(digests);
+        let archive = format!("{}/{IMAGE_ARCHIVE}", self.shared);
+        if !images.is_empty() {
+            let mut save = vec!["save", "-o", &archive, "--"];
+            save.extend(images.iter().map(String::as_str));
+            (self.engine.ask_within(TRANSFER_LIMIT, &save).await).context("cannot export images")?;
+            self.import(&archive).await?;
         }
-        let name = format!("{}.tar", unique_name()?);
-        let (outside, inside) = (format!("{}/{name}", self.shared), format!("{SHARED}/{name}"));
-        let mut save = vec!["save", "-o", &outside, "--"];
-        save.extend(images.iter().map(String::as_str));
-        (self.engine.ask_within(TRANSFER_LIMIT, &save).await).context("cannot export images")?;
-        for node in &self.names {
-            // Left packed, they are unpacked on first use, by whichever snapshotter the node has.
-            let ctr = ["exec", node, "ctr", "--address", self.containerd, "--namespace=k8s.io"];
-            let import = [&ctr[..], &["images", "import", "--no-unpack", &inside]].concat();
-            (self.engine.ask_within(TRANSFER_LIMIT, &import).await)
-                .context(format_args!("cannot load images into the node {node}"))?;
+        for image in saved {
+            image.write_archive(archive.as_ref()).context("cannot export images")?;
+            self.import(&archive).await?;
+            digests.extend(image.names.iter().map(|name| (name.clone(), image.digest())));
         }
-        fs::remove_file(&outside).context("cannot remove an image archive")?;
         Ok(digests)
     }
 

@@ -60,6 +60,12 @@ impl KindConfig {
         self.0["networking"]["disableDefaultCNI"] != true
     }
 
+    /// Has containerd read the `hosts.toml` of each registry below this folder of the node.
+    pub fn set_registry_folder(&mut self, folder: &str) -> Result<()> {
+        let patch = format!("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"{folder}\"\n");
+        list(&mut self.0, "containerdConfigPatches").map(|patches| patches.push(patch.into())).map_err(Error::Input)
+    }
+
     /// The text to give to kind, with the folder `shared` mounted in each node.
     pub fn render(&self, shared: &str) -> String {
         let mut config = self.0.clone();

@@ -7,7 +7,7 @@ use tokio::process::Command;
 
 use self::config::KindConfig;
 use super::ClusterOptions;
-use super::engine::nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
+use super::engine::nodes::{Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine};
 use crate::kube::version::Version;
@@ -21,7 +21,7 @@ const NETWORK_VARIABLE: &str = "KIND_EXPERIMENTAL_DOCKER_NETWORK";
 
 /// Creates a cluster and waits until it works.
 pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress) -> Result<Nodes> {
-    let config = KindConfig::load(options.kind_config.as_deref())?;
+    let mut config = KindConfig::load(options.kind_config.as_deref())?;
     let image = node_images::KIND.chosen(options)?;
     let engine = Engine::connect().await?;
     let kind = tools.path(Tool::Kind).await?;
@@ -35,6 +35,11 @@ pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Pr
         network: (!has_shared_network(&engine).await).then(|| name.clone()),
     };
     let mut nodes = Nodes::prepare(engine, claim.clone(), "/run/containerd/containerd.sock")?;
+    let mirrors = &tools.images().mirrors;
+    if !mirrors.0.is_empty() {
+        mirrors.for_containerd().try_for_each(|(path, text)| nodes.share(&format!("registries/{path}"), &text))?;
+        config.set_registry_folder(&format!("{SHARED}/registries"))?;
+    }
     let config_file = nodes.dir().join("kind.json");
     write_private(&config_file, &config.render(&nodes.shared))?;
 

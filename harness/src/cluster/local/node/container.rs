@@ -11,18 +11,22 @@ use tokio::process::Command;
 
 use super::environment::{self, Variables, expand};
 use super::isolation::Isolation;
+use super::mirror::insist;
 use super::pod::Pod;
 use super::sources::Sources;
 use super::tunnel::Route;
 use super::volumes::{Credentials, Volumes};
-use super::{certificates, webhooks};
+use super::{certificates, entrypoint, from_image, start_order, webhooks};
 use crate::cluster::local::credentials::write;
 use crate::cluster::local::files::make_dir;
+use crate::cluster::local::log::Log;
 use crate::cluster::local::ports::Port;
 use crate::cluster::local::sandbox::installation::Installation;
+use crate::cluster::local::sandbox::mounts::Mounts;
 use crate::cluster::{ControllerProcess, Simulated};
+use crate::image::Image;
 use crate::kube::api::escape;
-use crate::kube::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef, containers, default_container};
 use crate::os::process::program_in;
 use crate::{Context, Error, Result};
 
@@ -37,15 +41,9 @@ const PORT_VARIABLES: [&str; 5] = [
 
 /// The container that the process stands in for.
 pub(super) fn main_container<'a>(pod: &'a Value, process: &ControllerProcess) -> Result<&'a Value> {
-    let containers = pod.items("/spec/containers");
-    let named = |name: &str| containers.iter().find(|container| container["name"] == name);
-    let Some(name) = &process.container else {
-        let default = &pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"];
-        let found = default.as_str().and_then(named).or_else(|| named("manager"));
-        return found.or(containers.first()).context("the Pod has no container");
-    };
-    named(name).ok_or_else(|| {
-        let names: Vec<_> = containers.iter().map(|container| container.text("/name")).collect();
+    let Some(name) = &process.container else { return default_container(pod).context("the Pod has no container") };
+    containers(pod).find(|container| container["name"] == **name).ok_or_else(|| {
+        let names: Vec<_> = pod.items("/spec/containers").iter().map(|container| container.text("/name")).collect();
         Error::Input(format!("the Pod has no container {name:?}, only {}", names.join(", ")))
     })
 }
@@ -54,7 +52,7 @@ pub(super) fn main_container<'a>(pod: &'a Value, process: &ControllerProcess) ->
 pub(super) struct ContainerSetup<'a> {
     pod: &'a Pod,
     process: ControllerProcess,
-    /// Set for an `entrypoint`.
+    /// Set unless the process is a `run`.
     pub isolation: Option<Arc<Isolation<'a>>>,
     dir: PathBuf,
     ports: Vec<Port>,
@@ -91,14 +89,19 @@ impl<'a> ContainerSetup<'a> {
     }
 
     /// Reads the Pod's configuration afresh, as a kubelet does for each start.
-    pub async fn prepare(&mut self) -> Result<Command> {
+    pub async fn prepare(&mut self, image: Option<&Image>, log: &Log) -> Result<Command> {
         let pod = self.pod.latest();
         let container = main_container(&pod, &self.process)?;
         let endpoint = self.pod.node.shared.endpoint.lock().clone();
         self.credentials.api_ca_pem.clone_from(&endpoint.ca_pem);
 
         self.sources.forget();
-        self.container_variables = environment::of_container(&pod, container, &mut self.sources).await?;
+        let mut services = Variables::new();
+        if self.isolation.is_some() {
+            services = environment::of_services(&pod, &insist(|| self.pod.node.api.list("v1", "Service", None)).await);
+            services.extend(environment::of_api_server(endpoint.address()?));
+        }
+        self.container_variables = environment::of_container(self.pod, container, services, &mut self.sources).await?;
         let cert_dir = match self.write_volumes().await? {
             Some(mounted) => mounted,
             None if self.isolation.is_some() => self.write_certificate()?,
@@ -114,7 +117,13 @@ impl<'a> ContainerSetup<'a> {
             // A Pod has no such variables, so they are there only for a configuration that uses them.
             own.extend(ports.filter(|(name, _)| self.is_told(name)).map(|(name, value)| (name.to_owned(), value)));
             let variables = environment::combine(inherit, &self.container_variables, own, &self.process);
-            return isolation.command(container, &self.process, variables, &self.project()?).await;
+            let mut mounts = image.map_or_else(entrypoint::machine, |image| Mounts::of_image(&image.root));
+            isolation.mount_volumes(container, &self.container_variables, &mut mounts)?;
+            let program = match image {
+                Some(image) => from_image::program(image, &pod, container, variables)?,
+                None => entrypoint::program(&self.process, container, variables, &self.project()?, &mut mounts),
+            };
+            return isolation.command(program, mounts, log).await;
         }
         let root = self.dir.join("root");
         make_dir(&root.join("tmp"))?;
@@ -208,7 +217,7 @@ impl<'a> ContainerSetup<'a> {
         Route {
             webhook_port: self.ports[0].number,
             told_to_use_it: self.is_told(PORT_VARIABLES[0]),
-            agent: self.isolation.as_ref().map(|isolation| isolation.sockets.clone()),
+            agent: self.isolation.as_ref().map(|isolation| isolation.link.sockets.clone()),
         }
     }
 }
@@ -224,10 +233,13 @@ async fn token(pod: &Pod) -> Result<String> {
     let account = pod.first.text("/spec/serviceAccountName");
     let namespace = pod.first.namespace().unwrap_or_default();
     let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{}/token", escape(account));
+    // A bound token names its Pod in the audit log, which tells a Job's requests from others of its ServiceAccount.
+    let bound = json!({"apiVersion": "v1", "kind": "Pod", "name": pod.first.name(), "uid": pod.first.uid()});
+    let bound = start_order::runs_once(&pod.first).then_some(bound);
     let request = json!({
         "apiVersion": "authentication.k8s.io/v1",
         "kind": "TokenRequest",
-        "spec": {"expirationSeconds": TOKEN_SECONDS},
+        "spec": {"expirationSeconds": TOKEN_SECONDS, "boundObjectRef": bound},
     });
     let reply = pod.node.api.send(Method::POST, &path, "application/json", &request).await;
     let reply = reply.context(format_args!("cannot get a token of ServiceAccount {namespace}/{account}"))?;

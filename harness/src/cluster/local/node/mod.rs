@@ -1,19 +1,25 @@
 //! The simulated node: it stands in for the scheduler, the kubelet, storage and the network.
 
+mod agent_link;
 mod certificates;
 mod claims;
 mod container;
 mod downward;
+mod entrypoint;
 mod environment;
+mod from_image;
 mod isolation;
+mod jobs;
 mod mirror;
 mod network;
 mod pod;
+mod pod_network;
 mod pod_status;
 mod probe;
 mod registration;
 mod services;
 mod sources;
+mod start_order;
 mod supervisor;
 mod tunnel;
 mod volumes;
@@ -29,12 +35,13 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{OnceCell, oneshot};
 use tokio::task::JoinSet;
 
 use self::mirror::Mirrors;
 use self::workload::Workload;
 use super::credentials::{ADMIN_KUBECONFIG, Endpoint};
+use super::sandbox::agent_files::AgentFiles;
 use crate::cluster::{ControllerProcess, Dial, Simulated, Simulation};
 use crate::kube::api::{Api, NODE_AGENT};
 use crate::kube::object::ObjectRef;
@@ -58,6 +65,8 @@ struct Shared {
     is_cut_off: AtomicBool,
     /// Whether the operator's install has cert-manager itself, so that the node must not stand in for it.
     has_cert_manager: AtomicBool,
+    runs_jobs: AtomicBool,
+    notes: Mutex<BTreeSet<String>>,
 }
 
 impl Shared {
@@ -79,9 +88,15 @@ struct Node {
     routes: tunnel::Routes,
     webhooks: tokio::sync::Mutex<webhooks::Reviewed>,
     addresses_given: AtomicU32,
+    agent: OnceCell<AgentFiles>,
+    sandbox_check: OnceCell<Result<()>>,
 }
 
 impl Node {
+    async fn agent(&self) -> Result<&AgentFiles> {
+        self.agent.get_or_try_init(async || AgentFiles::of(self.tools.own_program()?).await).await
+    }
+
     fn record(&self, what: Simulated, object: ObjectRef) {
         self.shared.simulations.lock().push(Simulation { what, object });
     }
@@ -123,6 +138,8 @@ impl SimulatedNode {
             dials: Mutex::default(),
             is_cut_off: AtomicBool::default(),
             has_cert_manager: AtomicBool::default(),
+            runs_jobs: AtomicBool::default(),
+            notes: Mutex::default(),
         });
         let (stop, stopped) = oneshot::channel();
         let (report, outcome) = oneshot::channel();
@@ -177,6 +194,22 @@ impl SimulatedNode {
         self.shared.is_cut_off.store(is_cut_off, Ordering::Relaxed);
     }
 
+    /// From now on, Jobs and hooks that may write to the API run. Until then they are those of prerequisites, and would
+    /// wait for Pods that are only simulated.
+    pub(crate) fn run_jobs(&self) {
+        self.shared.runs_jobs.store(true, Ordering::Relaxed);
+    }
+
+    /// Each Job that has really run, and each such Pod that has no Job.
+    pub(crate) fn jobs(&self) -> Vec<ObjectRef> {
+        self.shared.workloads.lock().keys().filter(|workload| workload.group() != "apps").cloned().collect()
+    }
+
+    /// Why Jobs that should have run did not.
+    pub fn notes(&self) -> BTreeSet<String> {
+        self.shared.notes.lock().clone()
+    }
+
     /// While this is set, the node leaves Certificates alone.
     pub(crate) fn set_has_cert_manager(&self, has_it: bool) {
         self.shared.has_cert_manager.store(has_it, Ordering::Relaxed);
@@ -223,6 +256,8 @@ async fn spawn_tasks(shared: Arc<Shared>, dir: PathBuf, authority: Authority, to
         routes: tunnel::Routes::default(),
         webhooks: tokio::sync::Mutex::default(),
         addresses_given: AtomicU32::new(0),
+        agent: OnceCell::new(),
+        sandbox_check: OnceCell::new(),
     });
     tasks.spawn(pod::run_all(node.clone()));
     tasks.spawn(certificates::stand_in(node.clone()));

@@ -1,4 +1,4 @@
-//! What an `entrypoint` reaches from its own network: the API server, and the Services of such processes.
+//! What a Pod reaches from its own network: the API server, and the Services of controllers that are not a `run`.
 //!
 //! That network has only loopback, where the addresses of Services lie too. The Pod's agent listens on each.
 
@@ -14,7 +14,7 @@ use super::{Node, probe};
 use crate::Result;
 use crate::cluster::Dial;
 use crate::cluster::local::sandbox::link::Miss;
-use crate::kube::object::{Object, selects};
+use crate::kube::object::{Object, containers, selects};
 use crate::kube::pki::{API_SERVICE_ADDRESS, API_SERVICE_NAMES};
 
 const API_SERVICE: SocketAddr = SocketAddr::new(IpAddr::V4(API_SERVICE_ADDRESS), 443);
@@ -65,10 +65,10 @@ fn declared_ports(pod: &Value) -> BTreeSet<u16> {
         let ports = container.items("/ports").iter().filter_map(|port| number(&port["containerPort"]));
         Vec::from_iter(ports.chain(probe::port(pod, container)))
     };
-    pod.items("/spec/containers").iter().flat_map(of_container).collect()
+    containers(pod).flat_map(of_container).collect()
 }
 
-/// Whether a Service selects, or has selected, a Pod that runs an `entrypoint`.
+/// Whether a Service selects, or has selected, a Pod that runs its image or an `entrypoint`.
 fn has_entrypoint(node: &Node, service: &Value) -> bool {
     let entrypoints = node.shared.programs.lock();
     let mut entrypoints = entrypoints.iter().filter(|program| program.network.is_some());

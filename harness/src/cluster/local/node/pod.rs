@@ -6,18 +6,20 @@ use std::sync::atomic::Ordering;
 
 use http::Method;
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio::task::JoinSet;
 
 use super::container::main_container;
 use super::mirror::insist;
+use super::pod_network::PodNetwork;
 use super::pod_status::{Container, Exit, State, Status};
+use super::start_order::{is_init_step, is_over, runs_once};
 use super::workload::{Seat, Workload};
-use super::{NODE_NAME, Node, supervisor, webhooks};
+use super::{NODE_NAME, Node, jobs, supervisor, webhooks};
 use crate::cluster::{ControllerProcess, Simulated};
 use crate::config::Network;
 use crate::kube::api::{ApiResult, absent_as_none};
-use crate::kube::object::{Object, ObjectRef};
+use crate::kube::object::{Object, ObjectRef, containers};
 
 /// Gives each Pod a task.
 pub(super) async fn run_all(node: Arc<Node>) {
@@ -31,7 +33,7 @@ pub(super) async fn run_all(node: Arc<Node>) {
             if node.shared.is_cut_off.load(Ordering::Relaxed) {
                 programs.iter_mut().filter_map(|it| it.network.as_mut()).for_each(|network| *network = Network::Pod);
             }
-            tasks.spawn(Pod { node: node.clone(), first: pod.clone() }.run(programs));
+            tasks.spawn(Pod { node: node.clone(), first: pod.clone(), network: OnceCell::new() }.run(programs));
         }
         known = present.iter().map(|pod| pod.uid().to_owned()).collect();
         tokio::select! {
@@ -47,6 +49,7 @@ pub(super) struct Pod {
     pub node: Arc<Node>,
     /// As it was first seen.
     pub first: Arc<Value>,
+    pub network: OnceCell<PodNetwork>,
 }
 
 impl Pod {
@@ -70,10 +73,19 @@ impl Pod {
         self.until(|_| false).await;
     }
 
+    /// Waits until a Pod that runs once has done its work, or has failed.
+    pub async fn over(&self, status: &watch::Sender<Vec<Container>>) {
+        let _ = status.subscribe().wait_for(|all| is_over(&self.first, all)).await;
+    }
+
     async fn run(self, programs: Vec<ControllerProcess>) {
         let admission = async {
-            let own = insist(|| self.programs_among(&programs)).await;
+            let mut own = insist(|| self.programs_among(&programs)).await;
             self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
+            if runs_once(&self.first) && jobs::runs(&self).await {
+                own.push(ControllerProcess { workload: self.job(), network: Some(Network::Pod), ..Default::default() });
+            }
+            own.extend(self.other_containers(&own));
             // It takes its seat first, so that an older replica sees a rollout at once.
             let seats: Vec<_> =
                 own.into_iter().enumerate().map(|(index, program)| self.take_seat(index, program)).collect();
@@ -85,8 +97,11 @@ impl Pod {
             () = self.deleted() => None,
             seats = admission => Some(seats),
         };
-        let (status, changes) =
-            watch::channel(vec![Container::new(State::Unreported); seats.as_ref().map_or(0, Vec::len)]);
+        let unreported = |seat: &Seat| {
+            let name = main_container(&self.first, &seat.program).ok().map(|spec| spec.text("/name").to_owned());
+            Container { name, ..Container::new(State::Unreported) }
+        };
+        let (status, changes) = watch::channel(Vec::from_iter(seats.iter().flatten().map(unreported)));
         // Apart, so that a slow write never delays a signal, and a process ends even with no Pod.
         let work = async {
             match seats {
@@ -95,7 +110,13 @@ impl Pod {
                     self.record_containers_without_process(&seats);
                     let supervisors =
                         seats.into_iter().enumerate().map(|(index, seat)| supervisor::run(&self, seat, &status, index));
-                    futures::future::join(futures::future::join_all(supervisors), self.skip_pre_stop_hooks()).await;
+                    let hooks = async {
+                        tokio::select! {
+                            () = self.skip_pre_stop_hooks() => {}
+                            () = self.over(&status) => {}
+                        }
+                    };
+                    futures::future::join(futures::future::join_all(supervisors), hooks).await;
                 }
                 None => {}
             }
@@ -123,7 +144,8 @@ impl Pod {
         if containers.len() == index {
             containers.push(containers.first().map(Workload::sharing_log).unwrap_or_default());
         }
-        containers[index].join(&self.first, program)
+        let is_step = main_container(&self.first, &program).is_ok_and(|container| is_init_step(&self.first, container));
+        containers[index].join(&self.first, program, is_step)
     }
 
     async fn programs_among(&self, programs: &[ControllerProcess]) -> ApiResult<Vec<ControllerProcess>> {
@@ -137,6 +159,27 @@ impl Pod {
         }
         let own = programs.iter().filter(|p| workload.as_ref().is_some_and(|w| p.workload.same_place(w)));
         Ok(own.cloned().collect())
+    }
+
+    /// Once one container runs from its image, so does each that has no program of its own.
+    fn other_containers(&self, own: &[ControllerProcess]) -> Vec<ControllerProcess> {
+        let Some(ControllerProcess { workload, network, .. }) = own.iter().find(|it| it.is_image()) else {
+            return Vec::new();
+        };
+        let taken = Vec::from_iter(own.iter().filter_map(|program| main_container(&self.first, program).ok()));
+        let from_image = |container: &Value| ControllerProcess {
+            workload: workload.clone(),
+            container: Some(container.text("/name").to_owned()),
+            network: *network,
+            ..Default::default()
+        };
+        containers(&self.first).filter(|container| !taken.contains(container)).map(from_image).collect()
+    }
+
+    /// The Pod's Job, or the Pod itself if it has none.
+    fn job(&self) -> ObjectRef {
+        let job = controller_of(&self.first).filter(|owner| owner.group() == "batch" && owner.kind == "Job");
+        job.unwrap_or_else(|| self.first.reference())
     }
 
     async fn bind(&self) -> ApiResult<()> {
@@ -155,16 +198,14 @@ impl Pod {
     /// Pretends that the containers run until the Pod is deleted, or that they have finished.
     async fn simulate(&self, status: &watch::Sender<Vec<Container>>) {
         let pod = &self.first;
-        let runs_on = pod.text("/spec/restartPolicy") == "Always";
-        if runs_on {
+        if !runs_once(pod) {
             // Whoever waits for this Pod may call its webhook next.
             self.while_present(async { drop(webhooks::review(&self.node).await) }).await;
             self.node.record(Simulated::PodReady, pod.reference());
             status.send_replace(vec![Container::new(State::running())]);
             self.skip_pre_stop_hooks().await;
         } else {
-            let job = controller_of(pod).filter(|o| o.group() == "batch" && o.kind == "Job");
-            self.node.record(Simulated::JobCompleted, job.unwrap_or_else(|| pod.reference()));
+            self.node.record(Simulated::JobCompleted, self.job());
         }
         status.send_replace(vec![Container::new(State::Ended(Exit::success()))]);
     }
@@ -183,6 +224,13 @@ impl Pod {
             seats.iter().filter_map(|seat| main_container(&self.first, &seat.program).ok()).collect();
         if long_running_containers(&self.first).any(|container| !with_process.contains(&container)) {
             self.node.record_once(Simulated::ReplicaNotRun, self.first.reference());
+        }
+        if let Some(skipped) =
+            containers(&self.first).find(|it| is_init_step(&self.first, it) && !with_process.contains(it))
+        {
+            self.node.record_once(Simulated::InitContainerSkipped, self.first.reference());
+            let (pod, name) = (self.first.name(), skipped.text("/name"));
+            seats[0].workload.log.note(&format!("Pod {pod}: the init container {name} does not run here"));
         }
     }
 
@@ -214,8 +262,7 @@ impl Pod {
 
 /// The Pod's containers and its sidecars, which are init containers that keep running.
 fn long_running_containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    let sidecars = pod.items("/spec/initContainers").iter().filter(|spec| spec["restartPolicy"] == "Always");
-    pod.items("/spec/containers").iter().chain(sidecars)
+    containers(pod).filter(|container| !is_init_step(pod, container))
 }
 
 fn controller_of(object: &Value) -> Option<ObjectRef> {

@@ -7,7 +7,8 @@ use std::process::ExitStatus;
 use serde_json::{Value, json};
 
 use super::registration::now;
-use crate::kube::object::Object;
+use super::start_order::{is_init_step, is_sidecar, may_start};
+use crate::kube::object::{Object, containers};
 
 /// A container that decides a Pod's status. The Pod's others are said to run beside it.
 #[derive(Clone)]
@@ -26,6 +27,10 @@ impl Container {
         Self { name: None, state, awaits_probe: false, restarts: 0, last_exit: None }
     }
 
+    pub fn exit_code(&self) -> Option<i32> {
+        if let State::Ended(exit) = &self.state { Some(exit.code) } else { None }
+    }
+
     fn is_ready(&self) -> bool {
         matches!(self.state, State::Running { .. }) && !self.awaits_probe
     }
@@ -41,8 +46,10 @@ pub(super) enum State {
     Running {
         since: String,
     },
-    /// For good: the Pod is finished.
+    /// For good.
     Ended(Exit),
+    /// The Pod has ended before the container's turn came.
+    NeverStarted,
 }
 
 impl State {
@@ -52,7 +59,7 @@ impl State {
 
     fn to_json(&self) -> Value {
         match self {
-            Self::Unreported => json!({"waiting": {"reason": "ContainerCreating"}}),
+            Self::Unreported | Self::NeverStarted => json!({"waiting": {"reason": "ContainerCreating"}}),
             Self::Waiting { reason, message } => {
                 json!({"waiting": {"reason": reason, "message": message}})
             }
@@ -96,45 +103,57 @@ pub(super) struct Status {
     address: Ipv4Addr,
     started: String,
     initialized: Exit,
+    is_initialized: bool,
     ready: bool,
     ready_changed: String,
 }
 
 impl Status {
     pub fn new(address: Ipv4Addr) -> Self {
-        Self { address, started: now(), initialized: Exit::success(), ready: false, ready_changed: now() }
+        Self {
+            address,
+            started: now(),
+            initialized: Exit::success(),
+            is_initialized: false,
+            ready: false,
+            ready_changed: now(),
+        }
     }
 
     /// A strategic merge patch, which leaves other controllers' conditions alone.
     pub fn patch(&mut self, pod: &Value, deciding: &[Container]) -> Value {
-        let ready = deciding.iter().all(Container::is_ready);
+        let own = |spec: &Value| {
+            // One with no name stands for no init container.
+            let is_it =
+                |it: &&Container| it.name.as_ref().map_or(!is_init_step(pod, spec), |name| spec["name"] == **name);
+            deciding.iter().find(is_it)
+        };
+        let ready = containers(pod).filter(|spec| !is_init_step(pod, spec)).filter_map(own).all(Container::is_ready);
         if ready != self.ready {
             (self.ready, self.ready_changed) = (ready, now());
         }
-        let exit_code = |container: &Container| match &container.state {
-            State::Ended(exit) => Some(exit.code),
-            _ => None,
-        };
-        let phase = match deciding.iter().map(exit_code).collect::<Option<Vec<_>>>() {
-            Some(codes) if codes.iter().all(|code| *code == 0) => "Succeeded",
-            Some(_) => "Failed",
-            None => "Running",
+        let has_ended = deciding.iter().all(|it| matches!(it.state, State::Ended(_) | State::NeverStarted));
+        // A sidecar is stopped by a signal, which is no failure.
+        let mut decisive = containers(pod).filter(|spec| !is_sidecar(spec)).filter_map(own);
+        self.is_initialized |= may_start(pod, "", deciding);
+        let phase = match has_ended {
+            true if decisive.all(|container| container.exit_code() == Some(0)) => "Succeeded",
+            true => "Failed",
+            false if self.is_initialized => "Running",
+            false => "Pending",
         };
         let finished = Container::new(State::Ended(self.initialized.clone()));
         let running = Container::new(State::Running { since: self.started.clone() });
-        let other = if phase == "Running" { &running } else { &finished };
-        let containers = pod.items("/spec/containers").iter().map(|spec| {
-            let is_it = |container: &&Container| container.name.as_ref().is_none_or(|name| spec["name"] == **name);
-            container_status(spec, deciding.iter().find(is_it).unwrap_or(other))
-        });
-        let init_containers = pod.items("/spec/initContainers").iter().map(|spec| {
-            if spec["restartPolicy"] == "Always" {
-                return container_status(spec, other);
+        let status = |spec: &Value| {
+            let is_step = is_init_step(pod, spec);
+            let container = own(spec).unwrap_or(if has_ended || is_step { &finished } else { &running });
+            let mut status = container_status(spec, container);
+            if is_step {
+                status["ready"] = (container.exit_code() == Some(0)).into();
             }
-            let mut status = container_status(spec, &finished);
-            status["ready"] = true.into();
             status
-        });
+        };
+        let statuses = |field| Vec::from_iter(pod.items(field).iter().map(status));
         let condition = |name: &str, holds: bool, since: &str| {
             let status = if holds { "True" } else { "False" };
             json!({"type": name, "status": status, "lastTransitionTime": since})
@@ -149,12 +168,12 @@ impl Status {
                 "podIPs": [{"ip": self.address}],
                 "conditions": [
                     condition("PodScheduled", true, &self.started),
-                    condition("Initialized", true, &self.started),
+                    condition("Initialized", self.is_initialized, &self.started),
                     condition("ContainersReady", ready, &self.ready_changed),
                     condition("Ready", ready, &self.ready_changed),
                 ],
-                "initContainerStatuses": init_containers.collect::<Vec<_>>(),
-                "containerStatuses": containers.collect::<Vec<_>>(),
+                "initContainerStatuses": statuses("/spec/initContainers"),
+                "containerStatuses": statuses("/spec/containers"),
             },
         })
     }

@@ -1,4 +1,4 @@
-//! The readiness probe of an `entrypoint` container.
+//! The readiness probe of a container that runs in its own namespaces.
 
 use std::time::Duration;
 
@@ -16,10 +16,14 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
+/// A container with no readiness probe is ready once its startup probe has passed.
+pub(super) fn of(container: &Value) -> &Value {
+    container.get("readinessProbe").unwrap_or(&container["startupProbe"])
+}
+
 /// The port that the container's probe asks. An `exec` probe has none, and is not run.
 pub(super) fn port(pod: &Value, container: &Value) -> Option<u16> {
-    let action =
-        ["httpGet", "tcpSocket", "grpc"].into_iter().find_map(|action| container["readinessProbe"].get(action));
+    let action = ["httpGet", "tcpSocket", "grpc"].into_iter().find_map(|action| of(container).get(action));
     port_number(pod, &action?["port"])
 }
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use futures::future::OptionFuture;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::container::{ContainerSetup, main_container};
@@ -13,26 +13,31 @@ use super::pod::Pod;
 use super::pod_status::{Container, Exit, State};
 use super::probe;
 use super::registration::now;
+use super::start_order::{is_finished, may_start, runs_once};
 use super::workload::{Role, Seat};
 use crate::cluster::Simulated;
 use crate::cluster::local::log::Logged;
 use crate::kube::object::Object;
 
-const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
+/// The first pause before a restart, and the longest.
+const BACK_OFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(5));
+/// A Job's restarts count against its `backoffLimit`, so they must leave time for what it waits for.
+const JOB_BACK_OFF: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 /// A process that ran for this long is not in a crash loop.
 const HEALTHY_RUN: Duration = Duration::from_secs(10);
 
-/// Returns once the Pod is deleted and its process has ended.
+/// Returns once the container has finished, or the Pod is deleted and the process has ended.
 ///
 /// It keeps the entry of `status` at `index`.
 pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Container>>, index: usize) {
-    let container = main_container(&pod.first, &seat.program).ok();
-    status.send_if_modified(|status| {
-        status[index].name = container.map(|spec| spec.text("/name").to_owned());
-        false
-    });
-    let supervisor = Supervisor { pod, seat, status, index };
+    let container = main_container(&pod.first, &seat.program).unwrap_or(&Value::Null);
+    let supervisor = Supervisor { pod, container, seat, status, index };
+    tokio::select! {
+        biased;
+        () = supervisor.until(|all| may_start(&pod.first, container.text("/name"), all)) => {}
+        () = pod.deleted() => return supervisor.show(State::NeverStarted),
+        () = pod.over(status) => return supervisor.show(State::NeverStarted),
+    }
     let mut setup = None;
     let mut exit = None;
     loop {
@@ -46,17 +51,24 @@ pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Contai
         tokio::select! {
             biased;
             () = pod.deleted() => break,
+            () = pod.over(status) => break,
+            () = supervisor.until(|all| all[index].exit_code().is_some()) => break,
             // The role may have gone and come back while the process was ending.
             () = supervisor.seat.role_ends(role), if role != Role::Run => {}
             () = std::future::ready(()), if role == Role::Run => {}
         }
     }
     drop(setup);
-    supervisor.show(State::Ended(exit.unwrap_or_else(Exit::success)));
+    // Only a container that is meant to keep running has done its work by being stopped.
+    let last = status.borrow()[index].last_exit.clone();
+    let exit = exit.or(if is_finished(&pod.first, container, 0) { last } else { Some(Exit::success()) });
+    supervisor.show(exit.map_or(State::NeverStarted, State::Ended));
 }
 
 struct Supervisor<'a> {
     pod: &'a Pod,
+    /// Null if the Pod has none of the name that the configuration gives.
+    container: &'a Value,
     seat: Seat,
     status: &'a watch::Sender<Vec<Container>>,
     index: usize,
@@ -69,10 +81,11 @@ impl<'a> Supervisor<'a> {
         self.show(State::running());
     }
 
-    /// Keeps the process running until the Pod is dismissed. Returns how it was ended then.
+    /// Keeps the process running until it has finished or the Pod is dismissed. Returns how it ended then.
     async fn take_turn(&self, setup: &mut Option<ContainerSetup<'a>>) -> Option<Exit> {
         let _turn = self.unless_dismissed(self.seat.turn()).await?;
-        let mut back_off = FIRST_BACK_OFF;
+        let (first_back_off, longest_back_off) = if runs_once(&self.pod.first) { JOB_BACK_OFF } else { BACK_OFF };
+        let mut back_off = first_back_off;
         loop {
             let began = Instant::now();
             match self.unless_dismissed(self.launch(setup)).await? {
@@ -90,10 +103,10 @@ impl<'a> Supervisor<'a> {
                 }
             }
             if began.elapsed() > HEALTHY_RUN {
-                back_off = FIRST_BACK_OFF;
+                back_off = first_back_off;
             }
             self.unless_dismissed(tokio::time::sleep(back_off)).await?;
-            back_off = (back_off * 2).min(LONGEST_BACK_OFF);
+            back_off = (back_off * 2).min(longest_back_off);
         }
     }
 
@@ -108,11 +121,8 @@ impl<'a> Supervisor<'a> {
             Some(setup) => setup,
             None => {
                 let new = ContainerSetup::new(self.pod, program.clone()).await.map_err(misconfigured)?;
-                self.pod.node.record(Simulated::ProcessForImage, program.workload.clone());
-                let mut skipped = self.pod.first.items("/spec/initContainers").iter();
-                if let Some(skipped) = skipped.find(|spec| spec["restartPolicy"] != "Always") {
-                    self.pod.node.record_once(Simulated::InitContainerSkipped, self.pod.first.reference());
-                    self.note(&format!("the init container {} does not run here", skipped.text("/name")));
+                if !program.is_image() {
+                    self.pod.node.record(Simulated::ProcessForImage, program.workload.clone());
                 }
                 for name in program.pass_env.iter().filter(|name| std::env::var(name).is_err()) {
                     self.note(&format!("`passEnv` names {name}, which is not set"));
@@ -120,51 +130,54 @@ impl<'a> Supervisor<'a> {
                 setup.insert(new)
             }
         };
-        let command = setup.prepare().await.map_err(misconfigured)?;
+        let image = match program.is_image() {
+            true => Some(self.pod.node.tools.images().of_container(self.container).await),
+            false => None,
+        };
+        let image = image.transpose().map_err(|error| ("ImagePullBackOff", error.to_string()))?;
+        let command = setup.prepare(image.as_deref(), &self.seat.workload.log).await.map_err(misconfigured)?;
         if let Some(isolation) = &setup.isolation {
-            self.note(&format!("starting the entrypoint with the container's arguments: {}", isolation.command_line()));
+            let what = match image {
+                Some(_) => {
+                    format!("the container {} from {}", self.container.text("/name"), self.container.text("/image"))
+                }
+                None => "the entrypoint with the container's arguments".to_owned(),
+            };
+            self.note(&format!("starting {what}: {}", isolation.command_line()));
         }
         let child = Logged::spawn(command, &self.seat.workload.log);
         Ok((child.map_err(|error| ("RunContainerError", error.to_string()))?, setup))
     }
 
-    /// Stays with the process until it has ended. Returns `None` if it did so by itself.
+    /// Stays with the process until it has ended. Returns `None` if it is to be started again.
     async fn attend(&self, mut child: Logged, setup: &mut ContainerSetup<'_>) -> Option<Exit> {
         let started = now();
         let route = self.pod.node.routes.open(self.pod.first.clone(), setup.route());
         let isolation = setup.isolation.clone();
-        let container = main_container(&self.pod.first, &self.seat.program).ok();
         // The probe's own port is then somebody else's.
-        let container = container.filter(|_| !setup.is_told("ORPHANPROOF_PORT_"));
-        let probed = isolation.as_deref().zip(container.and_then(|it| Some((it, probe::port(&self.pod.first, it)?))));
+        let port = probe::port(&self.pod.first, self.container).filter(|_| !setup.is_told("ORPHANPROOF_PORT_"));
+        let probed = isolation.as_deref().zip(port);
         self.status.send_modify(|status| {
             status[self.index].state = State::Running { since: started.clone() };
             status[self.index].awaits_probe = probed.is_some();
         });
         let probe = async {
-            if let Some((isolation, (container, port))) = probed {
-                probe::pass(&isolation.sockets, port, &container["readinessProbe"], |cause| self.note(cause)).await;
+            if let Some((isolation, port)) = probed {
+                probe::pass(&isolation.link.sockets, port, probe::of(self.container), |cause| self.note(cause)).await;
                 self.status.send_modify(|status| status[self.index].awaits_probe = false);
             }
             std::future::pending::<Infallible>().await
         };
-        let life = async {
-            let own_exit = tokio::select! {
-                biased;
-                status = child.process.wait() => Some(status.ok()),
-                () = self.dismissed() => None,
-                never = setup.keep_volumes_fresh() => match never {},
-                never = probe => match never {},
-            };
-            match own_exit {
-                Some(status) => (own_exit, status),
-                None => (None, self.terminate(&mut child, isolation.as_deref()).await),
-            }
+        let own_exit = tokio::select! {
+            biased;
+            status = child.process.wait() => Some(status.ok()),
+            () = self.dismissed() => None,
+            never = setup.keep_volumes_fresh() => match never {},
+            never = probe => match never {},
         };
-        // The process still needs its network in its grace period.
-        let (own_exit, status) = tokio::select! {
-            ended = life => ended,
-            Some(never) = OptionFuture::from(isolation.as_deref().map(Isolation::serve)) => match never {},
+        let status = match own_exit {
+            Some(status) => status,
+            None => self.terminate(&mut child, isolation.as_deref()).await,
         };
         drop(route);
         child.kill().await;
@@ -175,6 +188,10 @@ impl<'a> Supervisor<'a> {
         }
         let message = format!("the process exited with status {}", exit.code);
         self.note(&message);
+        if is_finished(&self.pod.first, self.container, exit.code) {
+            self.show(State::Ended(exit.clone()));
+            return Some(exit);
+        }
         self.status.send_modify(|status| {
             let status = &mut status[self.index];
             status.state = State::Waiting { reason: "CrashLoopBackOff", message };
@@ -211,7 +228,12 @@ impl<'a> Supervisor<'a> {
             () = self.pod.deleted() => self.seat.leave(),
             () = self.seat.role_ends(Role::Run) => {}
             () = self.seat.doomed() => {}
+            () = self.pod.over(self.status) => {}
         }
+    }
+
+    async fn until(&self, test: impl Fn(&[Container]) -> bool) {
+        let _ = self.status.subscribe().wait_for(|all| test(all)).await;
     }
 
     async fn unless_dismissed<T>(&self, work: impl Future<Output = T>) -> Option<T> {

@@ -18,7 +18,7 @@ use super::Node;
 use super::services::{address, selects_pod};
 use crate::cluster::local::components::TUNNEL_SOCKET;
 use crate::cluster::local::sandbox::link::Sockets;
-use crate::kube::object::Object;
+use crate::kube::object::{Object, containers};
 use crate::os::open_files::next_connection;
 use crate::{Context, Result};
 
@@ -33,7 +33,7 @@ pub(super) struct Route {
     pub webhook_port: u16,
     /// Then whatever listens on the Service's target port is somebody else.
     pub told_to_use_it: bool,
-    /// The way to the ports of an `entrypoint`.
+    /// The way to the ports of a container, unless its process is a `run`.
     pub agent: Option<Arc<Sockets>>,
 }
 
@@ -165,8 +165,7 @@ fn ports_behind(node: &Node, service: &Value, target_port: &Value) -> Vec<(Optio
 }
 
 pub(super) fn port_number(pod: &Value, target_port: &Value) -> Option<u16> {
-    let containers = pod.items("/spec/containers").iter();
-    let mut ports = containers.flat_map(|container| container.items("/ports"));
+    let mut ports = containers(pod).flat_map(|container| container.items("/ports"));
     let named = ports.find(|port| port["name"] == *target_port);
     named.map_or(target_port, |port| &port["containerPort"]).as_u64()?.try_into().ok()
 }

@@ -7,10 +7,12 @@ use serde_json::Value;
 
 use super::downward;
 use super::environment::{Variables, expand};
+use super::pod::Pod;
 use super::sources::{Data, Source, Sources, is_optional};
-use crate::cluster::local::files;
+use crate::cluster::local::files::{self, Files};
+use crate::image::rootfs;
 use crate::kube::object::Object;
-use crate::{Error, Result};
+use crate::{Context, Error, Result};
 
 /// What the node itself puts into volumes.
 pub(super) struct Credentials {
@@ -22,9 +24,6 @@ pub(super) struct Credentials {
     pub serves_webhook: bool,
 }
 
-/// Content and mode, by path.
-type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
-
 #[derive(Default)]
 pub(super) struct Mounted {
     /// The mounted Secret that most likely holds the webhooks' certificate.
@@ -35,12 +34,13 @@ pub(super) struct Mounted {
 
 pub(super) struct Volumes {
     root: PathBuf,
-    written: Files,
+    /// By the place of each mount.
+    written: BTreeMap<PathBuf, Files>,
 }
 
 impl Volumes {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, written: Files::new() }
+        Self { root, written: BTreeMap::new() }
     }
 
     /// Brings the files up to date. A volume of any other type than these is an empty folder.
@@ -53,17 +53,15 @@ impl Volumes {
         sources: &mut Sources<'_>,
     ) -> Result<Mounted> {
         let mut reader = Reader { pod, container, credentials, sources, issued: Vec::new() };
-        let mut wanted = Files::new();
+        let mut wanted = BTreeMap::new();
         let mut cert_dirs = Vec::new();
         for mount in container.items("/volumeMounts") {
             let place = below(&self.root, mount.text("/mountPath"))?;
-            let mut volumes = pod.items("/spec/volumes").iter();
-            let volume = volumes.find(|v| v["name"] == mount["name"]).unwrap_or(&Value::Null);
+            let volume = volume_of(pod, mount.text("/name"));
             let content = reader.volume(volume, mount).await?;
-            let part = mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), variables);
-            let part = below(Path::new(""), &part)?;
-            if let Some(file) = content.get(&part) {
-                wanted.insert(place, file.clone());
+            let part = below(Path::new(""), &part_of(mount, variables))?;
+            if let Some((content, mode)) = content.get(&part) {
+                files::replace(&place, content, *mode)?;
                 continue;
             }
             files::make_dir(&place)?;
@@ -74,31 +72,46 @@ impl Volumes {
                 let likelihood = (names.contains("webhook"), !awaits_certificate);
                 cert_dirs.push((likelihood, place.clone()));
             }
-            for (path, file) in content {
-                if let Ok(inner) = path.strip_prefix(&part) {
-                    wanted.insert(place.join(inner), file);
-                }
+            if is_projected(volume) {
+                let inner = |(path, file): (PathBuf, _)| Some((path.strip_prefix(&part).ok()?.to_owned(), file));
+                wanted.insert(place, Files::from_iter(content.into_iter().filter_map(inner)));
             }
         }
-        self.replace_with(wanted)?;
+        for (place, content) in wanted.iter().filter(|(place, content)| self.written.get(*place) != Some(content)) {
+            files::project(place, content)?;
+        }
+        self.written = wanted;
         let cert_dir = cert_dirs.into_iter().rev().max_by_key(|(likelihood, _)| *likelihood);
         Ok(Mounted { cert_dir: cert_dir.map(|(_, dir)| dir), issued: reader.issued })
     }
+}
 
-    fn replace_with(&mut self, wanted: Files) -> Result<()> {
-        for path in self.written.keys().filter(|path| !wanted.contains_key(*path)) {
-            // The process may have removed it already.
-            let _ = std::fs::remove_file(path);
-        }
-        // Backwards, so that whoever sees `tls.crt` finds its `tls.key`.
-        for (path, file) in wanted.iter().rev() {
-            if self.written.get(path) != Some(file) {
-                files::replace(path, &file.0, file.1)?;
-            }
-        }
-        self.written = wanted;
-        Ok(())
-    }
+pub(super) fn volume_of<'p>(pod: &'p Value, name: &str) -> &'p Value {
+    pod.items("/spec/volumes").iter().find(|volume| volume["name"] == name).unwrap_or(&Value::Null)
+}
+
+/// The path in its volume that a mount shows.
+pub(super) fn part_of(mount: &Value, variables: &Variables) -> String {
+    mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), variables)
+}
+
+/// Whether the node writes the volume's files, which a container can then only read.
+pub(super) fn is_projected(volume: &Value) -> bool {
+    ["configMap", "secret", "projected", "downwardAPI"].iter().any(|kind| volume.get(kind).is_some())
+}
+
+/// Where `path` lies in a volume that outlasts its container: an emptyDir is the Pod's, and a claim outlives that too.
+pub(super) fn shared_folder(pod: &Pod, volume: &Value, path: &str) -> Result<Option<PathBuf>> {
+    let namespace = pod.first.namespace().unwrap_or_default().to_owned();
+    let name = match pod.node.mirrors.claims.get(&(namespace, volume.text("/persistentVolumeClaim/claimName").into())) {
+        Some(claim) => claim.uid().to_owned(),
+        None if volume["emptyDir"].is_object() => format!("{}-{}", pod.first.uid(), volume.text("/name")),
+        None => return Ok(None),
+    };
+    // A container may have put a link there, which must not lead to this machine's files.
+    let root = pod.node.dir.join("volumes").join(name);
+    let path = rootfs::resolve(&root, &below(Path::new(""), path)?).context("cannot find a path in a volume")?;
+    Ok(Some(root.join(path)))
 }
 
 /// `path`, taken as relative to `root`, which it must not leave.

@@ -60,7 +60,8 @@ impl Workload {
         Self { log: self.log.clone(), ..Self::default() }
     }
 
-    pub fn join(&self, pod: &Value, program: ControllerProcess) -> Seat {
+    /// `is_init_step` says that the container must run to its end in every Pod.
+    pub fn join(&self, pod: &Value, program: ControllerProcess, is_init_step: bool) -> Seat {
         let labels = &pod["metadata"]["labels"];
         let template = [labels.text("/pod-template-hash"), labels.text("/controller-revision-hash")];
         let uid = pod.uid().to_owned();
@@ -74,7 +75,7 @@ impl Workload {
             }
             roster.choose();
         });
-        Seat { workload: self.clone(), uid, program }
+        Seat { workload: self.clone(), uid, program, is_init_step }
     }
 
     pub fn set_overlap(&self, may_overlap: bool) {
@@ -109,6 +110,7 @@ pub(super) struct Seat {
     pub workload: Workload,
     pub program: ControllerProcess,
     uid: String,
+    is_init_step: bool,
 }
 
 /// What a Pod should be doing.
@@ -125,7 +127,7 @@ impl Seat {
     }
 
     fn runs_beside_others(&self, roster: &Roster) -> bool {
-        roster.may_overlap || self.program.network == Some(Network::Pod)
+        roster.may_overlap || self.is_init_step || self.program.network == Some(Network::Pod)
     }
 
     fn role_in(&self, roster: &Roster) -> Role {
@@ -197,7 +199,11 @@ mod tests {
 
     fn join_with(workload: &Workload, uid: &str, template: &str, program: &str, network: Option<Network>) -> Seat {
         let pod = json!({"metadata": {"uid": uid, "labels": {"pod-template-hash": template}}});
-        workload.join(&pod, ControllerProcess { command: vec![program.to_owned()], network, ..Default::default() })
+        workload.join(
+            &pod,
+            ControllerProcess { command: vec![program.to_owned()], network, ..Default::default() },
+            false,
+        )
     }
 
     #[rstest::rstest]

@@ -1,4 +1,4 @@
-//! The process inside the namespaces that starts the program and carries its connections.
+//! The process inside the namespaces that starts a container's program, or holds a Pod's network.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -33,26 +33,18 @@ pub async fn run() -> Result<i32> {
     let sockets = Arc::new(Sockets::open(Path::new(SOCKETS_IN_POD)).context(step)?);
     let mut node = sockets.connect(NODE_SOCKET, &Call::Orders).await.context(step)?;
     let orders: Orders = node.receive().await.context(step)?;
+    let Some((program, arguments)) = orders.command.split_first() else {
+        return hold_network(sockets, node, orders).await.context("cannot hold the Pod's network");
+    };
     let inbound = accept_from_node(sockets.listen(AGENT_SOCKET).context(step)?);
-    // Only a network of its own has addresses.
-    if !orders.addresses.is_empty() {
-        let (found, missed) = unbounded_channel();
-        tokio::spawn(misses::watch(found).await.context("cannot watch the Pod's network")?);
-        tokio::spawn(report(missed, sockets.clone()));
-    }
-    let mut forwarders = Forwarders { sockets, by_address: BTreeMap::new() };
-    forwarders.listen_on(&orders.addresses).await;
-
-    let (program, arguments) = orders.command.split_first().context("the command is empty")?;
     let child = Command::new(program).args(arguments).env_clear().envs(&orders.variables).process_group(0).spawn();
     let mut child = child.context(format_args!("cannot start {program}"))?;
     let is_terminating = AtomicBool::new(false);
     let group = Pid::from_raw(child.id().context("the program has no process id")?.cast_signed());
     let obey = async {
-        let mut orders = orders;
-        while !orders.terminate {
-            orders = node.receive().await?;
-            forwarders.listen_on(&orders.addresses).await;
+        let mut must_end = orders.terminate;
+        while !must_end {
+            must_end = node.receive::<Orders>().await?.terminate;
         }
         is_terminating.store(true, Ordering::Relaxed);
         killpg(group, Signal::SIGTERM)?;
@@ -73,6 +65,19 @@ pub async fn run() -> Result<i32> {
         }
         Err(cause) = obey => Err(cause).context(step),
         Err(cause) = inbound => Err(cause).context(step),
+    }
+}
+
+/// Stands in for the API server and for Services, until the node hangs up.
+async fn hold_network(sockets: Arc<Sockets>, mut node: Stream, orders: Orders) -> io::Result<i32> {
+    let (found, missed) = unbounded_channel();
+    tokio::spawn(misses::watch(found).await?);
+    tokio::spawn(report(missed, sockets.clone()));
+    let mut forwarders = Forwarders { sockets: sockets.clone(), by_address: BTreeMap::new() };
+    forwarders.listen_on(&orders.addresses).await;
+    sockets.connect(NODE_SOCKET, &Call::Listening).await?;
+    loop {
+        forwarders.listen_on(&node.receive::<Orders>().await?.addresses).await;
     }
 }
 

@@ -27,6 +27,8 @@ pub(crate) enum Call {
     /// The program has connected to this address. The rest of the stream is that connection.
     Connect(SocketAddr),
     Missed(Miss),
+    /// The agent that holds a Pod's network listens on its addresses.
+    Listening,
 }
 
 /// What the program has tried to reach from its own network.
@@ -43,6 +45,7 @@ pub(crate) enum Miss {
 /// They come this way so that the container's variables, which may hold Secrets, are in no command line.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Orders {
+    /// Empty for the agent that holds a Pod's network.
     pub command: Vec<String>,
     pub variables: BTreeMap<String, String>,
     /// What the agent listens on in the Pod's network, in place of the API server and of Services.

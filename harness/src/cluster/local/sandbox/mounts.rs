@@ -1,4 +1,4 @@
-//! Lays a Pod's files over this machine's, as arguments of bubblewrap.
+//! Lays a Pod's files over an image's or this machine's, as arguments of bubblewrap.
 //!
 //! A mount needs a place to go, and the machine's folders must get no new entry. So a folder that lacks such a place is
 //! replaced by a tmpfs, in which each of its entries is mounted again.
@@ -8,13 +8,15 @@ use std::ffi::OsString;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::path::{Path, PathBuf};
 
+use crate::image::rootfs;
+
 /// bubblewrap's own `--dev` puts a user other than root in a second user namespace, where port 443 cannot be bound.
-const DEVICES: [&str; 5] = ["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+const DEVICES: [&str; 5] = ["full", "null", "random", "urandom", "zero"];
 const DESCRIPTORS: [(&str, &str); 4] = [
-    ("/dev/fd", "/proc/self/fd"),
-    ("/dev/stdin", "/proc/self/fd/0"),
-    ("/dev/stdout", "/proc/self/fd/1"),
-    ("/dev/stderr", "/proc/self/fd/2"),
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
 ];
 
 #[derive(Clone, PartialEq)]
@@ -28,10 +30,15 @@ enum Mount {
         writable: bool,
     },
     /// A file or folder that belongs to the Pod.
-    Pod(PathBuf),
+    Pod {
+        source: PathBuf,
+        writable: bool,
+    },
+    /// The folder of an image, under an overlay that takes the writes.
+    Image(PathBuf),
     Empty,
     Proc,
-    Device,
+    Device(PathBuf),
     Link(PathBuf),
 }
 
@@ -39,17 +46,48 @@ enum Mount {
 pub(crate) struct Mounts(BTreeMap<PathBuf, Mount>);
 
 impl Mounts {
+    /// Over this machine's files.
     pub fn new() -> Self {
-        let root = [("/", Mount::Rebuilt { writable: false }), ("/proc", Mount::Proc)];
-        let all = (root.into_iter().chain(["/dev", "/dev/shm"].map(|path| (path, Mount::Empty))))
-            .chain(DEVICES.map(|path| (path, Mount::Device)))
-            .chain(DESCRIPTORS.map(|(path, target)| (path, Mount::Link(target.into()))));
-        Self(all.map(|(path, mount)| (path.into(), mount)).collect())
+        Self::over(Mount::Rebuilt { writable: false })
+    }
+
+    /// Over the files of an image.
+    pub fn of_image(root: &Path) -> Self {
+        Self::over(Mount::Image(root.to_owned()))
+    }
+
+    pub fn empty() -> Self {
+        Self::over(Mount::Empty)
+    }
+
+    fn over(root: Mount) -> Self {
+        let mut mounts = Self([("/".into(), root)].into());
+        let (proc, dev) = (mounts.place(Path::new("/proc")), mounts.place(Path::new("/dev")));
+        let in_dev = ([("", Mount::Empty), ("shm", Mount::Empty)].into_iter())
+            .chain(DEVICES.map(|name| (name, Mount::Device(Path::new("/dev").join(name)))))
+            .chain(DESCRIPTORS.map(|(name, target)| (name, Mount::Link(target.into()))));
+        mounts.0.extend(in_dev.map(|(name, mount)| (dev.join(name).components().collect(), mount)));
+        mounts.0.insert(proc, Mount::Proc);
+        mounts
+    }
+
+    /// Where a mount at `path` goes. bubblewrap would follow an image's absolute links on this machine.
+    fn place(&self, path: &Path) -> PathBuf {
+        match &self.0[Path::new("/")] {
+            // Links that go in a circle lead nowhere, and bubblewrap says so.
+            Mount::Image(root) => Path::new("/").join(rootfs::resolve(root, path).unwrap_or_else(|_| path.to_owned())),
+            Mount::Rebuilt { .. } => resolved(path),
+            _ => path.to_owned(),
+        }
     }
 
     /// Shows the Pod's file or folder `source` at `path`.
     pub fn add(&mut self, path: impl AsRef<Path>, source: impl Into<PathBuf>) {
-        self.0.insert(resolved(path.as_ref()), Mount::Pod(source.into()));
+        self.0.insert(self.place(path.as_ref()), Mount::Pod { source: source.into(), writable: true });
+    }
+
+    pub fn add_read_only(&mut self, path: impl AsRef<Path>, source: impl Into<PathBuf>) {
+        self.0.insert(self.place(path.as_ref()), Mount::Pod { source: source.into(), writable: false });
     }
 
     /// Puts an empty folder in place of one of the machine's.
@@ -93,7 +131,7 @@ impl Mounts {
     fn show(&mut self, path: PathBuf) {
         let has_it = |above: &Path, volume: &Path| path.strip_prefix(above).is_ok_and(|it| volume.join(it).is_file());
         // A volume's own file wins, such as the token of its ServiceAccount where this machine is a Pod too.
-        if !matches!(self.above(&path), Some((above, Mount::Pod(volume))) if has_it(above, &volume)) {
+        if !matches!(self.above(&path), Some((above, Mount::Pod { source: volume, .. })) if has_it(above, &volume)) {
             self.0.entry(path).or_insert(Mount::Machine { writable: false });
         }
     }
@@ -118,7 +156,7 @@ impl Mounts {
         for (path, mount) in self.0.clone() {
             let is_folder =
                 |path: &Path| path.symlink_metadata().ok().filter(|it| !it.is_symlink()).map(|it| it.is_dir());
-            if let Mount::Pod(source) = mount
+            if let Mount::Pod { source, .. } = mount
                 && let Some((_, Mount::Machine { writable } | Mount::Rebuilt { writable })) = self.above(&path)
                 && is_folder(&path) != Some(source.is_dir())
                 && let Some(folder) = path.ancestors().skip(1).find(|folder| folder.is_dir())
@@ -157,16 +195,23 @@ impl Mounts {
                 }
                 // An entry may have gone since its folder was read.
                 Mount::Machine { .. } => ("--ro-bind-try", Some(path.clone())),
-                Mount::Pod(source) => ("--bind", Some(source.clone())),
+                Mount::Pod { source, .. } => ("--bind", Some(source.clone())),
+                Mount::Image(root) => {
+                    arguments.extend(["--overlay-src".into(), root.into()]);
+                    ("--tmp-overlay", None)
+                }
                 // bubblewrap begins with a tmpfs there.
-                Mount::Rebuilt { .. } if path.parent().is_none() => continue,
+                Mount::Rebuilt { .. } | Mount::Empty if path.parent().is_none() => continue,
                 Mount::Rebuilt { .. } | Mount::Empty => ("--tmpfs", None),
                 Mount::Proc => ("--proc", None),
-                Mount::Device => ("--dev-bind-try", Some(path.clone())),
+                Mount::Device(source) => ("--dev-bind-try", Some(source.clone())),
                 Mount::Link(target) => ("--symlink", Some(target.clone())),
             };
             arguments.extend([flag.into()].into_iter().chain(source.map(OsString::from)).chain([path.into()]));
         }
+        // Last, since bubblewrap makes the places of further mounts inside them.
+        let read_only = self.0.iter().filter(|(_, mount)| matches!(mount, Mount::Pod { writable: false, .. }));
+        arguments.extend(read_only.flat_map(|(path, _)| ["--remount-ro".into(), path.into()]));
         arguments
     }
 }
@@ -230,6 +275,15 @@ mod tests {
         let expected = "tmpfs /home, ro-bind-try /home/env /home/env, symlink env /home/link, \
                         overlay-src /home/src/project, tmp-overlay /home/src/project";
         assert_eq!(below(&dir, mounts), expected);
+    }
+
+    #[test]
+    fn a_mount_follows_the_links_of_an_image_inside_it() {
+        let (_guard, dir) = machine(&["image/var", "volume"]);
+        std::os::unix::fs::symlink("/srv/run", dir.join("image/var/run")).unwrap();
+        let mut mounts = Mounts::of_image(&dir.join("image"));
+        mounts.add("/var/run/secrets", dir.join("volume"));
+        assert_eq!(below(&dir, mounts), "overlay-src /image, bind /volume /srv/run/secrets");
     }
 
     #[test]

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: notes
+version: 1.1.0

@@ -1,0 +1,58 @@
+//! Whole runs on controllers and Jobs that run from their images.
+
+use orphanproof_fixtures::{IMAGE, Project, Switch};
+use serde_json::{Value, json};
+
+use crate::{Desk, edit};
+
+const CONTROLLER: &str = "deploy/3-controller.yaml";
+
+fn project(switches: &[Switch]) -> Project {
+    Project { switches: switches.to_vec(), timeouts: Some("{cleanup: 20s, lateWork: 0s}".into()), ..Project::default() }
+}
+
+fn script(name: &str, script: &str, rest: Value) -> Value {
+    let mut container = json!({"name": name, "image": IMAGE, "command": ["bash", "-ec", script]});
+    container.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());
+    container
+}
+
+fn seen(desk: &Desk, log: &str) -> Vec<String> {
+    let log = desk.read(&format!("orphanproof-out/logs/widget-system_{log}.log"));
+    log.lines().filter_map(|line| line.strip_prefix("saw ")).map(str::to_owned).collect()
+}
+
+#[test]
+fn a_pod_runs_from_its_images_with_its_init_container_and_sidecar() {
+    let desk = Desk::with_image(project(&[Switch::CleanupJob]));
+    let mounts = json!({"volumeMounts": [{"name": "shared", "mountPath": "/var/run/shared"}]});
+    let first = "echo saw $UID $PWD $FROM; [ ! -e mark ]; : >mark; sleep 0.3; echo KEY=written >/run/shared/env";
+    let from_file = json!({"fileKeyRef": {"volumeName": "shared", "path": "env", "key": "KEY"}});
+    let sidecar = "[ ! -e mark ]; [ -L /run/secrets/kubernetes.io/serviceaccount/..data ]
+        echo saw $KEY $KUBERNETES_PORT_443_TCP_PORT
+        sleep 1000";
+    let pod = format!(
+        "      volumes: [{{name: shared, emptyDir: {{}}}}]\n      initContainers: [{}]\n      containers:\n        - {}",
+        script("first", first, mounts),
+        script("sidecar", sidecar, json!({"env": [{"name": "KEY", "valueFrom": from_file}]})),
+    );
+    edit(&desk, CONTROLLER, "      containers:", &pod);
+
+    // The operator's cleanup is a Job, so the run passes only if that runs too.
+    desk.run("run --scenario delete --jobs 1").exits(0);
+    assert_eq!(seen(&desk, "widget-controller")[..2], ["1234 /srv image", "written 443"]);
+    let run = &desk.json("orphanproof-out/report.json")["runs"][0];
+    assert!(run["images"][IMAGE].as_str().unwrap().starts_with("sha256:"));
+    let simulated = run["simulated"].to_string();
+    let pretended = ["process-for-image", "job-completed", "replica-not-run", "init-container-skipped"];
+    assert!(!pretended.iter().any(|what| simulated.contains(what)), "{simulated}");
+}
+
+#[test]
+fn a_job_whose_image_cannot_be_had_is_inconclusive() {
+    let desk = Desk::with(project(&[Switch::CleanupJob]));
+    desk.run("run --scenario delete").exits(3);
+    let run = &desk.json("orphanproof-out/report.json")["runs"][0];
+    assert!(run["simulated"].to_string().contains("job-completed"));
+    assert!(run["notes"].to_string().contains(&format!("only simulated: cannot get the image {IMAGE}")));
+}
