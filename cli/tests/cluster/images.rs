@@ -7,8 +7,9 @@ use crate::{Desk, edit};
 
 const CONTROLLER: &str = "deploy/3-controller.yaml";
 
-fn project(switches: &[Switch]) -> Project {
-    Project { switches: switches.to_vec(), timeouts: Some("{cleanup: 20s, lateWork: 0s}".into()), ..Project::default() }
+fn with_a_cleanup_job(deadline: &str) -> Project {
+    let timeouts = Some(format!("{{cleanup: {deadline}, lateWork: 0s}}"));
+    Project { switches: vec![Switch::CleanupJob], timeouts, ..Project::default() }
 }
 
 fn script(name: &str, script: &str, rest: Value) -> Value {
@@ -24,7 +25,7 @@ fn seen(desk: &Desk, log: &str) -> Vec<String> {
 
 #[test]
 fn a_pod_runs_from_its_images_with_its_init_container_and_sidecar() {
-    let desk = Desk::with_image(project(&[Switch::CleanupJob]));
+    let desk = Desk::with_image(with_a_cleanup_job("30s"));
     let mounts = json!({"volumeMounts": [{"name": "shared", "mountPath": "/var/run/shared"}]});
     let first = "echo saw $UID $PWD $FROM; [ ! -e mark ]; : >mark; sleep 0.3; echo KEY=written >/run/shared/env";
     let from_file = json!({"fileKeyRef": {"volumeName": "shared", "path": "env", "key": "KEY"}});
@@ -49,8 +50,9 @@ fn a_pod_runs_from_its_images_with_its_init_container_and_sidecar() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_job_whose_image_cannot_be_had_is_inconclusive() {
-    let desk = Desk::with(project(&[Switch::CleanupJob]));
+    let desk = Desk::with(with_a_cleanup_job("4s"));
     desk.run("run --scenario delete").exits(3);
     let run = &desk.json("orphanproof-out/report.json")["runs"][0];
     assert!(run["simulated"].to_string().contains("job-completed"));

@@ -301,7 +301,7 @@ fn is_at_least(program: &Path, oldest: &[u32]) -> bool {
 }
 
 /// The first dotted number that `program --version` prints.
-fn reported_version(program: &Path) -> Option<Vec<u32>> {
+pub(crate) fn reported_version(program: &Path) -> Option<Vec<u32>> {
     let output = std::process::Command::new(program).arg("--version").output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
     text.split_whitespace().map(numbers).find(|numbers| numbers.len() >= 2)

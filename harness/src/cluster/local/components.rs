@@ -14,7 +14,7 @@ use crate::Result;
 use crate::cluster::AUDIT_POLICY;
 use crate::os::machine;
 use crate::os::process::last_lines;
-use crate::tools::Tool;
+use crate::tools::{Tool, reported_version};
 
 pub(super) const AUDIT_LOG: &str = "audit.log";
 pub(super) const TUNNEL_SOCKET: &str = "tunnel.sock";
@@ -136,6 +136,10 @@ impl Component {
         if !streaming_lists {
             // Clients fall back to plain lists on a refusal, but retry a failure inside the stream.
             command.arg("--feature-gates=WatchList=false");
+        }
+        // Later releases take a `fileKeyRef` by default, and earlier ones have no such gate.
+        if reported_version(program).is_some_and(|version| version.starts_with(&[1, 34])) {
+            command.arg("--feature-gates=EnvFiles=true");
         }
         // A webhook with no `caBundle` is checked against the system's roots.
         command.env("SSL_CERT_FILE", "ca.crt").env("SSL_CERT_DIR", "no-other-roots");
