@@ -10,6 +10,9 @@ use crate::kube::object::{Object, containers, default_container};
 use crate::tools::Tools;
 use crate::{Error, Result};
 
+const REMEDY: &str =
+    "If you build this image, list it under `operator.images`, or give its controller an `entrypoint` in its place.";
+
 /// The images in the files that a release names. One with no name stands for the image of the first controller.
 pub(super) fn read_saved(
     release: &Release,
@@ -61,7 +64,10 @@ pub async fn fetch_images(releases: &[Prepared], tools: &Tools) -> Result<()> {
         sandbox::check(tools).await?;
     }
     for container in needed {
-        images.of_container(container).await?;
+        images.of_container(container).await.map_err(|error| match error {
+            Error::Input(cause) => Error::Input(format!("{cause}\n{REMEDY}")),
+            Error::Environment(cause) => Error::Environment(format!("{cause}\n{REMEDY}")),
+        })?;
     }
     let objects = releases.iter().flat_map(|prepared| &prepared.objects);
     let jobs = objects.filter_map(|it| {

@@ -127,7 +127,9 @@ async fn is_only_simulated(node: &Node, client: &Value) -> ApiResult<bool> {
     let has_pod = node.mirrors.pods.all().iter().any(|pod| selects_pod(&service, pod));
     let had_process = node.shared.workloads.lock().iter().any(|(name, containers)| {
         let namespace = name.namespace.as_deref();
-        containers.iter().flat_map(Workload::labels).any(|labels| selects(&service, namespace, &labels))
+        // A Job often has all the labels of its chart, and serves nothing.
+        name.group() == "apps"
+            && containers.iter().flat_map(Workload::labels).any(|labels| selects(&service, namespace, &labels))
     });
     if !has_pod || had_process {
         return Ok(false);
