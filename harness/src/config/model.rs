@@ -60,10 +60,9 @@ pub struct Release {
 }
 
 impl Release {
-    /// For each controller, whether it has a network of its own on the local cluster. With none listed, the images run.
-    pub fn own_networks(&self) -> impl Iterator<Item = bool> {
-        let listed = self.controllers.iter().map(|it| it.run.is_none() && it.network == Network::Pod);
-        listed.chain(self.controllers.is_empty().then_some(true))
+    /// Whether every controller has a network of its own on the local cluster. With none listed, the images run.
+    pub fn has_own_networks(&self) -> bool {
+        self.controllers.iter().all(|controller| controller.run.is_none() && controller.network == Network::Pod)
     }
 }
 

@@ -70,8 +70,7 @@ fn has_probe(config: &Config) -> bool {
 fn is_isolated(config: &Config) -> bool {
     let releases = || [&config.operator].into_iter().chain(&config.previous);
     let mut steps = releases().flat_map(|release| &release.install).chain(&config.prerequisites);
-    releases().flat_map(Release::own_networks).all(|is_own| is_own)
-        && !steps.any(|step| matches!(step, InstallStep::Command { .. }))
+    releases().all(Release::has_own_networks) && !steps.any(|step| matches!(step, InstallStep::Command { .. }))
 }
 
 /// Starts the first `count` workers, and returns whether further ones may start.

@@ -3,13 +3,12 @@
 use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
-use serde_json::Value;
 
 use super::mirror::insist;
 use super::pod::Pod;
 use crate::Result;
 use crate::cluster::local::sandbox;
-use crate::kube::object::{Object, containers};
+use crate::kube::object::{Object, containers, has_token};
 use crate::kube::rbac::{self, Rights, account_user};
 
 /// Only a Pod that may write to the API can change what is judged. One that cannot be run leaves a note of the cause.
@@ -22,11 +21,6 @@ pub(super) async fn runs(pod: &Pod) -> bool {
     let note = format!("A Job or hook that may write to the API was only simulated: {cause}");
     pod.node.shared.notes.lock().insert(note);
     false
-}
-
-fn has_token(pod: &Value) -> bool {
-    let mut sources = pod.items("/spec/volumes").iter().flat_map(|volume| volume.items("/projected/sources"));
-    sources.any(|source| source["serviceAccountToken"].is_object())
 }
 
 /// Asks the server, since a hook's role is made just before its Pod.

@@ -19,7 +19,7 @@ use super::{NODE_NAME, Node, jobs, supervisor, webhooks};
 use crate::cluster::{ControllerProcess, Simulated};
 use crate::config::Network;
 use crate::kube::api::{ApiResult, absent_as_none};
-use crate::kube::object::{Object, ObjectRef, containers};
+use crate::kube::object::{Object, ObjectRef, containers, job_of};
 
 /// Gives each Pod a task.
 pub(super) async fn run_all(node: Arc<Node>) {
@@ -83,7 +83,10 @@ impl Pod {
             let mut own = insist(|| self.programs_among(&programs)).await;
             self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
             if runs_once(&self.first) && jobs::runs(&self).await {
-                own.push(ControllerProcess { workload: self.job(), network: Some(Network::Pod), ..Default::default() });
+                // A cleanup Job must reach what its operator does.
+                let host = programs.iter().find_map(|program| program.network.filter(|it| *it == Network::Host));
+                let network = host.or(Some(Network::Pod));
+                own.push(ControllerProcess { workload: job_of(&self.first), network, ..Default::default() });
             }
             own.extend(self.other_containers(&own));
             // It takes its seat first, so that an older replica sees a rollout at once.
@@ -145,7 +148,7 @@ impl Pod {
             containers.push(containers.first().map(Workload::sharing_log).unwrap_or_default());
         }
         let is_step = main_container(&self.first, &program).is_ok_and(|container| is_init_step(&self.first, container));
-        containers[index].join(&self.first, program, is_step)
+        containers[index].join(&self.first, program, is_step || runs_once(&self.first))
     }
 
     async fn programs_among(&self, programs: &[ControllerProcess]) -> ApiResult<Vec<ControllerProcess>> {
@@ -176,12 +179,6 @@ impl Pod {
         containers(&self.first).filter(|container| !taken.contains(container)).map(from_image).collect()
     }
 
-    /// The Pod's Job, or the Pod itself if it has none.
-    fn job(&self) -> ObjectRef {
-        let job = controller_of(&self.first).filter(|owner| owner.group() == "batch" && owner.kind == "Job");
-        job.unwrap_or_else(|| self.first.reference())
-    }
-
     async fn bind(&self) -> ApiResult<()> {
         if !self.latest().text("/spec/nodeName").is_empty() {
             return Ok(());
@@ -205,7 +202,7 @@ impl Pod {
             status.send_replace(vec![Container::new(State::running())]);
             self.skip_pre_stop_hooks().await;
         } else {
-            self.node.record(Simulated::JobCompleted, self.job());
+            self.node.record(Simulated::JobCompleted, job_of(&self.first));
         }
         status.send_replace(vec![Container::new(State::Ended(Exit::success()))]);
     }

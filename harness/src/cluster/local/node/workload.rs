@@ -60,8 +60,8 @@ impl Workload {
         Self { log: self.log.clone(), ..Self::default() }
     }
 
-    /// `is_init_step` says that the container must run to its end in every Pod.
-    pub fn join(&self, pod: &Value, program: ControllerProcess, is_init_step: bool) -> Seat {
+    /// `has_an_end` says that the container must run to its end in every Pod.
+    pub fn join(&self, pod: &Value, program: ControllerProcess, has_an_end: bool) -> Seat {
         let labels = &pod["metadata"]["labels"];
         let template = [labels.text("/pod-template-hash"), labels.text("/controller-revision-hash")];
         let uid = pod.uid().to_owned();
@@ -75,7 +75,7 @@ impl Workload {
             }
             roster.choose();
         });
-        Seat { workload: self.clone(), uid, program, is_init_step }
+        Seat { workload: self.clone(), uid, program, has_an_end }
     }
 
     pub fn set_overlap(&self, may_overlap: bool) {
@@ -110,7 +110,7 @@ pub(super) struct Seat {
     pub workload: Workload,
     pub program: ControllerProcess,
     uid: String,
-    is_init_step: bool,
+    has_an_end: bool,
 }
 
 /// What a Pod should be doing.
@@ -127,7 +127,7 @@ impl Seat {
     }
 
     fn runs_beside_others(&self, roster: &Roster) -> bool {
-        roster.may_overlap || self.is_init_step || self.program.network == Some(Network::Pod)
+        roster.may_overlap || self.has_an_end || self.program.network == Some(Network::Pod)
     }
 
     fn role_in(&self, roster: &Roster) -> Role {
