@@ -8,6 +8,7 @@ mod desk;
 mod entrypoint;
 mod evidence;
 mod faults;
+mod images;
 mod late_work;
 mod outside;
 mod running;

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use orphanproof_harness::cluster::Simulated;
 use orphanproof_harness::kube::api::Resource;
 use orphanproof_harness::kube::groups::is_built_in;
-use orphanproof_harness::kube::object::{Object, job_of};
+use orphanproof_harness::kube::object::{Object, has_token, job_of};
 use orphanproof_harness::kube::rbac::{Rights, account_user};
 use orphanproof_harness::record::Change;
-use serde_json::Value;
 
 use super::Session;
 use crate::journal::{Journal, What};
@@ -62,10 +61,4 @@ impl Session {
         let pods = by_user.into_values().zip(rights.iter().map(Rights::may_write));
         pods.filter(|(_, may_write)| *may_write).flat_map(|(pods, _)| pods).collect()
     }
-}
-
-/// Admission has added the volume by now, unless the Pod or its ServiceAccount declines it.
-fn has_token(pod: &Value) -> bool {
-    let mut sources = pod.items("/spec/volumes").iter().flat_map(|volume| volume.items("/projected/sources"));
-    sources.any(|source| source.get("serviceAccountToken").is_some())
 }

@@ -12,10 +12,11 @@ pub const SCENARIO: Scenario = Scenario {
     script: |case| Box::pin(run(case)),
 };
 
-const NO_WAY: &str = "the route can be taken only from an `entrypoint` with `network: host`, on the local cluster";
+const NO_WAY: &str =
+    "the route can be taken only from an image or an `entrypoint` with `network: host`, on the local cluster";
 
 fn variants(config: &Config, sample: &Sample) -> Variants {
-    let has_route = |controller: &Controller| controller.entrypoint.is_some() && controller.network == Network::Host;
+    let has_route = |controller: &Controller| controller.run.is_none() && controller.network == Network::Host;
     match sample.probe {
         None => Err(NotRun::inapplicable("the sample has no `probe`")),
         Some(_) if config.operator.controllers.iter().any(has_route) => Ok(vec![Variant::default()]),
