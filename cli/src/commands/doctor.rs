@@ -58,7 +58,15 @@ pub async fn doctor(cluster: &Cluster, download: bool) -> Result<Exit> {
     match cluster.provider() {
         Provider::Local => checks.push((NAMESPACES, namespaces(cluster, download).await?)),
         Provider::Existing => checks.push(("kubeconfig", kubeconfig(cluster).into())),
-        _ => checks.push(("container engine", cluster.options(None).check_engine().await.into())),
+        _ => {
+            let engine = cluster.options(None).check_engine().await;
+            let versions = if engine.is_ok() { cluster.versions() } else { Vec::new() };
+            checks.push(("container engine", engine.into()));
+            for options in versions.into_iter().map(|version| cluster.options(version)) {
+                let tools = Tools::new(&options, Progress::default())?;
+                checks.push(("cgroups", options.check_cgroups(&tools).await.into()));
+            }
+        }
     }
 
     let rows = checks.iter().map(|(what, found)| {

@@ -12,8 +12,9 @@ use testcontainers::{GenericImage, ImageExt};
 use super::ClusterOptions;
 use super::engine::nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine::ready::{self, SHARING_REMEDY};
-use super::engine::{Claim, Engine};
+use super::engine::{Claim, Engine, cgroups};
 use crate::progress::Progress;
+use crate::tools::Tools;
 use crate::tools::node_images::{K3S, K3S_DEFAULT};
 use crate::{Context, Error, Result};
 
@@ -37,10 +38,11 @@ const SERVER_FLAGS: [&str; 8] = [
 /// Starts a cluster and waits until it works. It needs no program but `docker`.
 ///
 /// The collector cannot be woken: it shares a process with the API server, whose restart would break every watch.
-pub(super) async fn start(options: &ClusterOptions, progress: &Progress) -> Result<Nodes> {
+pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Progress) -> Result<Nodes> {
     let image = K3S.chosen(options)?;
     let image = image.as_deref().unwrap_or(K3S_DEFAULT);
     let engine = connect().await?;
+    cgroups::check(&engine, options, tools).await?;
     if engine.ask(&["image", "inspect", image]).await.is_err() {
         progress.step(format!("pulling {image}"));
         (engine.ask_within(TRANSFER_LIMIT, &["pull", image]).await).map_err(|cause| {
@@ -69,6 +71,10 @@ pub(super) async fn start(options: &ClusterOptions, progress: &Progress) -> Resu
     });
     write_private(&nodes.kubeconfig, &kubeconfig.await?)?;
     ready::wait(&nodes, options, true).await?;
+    // The engine makes a container's mounts private, and containerd then refuses a Pod that asks for mount propagation,
+    // as CSI drivers and node agents do. kind's image does this by itself, and that of k3s does not.
+    let share = ["exec", &name, "mount", "--make-rshared", "/"];
+    nodes.engine.ask(&share).await.context("cannot make the mounts of the k3s node shared")?;
     nodes.find_gateway().await?;
     Ok(nodes)
 }

@@ -43,6 +43,11 @@ impl ClusterOptions {
         })
     }
 
+    /// Checks that the kubelet of a kind or k3s cluster would take the engine's cgroups, and says which they are.
+    pub fn check_cgroups<'a>(&'a self, tools: &'a Tools) -> BoxFuture<'a, Result<String>> {
+        Box::pin(async move { engine::cgroups::check(&engine::Engine::connect().await?, self, tools).await })
+    }
+
     /// Starts the cluster, or connects to it.
     // An `async fn` is compiled again in each crate that awaits it, and this one holds all four providers.
     pub fn start<'a>(&'a self, tools: &'a Tools, progress: &'a Progress) -> BoxFuture<'a, Result<Arc<dyn Cluster>>> {
@@ -51,7 +56,7 @@ impl ClusterOptions {
             let cluster: Arc<dyn Cluster> = match self.provider {
                 Provider::Local => Arc::new(local::start(tools, progress).await?),
                 Provider::Kind => Arc::new(kind::start(self, tools, progress).await?),
-                Provider::K3s => Arc::new(k3s::start(self, progress).await?),
+                Provider::K3s => Arc::new(k3s::start(self, tools, progress).await?),
                 Provider::Existing => Arc::new(existing::connect(self)?),
             };
             Ok(cluster)

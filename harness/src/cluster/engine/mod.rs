@@ -1,5 +1,6 @@
 //! The container engine, through its command line, and the removal of what a run made in it.
 
+pub(super) mod cgroups;
 pub(super) mod nodes;
 pub(super) mod ready;
 

@@ -9,7 +9,7 @@ use self::config::KindConfig;
 use super::ClusterOptions;
 use super::engine::nodes::{Nodes, TRANSFER_LIMIT, unique_name, write_private};
 use super::engine::ready::{self, SHARING_REMEDY};
-use super::engine::{Claim, Engine};
+use super::engine::{Claim, Engine, cgroups};
 use crate::kube::version::Version;
 use crate::os::process;
 use crate::progress::Progress;
@@ -27,6 +27,7 @@ pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Pr
     let kind = tools.path(Tool::Kind).await?;
     let printed = process::run(Command::new(&kind).arg("version"), TRANSFER_LIMIT).await?;
     check_kind_version(&printed, node_images::release(options)?)?;
+    cgroups::check(&engine, options, tools).await?;
 
     let name = unique_name()?;
     let claim = Claim {
@@ -68,8 +69,7 @@ pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Pr
 
 /// kubeadm 1.37 no longer reads the configuration that kind wrote before 0.32, and fails only once the node is up.
 fn check_kind_version(printed: &str, release: Option<Version>) -> Result<()> {
-    let minor = printed.strip_prefix("kind v0.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
-    match (minor, release) {
+    match (cgroups::kind_minor(printed), release) {
         (Some(minor @ ..32), Some(release)) if release.minor >= 37 => Err(Error::Environment(format!(
             "Kubernetes {release} needs kind 0.32 or later, and this is kind 0.{minor}\n\
              Install a newer kind and put it on PATH."
