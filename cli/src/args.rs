@@ -260,27 +260,31 @@ pub struct Cluster {
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "In place of a configuration file")]
+#[command(group = clap::ArgGroup::new("owners").args(["sample", "bundle"]).multiple(true))]
 pub struct Inline {
     /// An owner to create and delete
     #[arg(long, value_name = "FILE")]
     pub sample: Vec<String>,
     /// Install these manifests
-    #[arg(long, value_name = "PATH", requires = "sample")]
+    #[arg(long, value_name = "PATH", requires = "owners")]
     pub manifests: Vec<String>,
     /// Install this kustomization
-    #[arg(long, value_name = "DIR", requires = "sample")]
+    #[arg(long, value_name = "DIR", requires = "owners")]
     pub kustomize: Option<String>,
     /// Install this chart
-    #[arg(long, value_name = "CHART", requires = "sample")]
+    #[arg(long, value_name = "CHART", requires = "owners")]
     pub helm: Option<String>,
+    /// Install this OLM bundle: a folder, or oci://REGISTRY/NAME:TAG. With no --sample, its alm-examples are the owners
+    #[arg(long, value_name = "PATH")]
+    pub bundle: Option<String>,
     /// Load this image into kind or k3s
-    #[arg(long, requires = "sample")]
+    #[arg(long, requires = "owners")]
     pub image: Vec<String>,
     /// On the local cluster, the command that stands in for the controller's image
-    #[arg(long, value_name = "COMMAND", requires = "sample")]
+    #[arg(long, value_name = "COMMAND", requires = "owners")]
     pub run: Option<String>,
     /// The controller's Deployment, if the install has several
-    #[arg(long, value_name = "NAMESPACE/NAME", requires = "sample")]
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "owners")]
     pub deployment: Option<String>,
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use console::{Term, style};
 use indicatif::{HumanBytes, HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use orphanproof_harness::progress::Update;
+use orphanproof_harness::progress::{Progress, Update};
 use orphanproof_suites::outcome::{CaseResult, Estimate, Event, Waiting};
 
 use crate::render::text::colour;
@@ -53,6 +53,12 @@ impl Display {
             Live { bars, status }
         });
         Self(Arc::new(Mutex::new(State { live, ..State::default() })))
+    }
+
+    /// For work of the harness that is no part of a run.
+    pub fn progress(&self) -> Progress {
+        let listener = self.listener();
+        Progress::new(move |update| listener(Event::Progress(update)))
     }
 
     pub fn listener(&self) -> Arc<dyn Fn(Event) + Send + Sync> {

@@ -90,7 +90,7 @@ async fn play(act: &Act, dir: &Path, args: &Demo, stop: &CancellationToken) -> R
         Subject { file: Some(project.write(dir).context("cannot write the demo")?), ..Subject::default() };
     subject.cluster.bin_dir = args.bin_dir.clone();
     subject.selection.scenario = act.scenarios.iter().map(|&id| id.to_owned()).collect();
-    let config = subject.load()?;
+    let config = subject.load().await?;
     let options = subject.options(args.kubernetes_version.as_deref())?;
 
     let folder = Folder::claim(&dir.join("orphanproof-out"))?;

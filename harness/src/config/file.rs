@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::shapes::{CommandLine, OneOrMany, Owner, Ready, Scalar, or_empty};
-use super::{Network, Promise, Scope};
+use super::{Network, Promise, Scope, Uninstall};
 
 /// What orphanproof tests: an operator, how it is installed, and sample resources.
 ///
@@ -93,6 +93,8 @@ pub(super) struct Step {
     pub kustomize: Option<String>,
     /// A Helm chart.
     pub helm: Option<Helm>,
+    /// An OLM bundle, which is installed as OLM would and with no OLM.
+    pub bundle: Option<Bundle>,
     /// Commands that install and uninstall.
     pub command: Option<Commands>,
     /// The name of a Namespace to create.
@@ -120,6 +122,19 @@ pub(super) struct Helm {
     /// Values by their dotted path, as for `helm --set`. They override the files.
     #[serde(default, deserialize_with = "or_empty")]
     pub set: BTreeMap<String, Value>,
+}
+
+/// An OLM bundle of the format registry+v1.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Bundle {
+    /// A folder that holds `manifests/` and `metadata/`, or the bundle's image as an `oci://` reference.
+    pub path: String,
+    /// The operator's namespace, which is made if it is absent. By default the one that the bundle suggests, or else
+    /// the name of its package.
+    pub namespace: Option<String>,
+    /// The version of OLM whose uninstall is imitated. By default, `v0`.
+    pub uninstall: Option<Uninstall>,
 }
 
 /// Commands that get `KUBECONFIG`, and `kubectl` and `helm` on their `PATH`.

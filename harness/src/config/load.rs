@@ -29,10 +29,15 @@ impl Config {
 
     /// Like [`Config::load`], as if the file at `path` held `text`.
     pub fn from_text(text: &str, path: &Path) -> Result<Self> {
+        Self::with_owners(text, path, Vec::new())
+    }
+
+    /// Like [`Config::from_text`], with a further sample for each of `owners`, which are in no file.
+    pub fn with_owners(text: &str, path: &Path, owners: Vec<Manifest>) -> Result<Self> {
         let in_file = |error: TextError| error.in_file(path.display());
         let root = only_document(text).map_err(in_file)?;
         let written = yaml::deserialize(text).map_err(in_file)?;
-        let mut config = Source { file: path }.config(written, &root)?;
+        let mut config = Source { file: path }.config(written, &root, owners)?;
         config.hash = hash(&root, &config);
         Ok(config)
     }
@@ -58,12 +63,12 @@ fn only_document(text: &str) -> Result<Node, TextError> {
 }
 
 impl Source<'_> {
-    fn config(&self, written: file::File, root: &Node) -> Result<Config> {
+    fn config(&self, written: file::File, root: &Node, owners: Vec<Manifest>) -> Result<Config> {
         let operator = self.operator(written.operator, root.key("operator"))?;
         let previous = self.each(written.previous, root, "previous", |_, release, node| {
             self.previous(release, node, &operator.name)
         })?;
-        if written.samples.is_empty() {
+        if written.samples.is_empty() && owners.is_empty() {
             let cause = "`samples` is empty; add one, such as `- owner: samples/widget.yaml`";
             return Err(self.error(root.key("samples"), cause));
         }
@@ -81,7 +86,7 @@ impl Source<'_> {
             }),
             prerequisites: self.steps(written.prerequisites, root, "prerequisites")?,
             stand_ins: self.stand_ins(written.stand_ins.unwrap_or_default(), root.key("standIns"))?,
-            samples: self.samples(written.samples, root)?,
+            samples: self.samples(written.samples, owners, root)?,
             retain: self.each(written.retain, root, "retain", Self::retain)?,
             waiver_origins: (0..written.waivers.len()).map(|at| self.origin(root.key("waivers").item(at))).collect(),
             waivers: self.each(written.waivers, root, "waivers", Self::waiver)?,
@@ -92,6 +97,7 @@ impl Source<'_> {
                 restore_from_backup: lifecycle.restore_from_backup == Some(true),
             },
             resilience: Resilience { max_points: resilience.max_points.map(usize::from) },
+            notes: Vec::new(),
         })
     }
 

@@ -18,6 +18,7 @@ pub(crate) use load::hash_manifests;
 pub(crate) use manifests::parse_rendered;
 pub use manifests::read_manifests;
 pub use model::*;
+pub(crate) use source::{is_label, slug};
 
 /// The JSON Schema of `orphanproof.yaml`.
 pub fn schema() -> serde_json::Value {

@@ -37,6 +37,8 @@ pub struct Config {
     pub timeouts: Timeouts,
     pub lifecycle: Lifecycle,
     pub resilience: Resilience,
+    /// What the report should say of how the samples were chosen.
+    pub notes: Vec<String>,
 }
 
 /// One version of the operator.
@@ -63,6 +65,7 @@ pub enum InstallStep {
     Manifests(Vec<Manifest>),
     Kustomize(PathBuf),
     Helm(HelmChart),
+    Bundle(BundleStep),
     Command { install: Vec<String>, uninstall: Option<Vec<String>> },
 }
 
@@ -78,6 +81,28 @@ pub struct HelmChart {
     pub namespace: String,
     pub values: Vec<PathBuf>,
     pub set: BTreeMap<String, Value>,
+}
+
+/// An OLM bundle to install.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BundleStep {
+    /// An absolute path, or an `oci://` reference.
+    pub path: String,
+    /// Unset, the bundle decides.
+    pub namespace: Option<String>,
+    pub uninstall: Uninstall,
+}
+
+/// The version of OLM whose uninstall is imitated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Uninstall {
+    /// CRDs stay with their objects, and so do the RBAC and the cluster-wide objects among the bundle's manifests.
+    #[default]
+    V0,
+    /// All that was installed goes, CRDs included.
+    V1,
 }
 
 /// An object from a user's file.
@@ -220,6 +245,30 @@ pub struct Sample {
     pub without_shared: Option<Promise>,
     /// A merge patch that lifts the safe halt that the operator makes after a crash.
     pub after_crash: Option<Value>,
+}
+
+impl Sample {
+    /// An owner of which nothing more is said.
+    pub(super) fn plain(name: String, owner: Manifest) -> Self {
+        Self {
+            name,
+            owner,
+            needs: Vec::new(),
+            ready: Readiness::Auto,
+            produces: Vec::new(),
+            finalizers: Vec::new(),
+            terminating: None,
+            sibling: None,
+            singleton: false,
+            probe: None,
+            changes: Vec::new(),
+            never_ready: None,
+            instances: Vec::new(),
+            without_needs: None,
+            without_shared: None,
+            after_crash: None,
+        }
+    }
 }
 
 /// When a sample is ready.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::source::{Source, is_label, slug};
-use super::{Controller, HelmChart, InstallStep, Manifest, Release, file, kustomization_in};
+use super::{BundleStep, Controller, HelmChart, InstallStep, Manifest, Release, file, kustomization_in};
 use crate::Result;
 use crate::kube::object::ObjectRef;
 use crate::yaml::{Content, Node};
@@ -56,7 +56,7 @@ impl Source<'_> {
             install: self.steps(written.install, node, "install")?,
             images: written.images.0,
             controllers,
-            samples: self.samples(written.samples, node)?,
+            samples: self.samples(written.samples, Vec::new(), node)?,
             field_managers: written.field_managers.0,
         })
     }
@@ -79,30 +79,33 @@ impl Source<'_> {
     }
 
     fn step(&self, written: file::Step, node: &Node) -> Result<InstallStep> {
-        match (written.manifests, written.kustomize, written.helm, written.command) {
-            (None, None, None, None) if let Some(name) = written.namespace => self.namespace(&name, node),
+        match (written.manifests, written.kustomize, written.helm, written.bundle, written.command) {
+            (None, None, None, None, None) if let Some(name) = written.namespace => self.namespace(&name, node),
             _ if written.namespace.is_some() => {
                 let cause = "`namespace` is a step of its own, which creates a Namespace; begin it with `- `, \
-                             or indent it to put it under `helm`";
+                             or indent it to put it under `helm` or `bundle`";
                 Err(self.error(node.key("namespace"), cause))
             }
-            (Some(paths), None, None, None) if paths.0.is_empty() => Err(self.error(node, "`manifests` is empty")),
-            (Some(paths), None, None, None) => {
+            (Some(paths), None, None, None, None) if paths.0.is_empty() => {
+                Err(self.error(node, "`manifests` is empty"))
+            }
+            (Some(paths), None, None, None, None) => {
                 let manifests = self.all_manifests(paths.0, node, "manifests")?;
                 Ok(InstallStep::Manifests(manifests))
             }
-            (None, Some(path), None, None) => {
+            (None, Some(path), None, None, None) => {
                 let folder = self.kustomize(&path, node.key("kustomize"))?;
                 Ok(InstallStep::Kustomize(folder))
             }
-            (None, None, Some(helm), None) => self.helm(helm, node.key("helm")).map(InstallStep::Helm),
-            (None, None, None, Some(commands)) => Ok(InstallStep::Command {
+            (None, None, Some(helm), None, None) => self.helm(helm, node.key("helm")).map(InstallStep::Helm),
+            (None, None, None, Some(bundle), None) => self.bundle(bundle, node.key("bundle")).map(InstallStep::Bundle),
+            (None, None, None, None, Some(commands)) => Ok(InstallStep::Command {
                 install: commands.install.0,
                 uninstall: commands.uninstall.map(|command| command.0),
             }),
             _ => Err(self.error(
                 node,
-                "a step needs exactly one of `manifests`, `kustomize`, `helm`, `command` and `namespace`; \
+                "a step needs exactly one of `manifests`, `kustomize`, `helm`, `bundle`, `command` and `namespace`; \
                  begin each step with `- `",
             )),
         }
@@ -156,6 +159,17 @@ impl Source<'_> {
                 .map(|(value, key)| (key, value))
                 .collect(),
         })
+    }
+
+    fn bundle(&self, written: file::Bundle, node: &Node) -> Result<BundleStep> {
+        if written.namespace.as_deref().is_some_and(|name| !is_label(name)) {
+            return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
+        }
+        let path = match written.path {
+            image if image.starts_with("oci://") => image,
+            folder => self.absolute(&folder, node.key("path"))?.to_string_lossy().into_owned(),
+        };
+        Ok(BundleStep { path, namespace: written.namespace, uninstall: written.uninstall.unwrap_or_default() })
     }
 
     /// Whether this is a URL, or `repository/name` with no such folder here.

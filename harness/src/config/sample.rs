@@ -12,8 +12,14 @@ use crate::kube::object::Object;
 use crate::yaml::Node;
 
 impl Source<'_> {
-    pub(super) fn samples(&self, written: Vec<file::Sample>, parent: &Node) -> Result<Vec<Sample>> {
+    pub(super) fn samples(
+        &self,
+        written: Vec<file::Sample>,
+        owners: Vec<Manifest>,
+        parent: &Node,
+    ) -> Result<Vec<Sample>> {
         let mut samples = self.each(written, parent, "samples", Self::sample)?;
+        samples.extend(owners.into_iter().map(|owner| Sample::plain(slug(owner.object.kind(), "sample"), owner)));
         let names = samples.iter_mut().map(|sample| &mut sample.name);
         self.make_unique(names, parent.key("samples"), "sample")?;
         Ok(samples)

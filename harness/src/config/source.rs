@@ -140,7 +140,7 @@ fn missing_hint(written: &str, joined: &Path) -> String {
 }
 
 /// `text` in `a-z`, `0-9` and `-`, or `fallback` if nothing is left of it.
-pub(super) fn slug(text: &str, fallback: &str) -> String {
+pub(crate) fn slug(text: &str, fallback: &str) -> String {
     let text = text.to_ascii_lowercase();
     let words = text.split(|c: char| !c.is_ascii_alphanumeric());
     let mut slug = words.filter(|w| !w.is_empty()).collect::<Vec<_>>().join("-");
@@ -152,7 +152,7 @@ pub(super) fn slug(text: &str, fallback: &str) -> String {
 }
 
 /// Whether `text` could name a namespace.
-pub(super) fn is_label(text: &str) -> bool {
+pub(crate) fn is_label(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     (1..=63).contains(&text.len()) && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
 }

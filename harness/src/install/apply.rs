@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Site;
 use super::ledger::Ledger;
-use super::step;
+use super::step::{self, Step};
 use crate::config::Manifest;
 use crate::kube::api::{ApiError, ApiResult, absent_as_none};
 use crate::kube::groups::is_built_in;
@@ -73,13 +73,15 @@ impl Site {
             all.retain(|manifest| !ledger.is_shared(&manifest.object.reference()));
         }
         let intercepted = (all.iter()).any(|m| step::is_webhook_configuration(&m.object));
+        let bundled = ledger.steps.iter().filter_map(Step::bundle).flat_map(|bundle| &bundle.objects);
+        let bundled = BTreeSet::from_iter(bundled.map(|manifest| &manifest.origin));
         for (phase, manifests) in phases(&all) {
             let has_pod = manifests.iter().any(|m| m.object.is("", "Pod"));
             if has_pod || (phase == Phase::OwnResources && intercepted) {
                 self.need_controllers().await?;
             }
             for batch in manifests.chunks(CONCURRENT_REQUESTS) {
-                let requests: Vec<_> = batch.iter().map(|m| self.apply(m)).collect();
+                let requests: Vec<_> = batch.iter().map(|m| self.apply(m, bundled.contains(&m.origin))).collect();
                 try_join_all(requests).await?;
             }
             self.await_crds(manifests.iter().map(|m| &m.object).collect()).await?;
@@ -98,21 +100,23 @@ impl Site {
         Ok(reference)
     }
 
-    async fn apply(&self, manifest: &Manifest) -> Result<()> {
+    async fn apply(&self, manifest: &Manifest, is_bundled: bool) -> Result<()> {
         let mut object = manifest.object.clone();
         let namespaced = self.locate(&object).await?.namespace.is_some();
         step::set_scope(&mut object, namespaced, "default");
         let mut patience = self.patience();
         loop {
-            let Err(error) = self.write(&object).await else {
+            let written = if is_bundled { self.create_or_replace(&object).await } else { self.write(&object).await };
+            let Err(error) = written else {
                 return Ok(());
             };
             let message =
                 self.shell.redact(&format!("{}: cannot apply {}: {error}", manifest.origin, object.reference()));
+            let has_lost_a_race = is_bundled && error.code == Some(409);
             if error.is_webhook_outage() {
                 self.need_controllers().await?;
                 self.resume_webhook_server().await?;
-            } else if !error.message.contains("error looking up service account") {
+            } else if !has_lost_a_race && !error.message.contains("error looking up service account") {
                 return Err(classify(&error, message));
             }
             patience.bear(message).await?;

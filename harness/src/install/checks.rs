@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::step::{self, Step};
 use super::{Prepared, ResolvedController, stubs};
 use crate::cluster::Provider;
-use crate::config::Manifest;
-use crate::kube::object::{BUILT_IN_NAMESPACES, Object, ObjectRef};
+use crate::config::{Manifest, Sample};
+use crate::kube::object::{BUILT_IN_NAMESPACES, Object, ObjectRef, defines};
 use crate::{Error, Result};
 
 const KIND_NAMESPACE: &str = "local-path-storage";
@@ -40,6 +40,25 @@ pub(super) fn check_stubs(stubs: &[Manifest], install: &[Step]) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+/// Refuses an owner that would get a namespace of its own, which the bundle's operator does not serve.
+pub(super) fn check_targets(samples: &[Sample], install: &[Step]) -> Result<()> {
+    for bundle in install.iter().filter_map(Step::bundle) {
+        let is_unserved = |Manifest { object, .. }: &&Manifest| {
+            let mut crds = bundle.objects.iter().map(|crd| &crd.object).filter(|crd| defines(crd, object));
+            object.namespace().is_none() && crds.any(|crd| crd.text("/spec/scope") != "Cluster")
+        };
+        if let Some((target, owner)) = bundle.target.as_ref().zip(samples.iter().map(|it| &it.owner).find(is_unserved))
+        {
+            return Err(Error::Input(format!(
+                "{}: the bundle does not support AllNamespaces, so its operator serves only the namespace {target}; \
+                 give the sample `namespace: {target}`",
+                owner.origin
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The first object whose namespace is sure not to exist when its step is taken.

@@ -1,6 +1,6 @@
 //! Tells whether two shards have tested the same install and the same programs.
 //!
-//! What a chart renders may be random, and what a compiler writes depends on the machine and the folder. So for both,
+//! What a chart or a bundle renders may be random, and what a compiler writes depends on the machine and the folder. So
 //! what they are made from is hashed.
 
 use std::collections::BTreeMap;
@@ -12,6 +12,7 @@ use ignore::WalkBuilder;
 use ignore::types::TypesBuilder;
 use ring::digest;
 
+use super::Bundle;
 use super::prepare::Renderer;
 use super::shell::Shell;
 use crate::cluster::Provider;
@@ -44,6 +45,9 @@ pub async fn fingerprint(config: &Config, tools: &Tools, provider: Provider) -> 
                 let scratch = shell.scratch()?;
                 let source = renderer.fetch(chart, scratch.path()).await?;
                 parts.add_chart(chart, &source).context(format_args!("cannot read the chart {}", chart.chart))?;
+            }
+            InstallStep::Bundle(step) => {
+                parts.add_objects("bundles", &Bundle::open(&step.path, tools).await?.all_manifests())
             }
             InstallStep::Command { install, .. } => commands.push((install, false)),
         }

@@ -43,18 +43,26 @@ impl Ledger {
         for manifest in step.applied() {
             self.kept.remove(&manifest.object.reference());
         }
+        if let Some(bundle) = step.bundle() {
+            bundle.kept.iter().for_each(|object| self.keep(object.clone(), "OLM v0 does not remove it"));
+            bundle.namespaces().for_each(|name| self.keep_namespace(name, "OLM never removes a namespace"));
+        }
         let Some(release) = step.helm() else { return };
         self.releases.insert(release.id());
-        let namespace = step::namespace(&release.chart.namespace);
-        let mut applied = self.steps.iter().flat_map(Step::applied);
-        if !applied.any(|manifest| manifest.object.reference() == namespace) {
-            self.keep(namespace, "Helm never removes the namespace of a release");
-        }
+        self.keep_namespace(&release.chart.namespace, "Helm never removes the namespace of a release");
         for crd in &release.crds {
             let why = "Helm never removes what is in a chart's crds/";
             self.keep(crd.object.reference(), why);
         }
         self.review_templates(release.templates());
+    }
+
+    /// Keeps a namespace, unless a step has it among its own objects.
+    fn keep_namespace(&mut self, name: &str, why: &'static str) {
+        let namespace = step::namespace(name);
+        if !self.steps.iter().flat_map(Step::applied).any(|manifest| manifest.object.reference() == namespace) {
+            self.keep(namespace, why);
+        }
     }
 
     pub fn review_templates(&mut self, templates: &[Manifest]) {

@@ -3,6 +3,7 @@
 //! [`prepare`] renders a release with no cluster. An [`Installer`] then puts it on one.
 
 mod apply;
+mod bundle;
 mod checks;
 mod controllers;
 mod fingerprint;
@@ -23,6 +24,7 @@ mod workloads;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use bundle::{Bundle, drop_refused_samples};
 pub use controllers::ResolvedController;
 pub use fingerprint::fingerprint;
 use ledger::Ledger;
@@ -124,6 +126,10 @@ impl Site {
         ledger.note(step);
         match step {
             Step::Objects(objects) => self.apply_all(ledger, objects.iter().collect()).await,
+            Step::Bundle(bundle) => {
+                self.make_namespaces(bundle).await?;
+                self.apply_all(ledger, bundle.objects.iter().collect()).await
+            }
             Step::Helm(release) => self.helm_install(ledger, release, &steps[..index]).await,
             Step::Command { install, .. } => self.run_install_command(install).await,
         }

@@ -1,16 +1,18 @@
 //! Renders and checks a release before any cluster starts.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::bundle::{self, Bundle, RenderedBundle};
 use super::controllers::{self, ResolvedController, Setting};
 use super::shell::Shell;
 use super::step::{self, HelmRelease, Step};
 use super::{checks, stubs};
 use crate::cluster::Provider;
-use crate::config::{Config, HelmChart, InstallStep, Manifest, Release, parse_rendered};
+use crate::config::{BundleStep, Config, HelmChart, InstallStep, Manifest, Release, Sample, parse_rendered};
 use crate::kube::object::{Object, defines};
 use crate::suggest::advice;
 use crate::tools::{Tool, Tools};
@@ -57,7 +59,13 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     let stubs = stubs::stubs_of(&config.stand_ins.kinds);
     let needed_stubs = stubs.iter().filter(|stub| stubs::real_crd(stub, &prerequisites).is_none());
     renderer.crds.extend(needed_stubs.map(|stub| stub.object.clone()));
+    if !std::ptr::eq(release, &config.operator) {
+        renderer.follow(&config.operator).await?;
+    }
     let steps = renderer.steps(&release.install).await?;
+    if provider != Provider::Existing {
+        bundle::check_dependencies(&Vec::from_iter(prerequisites.iter().chain(&steps)), &stubs)?;
+    }
     checks::check_stubs(&stubs, &steps)?;
     checks::check_crd_versions(config.samples.iter().chain(&release.samples).flat_map(|sample| &sample.needs))?;
     let objects: Vec<_> = (steps.iter().flat_map(Step::objects)).map(|manifest| manifest.object.clone()).collect();
@@ -69,17 +77,18 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     if !opaque {
         check_samples(release, config, &renderer.crds, unseen_crds)?;
     }
+    checks::check_targets(samples_of(release, config), &steps)?;
     let without_namespace =
         checks::without_namespace(prerequisites.iter().chain(&steps), &renderer.crds, provider).cloned();
     Ok(Prepared { release: release.clone(), objects, controllers, steps, provider, without_namespace })
 }
 
+fn samples_of<'a>(release: &'a Release, config: &'a Config) -> &'a [Sample] {
+    if release.samples.is_empty() { &config.samples } else { &release.samples }
+}
+
 fn check_samples(release: &Release, config: &Config, crds: &[Value], unseen: bool) -> Result<()> {
-    let samples = match release.samples.as_slice() {
-        [] => &config.samples,
-        own => own,
-    };
-    let manifests = samples.iter().flat_map(|sample| {
+    let manifests = samples_of(release, config).iter().flat_map(|sample| {
         let others = sample.sibling.iter().chain(&sample.needs);
         std::iter::once(&sample.owner).chain(others)
     });
@@ -127,11 +136,24 @@ pub(super) struct Renderer<'a> {
     crds: Vec<Value>,
     /// Whether the cluster will have kinds beyond its own and `crds`.
     unseen_kinds: bool,
+    /// By package, the namespace for a bundle whose step names none.
+    bundle_namespaces: BTreeMap<String, String>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(shell: &'a Shell, unseen_kinds: bool) -> Self {
-        Self { shell, crds: Vec::new(), unseen_kinds }
+        Self { shell, crds: Vec::new(), unseen_kinds, bundle_namespaces: BTreeMap::new() }
+    }
+
+    /// OLM upgrades in place, so a previous bundle goes where that of `current` will, whatever it suggests itself.
+    async fn follow(&mut self, current: &Release) -> Result<()> {
+        for step in &current.install {
+            let InstallStep::Bundle(step) = step else { continue };
+            let bundle = Bundle::open(&step.path, &self.shell.tools).await?;
+            let namespace = step.namespace.clone().unwrap_or_else(|| bundle.default_namespace());
+            self.bundle_namespaces.insert(bundle.package, namespace);
+        }
+        Ok(())
     }
 
     pub async fn steps(&mut self, written: &[InstallStep]) -> Result<Vec<Step>> {
@@ -141,6 +163,7 @@ impl<'a> Renderer<'a> {
                 InstallStep::Manifests(manifests) => Step::Objects(manifests.clone()),
                 InstallStep::Kustomize(folder) => Step::Objects(self.kustomize(folder).await?),
                 InstallStep::Helm(chart) => Step::Helm(Box::new(self.helm(chart).await?)),
+                InstallStep::Bundle(bundle) => Step::Bundle(Box::new(self.bundle(bundle).await?)),
                 InstallStep::Command { install, uninstall } => {
                     Step::Command { install: install.clone(), uninstall: uninstall.clone() }
                 }
@@ -156,7 +179,7 @@ impl<'a> Renderer<'a> {
                     let objects = release.templates.iter_mut().flatten();
                     self.fill_namespaces(objects.chain(&mut release.crds), &release.chart.namespace);
                 }
-                Step::Command { .. } => {}
+                Step::Bundle(_) | Step::Command { .. } => {}
             }
             steps.push(step);
         }
@@ -183,6 +206,12 @@ impl<'a> Renderer<'a> {
             manifest.origin = folder.display().to_string();
         }
         Ok(objects)
+    }
+
+    async fn bundle(&self, step: &BundleStep) -> Result<RenderedBundle> {
+        let bundle = Bundle::open(&step.path, &self.shell.tools).await?;
+        let namespace = step.namespace.as_ref().or(self.bundle_namespaces.get(&bundle.package));
+        bundle.render(&namespace.cloned().unwrap_or_else(|| bundle.default_namespace()), step.uninstall)
     }
 
     async fn helm(&self, chart: &HelmChart) -> Result<HelmRelease> {

@@ -86,7 +86,7 @@ impl Site {
         Ok(made)
     }
 
-    async fn await_working(&self, objects: &[ObjectRef]) -> Result<()> {
+    pub(super) async fn await_working(&self, objects: &[ObjectRef]) -> Result<()> {
         let mut patience = self.patience();
         for object in objects {
             self.need_controllers().await?;

@@ -75,6 +75,7 @@ impl Site {
                 let objects: Vec<_> = objects.iter().collect();
                 self.delete_all(ledger, &objects).await
             }
+            Step::Bundle(bundle) => self.uninstall_bundle(ledger, bundle).await,
             Step::Helm(release) => {
                 self.before_hooks(release).await?;
                 self.helm_uninstall(&release.id(), true).await

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::bundle::RenderedBundle;
 use crate::config::{HelmChart, Manifest};
 use crate::kube::groups::is_built_in;
 use crate::kube::object::{Object, ObjectRef, defines};
@@ -14,6 +15,7 @@ pub(super) enum Step {
     /// From manifests or from kustomize.
     Objects(Vec<Manifest>),
     Helm(Box<HelmRelease>),
+    Bundle(Box<RenderedBundle>),
     Command {
         install: Vec<String>,
         uninstall: Option<Vec<String>>,
@@ -59,10 +61,18 @@ impl Step {
         }
     }
 
+    pub fn bundle(&self) -> Option<&RenderedBundle> {
+        match self {
+            Self::Bundle(bundle) => Some(bundle),
+            _ => None,
+        }
+    }
+
     /// The objects that the installer applies by itself.
     pub fn applied(&self) -> &[Manifest] {
         match self {
             Self::Objects(objects) => objects,
+            Self::Bundle(bundle) => &bundle.objects,
             _ => &[],
         }
     }
@@ -76,7 +86,7 @@ impl Step {
     /// Whether the step may make objects beyond [`Step::objects`].
     pub fn is_opaque(&self) -> bool {
         match self {
-            Self::Objects(_) => false,
+            Self::Objects(_) | Self::Bundle(_) => false,
             Self::Helm(release) => release.templates.is_none(),
             Self::Command { .. } => true,
         }
@@ -87,7 +97,11 @@ impl Step {
         let objects = self.objects().map(|manifest| &manifest.object);
         let names = objects.filter(|o| o.is("", "Namespace")).map(Object::name);
         let of_release = self.helm().map(|release| &*release.chart.namespace);
-        names.chain(of_release).map(namespace).collect()
+        names
+            .chain(of_release)
+            .chain(self.bundle().into_iter().flat_map(RenderedBundle::namespaces))
+            .map(namespace)
+            .collect()
     }
 }
 

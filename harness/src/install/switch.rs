@@ -107,6 +107,10 @@ impl Site {
         ledger.note(step);
         match step {
             Step::Objects(objects) => self.reapply(ledger, change, objects).await,
+            Step::Bundle(bundle) => {
+                self.make_namespaces(bundle).await?;
+                self.reapply(ledger, change, &bundle.objects).await
+            }
             Step::Command { install, .. } => self.run_install_command(install).await,
             Step::Helm(release) => {
                 (self.apply_crds(ledger, &release.crds, change.with_crds)).await?;
@@ -165,7 +169,8 @@ impl Site {
         let mut dropped = Vec::new();
         for manifest in change.from.iter().flat_map(Step::applied) {
             let (object, reference) = (&manifest.object, manifest.object.reference());
-            if staying.contains(&step::key_of(&reference)) {
+            let is_kept = change.from.iter().filter_map(Step::bundle).any(|bundle| bundle.keeps(manifest));
+            if is_kept || staying.contains(&step::key_of(&reference)) {
                 continue;
             }
             if object.is_crd() && (opaque || !change.with_crds) {

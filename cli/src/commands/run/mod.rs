@@ -11,7 +11,7 @@ use std::time::Instant;
 use console::style;
 use jiff::Timestamp;
 use orphanproof_harness::config::Config;
-use orphanproof_harness::{Error, Result};
+use orphanproof_harness::{Context, Error, Result};
 use orphanproof_suites::outcome::{Outcome, RunInfo, Severity};
 use orphanproof_suites::{Kept, MoreJobs, Options};
 use tokio_util::sync::CancellationToken;
@@ -33,7 +33,7 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
     if !args.dry_run && args.out.exists() {
         Folder::claim(&args.out)?.withdraw_reports()?;
     }
-    let config = args.subject.load()?;
+    let mut config = args.subject.load().await?;
     let baseline = baseline?;
     if let Some(baseline) = &baseline {
         baseline.check_operator(&config.operator.name)?;
@@ -64,6 +64,10 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
         if let Some(Err(error @ Error::Input(_))) = checked {
             return Err(error);
         }
+    }
+    if args.subject.inline.uses_examples() {
+        let tried = interrupted.run_until_cancelled(inline::try_examples(&mut config, &series[0].1)).await;
+        tried.context("the run was interrupted")??;
     }
     let folder = Folder::claim(&args.out)?;
     let (report, kept) = conduct(&config, series, gate, &folder, &interrupted).await?;

@@ -15,7 +15,7 @@ use crate::report::{RunKey, waivers};
 use crate::{inert, print, words};
 
 pub async fn validate(mut args: Validate) -> Result<Exit> {
-    let config = args.subject.load()?;
+    let config = args.subject.load().await?;
     let lines: fn(&Review) -> &[String] = if args.plan { |review| &review.plan } else { |review| &review.summary };
     let reviews = show(&config, series(&args.subject, 1)?, lines).await?;
     for warning in words::distinct(reviews.iter().flat_map(|review| &review.warnings)) {
@@ -48,6 +48,7 @@ async fn show(config: &Config, series: Vec<(RunKey, Options)>, lines: fn(&Review
         lines(&review).iter().for_each(|line| print::out(inert::lines(line)));
         reviews.push(review);
     }
+    config.notes.iter().for_each(|note| print::warning(note));
     if runs_processes {
         programs::missing(config).for_each(|complaint| print::warning(&complaint));
     }

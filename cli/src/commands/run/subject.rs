@@ -12,18 +12,18 @@ use crate::{catalog, words};
 
 impl Subject {
     /// Checks the flags and reads the configuration, whose `cluster` fills in for `--cluster` from then on.
-    pub fn load(&mut self) -> Result<Config> {
+    pub async fn load(&mut self) -> Result<Config> {
         self.selection.scenarios()?;
         if self.inline != Inline::default() {
             self.cluster.check()?;
-            return self.inline.config(&self.cluster);
+            return self.inline.config(&self.cluster).await;
         }
         let file = self.file.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG));
         if self.file.is_none() && !file.exists() {
             self.cluster.check()?;
             return Err(Error::Input(format!(
                 "there is no {DEFAULT_CONFIG} here: write one with `orphanproof init`, \
-                 name one with -f, or pass --sample with --helm or --manifests"
+                 name one with -f, or pass --bundle, or --sample with --helm or --manifests"
             )));
         }
         let config = Config::load(file)?;

@@ -1,0 +1,131 @@
+//! A bundle's `alm-examples` as samples.
+
+use serde_json::{Value, json};
+
+use super::{Bundle, merged};
+use crate::cluster::{ClusterOptions, Provider};
+use crate::config::{Config, Manifest, is_label, parse_rendered};
+use crate::controllers::build::{BuildLog, prepare_programs};
+use crate::install::step::{self, Step};
+use crate::install::{Installer, Prepared, prepare};
+use crate::kube::object::{Object, defines};
+use crate::progress::Progress;
+use crate::tools::Tools;
+use crate::{Error, Result};
+
+const REMEDY: &str = "name an owner with --sample";
+
+impl Bundle {
+    /// Those of its `alm-examples` whose kind it serves, and a note on each of the others.
+    pub fn examples(&self) -> Result<(Vec<Manifest>, Vec<String>)> {
+        let origin = format!("{} (alm-examples)", self.csv.origin);
+        let all = parse_rendered(self.annotation("alm-examples"), &origin);
+        let (mut examples, mut notes) = (Vec::new(), Vec::new());
+        for Manifest { mut object, .. } in all.map_err(|error| Error::Input(format!("{error}; {REMEDY}")))? {
+            let (api_version, name) = (object.text("/apiVersion").to_owned(), object.reference());
+            if !self.crds().any(|crd| defines(crd, &object) && step::served_versions(crd).contains(&api_version)) {
+                notes
+                    .push(format!("The example {name} was left out: no CRD of the bundle serves it in {api_version}."));
+                continue;
+            }
+            // Examples are shown in a form, so some have a placeholder for their namespace.
+            if !object.namespace().is_some_and(is_label) {
+                step::set_scope(&mut object, false, "");
+            }
+            examples.push(Manifest { origin: origin.clone(), object });
+        }
+        if examples.is_empty() {
+            let lines = String::from_iter(notes.iter().map(|note| format!("\n{note}")));
+            return Err(Error::Input(format!("{origin}: the bundle has no example of its own kinds; {REMEDY}{lines}")));
+        }
+        Ok((examples, notes))
+    }
+}
+
+/// Offers each sample to a local API server of its own, and drops those that it refuses. Returns a note on each.
+///
+/// Cases are planned from the samples before their cluster starts, so that cluster cannot be asked. The operator's
+/// webhooks have a say only in a run on the local cluster, since for the others its image is not meant to run here.
+pub async fn drop_refused_samples(
+    config: &mut Config,
+    options: &ClusterOptions,
+    progress: &Progress,
+) -> Result<Vec<String>> {
+    let prepared = prepare(&config.operator, config, &Tools::new(options, progress.clone())?, options.provider).await?;
+    let is_local = options.provider == Provider::Local;
+    let mut options = options.clone();
+    (options.provider, options.kubernetes_version) = (Provider::Local, options.kubernetes_version.filter(|_| is_local));
+    let tools = Tools::new(&options, progress.clone())?;
+    let cluster = options.start(&tools, progress).await?;
+    let mut installer = Installer::new(cluster, tools.clone(), config, progress.clone()).await?;
+    if is_local && prepared.objects.iter().any(step::is_webhook_configuration) {
+        prepare_programs(config, &tools, progress, &BuildLog::new()?).await?;
+        installer.start_webhooks(&prepared).await?;
+    } else {
+        installer.install_schemas(&prepared).await?;
+    }
+    progress.step("trying the bundle's examples");
+    let (site, mut notes) = (&installer.site, Vec::new());
+    for sample in std::mem::take(&mut config.samples) {
+        site.shell.hide([&sample.owner]);
+        match installer.refusal_of(&sample.owner.object).await? {
+            None => config.samples.push(sample),
+            Some(cause) => notes.push(site.shell.redact(&format!(
+                "The example {} was left out, since the API server refuses it: {cause}",
+                sample.owner.object.reference()
+            ))),
+        }
+    }
+    if config.samples.is_empty() {
+        let cause = "the API server accepts none of the bundle's alm-examples";
+        return Err(Error::Input(format!("{cause}; {REMEDY}\n{}", notes.join("\n"))));
+    }
+    Ok(notes)
+}
+
+impl Installer {
+    /// Installs only the CRDs, with no conversion webhook.
+    async fn install_schemas(&mut self, prepared: &Prepared) -> Result<()> {
+        for mut bundle in prepared.steps.iter().filter_map(Step::bundle).cloned() {
+            bundle.objects.retain(|manifest| manifest.object.is_crd());
+            for Manifest { object, .. } in &mut bundle.objects {
+                *object = merged(object.take(), json!({"spec": {"conversion": null}}));
+            }
+            self.site.install_step(&mut self.operator, &[Step::Bundle(Box::new(bundle))], 0).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_webhooks(&mut self, prepared: &Prepared) -> Result<()> {
+        self.install_prerequisites().await?;
+        let workloads = Vec::from_iter(self.install(prepared).await?.into_iter().map(|it| it.workload));
+        let mut started = self.site.await_working(&workloads).await;
+        for sample in &self.config.samples {
+            if started.is_ok() {
+                started = self.site.await_admission(&self.placed(&sample.owner.object).await?).await;
+            }
+        }
+        // If the operator does not start, the run says why, and has its log.
+        started.unwrap_or_else(|error| tracing::debug!("{error}"));
+        Ok(())
+    }
+
+    /// The owner as a case would send it, in a namespace that exists.
+    async fn placed(&self, owner: &Value) -> Result<Value> {
+        let mut owner = owner.clone();
+        let namespace = self.site.locate(&owner).await?.namespace;
+        step::set_scope(&mut owner, namespace.is_some(), "default");
+        if let Some(name) = namespace {
+            self.site.make_namespace(&name).await?;
+        }
+        Ok(owner)
+    }
+
+    async fn refusal_of(&self, owner: &Value) -> Result<Option<String>> {
+        match self.site.harness.create_dry(&self.placed(owner).await?).await {
+            Err(error) if error.code.is_none() => Err(error.into()),
+            Err(error) if !error.is_webhook_outage() => Ok(Some(error.message)),
+            _ => Ok(None),
+        }
+    }
+}
