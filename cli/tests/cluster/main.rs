@@ -1,6 +1,7 @@
 //! Whole runs on a real control plane: what they store, and how they meet faults of their own.
 
 mod artifacts;
+mod bundle;
 mod causes;
 #[path = "../desk/mod.rs"]
 mod desk;

@@ -40,6 +40,11 @@ impl fmt::Debug for Prepared {
 }
 
 impl Prepared {
+    /// The name and the digest of each bundle that came as an image.
+    pub fn bundle_images(&self) -> impl Iterator<Item = (String, String)> {
+        self.steps.iter().filter_map(|step| step.bundle()?.image.clone())
+    }
+
     pub(super) fn title(&self) -> String {
         match &self.release.version {
             Some(version) => format!("{} {version}", self.release.name),

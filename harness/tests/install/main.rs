@@ -1,6 +1,7 @@
 //! The configuration loader and the installer, through their public interface.
 
 mod bench;
+mod bundle;
 mod checks;
 mod config;
 mod fingerprint;

@@ -177,6 +177,7 @@ impl Session {
         let images: BTreeSet<_> =
             self.setup.releases.iter().flat_map(|prepared| prepared.release.images.clone()).collect();
         self.images.extend(self.cluster.load_images(&Vec::from_iter(images)).await?);
+        self.images.extend(self.setup.releases.iter().flat_map(Prepared::bundle_images));
         self.installer.install_prerequisites().await?;
         if !self.cluster.is_exclusive() {
             self.notes.insert(

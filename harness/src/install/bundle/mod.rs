@@ -32,6 +32,8 @@ pub struct Bundle {
     manifests: Vec<Manifest>,
     /// What its metadata asks OLM for, each with a `type` and a `value`.
     required: Vec<Value>,
+    /// The name and the digest of its image, if it came as one.
+    image: Option<(String, String)>,
 }
 
 /// A bundle as the objects of one install.
@@ -39,6 +41,7 @@ pub struct Bundle {
 pub(super) struct RenderedBundle {
     /// Where its ClusterServiceVersion is, for messages.
     pub origin: String,
+    pub image: Option<(String, String)>,
     pub objects: Vec<Manifest>,
     /// The operator's namespace. OLM's user makes it, so no uninstall removes it.
     pub namespace: String,

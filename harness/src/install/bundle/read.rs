@@ -1,11 +1,12 @@
 //! Reads a bundle's `manifests/` and `metadata/`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::Bundle;
 use crate::config::parse_rendered;
+use crate::image::rootfs;
 use crate::kube::object::Object;
 use crate::tools::Tools;
 use crate::yaml::{self, Dialect, Node};
@@ -14,28 +15,63 @@ use crate::{Error, Result};
 const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
 const FORMAT: &str = "operators.operatorframework.io.bundle.mediatype.v1";
 
-impl Bundle {
-    /// Reads the bundle in a folder.
-    pub async fn open(path: &str, _tools: &Tools) -> Result<Self> {
-        Self::read(Path::new(path), path)
+/// The folder of a bundle, or the files of its image.
+pub(super) struct Files<'a> {
+    pub root: &'a Path,
+    /// What messages call it.
+    pub shown: &'a str,
+    pub is_image: bool,
+}
+
+impl Files<'_> {
+    /// A link in an image leads to another of its files, and never to one of this machine.
+    fn path(&self, file: &str) -> Result<PathBuf> {
+        let inside = if self.is_image { rootfs::resolve(self.root, Path::new(file)) } else { Ok(file.into()) };
+        Ok(self.root.join(inside.map_err(|error| self.unreadable(file, error))?))
     }
 
-    /// `shown` stands for the folder in messages. As in OLM, the last of repeated keys counts.
-    pub(super) fn read(folder: &Path, shown: &str) -> Result<Self> {
-        let refuse = |cause: &str| Error::Input(format!("{shown}: {cause}"));
-        if !folder.join("manifests").is_dir() || !folder.join("metadata/annotations.yaml").is_file() {
+    fn text(&self, file: &str) -> Result<String> {
+        let text = yaml::read_text(&self.path(file)?, yaml::MAX_BYTES).map_err(|error| self.unreadable(file, error))?;
+        text.map_err(|error| error.in_file(self.name(file)))
+    }
+
+    fn name(&self, file: &str) -> String {
+        format!("{}/{file}", self.shown.trim_end_matches('/'))
+    }
+
+    fn unreadable(&self, file: &str, error: std::io::Error) -> Error {
+        Error::Input(format!("cannot read {}: {error}", self.name(file)))
+    }
+}
+
+impl Bundle {
+    /// Reads the bundle in a folder, or in the image of an `oci://` reference.
+    pub async fn open(path: &str, tools: &Tools) -> Result<Self> {
+        if !path.starts_with("oci://") {
+            return Self::read(&Files { root: Path::new(path), shown: path, is_image: false });
+        }
+        let image = tools.images().pull(path).await?;
+        let bundle = Self::read(&Files { root: &image.root, shown: path, is_image: true })?;
+        Ok(Self { image: Some((path.to_owned(), image.digest.clone())), ..bundle })
+    }
+
+    /// As in OLM, the last of repeated keys counts.
+    pub(super) fn read(files: &Files) -> Result<Self> {
+        let refuse = |cause: &str| Error::Input(format!("{}: {cause}", files.shown));
+        let folder = files.path("manifests")?;
+        if !folder.is_dir() || !files.path("metadata/annotations.yaml")?.is_file() {
             return Err(refuse("this is no OLM bundle, which has manifests/ and metadata/annotations.yaml"));
         }
         let mut metadata = Vec::new();
         for file in ["annotations.yaml", "dependencies.yaml", "properties.yaml"] {
             let file = format!("metadata/{file}");
-            if folder.join(&file).exists() {
+            if files.path(&file)?.exists() {
                 let keep = |node: Node| {
                     metadata.push(node.to_value());
                     Ok(())
                 };
-                yaml::each_document(&text(folder, shown, &file)?, Dialect::Generated, keep)
-                    .map_err(|error| error.in_file(format_args!("{shown}/{file}")))?;
+                yaml::each_document(&files.text(&file)?, Dialect::Generated, keep)
+                    .map_err(|error| error.in_file(files.name(&file)))?;
             }
         }
         let annotation = |key: &str| metadata.iter().find_map(|document| document["annotations"][key].as_str());
@@ -45,17 +81,17 @@ impl Bundle {
         let package = annotation(PACKAGE).filter(|name| !name.is_empty());
         let package = package.ok_or_else(|| refuse(&format!("metadata/annotations.yaml has no `{PACKAGE}`")))?;
 
-        let entries = folder.join("manifests").read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let mut entries = entries.map_err(|error| refuse(&format!("cannot read manifests/: {error}")))?;
+        let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let mut entries = entries.map_err(|error| files.unreadable("manifests", error))?;
         entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
         entries.sort_by_key(|entry| entry.file_name());
         let mut manifests = Vec::new();
         for entry in entries {
             let file = format!("manifests/{}", entry.file_name().to_string_lossy());
-            if entry.path().is_dir() {
+            if files.path(&file)?.is_dir() {
                 return Err(refuse(&format!("{file} is a folder, and OLM reads only the files of manifests/")));
             }
-            manifests.extend(parse_rendered(&text(folder, shown, &file)?, &format!("{shown}/{file}"))?);
+            manifests.extend(parse_rendered(&files.text(&file)?, &files.name(&file))?);
         }
         let csvs = Vec::from_iter(manifests.extract_if(.., |it| it.object.kind() == "ClusterServiceVersion"));
         let [csv] = csvs.try_into().map_err(|all: Vec<_>| {
@@ -68,12 +104,6 @@ impl Bundle {
         let is_requirement = |it: &&Value| it.text("/type").ends_with(".required") || it["type"] == "olm.constraint";
         let dependencies = metadata.iter().flat_map(|it| it.items("/dependencies"));
         let required = dependencies.chain(properties.filter(is_requirement)).cloned().collect();
-        Ok(Self { package: package.to_owned(), csv, manifests, required })
+        Ok(Self { package: package.to_owned(), csv, manifests, required, image: None })
     }
-}
-
-fn text(folder: &Path, shown: &str, file: &str) -> Result<String> {
-    yaml::read_text(&folder.join(file), yaml::MAX_BYTES)
-        .map_err(|error| Error::Input(format!("{shown}/{file}: cannot read the file: {error}")))?
-        .map_err(|error| error.in_file(format_args!("{shown}/{file}")))
 }

@@ -88,8 +88,17 @@ impl Bundle {
                 objects.push(Manifest { origin: self.csv.origin.clone(), object });
             }
         }
-        let (origin, namespace) = (self.csv.origin.clone(), namespace.to_owned());
-        Ok(RenderedBundle { origin, objects, namespace, target, kept, converted, dependencies: self.dependencies() })
+        let (origin, image, namespace) = (self.csv.origin.clone(), self.image.clone(), namespace.to_owned());
+        Ok(RenderedBundle {
+            origin,
+            image,
+            objects,
+            namespace,
+            target,
+            kept,
+            converted,
+            dependencies: self.dependencies(),
+        })
     }
 
     /// The `apiVersion`, kind and scope of those manifests whose CRDs belong to other projects.
