@@ -52,7 +52,7 @@ fn two_bundles(switches: &[Switch], uninstall: &str) -> Desk {
 #[ignore = "live run; ci/nightly runs it"]
 fn a_correct_operator_is_upgraded_and_uninstalled_as_either_olm_does(#[values("v0", "v1")] uninstall: &str) {
     let desk = two_bundles(&[], uninstall);
-    desk.run("run --scenario upgrade --case upgrade/widget/0.1.0 --scenario uninstall --case uninstall/widget/clean")
+    desk.run("run --case upgrade/widget/0-1-0-live --case upgrade/widget/0-1-0-down --case uninstall/widget/clean")
         .exits(0);
     let report = desk.json("orphanproof-out/report.json");
     let cases = of_scenarios(&report, "cases");
@@ -78,7 +78,7 @@ fn with_examples(names: &[&str]) -> Desk {
 }
 
 fn from_flags(command: &str) -> String {
-    format!("{command} --bundle deploy-bundle --run '{PROGRAM} reference-operator'")
+    format!("{command} --manifests deploy/2-shared.yaml --bundle deploy-bundle --run '{PROGRAM} reference-operator'")
 }
 
 #[test]
