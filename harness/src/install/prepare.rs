@@ -10,9 +10,10 @@ use super::bundle::{self, Bundle, RenderedBundle};
 use super::controllers::{self, ResolvedController, Setting};
 use super::shell::Shell;
 use super::step::{self, HelmRelease, Step};
-use super::{checks, stubs};
+use super::{checks, images, stubs};
 use crate::cluster::Provider;
 use crate::config::{BundleStep, Config, HelmChart, InstallStep, Manifest, Release, Sample, parse_rendered};
+use crate::image::SavedImage;
 use crate::kube::object::{Object, defines};
 use crate::suggest::advice;
 use crate::tools::{Tool, Tools};
@@ -26,6 +27,7 @@ pub struct Prepared {
     pub objects: Vec<Value>,
     /// Those that are known so far. A command's workloads show only after it has run.
     pub controllers: Vec<ResolvedController>,
+    pub(super) saved_images: Vec<SavedImage>,
     pub(super) steps: Vec<Step>,
     pub(super) provider: Provider,
     /// The first object whose Namespace nothing creates.
@@ -40,11 +42,6 @@ impl fmt::Debug for Prepared {
 }
 
 impl Prepared {
-    /// The name and the digest of each bundle that came as an image.
-    pub fn bundle_images(&self) -> impl Iterator<Item = (String, String)> {
-        self.steps.iter().filter_map(|step| step.bundle()?.image.clone())
-    }
-
     pub(super) fn title(&self) -> String {
         match &self.release.version {
             Some(version) => format!("{} {version}", self.release.name),
@@ -87,7 +84,8 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     checks::check_targets(samples_of(release, config), &steps)?;
     let without_namespace =
         checks::without_namespace(prerequisites.iter().chain(&steps), &renderer.crds, provider).cloned();
-    Ok(Prepared { release: release.clone(), objects, controllers, steps, provider, without_namespace })
+    let saved_images = images::read_saved(release, &controllers, &objects)?;
+    Ok(Prepared { release: release.clone(), objects, controllers, saved_images, steps, provider, without_namespace })
 }
 
 fn samples_of<'a>(release: &'a Release, config: &'a Config) -> &'a [Sample] {

@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use super::{Bundle, merged};
 use crate::cluster::{ClusterOptions, Provider};
 use crate::config::{Config, Manifest, is_label, parse_rendered};
-use crate::controllers::build::{BuildLog, prepare_programs};
 use crate::install::step::{self, Step};
-use crate::install::{Installer, Prepared, prepare};
+use crate::install::{Installer, Prepared, fetch_images, prepare};
 use crate::kube::object::{Object, defines};
 use crate::progress::Progress;
 use crate::tools::Tools;
@@ -51,15 +50,17 @@ pub async fn drop_refused_samples(
     options: &ClusterOptions,
     progress: &Progress,
 ) -> Result<Vec<String>> {
-    let prepared = prepare(&config.operator, config, &Tools::new(options, progress.clone())?, options.provider).await?;
-    let is_local = options.provider == Provider::Local;
-    let mut options = options.clone();
-    (options.provider, options.kubernetes_version) = (Provider::Local, options.kubernetes_version.filter(|_| is_local));
+    let (provider, mut options) = (options.provider, options.clone());
+    options.kubernetes_version.take_if(|_| provider != Provider::Local);
+    options.provider = Provider::Local;
     let tools = Tools::new(&options, progress.clone())?;
-    let cluster = options.start(&tools, progress).await?;
-    let mut installer = Installer::new(cluster, tools.clone(), config, progress.clone()).await?;
-    if is_local && prepared.objects.iter().any(step::is_webhook_configuration) {
-        prepare_programs(config, &tools, progress, &BuildLog::new()?).await?;
+    let prepared = prepare(&config.operator, config, &tools, provider).await?;
+    let runs_webhooks = provider == Provider::Local && prepared.objects.iter().any(step::is_webhook_configuration);
+    if runs_webhooks {
+        fetch_images(std::slice::from_ref(&prepared), &tools).await?;
+    }
+    let mut installer = Installer::new(options.start(&tools, progress).await?, tools, config, progress.clone()).await?;
+    if runs_webhooks {
         installer.start_webhooks(&prepared).await?;
     } else {
         installer.install_schemas(&prepared).await?;

@@ -47,12 +47,11 @@ impl Files<'_> {
 impl Bundle {
     /// Reads the bundle in a folder, or in the image of an `oci://` reference.
     pub async fn open(path: &str, tools: &Tools) -> Result<Self> {
-        if !path.starts_with("oci://") {
-            return Self::read(&Files { root: Path::new(path), shown: path, is_image: false });
+        if path.starts_with("oci://") {
+            Self::read(&Files { root: &tools.images().pull(path).await?.root, shown: path, is_image: true })
+        } else {
+            Self::read(&Files { root: Path::new(path), shown: path, is_image: false })
         }
-        let image = tools.images().pull(path).await?;
-        let bundle = Self::read(&Files { root: &image.root, shown: path, is_image: true })?;
-        Ok(Self { image: Some((path.to_owned(), image.digest.clone())), ..bundle })
     }
 
     /// As in OLM, the last of repeated keys counts.
@@ -104,6 +103,6 @@ impl Bundle {
         let is_requirement = |it: &&Value| it.text("/type").ends_with(".required") || it["type"] == "olm.constraint";
         let dependencies = metadata.iter().flat_map(|it| it.items("/dependencies"));
         let required = dependencies.chain(properties.filter(is_requirement)).cloned().collect();
-        Ok(Self { package: package.to_owned(), csv, manifests, required, image: None })
+        Ok(Self { package: package.to_owned(), csv, manifests, required })
     }
 }
