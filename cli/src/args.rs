@@ -277,7 +277,7 @@ pub struct Inline {
     /// Install this chart
     #[arg(long, value_name = "CHART", requires = "owners")]
     pub helm: Option<String>,
-    /// Install this OLM bundle: a folder, or oci://REGISTRY/NAME:TAG. With no --sample, its alm-examples are the owners
+    /// Install this OLM bundle: a folder, or oci://REGISTRY/NAME:TAG. Its alm-examples are the default owners
     #[arg(long, value_name = "PATH")]
     pub bundle: Option<String>,
     /// An image that no registry has: its name in the container engine, an OCI layout or a `docker save` archive

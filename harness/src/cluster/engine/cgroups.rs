@@ -48,7 +48,7 @@ fn assess(version: &str, options: &ClusterOptions, kind_minor: Option<u32>) -> R
     };
     match nodes {
         Some(nodes) => Err(Error::Environment(format!(
-            "the container engine has cgroup v1, which the kubelet refuses from Kubernetes 1.35, and so in {nodes}\n\
+            "the container engine has cgroup v1, on which {nodes} cannot start: from 1.35 the kubelet refuses it.\n\
              Pass --kubernetes-version 1.34, use `--cluster local`, or boot the engine's machine with cgroup v2."
         ))),
         None => Ok("cgroup v1, which the kubelet refuses from Kubernetes 1.35".to_owned()),
