@@ -45,7 +45,7 @@ impl Coverage {
 
     /// What a reader should know of the limits of the evidence.
     pub fn notes(&self, config: &Config, info: &RunInfo) -> Vec<String> {
-        let mut notes = Vec::from_iter(self.unprobed().into_iter().chain(config.notes.clone()));
+        let mut notes = Vec::from_iter(self.unprobed().chain(config.notes.clone()));
         // Another shard may have met the object, or looked for late work.
         if info.shard.is_none() {
             notes.extend(self.unmatched(&config.retain));
