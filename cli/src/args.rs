@@ -296,6 +296,9 @@ pub struct Init {
     /// The root of the operator's repository
     #[arg(default_value = ".")]
     pub dir: PathBuf,
+    /// Build and run the repository's program, or else its image, and keep the install and the samples that work
+    #[arg(long)]
+    pub r#try: bool,
     /// Print the configuration, and write no file
     #[arg(long)]
     pub print: bool,

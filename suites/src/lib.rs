@@ -27,5 +27,5 @@ pub use orphanproof_harness::config::Config;
 pub use orphanproof_harness::kube::api::Propagation;
 pub use orphanproof_harness::kube::object::ObjectRef;
 pub use orphanproof_harness::progress::Update;
-pub use run::{Finished, Kept, MoreJobs, Options, Review, clean, judge, review, run};
+pub use run::{Finished, Kept, MoreJobs, Options, Review, SampleTrial, Trial, clean, judge, review, run, try_samples};
 pub use tokio_util::sync::CancellationToken;

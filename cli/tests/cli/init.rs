@@ -30,7 +30,7 @@ fn reads_a_kubebuilder_layout() {
 #[test]
 fn reads_a_helm_chart() {
     let desk = repository(true);
-    desk.run("init 'my operator'").exits(0).says("on kind");
+    desk.run("init 'my operator'").exits(0).says("marked GUESS");
     assert_snapshot!(desk.read("my operator/orphanproof.yaml"));
 }
 

@@ -17,6 +17,7 @@ use crate::small::{causes, controller, project};
     "collateral/unmade/secret",
     "shop-metrics"
 )]
+#[case::a_name_that_goes("FeatureByWord", "name-collision/shop/derived-flip-dashboard", "collateral/unmade/secret", "shop-metrics")]
 #[case::never_adopted("FixedName", "name-collision/shop/configmap", "collateral/unadopted/configmap", "never adopted")]
 #[ignore = "live run; ci/nightly runs it"]
 fn a_victim_is_there_for_a_wrongful_deletion(
@@ -38,6 +39,12 @@ fn a_copy_that_was_never_served_shares_nothing() {
     let desk = project("FixedName careless", json!({}));
     desk.run("run --case siblings/shop").exits(0);
     assert_eq!(causes(&desk), [""; 0]);
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_run_goes_on_after_the_operator_has_deleted_its_own_namespace_at_its_exit() {
+    project("OwnsNamespace", json!({"timeouts": {"ready": "30s"}})).run("run --jobs 1 --scenario delete").exits(0);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod entrypoint;
 mod evidence;
 mod faults;
 mod images;
+mod init_try;
 mod late_work;
 mod outside;
 mod running;

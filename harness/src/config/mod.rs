@@ -19,6 +19,7 @@ pub(crate) use manifests::parse_rendered;
 pub use manifests::read_manifests;
 pub use model::*;
 pub(crate) use source::{is_label, slug};
+pub use stand_ins::plural_of;
 
 /// The JSON Schema of `orphanproof.yaml`.
 pub fn schema() -> serde_json::Value {

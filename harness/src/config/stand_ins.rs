@@ -107,7 +107,7 @@ impl Source<'_> {
 }
 
 /// The plural that the usual generators of CRDs give a regular noun.
-fn plural_of(kind: &str) -> String {
+pub fn plural_of(kind: &str) -> String {
     let singular = kind.to_lowercase();
     match singular.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),

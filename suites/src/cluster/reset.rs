@@ -79,7 +79,10 @@ fn is_damaged(model: &Model, history: &ObjectHistory) -> bool {
             || history
                 .deletion()
                 .is_some_and(|deletion| matches!(deletion.party(), Some(Party::Operator | Party::Collector)));
+        // A workload's controller makes its ReplicaSets and the like again.
+        let is_of_a_workload = history.first().object.owner_references().iter().any(|it| it["apiVersion"] == "apps/v1");
         return lost
+            && !is_of_a_workload
             && history.creation().is_none()
             && !is_controller
             && (history.is_delete_requested(at) || !model.is_startup(history));

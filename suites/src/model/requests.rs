@@ -1,12 +1,13 @@
 //! The operator's requests that failed.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use orphanproof_harness::fault::INJECTED;
-use orphanproof_harness::kube::object::group_of;
+use orphanproof_harness::kube::object::{ObjectRef, group_of};
 use orphanproof_harness::record::Request;
 
-use super::history::{Histories, ObjectHistory, Position};
+use super::history::{Histories, ObjectHistory, Position, key_of};
 use super::{LONGEST_QUOTE, shorten};
 
 type Refusal<'a> = (Position, &'a Request);
@@ -108,6 +109,23 @@ pub(crate) fn is_read(request: &Request) -> bool {
 }
 
 impl Histories<'_> {
+    /// The requests of a span for kinds that the cluster does not serve.
+    pub fn unserved_requests(&self, span: Range<Position>) -> impl Iterator<Item = &Request> {
+        let requests =
+            self.requests().filter(move |(at, it)| span.contains(at) && it.code == 404 && it.kind.is_empty());
+        requests.map(|(_, request)| request)
+    }
+
+    /// For each request of a span, the object that it has not found, if nobody ever made it.
+    pub fn missing_objects(&self, span: Range<Position>) -> Vec<ObjectRef> {
+        let is_miss = |request: &Request| request.verb == "get" && request.code == 404 && !request.kind.is_empty();
+        let misses = self.requests().filter(|(at, request)| span.contains(at) && is_miss(request));
+        let names = misses.filter_map(|(_, Request { api_version, kind, namespace, name, .. })| {
+            Some(ObjectRef::new(api_version, kind, namespace.as_deref(), name.as_deref()?))
+        });
+        names.filter(|name| name.kind != "Lease" && self.with_key(key_of(name)).next().is_none()).collect()
+    }
+
     /// Describes a request that has kept failing since an owner was created.
     ///
     /// With `even_once`, so does a write that was refused and not yet sent again, since back-off may last minutes.

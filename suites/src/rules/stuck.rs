@@ -91,7 +91,6 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
     // What failed before the controller went does not explain why nobody removes the finalizer now.
     let refusal = model.refusals.last(None, at).filter(|_| !model.is_uninstalled(at)).map(|(at, _)| at);
     story.extend(refusal.and_then(|_| last_refusal(model, at, None)));
-    story.extend(complaint(model, history, at).filter(|_| !model.is_uninstalled(at)).map(|said| format!(" {said}")));
     let terminating = || tree.all().map(|id| &model.objects[id]).filter(|history| !history.is_live(at));
     let finalizers = |of: fn(&Value) -> Vec<&str>| -> BTreeSet<String> {
         let finalizers = terminating().filter_map(|history| history.at(at)).flat_map(of);
@@ -106,6 +105,8 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
     let behind = Vec::from_iter(objects_behind(model, tree, at).chain(entries_behind(model, tree, at)));
     let versions = across_versions(model, tree, &behind, at);
     story.extend(versions.clone());
+    // A quote comes last, since it may not end as a sentence does.
+    story.extend(complaint(model, history, at).filter(|_| !model.is_uninstalled(at)).map(|said| format!(" {said}")));
     let cause = match versions {
         Some(_) => Cause::HangAcrossVersions,
         None if model.is_uninstalled(at) => Cause::HangWithNoController,

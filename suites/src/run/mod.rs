@@ -16,6 +16,7 @@ mod runner;
 mod shards;
 #[cfg(test)]
 mod testing;
+mod trial;
 mod worker;
 
 use std::path::{Path, PathBuf};
@@ -31,6 +32,7 @@ use orphanproof_harness::{Context, Error, Result, install};
 use tokio_util::sync::CancellationToken;
 
 pub use self::review::{Review, review};
+pub use self::trial::{SampleTrial, Trial, try_samples};
 use self::worker::Worker;
 use crate::cluster::Setup;
 use crate::outcome::{Event, Outcome, Severity, Shard};

@@ -172,7 +172,7 @@ async fn has_newer_etcd(setup: &Setup, dispatcher: &Dispatcher<'_>) -> bool {
 }
 
 /// An error with its deeper cause, if a cluster knows one, and with no Secret in it.
-async fn explain(workers: &[Option<Worker>], error: Error) -> Error {
+pub(super) async fn explain(workers: &[Option<Worker>], error: Error) -> Error {
     let breakdown = || workers.iter().flatten().find_map(|worker| worker.cluster().breakdown());
     // A server's connections close a moment before its exit can be seen.
     let deadline = Instant::now() + Duration::from_secs(5);

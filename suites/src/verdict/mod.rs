@@ -87,6 +87,11 @@ pub(crate) fn judge(journal: &Journal) -> CaseResult {
     }
 }
 
+/// Why a case could not pass, whatever became of its owner.
+pub(crate) fn doubt(model: &Model) -> Option<String> {
+    reason::of(model, &limitations::find(model, &[]), &[])
+}
+
 fn finding(model: &Model, narrator: &mut Narrator, rule: &Rule, violation: Violation) -> Finding {
     let (timeline, decisive) = narrator.timeline(&violation);
     Finding {

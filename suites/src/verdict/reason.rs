@@ -7,7 +7,7 @@ use orphanproof_harness::record::Request;
 
 use super::limitations::Limitation;
 use crate::journal::Step;
-use crate::model::history::{ObjectHistory, Position, key_of};
+use crate::model::history::{ObjectHistory, Position};
 use crate::model::leaves::strings;
 use crate::model::names::gist;
 use crate::model::requests::{REPEATS, is_refused_stream};
@@ -44,7 +44,7 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
     let is_stub =
         |it: &&ObjectHistory| model.header().stub_kinds.contains(&(it.name.api_version.clone(), it.name.kind.clone()));
     let stub = model.footprint().map(|(history, _)| history).find(is_stub);
-    let unserved = model.requests().find(|(when, it)| life.contains(when) && it.code == 404 && it.kind.is_empty());
+    let unserved = model.unserved_requests(life.clone()).next();
     let has_complained = !model.complaint_before(at).is_empty();
     Some(if !model.attempts_at_pods().is_empty() {
         return None;
@@ -54,7 +54,7 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
             .to_owned()
     } else if let Some(need) = missing_need(model, owner, at) {
         format!("It asked for {need}, which does not exist. If a user makes that, list it under the sample's `needs`.")
-    } else if let Some((_, Request { resource, .. })) = unserved {
+    } else if let Some(Request { resource, .. }) = unserved {
         format!(
             "It asked for {resource}, which the cluster does not serve. Install that CRD under `prerequisites`, or \
              declare the kind under `standIns.kinds`."
@@ -83,17 +83,7 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
 /// An object that the operator has asked for in vain, and that nobody made. The owner's spec names it, or it was asked
 /// for again and again under a name that is not the owner's.
 fn missing_need(model: &Model, owner: &ObjectHistory, until: Position) -> Option<ObjectRef> {
-    let misses = model.requests().filter(|(at, request)| {
-        (owner.first().at..until).contains(at)
-            && request.verb == "get"
-            && request.code == 404
-            && !request.kind.is_empty()
-    });
-    let names = misses.filter_map(|(_, Request { api_version, kind, namespace, name, .. })| {
-        Some(ObjectRef::new(api_version, kind, namespace.as_deref(), name.as_deref()?))
-    });
-    let names =
-        Vec::from_iter(names.filter(|name| name.kind != "Lease" && model.with_key(key_of(name)).next().is_none()));
+    let names = model.missing_objects(owner.first().at..until);
     let in_spec = names.iter().find(|name| strings(&owner.first().object["spec"]).contains(&&*name.name));
     let is_repeated = |name: &&ObjectRef| {
         !model.names(&name.name, owner) && names.iter().filter(|other| other == name).count() >= REPEATS

@@ -10,7 +10,7 @@ use super::program::{Match, Program, Programs};
 use super::repository::Repository;
 use crate::words;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Controllers {
     /// The operator comes first.
     pub all: Vec<Controller>,
@@ -19,6 +19,7 @@ pub struct Controllers {
     pub notes: Vec<Note>,
 }
 
+#[derive(Clone)]
 pub struct Controller {
     /// The key, and `namespace/name`.
     pub workload: Option<(&'static str, String)>,
@@ -27,9 +28,15 @@ pub struct Controller {
 }
 
 impl Controllers {
-    /// Whether the local cluster can run them.
-    pub fn is_local(&self) -> bool {
+    pub fn has_entrypoint(&self) -> bool {
         self.all.first().is_some_and(|controller| controller.program.is_some())
+    }
+
+    /// The same workloads, run from their images.
+    pub fn without_programs(&self) -> Self {
+        let all = self.all.iter().map(|controller| Controller { program: None, ..controller.clone() });
+        let guess = "The repository's program did not start, so the image runs. That may be of another commit.";
+        Self { all: all.collect(), notes: vec![Note::Guess(guess.to_owned())], ..self.clone() }
     }
 
     fn add(&mut self, workload: Option<Workload>, mut program: Option<Program>) {
@@ -90,11 +97,11 @@ pub fn find(repository: &Repository, install: &Install) -> Controllers {
 
 fn without_program(has_workload: bool) -> Note {
     if has_workload {
-        let guess = "init found no Go, Rust or kopf program that can stand in for the image, so the image runs on \
-                     kind. For the faster local cluster, give the controller an `entrypoint` and remove `cluster`.";
+        let guess = "init found no Go, Rust or kopf program that can stand in for the image, so the image runs. To test \
+                     this commit, build the image and list it under `images`, or give the controller an `entrypoint`.";
         return Note::Guess(guess.to_owned());
     }
     let todo = "init found neither a Deployment nor a program. Add the operator's workload to `install`, or add \
-                `controllers: [{entrypoint: [./bin/manager]}]` and remove `cluster`.";
+                `controllers: [{entrypoint: [./bin/manager]}]`.";
     Note::Todo(todo.to_owned())
 }

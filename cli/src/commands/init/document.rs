@@ -7,12 +7,14 @@ use super::install::{Install, Step};
 use super::note::Note;
 use super::paths;
 use super::samples::{Sample, Samples};
+use super::stubs::Stub;
 use super::yaml::{Lines, list, scalar};
 use crate::words;
 
 /// How many other candidates of one sort are listed.
 const MOST_OTHERS: usize = 8;
 
+#[derive(Clone)]
 pub struct Document {
     pub name: String,
     pub version: Option<String>,
@@ -21,6 +23,7 @@ pub struct Document {
     pub install: Install,
     pub other_installs: Vec<Step>,
     pub controllers: Controllers,
+    pub stubs: Vec<Stub>,
     pub samples: Samples,
 }
 
@@ -37,10 +40,8 @@ impl Document {
             "How orphanproof installs this operator, and what it deletes. `orphanproof schema` lists every key.",
         );
         self.notes.iter().for_each(|note| out.comment(0, note));
-        if !self.controllers.is_local() {
-            out.line(0, "cluster: kind");
-        }
         self.write_prerequisites(&mut out);
+        self.write_stubs(&mut out);
         out.line(0, "operator:");
         out.line(2, format_args!("name: {}", scalar(&self.name)));
         if let Some(version) = &self.version {
@@ -64,6 +65,22 @@ impl Document {
         }
     }
 
+    fn write_stubs(&self, out: &mut Lines) {
+        if !self.stubs.is_empty() {
+            out.line(0, "standIns:");
+            out.line(2, "kinds: # the operator watches these, and its install has no CRD for them");
+        }
+        for Stub { api_version, kind, plural } in &self.stubs {
+            // Nothing that the operator asks for tells the scope.
+            let scope = if kind.starts_with("Cluster") { "Cluster" } else { "Namespaced" };
+            let [api_version, kind, plural] = [api_version, kind, plural].map(|text| scalar(text));
+            out.line(
+                4,
+                format_args!("- {{apiVersion: {api_version}, kind: {kind}, plural: {plural}, scope: {scope}}}"),
+            );
+        }
+    }
+
     fn write_install(&self, out: &mut Lines) {
         self.install.notes.iter().for_each(|note| out.comment(2, note));
         out.line(2, "install:");
@@ -77,7 +94,10 @@ impl Document {
     fn write_controllers(&self, out: &mut Lines) {
         let Controllers { all, images, other_programs, notes } = &self.controllers;
         if !images.is_empty() {
-            out.comment(2, "On kind and k3s the cluster pulls the image, unless you build it and list it here:");
+            out.comment(
+                2,
+                "With no `entrypoint`, or on kind or k3s, the image is pulled, unless you build it and list it here:",
+            );
             out.disabled(2, format_args!("images: {}", list(images)));
         }
         notes.iter().for_each(|note| out.comment(2, note));
@@ -91,7 +111,7 @@ impl Document {
     }
 
     fn write_samples(&self, out: &mut Lines) {
-        let Samples { chosen, others, passive_kinds, notes } = &self.samples;
+        let Samples { chosen, others, notes } = &self.samples;
         notes.iter().for_each(|note| out.comment(0, note));
         out.line(
             0,
@@ -105,17 +125,10 @@ impl Document {
             out.comment(2, "Other candidates:");
         }
         for other in others.iter().take(2 * MOST_OTHERS) {
-            let objection = other.objection.as_ref().map(|cause| format!(" # {cause}"));
+            let objection = other.objection.as_ref().map(|cause| format!(" # {}", cause.replace('\n', " ")));
             let mut lines = sample(other);
             out.disabled(2, lines.next().unwrap_or_default() + &objection.unwrap_or_default());
             lines.for_each(|line| out.disabled(2, line));
-        }
-        if !passive_kinds.is_empty() {
-            let kinds = words::some_of(passive_kinds, MOST_OTHERS);
-            out.comment(
-                2,
-                format_args!("These kinds seem only to configure the operator or its other kinds: {kinds}."),
-            );
         }
     }
 }

@@ -23,12 +23,16 @@ pub fn version(root: &Path, install: &Install) -> Option<String> {
         };
         ["appVersion", "version"].iter().filter_map(|key| top_level(&file, key)).find(is_real)
     });
-    of_chart.or_else(|| describe(root))
+    of_chart.or_else(|| release_tag(root))
 }
 
+/// The tag of this very commit. An earlier tag may be that of a chart, or of a release from long ago.
+///
 /// Only the folder's own history counts: the tags of a repository around it may be another product's.
-fn describe(root: &Path) -> Option<String> {
+fn release_tag(root: &Path) -> Option<String> {
     let mut git = Command::new("git");
-    let output = git.arg("--git-dir").arg(root.join(".git")).args(["describe", "--tags", "--always"]).output().ok()?;
+    git.arg("--git-dir").arg(root.join(".git"));
+    let output =
+        git.args(["describe", "--tags", "--exact-match", "--match=v[0-9]*", "--match=[0-9]*"]).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -16,16 +16,6 @@ pub fn grants(objects: &[Value], group: &str) -> bool {
     rules(objects).any(|rule| lists(rule, "/apiGroups", group))
 }
 
-/// Whether a role allows updates of the CRD's objects, or of their status or finalizers.
-pub fn may_update(objects: &[Value], crd: &Value) -> bool {
-    rules(objects).any(|rule| {
-        let mut resources = rule.items("/resources").iter().filter_map(|name| name.as_str()?.split('/').next());
-        lists(rule, "/apiGroups", crd.text("/spec/group"))
-            && ["*", "update", "patch"].iter().any(|verb| lists(rule, "/verbs", verb))
-            && resources.any(|name| name == "*" || name == crd.text("/spec/names/plural"))
-    })
-}
-
 /// A namespace of the operator, if only RoleBindings give it access to its own kinds.
 pub fn confined_to(objects: &[Value]) -> Option<&str> {
     let groups: Vec<&str> =

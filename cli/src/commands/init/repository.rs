@@ -14,7 +14,7 @@ use super::paths;
 
 const DEEPEST: usize = 8;
 const LARGEST_FILE: u64 = 32 << 20;
-const NOT_SOURCES: [&str; 7] = ["bundle", "node_modules", "orphanproof-out", "target", "testdata", "vendor", "venv"];
+const NOT_SOURCES: [&str; 6] = ["bundle", "node_modules", "orphanproof-out", "target", "vendor", "venv"];
 
 /// Paths are relative to `root`, and in order of depth, then of name.
 pub struct Repository {

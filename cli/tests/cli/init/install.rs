@@ -1,7 +1,10 @@
-use serde_json::json;
+use rstest::rstest;
+use serde_json::{Value, json};
 
 use super::files::*;
 use crate::Desk;
+
+const COMMIT: &str = "-c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
 
 #[test]
 fn prefers_the_chart_with_the_crds_and_the_operator() {
@@ -98,7 +101,7 @@ fn turns_off_an_init_container_whose_files_the_operator_reads() {
     desk.go_main("cmd/toys");
     let written = desk.init("");
     assert_eq!(written.at("/operator/install/0/helm/set"), json!({"data.enabled": false}));
-    written.remarks("the local cluster runs no init container");
+    written.remarks("none runs before an `entrypoint`");
 }
 
 #[test]
@@ -110,15 +113,34 @@ fn follows_a_link_once() {
     assert_eq!(desk.init("").at("/operator/install"), json!([{"manifests": ["deploy"]}]));
 }
 
-#[test]
-fn takes_the_version_from_git() {
+#[rstest]
+#[case(&["tag v2.5"], json!("v2.5"))]
+#[case(&["tag chart-2.5"], json!(null))]
+#[case(&["tag v2.5", COMMIT], json!(null))]
+fn takes_the_version_from_a_release_tag_of_this_commit(#[case] lines: &[&str], #[case] version: Value) {
     let desk = Desk::with_install();
-    for line in ["init -q", "-c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a", "tag v2.5"] {
+    for line in ["init -q", COMMIT].iter().chain(lines) {
         let mut git = std::process::Command::new("git");
         git.env("GIT_CONFIG_GLOBAL", desk.path("none")).current_dir(desk.path(""));
         assert!(git.args(line.split(' ')).status().unwrap().success());
     }
-    assert_eq!(desk.init("").at("/operator/version"), "v2.5");
+    assert_eq!(desk.init("").at("/operator/version"), version);
+}
+
+#[test]
+fn names_the_chart_that_does_not_render_if_only_that_of_the_crds_does() {
+    let desk = Desk::new();
+    desk.chart("charts/toys-crd", "toys-crd", &[crd("Kite")]);
+    desk.chart("charts/toys", "toys", &[]);
+    desk.write("charts/toys/templates/all.yaml", "{{ fail \"out of string\" }}");
+    desk.run("init").exits(0).says("TODO: The chart charts/toys does not render").says("out of string");
+}
+
+#[test]
+fn a_chart_with_no_role_for_a_kind_of_its_own_is_a_guess() {
+    let desk = Desk::new();
+    desk.chart("chart", "web", &[deployment("web", json!([{"name": "web", "image": "web"}]))]);
+    desk.init("").remarks("GUESS: This install has no role for a custom kind of its own");
 }
 
 #[test]

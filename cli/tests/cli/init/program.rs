@@ -49,15 +49,32 @@ fn runs_a_webhook_of_the_same_image_too_and_builds_once() {
 }
 
 #[test]
-fn with_no_program_it_runs_the_image_on_kind_and_passes_over_the_sidecar() {
+fn with_no_program_it_runs_the_image_and_passes_over_the_sidecar() {
     let desk = Desk::with_install();
     let containers = json!([{"name": "kube-rbac-proxy", "image": "proxy"}, {"name": "toys", "image": "toys"}]);
     desk.objects("deploy/operator.yaml", &[role(), deployment("toy-operator", containers)]);
     desk.go_main("hack/generate");
     let written = desk.init("");
-    assert_eq!(written.at("/cluster"), "kind");
+    written.remarks("so the image runs");
     assert_eq!(written.at("/operator/controllers"), json!([{"deployment": "toys/toy-operator", "container": "toys"}]));
     written.remarks("images: [toys]");
+}
+
+#[test]
+fn takes_the_only_program_in_its_usual_place() {
+    let desk = Desk::with_install();
+    desk.go_main("cmd");
+    assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./bin/manager"]));
+}
+
+#[test]
+fn installs_the_requirements_of_a_kopf_operator() {
+    let desk = Desk::with_install();
+    desk.write("src/handlers.py", "@kopf.on.create('kites')");
+    desk.write("src/requirements.txt", "kopf");
+    let written = desk.init("");
+    assert_eq!(written.at("/operator/controllers/0/build/3"), "./src/requirements.txt");
+    assert_eq!(written.at("/operator/controllers/0/entrypoint/0"), "./.venv-orphanproof/bin/kopf");
 }
 
 #[test]

@@ -1,3 +1,5 @@
+use std::fs;
+
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -17,10 +19,9 @@ fn prefers_the_sample_of_the_quick_start() {
 
 #[rstest]
 #[case(toy("Kite", "illegal", json!({})), "invalid on purpose")]
-#[case(toy("Kite", "a", json!({"size": "big"})), "does not allow the value of .spec.size")]
-#[case(toy("Kite", "a", json!({"token": "<your token>"})), "placeholder")]
-#[case(toy("Kite", "a", json!({"spoolRef": {"name": "absent"}})), "refers to absent in `spoolRef`")]
-fn passes_over_a_sample_that_cannot_work(#[case] flawed: Value, #[case] cause: &str) {
+#[case(toy("Kite", "a", json!({"token": "<your token>"})), "- owner: config/samples/basic.yaml")]
+#[case(toy("Kite", "a", json!({"spoolRef": {"name": "absent"}})), "- owner: config/samples/basic.yaml")]
+fn passes_over_a_sample_that_is_unlikely_to_work(#[case] flawed: Value, #[case] cause: &str) {
     let desk = Desk::with_install();
     desk.objects("config/samples/basic.yaml", &[flawed]);
     desk.objects("other/kite.yaml", &[toy("Kite", "b", json!({}))]);
@@ -29,24 +30,30 @@ fn passes_over_a_sample_that_cannot_work(#[case] flawed: Value, #[case] cause: &
     written.remarks(cause);
 }
 
-#[rstest]
-#[case("ctrl.NewControllerManagedBy(mgr).For(&v1.Kite{}).Watches(&v1.Spool{}, h)")]
-#[case("ctrl.NewControllerManagedBy(mgr).Watches(\n&v1.Kite{}, h)")]
-fn passes_over_a_kind_that_the_operator_does_not_reconcile(#[case] source: &str) {
+#[test]
+fn a_placeholder_does_not_rule_out_the_only_sample_which_is_marked_as_a_guess() {
     let desk = Desk::with_install();
-    desk.write("controller.go", source);
-    desk.write("informers.go", "import \"sigs.k8s.io/controller-runtime\"\nf.InformerFor(&v1.Spool{}, new)");
-    desk.objects("samples/kite.yaml", &[toy("Kite", "a", json!({}))]);
-    desk.objects("samples/spool.yaml", &[toy("Spool", "b", json!({}))]);
+    desk.objects("e2e/testdata/kite.yaml", &[toy("Kite", "a", json!({"color": "${sky.color}"}))]);
+    desk.run("init").exits(0).says("`orphanproof init --try`");
+    fs::remove_file(desk.path("orphanproof.yaml")).unwrap();
     let written = desk.init("");
-    assert_eq!(written.at("/samples"), json!([{"owner": "samples/kite.yaml"}]));
-    written.remarks("its other kinds: Spool.");
+    assert_eq!(written.at("/samples"), json!([{"owner": "e2e/testdata/kite.yaml"}]));
+    written.remarks("GUESS: This sample has not been tried.");
+}
+
+#[test]
+fn prefers_a_sample_that_the_kustomization_of_the_samples_lists() {
+    let desk = Desk::with_install();
+    desk.objects("config/samples/basic.yaml", &[toy("Kite", "a", json!({}))]);
+    desk.objects("config/samples/toys_v1_kite.yaml", &[toy("Kite", "b", json!({}))]);
+    desk.write("config/samples/kustomization.yaml", "resources: [toys_v1_kite.yaml]");
+    assert_eq!(desk.init("").at("/samples"), json!([{"owner": "config/samples/toys_v1_kite.yaml"}]));
 }
 
 #[test]
 fn follows_selectors_and_names_to_the_end_and_takes_each_object_once() {
     let desk = Desk::with_install();
-    let mut spool = toy("Spool", "long", json!({"secretRef": {"name": "line"}, "namespace": "sky"}));
+    let mut spool = toy("Spool", "long", json!({"secretRef": {"name": "line"}}));
     spool["metadata"]["labels"] = json!({"length": "long"});
     desk.objects(
         "samples/kite.yaml",
@@ -59,7 +66,7 @@ fn follows_selectors_and_names_to_the_end_and_takes_each_object_once() {
     let written = desk.init("--sample samples/kite.yaml");
     let needs = ["samples/secrets/line.yaml", "samples/spool.yaml"];
     assert_eq!(written.at("/samples"), json!([{"owner": "samples/kite.yaml", "needs": needs}]));
-    assert_eq!(written.at("/prerequisites"), json!([{"namespace": "toys"}, {"namespace": "sky"}]));
+    assert_eq!(written.at("/prerequisites"), json!([{"namespace": "toys"}] ));
     desk.run("validate --cluster kind").exits(0);
 }
 
@@ -109,35 +116,11 @@ fn a_name_from_the_repository_stays_text(#[case] name: &str) {
 }
 
 #[test]
-fn puts_first_the_kind_that_another_names_in_a_label() {
-    let desk = Desk::with_install();
-    let mut kite = toy("Kite", "a", json!({}));
-    kite["metadata"]["labels"] = json!({"example.com/parent": "long"});
-    desk.objects("examples/basic.yaml", &[kite]);
-    desk.objects("examples/spools/long.yaml", &[toy("Spool", "long", json!({}))]);
-    let spool = "examples/spools/long.yaml";
-    let expected = json!([{"owner": spool}, {"owner": "examples/basic.yaml", "needs": [spool]}]);
-    assert_eq!(desk.init("").at("/samples"), expected);
-}
-
-#[test]
-fn passes_over_a_kind_that_the_operator_may_only_read() {
-    let desk = Desk::with_install();
-    let mut role = role();
-    role["rules"][0]["resources"] = json!(["kites/status"]);
-    desk.objects("deploy/operator.yaml", &[role, operator()]);
-    desk.objects("samples/kite.yaml", &[toy("Kite", "a", json!({}))]);
-    desk.objects("samples/spool.yaml", &[toy("Spool", "b", json!({}))]);
-    assert_eq!(desk.init("").at("/samples"), json!([{"owner": "samples/kite.yaml"}]));
-}
-
-#[test]
-fn passes_over_a_patch_and_a_second_kind_whose_parent_is_absent() {
+fn passes_over_a_patch() {
     let desk = Desk::with_install();
     desk.objects("examples/basic.yaml", &[toy("Spool", "a", json!({}))]);
     desk.write("examples/kustomization.yaml", "patches: [{path: basic.yaml}]");
     desk.objects("examples/spool.yaml", &[toy("Spool", "a", json!({"size": 1}))]);
-    desk.objects("examples/kite.yaml", &[toy("Kite", "b", json!({"spool": {"name": "absent"}}))]);
     let written = desk.init("");
     assert_eq!(written.at("/samples"), json!([{"owner": "examples/spool.yaml"}]));
     written.remarks("it is a patch of a kustomization");

@@ -5,6 +5,7 @@
 
 import json
 import os
+import signal
 import socket
 import ssl
 import sys
@@ -20,6 +21,7 @@ VERSIONS = {
     "Certificate": "cert-manager.io/v1",
     "ClusterRole": "rbac.authorization.k8s.io/v1",
     "Deployment": "apps/v1",
+    "Gauge": "metrics.example.org/v1",
     "Job": "batch/v1",
     "Shop": "example.com/v1",
 }
@@ -168,14 +170,38 @@ class DeletesKind(Operator):
 class Feature(Operator):
     """Has a Secret while `spec.metrics` is set, and finds it in a list, as in a cache."""
 
+    def is_on(self):
+        return self.shop["spec"]["metrics"]
+
     def build(self):
         super().build()
-        if self.shop["spec"]["metrics"]:
+        if self.is_on():
             self.own("Secret", f"{self.name}-metrics")
             return
         for found in request("GET", "Secret", self.namespace)["items"]:
             if found["metadata"]["name"] == f"{self.name}-metrics" and (OPTION != "careful" or self.controls(found)):
                 self.delete("Secret", f"{self.name}-metrics")
+
+
+class FeatureByWord(Feature):
+    def is_on(self):
+        return self.shop["spec"]["dashboard"] == "Managed"
+
+
+class OwnsNamespace(Operator):
+    """Has a Namespace with a workload from its start, and deletes it when it is told to end."""
+
+    @staticmethod
+    def start():
+        def end(*_):
+            request("DELETE", "Namespace", rest="/tools")
+            os._exit(0)
+
+        signal.signal(signal.SIGTERM, end)
+        while not request("POST", "Namespace", body={"metadata": {"name": "tools"}}):
+            time.sleep(0.3)
+        spec = {"selector": {"matchLabels": {"app": "shop"}}, "template": template()}
+        request("POST", "Deployment", "tools", body={"metadata": {"name": "tools"}, "spec": spec})
 
 
 class OnlyFeature(Operator):
@@ -205,8 +231,29 @@ class Outside(Operator):
                 raise
 
 
+class Picky(Operator):
+    """Needs a kind of another project, and for a licensed Shop a user's Secret."""
+
+    def build(self):
+        spec = self.shop["spec"]
+        if request("GET", "Gauge") is None:
+            raise OSError("cannot list the kind Gauge")
+        if spec.get("size") == "3x":
+            raise OSError("the size 3x is no number")
+        if spec.get("licensed"):
+            if not self.get("Secret", "licence"):
+                raise OSError("there is no licence")
+            request("POST", "ClusterRole", body={"metadata": {"name": self.id}})
+        super().build()
+
+    def clean(self):
+        request("DELETE", "ClusterRole", rest=f"/{self.id}")
+
+
 def main():
     operator = globals()[sys.argv[1]]
+    if operator is OwnsNamespace:
+        operator.start()
     if operator is Streams:
         query = "?watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true"
         try:

@@ -11,7 +11,7 @@ pub fn project(arguments: &str, patch: Value) -> Desk {
     let desk = Desk::new();
     desk.write("manager.py", include_str!("manager.py"));
     desk.write("install.yaml", include_str!("install.yaml"));
-    let spec = json!({"metrics": false, "enabled": true});
+    let spec = json!({"metrics": false, "dashboard": "Managed", "enabled": true});
     desk.write(
         "shop.yaml",
         json!({"apiVersion": "example.com/v1", "kind": "Shop", "metadata": {"name": "shop"}, "spec": spec}),

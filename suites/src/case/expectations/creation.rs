@@ -160,6 +160,7 @@ impl Expectation for Creation<'_> {
     fn what_is_left(&self, _: &Model, Moment { waited, .. }: Moment) -> String {
         match self.signs.first() {
             Some(sign) => format!("after {}, the owner {sign}", of_all(waited, self.limit)),
+            None if waited - self.window_from > self.window => "the owner's objects keep changing".to_owned(),
             None => format!("the owner has had no new work for {}", of_all(waited - self.window_from, self.window)),
         }
     }

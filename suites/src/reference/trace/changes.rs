@@ -16,6 +16,10 @@ const LARGEST_COUNT: u64 = 20;
 const ABOUT_DELETION: [&str; 9] =
     ["delet", "protect", "prevent", "retain", " keep ", "preserve", "orphan", "prune", "clean"];
 
+/// Kubernetes' API conventions prefer such words to a boolean.
+const SWITCHES: [(&str, &str); 4] =
+    [("Enabled", "Disabled"), ("enabled", "disabled"), ("Managed", "Removed"), ("true", "false")];
+
 /// In the order in which the cap keeps them: the likeliest to remove an object comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Edit {
@@ -118,7 +122,11 @@ fn edits(value: &Value) -> Vec<(Edit, Vec<String>, Value)> {
                 found.extend(below(key.clone(), child, &put));
             }
         }
-        Value::Null | Value::String(_) => {}
+        Value::String(text) => found.extend(SWITCHES.iter().find_map(|(on, off)| {
+            let (edit, other) = if text == on { (Edit::SwitchOff, off) } else { (Edit::SwitchOn, on) };
+            (text == on || text == off).then(|| (edit, Vec::new(), Value::from(*other)))
+        })),
+        Value::Null => {}
     }
     found
 }

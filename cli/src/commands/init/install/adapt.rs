@@ -1,6 +1,5 @@
 //! Changes the values of a chart whose defaults would keep a run from giving a verdict.
 
-use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use super::{Chart, Install, Renderer, Step};
@@ -25,19 +24,8 @@ const INIT_CONTAINER: Obstacle = Obstacle {
     is_in: |objects| workloads(objects).first().is_some_and(|operator| operator.required_init_container().is_some()),
     marker: "initContainers",
     may_help: |_, is_on| is_on,
-    cause: "The operator reads files that an init container writes, and the local cluster runs no init container.",
-    remedy: Some("set `cluster: kind`"),
-};
-
-const CERT_MANAGER: Obstacle = Obstacle {
-    is_in: |objects| {
-        objects.iter().any(|object| object.group() == "cert-manager.io")
-            && !objects.iter().any(|object| object.is_crd() && object.text("/spec/group") == "cert-manager.io")
-    },
-    marker: "cert-manager.io",
-    may_help: |_, is_on| is_on,
-    cause: "The install uses cert-manager, which a kind cluster does not have.",
-    remedy: Some("add cert-manager under `prerequisites`"),
+    cause: "The operator reads files that an init container writes, and none runs before an `entrypoint`.",
+    remedy: Some("remove `build` and `entrypoint` so that the images run"),
 };
 
 const ONE_NAMESPACE: Obstacle = Obstacle {
@@ -48,8 +36,8 @@ const ONE_NAMESPACE: Obstacle = Obstacle {
     remedy: None,
 };
 
-pub async fn adapt(install: &mut Install, is_local: bool, renderer: &Renderer) {
-    for obstacle in [if is_local { INIT_CONTAINER } else { CERT_MANAGER }, ONE_NAMESPACE] {
+pub async fn adapt(install: &mut Install, has_entrypoint: bool, renderer: &Renderer) {
+    for obstacle in has_entrypoint.then_some(INIT_CONTAINER).into_iter().chain([ONE_NAMESPACE]) {
         if !(obstacle.is_in)(&install.objects) {
             continue;
         }

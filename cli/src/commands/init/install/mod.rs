@@ -10,7 +10,7 @@ mod render;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use orphanproof_harness::kube::object::{BUILT_IN_NAMESPACES, Object};
+use orphanproof_harness::kube::object::{BUILT_IN_NAMESPACES, Object, defines};
 use orphanproof_harness::{Error, Result};
 use serde_json::Value;
 
@@ -40,6 +40,7 @@ pub enum Step {
     Helm(Chart),
 }
 
+#[derive(Clone)]
 pub struct Install {
     /// Brings the CRDs that `step` leaves to the user.
     pub crds: Option<Step>,
@@ -48,6 +49,8 @@ pub struct Install {
     pub objects: Vec<Value>,
     /// Whether it has parts that must be downloaded, which `objects` lacks.
     pub is_partial: bool,
+    /// Why it did not render.
+    failure: Option<String>,
     pub notes: Vec<Note>,
 }
 
@@ -74,7 +77,7 @@ impl Step {
 
 impl Install {
     fn new(step: Step) -> Self {
-        Self { crds: None, step, objects: Vec::new(), is_partial: false, notes: Vec::new() }
+        Self { crds: None, step, objects: Vec::new(), is_partial: false, failure: None, notes: Vec::new() }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
@@ -87,6 +90,23 @@ impl Install {
 
     pub fn definitions(&self) -> impl Iterator<Item = &Value> {
         self.objects.iter().filter(|object| object.is_crd())
+    }
+
+    pub fn definition_of(&self, object: &Value) -> Option<&Value> {
+        self.definitions().find(|crd| defines(crd, object))
+    }
+
+    pub fn is_cluster_scoped(&self, object: &Value) -> bool {
+        self.definition_of(object).is_some_and(|crd| crd["spec"]["scope"] == "Cluster")
+    }
+
+    /// Whether it has a workload, and a role for its own kinds.
+    pub fn is_an_operator(&self) -> bool {
+        !workloads(&self.objects).is_empty() && self.has_role_for_its_kinds()
+    }
+
+    fn has_role_for_its_kinds(&self) -> bool {
+        self.definitions().any(|crd| grants(&self.objects, crd.text("/spec/group")) || grants(&self.objects, "*"))
     }
 
     pub fn provides_namespace(&self, name: &str) -> bool {
@@ -106,7 +126,7 @@ impl Install {
         let has_crds = self.definitions().next().is_some();
         let signs = [
             (40, !workloads.is_empty()),
-            (30, self.definitions().any(|crd| grants(&self.objects, crd.text("/spec/group")))),
+            (30, self.has_role_for_its_kinds()),
             (10, has_crds),
             (10, has_crds && self.crds.is_none()),
             (10, workloads.iter().any(|workload| paths::has_word(workload.0.name(), &OPERATOR_WORDS))),
@@ -117,38 +137,56 @@ impl Install {
     }
 }
 
-/// The best install, and the other candidates.
-pub async fn choose(repository: &Repository, hints: &Hints, renderer: &Renderer) -> Result<(Install, Vec<Step>)> {
+/// The installs, with the best first. It stops once `wanted` of them are better than any other could be.
+pub async fn rank(repository: &Repository, hints: &Hints, renderer: &Renderer, wanted: usize) -> Result<Vec<Install>> {
     let mut candidates = candidates(repository, hints)?;
     candidates.sort_by_key(|step| Reverse(step.promise()));
-    let mut best: Option<(i32, usize, Install)> = None;
-    for (index, step) in candidates.iter().enumerate().take(MOST_RENDERED) {
-        if best.as_ref().is_some_and(|(score, ..)| *score >= step.promise() + FULL_MERIT) {
+    let score = |install: &Install| install.step.promise() + install.merit();
+    let mut ranked = Vec::new();
+    for step in candidates.into_iter().take(MOST_RENDERED) {
+        if ranked.iter().filter(|it| score(it) >= step.promise() + FULL_MERIT).count() >= wanted {
             break;
         }
-        let install = examine(step.clone(), repository, renderer).await;
-        let score = step.promise() + install.merit();
-        if best.as_ref().is_none_or(|(best, ..)| score > *best) {
-            best = Some((score, index, install));
-        }
+        ranked.push(examine(step, repository, renderer).await);
     }
-    let (_, index, mut install) = best.ok_or_else(|| {
-        Error::Input(format!(
+    ranked.sort_by_key(|install| Reverse(score(install)));
+    if ranked.is_empty() {
+        return Err(Error::Input(format!(
             "found no install in {}: no Helm chart, and no kustomization or manifest with a CRD or a Deployment; \
              name one with --helm or --kustomize",
             repository.root.display()
-        ))
-    })?;
-    if paths::is_auxiliary(install.step.path()) && hints.helm.is_none() && hints.kustomize.is_none() {
-        let guess = "This install is from the examples or tests, because nothing outside them is a better one.";
+        )));
+    }
+    let failed = ranked.iter().skip(1).filter(|it| it.chart().is_some() && !paths::is_auxiliary(it.step.path()));
+    let failed = failed.filter_map(|it| {
+        let (chart, cause) = (paths::shown(it.step.path()), it.failure.as_ref()?);
+        Some(format!("The chart {chart} does not render. If it is the operator's, name it and its values with --helm and --values: {cause}"))
+    });
+    let failed = Vec::from_iter(failed);
+    for install in ranked.iter_mut().filter(|_| hints.helm.is_none() && hints.kustomize.is_none()) {
+        let note = if install.is_an_operator() { Note::Guess } else { Note::Todo };
+        install.notes.extend(failed.iter().cloned().map(note));
+        let guess = if paths::is_auxiliary(install.step.path()) {
+            "This install is from the examples or tests, because nothing outside them is a better one."
+        } else if !install.has_role_for_its_kinds() && !workloads(&install.objects).is_empty() {
+            "This install has no role for a custom kind of its own, so it may not be the operator's."
+        } else {
+            continue;
+        };
         install.notes.push(Note::Guess(guess.to_owned()));
     }
-    candidates.remove(index);
-    candidates.retain(|other| {
-let is_part = matches!(other, Step::Kustomize(dir) if kustomization::includes(&repository.root, install.step.path(), dir));
-!is_part && !paths::is_auxiliary(other.path()) && !chart::is_for_crds(other.path())
-});
-    Ok((install, candidates))
+    Ok(ranked)
+}
+
+/// What the user could install in place of `install`.
+pub fn alternatives(repository: &Repository, hints: &Hints, install: &Install) -> Result<Vec<Step>> {
+    let (mut others, own) = (candidates(repository, hints)?, install.step.path());
+    others.sort_by_key(|step| Reverse(step.promise()));
+    others.retain(|other| {
+        let is_part = matches!(other, Step::Kustomize(dir) if kustomization::includes(&repository.root, own, dir));
+        other.path() != own && !is_part && !paths::is_auxiliary(other.path()) && !chart::is_for_crds(other.path())
+    });
+    Ok(others)
 }
 
 fn candidates(repository: &Repository, hints: &Hints) -> Result<Vec<Step>> {
@@ -186,6 +224,7 @@ async fn examine(step: Step, repository: &Repository, renderer: &Renderer) -> In
                 false => "Mend the install, or name another with a flag of init",
             };
             install.notes.push(Note::Todo(format!("{todo}: {cause}")));
+            install.failure = cause.rsplit("Error: ").next().map(str::to_owned);
         }
     }
     if install.definitions().next().is_none() {

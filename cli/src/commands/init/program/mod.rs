@@ -79,7 +79,7 @@ impl Programs {
         let is_certain = best.name == binary || best.builds.iter().any(|(_, output)| is_named(output, binary));
         // The only Dockerfile may be that of a debugger or a tool, whose arguments are not the operator's.
         let is_for_it = |_: &&Dockerfile| {
-            best.program.build.is_some() && (is_certain || binary == image || paths::has_word(binary, &OPERATOR_WORDS))
+            best.name != "kopf" && (is_certain || binary == image || paths::has_word(binary, &OPERATOR_WORDS))
         };
         let mut program = best.program.clone();
         if !command.is_empty() {
@@ -125,6 +125,7 @@ impl Programs {
             (25, name == image),
             (20, candidate.starts_controller),
             (15, is_usual),
+            (5, is_usual && self.candidates.iter().filter(|it| !paths::is_auxiliary(&it.source)).count() == 1),
             (10, paths::shared_depth(source, &self.install) > 0),
             (5, !builds.is_empty()),
             (-60, paths::is_auxiliary(source)),

@@ -6,7 +6,6 @@ use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
-use super::schema;
 use crate::commands::init::install::Install;
 use crate::commands::init::paths;
 use crate::commands::init::repository::{ManifestFile, Repository, read_yaml};
@@ -29,15 +28,11 @@ pub fn of(repository: &Repository, install: &Install, file: &ManifestFile) -> Op
     }
     let mut seen = BTreeSet::new();
     objects.iter().find_map(|object| {
-        let is_served = is_built_in(object.group()) || install.is_partial || schema::crd_of(install, object).is_some();
+        let is_served = is_built_in(object.group()) || install.is_partial || install.definition_of(object).is_some();
         if !is_served {
             Some(format!("the install has no kind {} in {}", object.kind(), object.group()))
-        } else if !seen.insert(object.reference()) {
-            Some(format!("it holds {} twice", object.reference()))
-        } else if has_placeholder(object) {
-            Some("it has a placeholder to fill in".to_owned())
         } else {
-            schema::violation(install, object)
+            (!seen.insert(object.reference())).then(|| format!("it holds {} twice", object.reference()))
         }
     })
 }
@@ -51,7 +46,8 @@ fn is_patch(repository: &Repository, file: &ManifestFile) -> bool {
     })
 }
 
-fn has_placeholder(value: &Value) -> bool {
+/// An operator may expand one itself, so it only counts against a sample.
+pub fn has_placeholder(value: &Value) -> bool {
     match value {
         Value::String(text) => {
             let is_between = |start, end| text.starts_with(start) && text.ends_with(end) && !text.contains('\n');

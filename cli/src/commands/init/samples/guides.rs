@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use orphanproof_harness::kube::object::Object;
+
 use crate::commands::init::paths;
-use crate::commands::init::repository::Repository;
+use crate::commands::init::repository::{Repository, read_yaml};
 
 pub struct Guides {
     /// The README and the quick starts, each with its text.
@@ -25,7 +27,13 @@ impl Guides {
             let named = words.map(|word| Path::new(word.trim_matches(['.', '/']))).filter(|path| paths::is_data(path));
             named.filter_map(|path| meant(repository, page, path))
         });
-        Self { mentioned: mentioned.collect(), pages }
+        // Kubebuilder lists there the samples that the project keeps working.
+        let samples = Path::new("config/samples");
+        let listed =
+            paths::kustomization_in(&repository.root.join(samples)).map(|file| read_yaml(&file)).unwrap_or_default();
+        let listed =
+            listed.items("/resources").iter().filter_map(|it| Some(paths::normalize(&samples.join(it.as_str()?))));
+        Self { mentioned: mentioned.chain(listed).collect(), pages }
     }
 
     pub fn mention(&self, file: &Path) -> bool {

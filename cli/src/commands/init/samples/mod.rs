@@ -1,15 +1,15 @@
-//! Chooses the objects to create and delete.
+//! Finds the objects that could be created and deleted. Only a trial shows which of them work.
 
 mod flaws;
 mod guides;
-mod kinds;
 mod needs;
 mod references;
-mod schema;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::{Object, defines};
 use serde_json::Value;
 
@@ -22,24 +22,19 @@ use crate::words;
 use guides::Guides;
 use needs::Needs;
 
-/// Each sample adds minutes to a run, so further kinds are listed as comments.
-const MOST_CHOSEN: usize = 4;
 /// How many files of one kind have their references followed.
 const MOST_EXAMINED: usize = 40;
-/// With more samples of a kind than this, most show a special case, such as one cloud provider.
-const MOST_ALIKE: usize = 8;
-/// How many other files of the main kind are listed.
-const MOST_ALTERNATIVES: usize = 3;
+/// A folder with more files of built-in kinds than this serves many samples.
+const MOST_NEIGHBOURS: usize = 4;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Samples {
     pub chosen: Vec<Sample>,
     pub others: Vec<Sample>,
-    /// Kinds that only configure the operator or its other kinds.
-    pub passive_kinds: Vec<String>,
     pub notes: Vec<Note>,
 }
 
+#[derive(Clone)]
 pub struct Sample {
     pub file: PathBuf,
     pub kind: String,
@@ -49,110 +44,67 @@ pub struct Sample {
     pub needs: Vec<PathBuf>,
     /// The only one that the operator watches, if the owner names none.
     pub namespace: Option<String>,
-    /// Those that its fields name, and nothing creates.
+    /// Those that the operator has missed, and that no file holds.
     pub namespaces: Vec<String>,
-    /// Why it would not work as it is.
+    /// Why it does not work as it is.
     pub objection: Option<String>,
     pub notes: Vec<Note>,
-    /// The kinds that it refers to, at any remove.
-    referred_kinds: Vec<String>,
-    /// Whether it names something that no file holds, and that the operator may or may not create.
-    has_loose_end: bool,
+    /// The keys of its spec.
+    fields: Vec<String>,
     score: i32,
 }
 
-struct Finder<'a> {
+pub struct Finder<'a> {
     repository: &'a Repository,
     install: &'a Install,
     guides: Guides,
 }
 
-pub fn choose(repository: &Repository, install: &Install, given: &[PathBuf]) -> Samples {
-    let finder = Finder { repository, install, guides: Guides::read(repository) };
-    let mut samples = if given.is_empty() { finder.search() } else { finder.given(given) };
-    if samples.chosen.is_empty() {
-        samples.notes.push(finder.ask_for_one(!samples.others.is_empty()));
+impl<'a> Finder<'a> {
+    pub fn new(repository: &'a Repository, install: &'a Install) -> Self {
+        Self { repository, install, guides: Guides::read(repository) }
     }
-    samples
-}
 
-impl Finder<'_> {
-    fn given(&self, files: &[PathBuf]) -> Samples {
-        let chosen = files.iter().filter_map(|path| {
-            let file = self.repository.manifest(path)?;
-            let objects = file.objects();
-            let is_custom = |object: &Value| self.install.definitions().any(|crd| defines(crd, object));
-            let is_needed = |object: &Value| {
-                let mut references = objects.iter().filter(|other| *other != object).flat_map(references::of);
-                references.any(|reference| reference.fit(object).is_some())
+    /// All of `given`, or else the likeliest one. One sample that does not work makes a whole run inconclusive.
+    pub fn guess(&self, given: &[PathBuf]) -> Samples {
+        if !given.is_empty() {
+            return Samples {
+                chosen: given.iter().filter_map(|path| self.given(path)).collect(),
+                ..Samples::default()
             };
-            let mut sample = self.sample(file, objects.iter().min_by_key(|o| (!is_custom(o), is_needed(o)))?);
-            let doubt = sample.objection.take().map(|cause| Note::Guess(format!("This may not work: {cause}.")));
-            sample.notes.extend(doubt);
-            Some(sample)
-        });
-        Samples { chosen: chosen.collect(), ..Samples::default() }
-    }
-
-    fn search(&self) -> Samples {
-        let passive = kinds::only_configuration(self.repository, self.install);
-        let active = self.install.definitions().filter(|crd| !passive.contains(&crd.text("/spec/names/kind")));
-        let mut by_kind: Vec<Vec<Sample>> = active.map(|crd| self.of_kind(crd)).collect();
-        by_kind.retain(|samples| !samples.is_empty());
-        self.put_main_kind_first(&mut by_kind);
-
-        let mut found =
-            Samples { passive_kinds: passive.into_iter().map(str::to_owned).collect(), ..Samples::default() };
-        let mut alternatives = Vec::new();
-        for (index, mut samples) in by_kind.into_iter().enumerate() {
-            let doubt = self.doubt(&samples);
-            let mut best = samples.remove(0);
-            // One sample that never becomes ready makes the run inconclusive, so only the first may be a gamble.
-            if best.objection.is_none()
-                && (index == 0 || (doubt.is_none() && !best.has_loose_end))
-                && found.chosen.len() < MOST_CHOSEN
-            {
-                best.notes.extend(doubt.map(|text| Note::Guess(text.to_owned())));
-                found.chosen.push(best);
-            } else {
-                found.others.push(best);
-            }
-            if index == 0 {
-                alternatives
-                    .extend(samples.into_iter().filter(|other| !paths::is_test(&other.file)).take(MOST_ALTERNATIVES));
-            }
         }
-        found.others.extend(alternatives);
-        found
+        let mut others = self.candidates();
+        let mut chosen =
+            Vec::from_iter(others.first().is_some_and(|it| it.objection.is_none()).then(|| others.remove(0)));
+        let guess = "This sample has not been tried. `orphanproof init --try` finds out which ones work.";
+        chosen.iter_mut().for_each(|sample| sample.notes.push(Note::Guess(guess.to_owned())));
+        let notes = Vec::from_iter(chosen.is_empty().then(|| self.ask_for_one(!others.is_empty())));
+        Samples { chosen, others, notes }
     }
 
-    /// The main kind is the one that the good samples of most other kinds refer to.
-    fn put_main_kind_first(&self, by_kind: &mut [Vec<Sample>]) {
-        let good = by_kind.iter().filter(|samples| samples[0].objection.is_none() && self.doubt(samples).is_none());
-        let good: Vec<_> = good.map(|samples| (samples[0].referred_kinds.clone(), samples[0].needs.clone())).collect();
-        by_kind.sort_by_key(|samples| {
-            let best = &samples[0];
-            let dependents = good.iter().filter(|(kinds, _)| kinds.contains(&best.kind)).count();
-            (best.objection.is_some(), paths::is_test(&best.file), Reverse(dependents), Reverse(best.score))
-        });
-        // Of many alike, the one that other samples build on is the usual one.
-        if let Some(main) = by_kind.first_mut().filter(|samples| self.doubt(samples).is_some()) {
-            main.sort_by_key(|own| (own.objection.is_some(), !good.iter().any(|(_, needs)| needs.contains(&own.file))));
-        }
+    fn given(&self, path: &Path) -> Option<Sample> {
+        let file = self.repository.manifest(path)?;
+        let objects = file.objects();
+        let is_needed = |object: &Value| {
+            let mut references = objects.iter().filter(|other| *other != object).flat_map(references::of);
+            references.any(|reference| reference.fit(object).is_some())
+        };
+        let owner = objects.iter().min_by_key(|it| (self.install.definition_of(it).is_none(), is_needed(it)))?;
+        let mut sample = self.sample(file, owner);
+        let doubt = sample.objection.take().map(|cause| Note::Guess(format!("This may not work: {cause}.")));
+        sample.notes.extend(doubt);
+        Some(sample)
     }
 
-    /// Why the best of a kind's samples may be a poor one.
-    fn doubt(&self, samples: &[Sample]) -> Option<&'static str> {
-        let best = &samples.first()?.file;
-        if paths::is_test(best) {
-            return Some("This sample is from a test, and may rely on the test's other steps.");
-        }
-        let rivals = samples.iter().filter(|other| !paths::is_test(&other.file)).count();
-        (rivals > MOST_ALIKE && self.recommendation(best) == 0)
-            .then_some("No quick start names a sample, and this is one of many of its kind.")
+    /// The best of each kind, then the second best of each, and so on.
+    fn candidates(&self) -> Vec<Sample> {
+        let ranked = self.install.definitions().flat_map(|crd| self.of_kind(crd).into_iter().enumerate());
+        let mut ranked = Vec::from_iter(ranked);
+        ranked.sort_by_key(|(rank, sample)| (sample.objection.is_some(), *rank, Reverse(sample.score)));
+        ranked.into_iter().map(|(_, sample)| sample).collect()
     }
 
-    /// The best comes first.
+    /// The best comes first. Those that set a further field follow, since a feature makes further kinds.
     fn of_kind(&self, crd: &Value) -> Vec<Sample> {
         let files =
             self.repository.manifests.iter().filter(|file| file.has(crd.text("/spec/names/kind")) && !file.has_crd());
@@ -162,55 +114,77 @@ impl Finder<'_> {
             files.into_iter().filter_map(|file| Some((file, file.objects().iter().find(|o| defines(crd, o))?)));
         let mut samples: Vec<_> = owners.take(MOST_EXAMINED).map(|(file, owner)| self.sample(file, owner)).collect();
         samples.sort_by_key(|sample| (sample.objection.is_some(), Reverse(sample.score)));
-        samples
-    }
-
-    /// How clearly the repository offers the file as a first example.
-    fn recommendation(&self, path: &Path) -> i32 {
-        let signs = [
-            (40, self.guides.mention(path)),
-            (25, guides::is_introductory(path)),
-            (10, paths::folder(path).ends_with("config/samples")),
-            (12, paths::has_word(paths::file_name(path), &["basic", "demo", "fake", "minimal", "sample", "simple"])),
-        ];
-        signs.iter().filter(|(_, holds)| *holds).map(|(points, _)| points).sum()
+        let mut seen = BTreeSet::new();
+        let (new, known): (Vec<_>, Vec<_>) = samples.into_iter().partition(|sample| {
+            let fields = sample.fields.iter().chain([&sample.kind]);
+            sample.objection.is_none() && fields.filter(|field| seen.insert((*field).clone())).count() > 0
+        });
+        [new, known].concat()
     }
 
     /// What speaks for a file before it is read.
     fn standing(&self, file: &ManifestFile) -> i32 {
         let path = &file.path;
-        let place = 15 * i32::from(paths::is_example(path)) - 60 * i32::from(paths::is_test(path));
+        let signs = [
+            (40, self.guides.mention(path)),
+            (25, guides::is_introductory(path)),
+            (10, paths::folder(path).ends_with("config/samples")),
+            (12, paths::has_word(paths::file_name(path), &["basic", "demo", "fake", "minimal", "sample", "simple"])),
+            (15, paths::is_example(path)),
+            (-60, paths::is_test(path)),
+        ];
         // A long name usually tells of a special case.
-        self.recommendation(path) + place
+        signs.iter().filter(|(_, holds)| *holds).map(|(points, _)| points).sum::<i32>()
             - penalty(paths::words(paths::file_name(path)).count() + paths::depth(path), 1)
     }
 
     fn sample(&self, file: &ManifestFile, owner: &Value) -> Sample {
         let needs = Needs::follow(self.repository, self.install, file, owner);
-        let missing = (!needs.missing.is_empty())
-            .then(|| format!("it refers to {}, which no file nearby holds", words::some_of(&needs.missing, 2)));
+        // A kind with no status often only configures the others.
+        let versions = self.install.definition_of(owner).map_or(&[][..], |crd| crd.items("/spec/versions"));
+        let has_status = versions.iter().any(|version| version["subresources"].get("status").is_some());
         let cost = penalty(needs.objects.len() - 1, 4)
-            + penalty(needs.namespaces.len() + needs.doubts, 10)
-            + penalty(owner.to_string().len() / 400, 1)
-            + penalty(usize::from(!schema::is_storage_version(self.install, owner)), 10);
+            + penalty(needs.unresolved + usize::from(flaws::has_placeholder(owner)) + usize::from(!has_status), 50)
+            + penalty(owner.to_string().len() / 400, 1);
         Sample {
             file: file.path.clone(),
             kind: owner.kind().to_owned(),
             name: owner.name().to_owned(),
             is_alone: file.objects().len() == 1,
-            objection: flaws::of(self.repository, self.install, file).or(missing),
+            objection: flaws::of(self.repository, self.install, file),
             namespace: self.watched(owner).filter(|_| owner.namespace().is_none()).map(str::to_owned),
             notes: self.unwatched(owner).into_iter().collect(),
+            fields: owner["spec"].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect(),
             score: self.standing(file) - cost,
-            referred_kinds: needs.referred_kinds,
-            has_loose_end: needs.doubts > 0,
             needs: needs.files,
-            namespaces: needs.namespaces,
+            namespaces: Vec::new(),
         }
     }
 
+    /// The sample with the files that hold what the operator has missed, each given by its kind or resource and its
+    /// name. Failing that, it gets the built-in objects beside it. `None` if there is nothing to add.
+    pub fn with_more_needs(&self, sample: &Sample, missing: &[(String, String)]) -> Option<Sample> {
+        let file = self.repository.manifest(&sample.file)?;
+        let owner = file.objects().iter().find(|it| it.kind() == sample.kind && it.name() == sample.name)?;
+        let mut needs = Needs::follow(self.repository, self.install, file, owner);
+        sample.needs.iter().filter_map(|path| self.repository.manifest(path)).for_each(|file| _ = needs.take(file));
+        let (mut namespaces, before) = (sample.namespaces.clone(), needs.files.len());
+        for (kind, name) in missing {
+            if !needs.take_named(kind, name, &sample.file) && needs::is_kind(kind, "Namespace") {
+                namespaces = words::distinct(namespaces.into_iter().chain([name.clone()]));
+            }
+        }
+        let is_new = |needs: &Needs| needs.files.len() > before || namespaces != sample.namespaces;
+        let beside = self.repository.manifests.iter().filter(|other| other.folder() == file.folder());
+        let beside = Vec::from_iter(beside.filter(|other| other.objects().iter().all(|it| is_built_in(it.group()))));
+        if !is_new(&needs) && beside.len() <= MOST_NEIGHBOURS {
+            beside.into_iter().for_each(|other| _ = needs.take(other));
+        }
+        is_new(&needs).then(|| Sample { needs: needs.files, namespaces: namespaces.clone(), ..sample.clone() })
+    }
+
     fn watched(&self, owner: &Value) -> Option<&str> {
-        watched_namespace(&self.install.objects).filter(|_| !schema::is_cluster_scoped(self.install, owner))
+        watched_namespace(&self.install.objects).filter(|_| !self.install.is_cluster_scoped(owner))
     }
 
     fn unwatched(&self, owner: &Value) -> Option<Note> {

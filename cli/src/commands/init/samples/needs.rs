@@ -3,16 +3,16 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
+use orphanproof_harness::config::plural_of;
 use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
-use super::references::{self, Fit, Reference, Target};
-use super::{flaws, schema};
+use super::flaws;
+use super::references::{self, Fit, Reference};
 use crate::commands::init::install::Install;
 use crate::commands::init::paths;
 use crate::commands::init::repository::{ManifestFile, Repository};
-use crate::words;
 
 pub struct Needs<'a> {
     repository: &'a Repository,
@@ -22,30 +22,42 @@ pub struct Needs<'a> {
     pub files: Vec<PathBuf>,
     /// Those of the owner's file and of `files`.
     pub objects: Vec<&'a Value>,
-    /// The kinds of the objects that references led to.
-    pub referred_kinds: Vec<String>,
-    /// The references that must resolve, and do not.
-    pub missing: Vec<String>,
-    /// How many others do not. They may name what the operator creates.
-    pub doubts: usize,
-    /// Those that a field names, and nothing creates.
-    pub namespaces: Vec<String>,
+    /// How many explicit references lead to no file. They may name what the operator creates.
+    pub unresolved: usize,
+}
+
+/// Whether a word of a message, such as `secrets` or `Widget.example.com`, means a kind.
+pub fn is_kind(word: &str, kind: &str) -> bool {
+    let (word, kind) = (word.split('.').next().unwrap_or_default().to_lowercase(), kind.to_lowercase());
+    word == kind || word == plural_of(&kind)
 }
 
 impl<'a> Needs<'a> {
     pub fn follow(repository: &'a Repository, install: &'a Install, file: &'a ManifestFile, owner: &'a Value) -> Self {
-        let (files, objects, referred_kinds, missing, namespaces) = Default::default();
-        let mut needs =
-            Self { repository, install, owner, files, objects, referred_kinds, missing, doubts: 0, namespaces };
+        let mut needs = Self { repository, install, owner, files: Vec::new(), objects: Vec::new(), unresolved: 0 };
         needs.add(file);
-        let is_made = |name: &String| {
-            let mut objects = needs.objects.iter();
-            install.provides_namespace(name)
-                || objects.any(|o| o.namespace() == Some(name) || (o.is("", "Namespace") && o.name() == name))
-        };
-        needs.namespaces = words::distinct(needs.namespaces.iter().filter(|name| !is_made(name)).cloned());
-        needs.missing = words::distinct(needs.missing);
         needs
+    }
+
+    /// Adds a file and what it refers to, unless it has a flaw or repeats an object.
+    pub fn take(&mut self, file: &'a ManifestFile) -> bool {
+        let can_add = self.can_add(file);
+        if can_add {
+            self.add(file);
+            self.files.push(file.path.clone());
+        }
+        can_add
+    }
+
+    /// Adds the file nearest to `home` that holds an object, wherever in the repository it is.
+    pub fn take_named(&mut self, kind: &str, name: &str, home: &Path) -> bool {
+        let files = self.repository.manifests.iter();
+        let files = files.filter(|file| !file.has_crd() && file.kinds.iter().any(|own| is_kind(kind, own)));
+        let holds_it =
+            |file: &&ManifestFile| file.objects().iter().any(|it| it.name() == name && is_kind(kind, it.kind()));
+        let mut files = Vec::from_iter(files.filter(holds_it));
+        files.sort_by_key(|file| (Reverse(paths::shared_depth(&file.path, home)), file.kinds.len()));
+        files.into_iter().any(|file| self.take(file))
     }
 
     fn add(&mut self, file: &'a ManifestFile) {
@@ -58,49 +70,14 @@ impl<'a> Needs<'a> {
     }
 
     fn resolve(&mut self, reference: &Reference, from: &Value, file: &ManifestFile) {
-        if let ("namespace", Target::Name(name)) = (reference.field, &reference.target) {
-            let is_label =
-                name.len() < 64 && name.split('-').all(|part| paths::words(part).eq([part]) && part.is_ascii());
-            self.namespaces.extend(is_label.then(|| (*name).to_owned()));
+        let mut present = self.objects.iter().copied().filter(|object| *object != from).chain(&self.install.objects);
+        if present.any(|object| reference.fit(object).is_some()) {
             return;
         }
-        let kind_of = |object: &Value| reference.fit(object).map(|_| object.kind().to_owned());
-        let mut present = self.objects.iter().copied().filter(|object| *object != from).chain(&self.install.objects);
-        if let Some(kind) = present.find_map(kind_of) {
-            self.referred_kinds.push(kind);
-        } else if let Some(found) = self.nearest(reference, from, &file.path) {
-            self.referred_kinds.extend(found.objects().iter().find_map(kind_of));
-            self.add(found);
-            self.files.push(found.path.clone());
-        } else if !reference.is_optional && !is_built_in(from.group()) {
-            if self.must_resolve(reference, from) {
-                self.missing.push(reference.to_string());
-            } else if self.should_resolve(reference, from) {
-                self.doubts += 1;
-            }
-        }
-    }
-
-    fn should_resolve(&self, reference: &Reference, from: &Value) -> bool {
-        let custom =
-            self.install.definitions().map(|crd| crd.text("/spec/names/kind")).filter(|kind| *kind != from.kind());
-        let mut kinds = custom.chain(["Secret", "ConfigMap", "PersistentVolumeClaim"]);
-        let is_required =
-            reference.field.ends_with("Name") && schema::is_required_in_spec(self.install, from, reference.field);
-        !reference.is_by_label() && (is_required || kinds.any(|kind| reference.names_kind(kind)))
-    }
-
-    fn must_resolve(&self, reference: &Reference, from: &Value) -> bool {
-        let mut kinds = self.install.definitions().map(|crd| crd.text("/spec/names/kind"));
-        let is_required = schema::is_required_in_spec(self.install, from, reference.field);
-        match reference.target {
-            Target::Labels(_) => is_required,
-            Target::Name("default") => false,
-            Target::Name(_) => {
-                reference.field.ends_with("Ref")
-                    || reference.field == "serviceAccountName"
-                    || (is_required && kinds.any(|kind| kind != from.kind() && reference.names_kind(kind)))
-            }
+        if let Some(found) = self.nearest(reference, from, &file.path) {
+            self.take(found);
+        } else if reference.is_explicit() && !reference.is_optional && !is_built_in(from.group()) {
+            self.unresolved += 1;
         }
     }
 
@@ -135,8 +112,8 @@ impl<'a> Needs<'a> {
     /// Whether the object would be in the namespace in which the reference is looked up.
     fn is_visible(&self, object: &Value, reference: &Reference, from: &Value) -> bool {
         let own = object.namespace().or(self.owner.namespace());
-        schema::is_cluster_scoped(self.install, from)
-            || schema::is_cluster_scoped(self.install, object)
+        self.install.is_cluster_scoped(from)
+            || self.install.is_cluster_scoped(object)
             || own == reference.namespace.or(from.namespace()).or(self.owner.namespace())
     }
 
@@ -145,6 +122,8 @@ impl<'a> Needs<'a> {
             let mut present = self.objects.iter().copied().chain(&self.install.objects);
             present.any(|old| old.kind() == new.kind() && old.name() == new.name())
         };
-        !file.objects().iter().any(is_taken) && flaws::of(self.repository, self.install, file).is_none()
+        !file.objects().is_empty()
+            && !file.objects().iter().any(is_taken)
+            && flaws::of(self.repository, self.install, file).is_none()
     }
 }

@@ -1,7 +1,5 @@
 //! The fields with which one object points at another, recognised by Kubernetes' naming conventions.
 
-use std::fmt;
-
 use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::Object;
 use serde_json::{Map, Value};
@@ -81,15 +79,6 @@ impl Reference<'_> {
             true if self.names_kind(object.kind()) => Some(Fit::KindAndName),
             true if may_be_meant => Some(Fit::NameOnly),
             _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Reference<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.target {
-            Target::Name(name) => write!(f, "{name} in `{}`", self.field),
-            Target::Labels(_) => write!(f, "what `{}` selects", self.field),
         }
     }
 }

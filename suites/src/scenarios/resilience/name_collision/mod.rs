@@ -2,6 +2,11 @@ mod namesakes;
 
 use std::collections::BTreeMap;
 
+use orphanproof_harness::kube::object::ObjectRef;
+use serde_json::Value;
+
+use crate::model::Model;
+use crate::model::history::key_of;
 use crate::case::{Case, Flow, Propagation, Role, Stop};
 use crate::plan::{DerivedChange, Trace, UsedName, Variant, Variants, unless_empty};
 use crate::reference::trace::used_names;
@@ -18,7 +23,7 @@ pub const SCENARIO: Scenario = Scenario {
 /// A name has a case of its own, since an operator that stops at one collision never comes to the next.
 fn variants(trace: &Trace) -> Variants {
     let variants = trace.names.iter().map(Variant::at_name).chain(trace.switches.iter().map(Variant::with_change));
-    unless_empty(variants, "the operator uses no name that a user could have taken")
+    unless_empty(variants, "the operator uses no name in the cluster that a user could have taken")
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
@@ -43,31 +48,41 @@ async fn run(case: &mut Case<'_>) -> Flow {
     Ok(())
 }
 
-/// A name that the operator looks up in its cache makes no request. So a first owner has the feature switched on, and
-/// a second one meets a user's objects at the names that this has added.
+/// A name that the operator looks up in its cache makes no request. So a first owner has a feature both on and off, and
+/// a second one, with the feature off, meets a user's objects at the names that only the feature uses.
 async fn with_a_feature_off(case: &mut Case<'_>, change: &DerivedChange) -> Flow {
-    let manifest = case.stage().await?;
+    let mut manifest = case.stage().await?;
     let first = case.create(manifest.clone()).await?;
     case.await_ready(&first).await?;
-    let usual = case.ask(|model| Vec::from_iter(used_names::created(model).map(|(name, _)| name))).await?;
+    let before = case.ask(live_names).await?;
     case.tolerate_everything(format!("the change `{}` was derived from the sample.", change.name));
     match case.change(&first, &change.patch).await {
         Err(Stop::Doubt(refusal)) => return Err(Stop::Inapplicable(refusal)),
         other => other?,
     }
     case.await_change(&first).await?;
-    let mut added = case.ask(|model| BTreeMap::from_iter(used_names::created(model))).await?;
-    added.retain(|name, _| !usual.contains(name));
+    let after = case.ask(live_names).await?;
+    let is_switched_on = after.keys().any(|name| !before.contains_key(name));
+    let (mut names, off) = if is_switched_on { (after, before) } else { (before, after) };
+    names.retain(|name, _| !off.contains_key(name));
     case.delete(&first, Propagation::Background).await?;
     case.await_cleanup().await?;
-    let Some(name) = added.keys().next() else {
-        return Err(Stop::Inapplicable(format!("the change {} adds no object", change.name)));
+    let Some(name) = names.keys().next() else {
+        return Err(Stop::Inapplicable(format!("the change {} adds and removes no object", change.name)));
     };
     case.clear_findings().await?;
-    for (name, made) in &added {
+    for (name, made) in &names {
         case.plant(name, made.as_ref(), Role::AtUnmadeName).await?;
+    }
+    if !is_switched_on {
+        json_patch::merge(&mut manifest, &change.patch);
     }
     let (owner, _) = case.create_beside(manifest, name).await?;
     case.delete(&owner, Propagation::Background).await?;
     case.await_cleanup().await
+}
+
+fn live_names(model: &Model) -> BTreeMap<ObjectRef, Option<Value>> {
+    let is_live = |name: &ObjectRef| model.with_key(key_of(name)).any(|history| history.is_live(model.end()));
+    used_names::created(model).filter(|(name, _)| is_live(name)).collect()
 }
