@@ -17,7 +17,12 @@ use crate::small::{causes, controller, project};
     "collateral/unmade/secret",
     "shop-metrics"
 )]
-#[case::a_name_that_goes("FeatureByWord", "name-collision/shop/derived-flip-dashboard", "collateral/unmade/secret", "shop-metrics")]
+#[case::a_name_that_goes(
+    "FeatureByWord",
+    "name-collision/shop/derived-flip-dashboard",
+    "collateral/unmade/secret",
+    "shop-metrics"
+)]
 #[case::never_adopted("FixedName", "name-collision/shop/configmap", "collateral/unadopted/configmap", "never adopted")]
 #[ignore = "live run; ci/nightly runs it"]
 fn a_victim_is_there_for_a_wrongful_deletion(

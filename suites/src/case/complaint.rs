@@ -45,8 +45,7 @@ impl Case<'_> {
             // Redacted before it is cut, or half a value could slip through.
             let redactor = self.session.recorder.redactor()?;
             quotes.extend(commonest_error(&redactor.text(&log)).map(|(line, count)| {
-                let times = if count > 1 { format!(", {count} times") } else { String::new() };
-                format!("The operator's log says{times}: {}", shorten(&without_context(line), LONGEST_QUOTE))
+                format!("The operator's log says (x{count}): {}", shorten(&without_context(line), LONGEST_QUOTE))
             }));
             quotes.extend(event.map(|event| {
                 let [kind, reason, message] = ["/involvedObject/kind", "/reason", "/message"].map(|it| event.text(it));

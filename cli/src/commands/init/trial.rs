@@ -129,6 +129,7 @@ impl Experiment<'_> {
         (config.timeouts.startup, config.timeouts.ready, config.timeouts.cleanup) = (STARTUP, READY, CLEANUP);
         let (display, mut options) = (Display::new(), Options::default());
         (options.listener, options.cancel) = (Some(display.listener()), self.interrupted.child_token());
+        options.cluster.own_program = std::env::current_exe().ok();
         try_samples(&config, &options).await
     }
 }

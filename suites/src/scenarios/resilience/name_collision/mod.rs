@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use orphanproof_harness::kube::object::ObjectRef;
 use serde_json::Value;
 
+use crate::case::{Case, Flow, Propagation, Role, Stop};
 use crate::model::Model;
 use crate::model::history::key_of;
-use crate::case::{Case, Flow, Propagation, Role, Stop};
 use crate::plan::{DerivedChange, Trace, UsedName, Variant, Variants, unless_empty};
 use crate::reference::trace::used_names;
 use crate::scenarios::{Cases, Profile, Scenario};
