@@ -207,6 +207,9 @@ pub struct Subject {
     /// The configuration [default: orphanproof.yaml]
     #[arg(long, short, conflicts_with = "Inline")]
     pub file: Option<PathBuf>,
+    /// Upgrade from this git revision, and say which causes are new since; `latest` is the newest release tag
+    #[arg(long, value_name = "REVISION")]
+    pub previous: Option<String>,
     #[command(flatten)]
     pub selection: Selection,
     #[command(flatten)]

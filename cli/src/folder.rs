@@ -30,6 +30,9 @@ pub struct Index {
     pub runs: Vec<Slot>,
     baseline: Option<Baseline>,
     fail_on: Severity,
+    /// The report of the previous release, once that has been judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Report>,
     /// The journals and logs that were not there when the command began.
     /// Absent until it has ended.
     written: Option<BTreeSet<String>>,
@@ -54,7 +57,15 @@ impl Index {
     }
 
     pub fn new(runs: Vec<Slot>, Gate { baseline, fail_on }: Gate) -> Self {
-        Self { format_version: FORMAT_VERSION, runs, baseline, fail_on, written: None, foreign: BTreeSet::new() }
+        Self {
+            format_version: FORMAT_VERSION,
+            runs,
+            baseline,
+            fail_on,
+            previous: None,
+            written: None,
+            foreign: BTreeSet::new(),
+        }
     }
 
     pub fn gate(&self) -> Gate {

@@ -29,6 +29,8 @@ pub fn report(path: &Path) -> Result<Report> {
     // Stored causes could say something else than the findings.
     causes::assign(&mut report.scenarios);
     report.causes = causes::of(&report);
+    let previous = report.previous.take();
+    report.compare_with(previous.map(|previous| *previous));
     inert::copy(&report).map_err(|cause| refusal(&file, cause))
 }
 

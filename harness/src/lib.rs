@@ -7,6 +7,7 @@ pub mod config;
 pub mod controllers;
 pub mod error;
 pub mod fault;
+pub mod git;
 pub mod image;
 pub mod install;
 pub mod kube;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::cluster::Simulation;
 use orphanproof_harness::config::Waiver;
+use orphanproof_harness::git::Commit;
 use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::progress::Update;
 use schemars::JsonSchema;
@@ -264,6 +265,9 @@ pub struct RunInfo {
     pub operator: String,
     /// The operator's version in the configuration.
     pub operator_version: Option<String>,
+    /// Absent if the configuration is in no git repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
     /// The value of `--cluster`.
     pub cluster: String,
     /// Absent if the cluster never answered.

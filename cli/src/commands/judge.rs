@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use orphanproof_harness::{Error, Result};
+use orphanproof_harness::{Context, Error, Result};
 
 use super::{publish, run};
 use crate::exit::Exit;
 use crate::folder::{Folder, Index, RUN_FILE, Slot};
 use crate::report::{Gate, Report};
-use crate::{args, catalog, stored};
+use crate::{args, catalog, inert, stored};
 
 pub fn judge(dir: &Path, gate: &args::Gate, detail: args::Detail) -> Result<Exit> {
     let no_run = |why: &str| Error::Input(format!("{} holds no run: {why}", dir.display()));
@@ -33,7 +33,8 @@ pub fn judge(dir: &Path, gate: &args::Gate, detail: args::Detail) -> Result<Exit
     let runs: Vec<_> = index.runs.iter().map(judge_slot).collect::<Result<_>>()?;
     let stored = index.gate();
     let gate = Gate { baseline: baseline.or(stored.baseline), fail_on: gate.fail_on.unwrap_or(stored.fail_on) };
-    let report = Report::new(&runs, gate, &catalog::scenarios())?;
+    let mut report = Report::new(&runs, gate, &catalog::scenarios())?;
+    report.compare_with(inert::copy(&index.previous).context("cannot encode the report")?);
     if let Some(baseline) = &report.baseline {
         baseline.check_operator(report.operator())?;
     }

@@ -70,7 +70,13 @@ fn merge(shards: &[PathBuf], out: &Path, gate: &args::Gate, detail: args::Detail
         }
         parts.push(part);
     }
-    let report = Report::new(&merge::merge(parts)?, Gate { baseline, fail_on }, &catalog::scenarios())?;
+    let mut report = Report::new(&merge::merge(parts)?, Gate { baseline, fail_on }, &catalog::scenarios())?;
+    // Each shard has judged the previous release where it had findings of its own.
+    let mut previous = Vec::from_iter(reports.iter().flat_map(|shard| &shard.previous).flat_map(|it| it.to_runs()));
+    previous.iter_mut().flat_map(|run| &mut run.outcome.cases).for_each(|case| case.journal = None);
+    if !previous.is_empty() {
+        report.compare_with(Some(Report::new(&previous, Gate::default(), &catalog::scenarios())?));
+    }
     if let Some(baseline) = &report.baseline {
         baseline.check_operator(report.operator())?;
     }

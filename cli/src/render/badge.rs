@@ -19,7 +19,11 @@ pub fn render(report: &Report) -> String {
         (Verdict::Pass, Some(Conformance::Success)) => {
             (format!("{}: success", having(Conformance::Success)), "#1a7f45")
         }
-        (Verdict::Pass | Verdict::Waived, _) => (format!("{}: partial", having(Conformance::Partial)), "#946200"),
+        (Verdict::Pass | Verdict::Waived, _) => match report.shortfalls().next() {
+            Some((profile, gap)) => (format!("{profile}: partial ({})", words::some_of(gap.split(", "), 2)), "#946200"),
+            // It names no profile, since it has not run a whole one.
+            None => (format!("{} passed", words::count(report.tested_scenarios().len(), "scenario")), "#1a7f45"),
+        },
         (other, _) => (other.name(), "#6b7280"),
     };
     // `textLength` makes the text fit whichever font the viewer has.

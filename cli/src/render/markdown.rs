@@ -6,7 +6,7 @@ use std::fmt::{Formatter, Result};
 use orphanproof_suites::identity::gist;
 use orphanproof_suites::outcome::Verdict;
 
-use super::{DISCLAIMER, cause, written};
+use super::{DISCLAIMER, cause, split_at_code, written};
 use crate::report::{Named, Report, footprint};
 
 /// A job summary may not exceed a megabyte.
@@ -17,9 +17,14 @@ pub fn render(report: &Report) -> String {
         writeln!(f, "## Cleanup conformance of {}\n", text(&report.title()))?;
         let (verdict, platform) = (report.verdict.name(), text(&report.platform()));
         writeln!(f, "**{verdict}**: {}. {platform}.\n", report.tally())?;
+        for (label, value) in report.scope() {
+            writeln!(f, "- **{label}:** {}", text(&value))?;
+        }
+        writeln!(f)?;
         for concern in &report.concerns {
             writeln!(f, "{}\n", block(&concern.reason))?;
         }
+        changes(f, report)?;
         causes(f, report)?;
         results(f, report)?;
         coverage(f, report)?;
@@ -34,8 +39,18 @@ pub fn render(report: &Report) -> String {
 
 /// Text that makes no markup, link or mention.
 fn text(raw: &str) -> String {
+    escape(raw.trim())
+}
+
+/// Like [`text`], but backticks mark code, in which nothing is markup either. Not for a table, where `|` would be.
+fn prose(raw: &str) -> String {
+    let pieces = split_at_code(raw.trim()).into_iter().enumerate();
+    pieces.map(|(at, piece)| if at % 2 == 1 { code(&piece.replace('\n', " ")) } else { escape(piece) }).collect()
+}
+
+fn escape(raw: &str) -> String {
     let mut escaped = String::new();
-    for c in raw.trim().chars() {
+    for c in raw.chars() {
         match c {
             '\n' => escaped.push(' '),
             '<' => escaped.push_str("&lt;"),
@@ -107,18 +122,28 @@ fn results(f: &mut Formatter, report: &Report) -> Result {
         report.scenarios.iter().flat_map(|it| it.reasons().into_iter().take(3).map(move |reason| (it, reason)))
     {
         for line in reason.lines().filter(|line| said.insert(gist(line))) {
-            writeln!(f, "- {}: {}", text(&scenario.id), text(line))?;
+            writeln!(f, "- {}: {}", text(&scenario.id), prose(line))?;
         }
     }
     if said.is_empty() { Ok(()) } else { writeln!(f) }
 }
 
+fn changes(f: &mut Formatter, report: &Report) -> Result {
+    let Some((version, comparison)) = report.previous_version().zip(report.comparison()) else { return Ok(()) };
+    writeln!(f, "### Since {}\n\n{}\n", text(version), text(&comparison))?;
+    let changes = report.changes();
+    for (since, cause) in changes.iter().take(MOST_CAUSES) {
+        writeln!(f, "- **{}** {}: {}", since.word(), cause.severity.name(), prose(&cause.title))?;
+    }
+    if changes.is_empty() { Ok(()) } else { writeln!(f) }
+}
+
 fn causes(f: &mut Formatter, report: &Report) -> Result {
     for cause in report.causes.iter().take(MOST_CAUSES) {
-        writeln!(f, "### {}: {}\n", cause.simplest.level(), text(&cause.title))?;
-        writeln!(f, "{}\n", text(&cause.simplest.finding.message))?;
+        writeln!(f, "### {}: {}\n", cause.simplest.level(), prose(&cause.title))?;
+        writeln!(f, "{}\n", prose(&cause.simplest.finding.message))?;
         for (label, fact) in cause.facts(report, 3).into_iter().chain([("remedy", cause.remedy.clone())]) {
-            writeln!(f, "- **{label}:** {}", text(&fact))?;
+            writeln!(f, "- **{label}:** {}", prose(&fact))?;
         }
         writeln!(f, "\n<details><summary>Timeline, and how to reproduce it</summary>\n")?;
         writeln!(f, "{}\n\n</details>\n", block(&cause::plain(report, cause)))?;
@@ -136,7 +161,7 @@ fn coverage(f: &mut Formatter, report: &Report) -> Result {
     if !coverage.is_empty() || !tested.is_empty() {
         writeln!(f, "### Coverage\n")?;
     }
-    tested.iter().try_for_each(|line| writeln!(f, "{}\n", text(line)))?;
+    tested.iter().try_for_each(|line| writeln!(f, "{}\n", prose(line)))?;
     if let Some(kinds) = coverage.kinds() {
         writeln!(f, "{}.\n", text(&kinds))?;
     }
@@ -161,7 +186,7 @@ fn coverage(f: &mut Formatter, report: &Report) -> Result {
 
 fn limits(f: &mut Formatter, report: &Report) -> Result {
     let notes = report.caveats().into_iter();
-    let notes: Vec<String> = notes.map(|note| format!("- {}", text(&note))).collect();
+    let notes: Vec<String> = notes.map(|note| format!("- {}", prose(&note))).collect();
     if notes.is_empty() {
         return Ok(());
     }

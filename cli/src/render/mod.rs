@@ -63,6 +63,13 @@ impl Format {
     }
 }
 
+/// Splits text at its backticks, so that every second piece is code. If they do not pair up, it is one piece.
+fn split_at_code(text: &str) -> Vec<&str> {
+    let pieces: Vec<&str> = text.split('`').collect();
+    let is_broken = pieces.len().is_multiple_of(2) || pieces.iter().skip(1).step_by(2).any(|code| code.is_empty());
+    if is_broken { vec![text] } else { pieces }
+}
+
 /// The text that `write` gives.
 fn written(write: impl Fn(&mut fmt::Formatter<'_>) -> fmt::Result) -> String {
     fmt::from_fn(write).to_string()

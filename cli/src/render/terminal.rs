@@ -24,6 +24,7 @@ pub fn render(report: &Report, verbose: bool) -> String {
             writeln!(f)?;
             cause::write(f, report, cause, if verbose { Room::AMPLE } else { Room::ONE_SCREEN })?;
         }
+        changes(f, report)?;
         tested(f, report)?;
         if verbose {
             details::write(f, report)?;
@@ -57,6 +58,13 @@ pub fn render_diff(diff: &Diff, new: &Report) -> String {
         }
         Ok(())
     })
+}
+
+fn changes(f: &mut Formatter, report: &Report) -> Result {
+    let Some((version, comparison)) = report.previous_version().zip(report.comparison()) else { return Ok(()) };
+    heading(f, format!("Since {version}"))?;
+    hanging(f, "  ", &comparison)?;
+    report.changes().iter().try_for_each(|(since, cause)| hanging(f, &format!("  {:<14}", since.word()), &cause.title))
 }
 
 fn tested(f: &mut Formatter, report: &Report) -> Result {

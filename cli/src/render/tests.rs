@@ -1,5 +1,6 @@
 use insta::assert_snapshot;
 use orphanproof_harness::cluster::{Simulated, Simulation};
+use orphanproof_harness::git::Commit;
 use orphanproof_suites::outcome::MomentKind::*;
 use orphanproof_suites::outcome::Verdict::{Fail, Inconclusive, Pass, Skipped};
 use orphanproof_suites::outcome::{Fate, Finding, FootprintItem, Moment, Severity, Verdict, VersionPair};
@@ -142,13 +143,52 @@ fn the_json_has_the_fields_of_the_contract() {
 
 #[rstest]
 #[case(Pass, "core: success")]
-#[case(Skipped, "core: partial")]
+#[case(Skipped, "core: partial (skipped: controller-down)")]
 #[case(Inconclusive, "inconclusive")]
 #[case(Fail, "failure")]
 fn the_badge_says_success_only_for_a_whole_pass(#[case] second: Verdict, #[case] says: &str) {
     let run = run([case("delete/w", Pass, []), case("controller-down/w", second, [])]);
     let badge = badge::render(&report(&[run]));
     assert!(badge.contains(&format!("<title>orphanproof: {says}</title>")), "{badge}");
+}
+
+#[test]
+fn the_badge_of_a_run_that_passed_all_it_was_asked_for_is_not_partial() {
+    let badge = badge::render(&report(&[run([case("delete/w", Pass, []), case("crash/w", Pass, [])])]));
+    assert!(badge.contains("<title>orphanproof: 2 scenarios passed</title>"), "{badge}");
+}
+
+#[rstest]
+#[case("no `<probe>` *here*", r"no `<probe>` \*here\*")]
+#[case("`a\n\n<b>` <b>", "`a  <b>` &lt;b&gt;")]
+#[case(r"\`<b>`", r"\\`<b>`")]
+#[case("one ` <b>", r"one \` &lt;b&gt;")]
+#[case("``<b>``", r"\`\`&lt;b&gt;\`\`")]
+fn markdown_shows_backticks_as_code_only_around_something(#[case] note: &str, #[case] shown: &str) {
+    let mut run = run([case("delete/w", Pass, [])]);
+    run.outcome.info.notes = vec![note.into()];
+    let text = markdown::render(&report(&[run]));
+    assert!(text.contains(&format!("\n- {shown}\n")), "{text}");
+}
+
+#[rstest]
+fn a_release_page_names_the_commits_and_what_became_of_each_cause(#[values(false, true)] dirty: bool) {
+    let release = |version: &str, id: &str, dirty, names: [&str; 2]| {
+        let mut run = run([case("delete/w", Fail, names.map(|name| found("orphaned", name, name)))]);
+        run.outcome.cases[0].findings.iter_mut().for_each(|it| it.diagnosis.title.clone_from(&it.object.name));
+        run.outcome.info.operator_version = Some(version.into());
+        run.outcome.info.commit = Some(Commit { id: id.repeat(40), dirty });
+        report(&[run])
+    };
+    let mut report = release("1.1", "b", dirty, ["same", "fresh"]);
+    report.compare_with(Some(release("1.0", "a", false, ["mended", "same"])));
+    for text in [markdown::render(&report), html::render(&report)] {
+        for part in ["bbbbbbbbbbbb", "1.0, commit aaaaaaaaaaaa", "1 new, 1 known, 1 fixed.", "error: mended"] {
+            assert!(text.contains(part), "no {part} in {text}");
+        }
+        assert!(text.contains("new: 1.0 does not have it") && text.contains("known: 1.0 has it too"), "{text}");
+        assert_eq!(text.contains("uncommitted changes"), dirty);
+    }
 }
 
 #[rstest]
@@ -214,7 +254,9 @@ fn hostile() -> Report {
     }
     let mut json = serde_json::to_value(report(&[eventful()])).unwrap();
     taint(&mut json, "");
-    report(&serde_json::from_value::<Report>(json).unwrap().to_runs())
+    let mut report = report(&serde_json::from_value::<Report>(json).unwrap().to_runs());
+    report.compare_with(Some(report.clone()));
+    report
 }
 
 #[test]

@@ -82,6 +82,7 @@ impl Report {
             scenarios,
             waivers,
             baseline: gate.baseline,
+            previous: None,
             fail_on: gate.fail_on,
             runs: run_reports.collect(),
         };

@@ -72,6 +72,7 @@ fn cause(report: &Report, id: &str, members: &[&ReportedFinding]) -> Option<Caus
         id: id.to_owned(),
         title: first.finding.diagnosis.title.clone(),
         severity: findings().map(|found| found.finding.severity).max()?,
+        since: None,
         objects: objects(&direct),
         excused_objects: objects(&excused).len(),
         consequences: words::distinct(following.iter().map(|it| &it.finding.rule))
@@ -124,6 +125,10 @@ impl Cause {
         let case = report.runs[simplest.run].key.qualify(&simplest.case);
         let others = self.cases.iter().filter(|other| **other != case);
         let facts = [
+            (
+                "history",
+                self.since.zip(report.previous_version()).map(|(it, old)| it.sentence(old)).unwrap_or_default(),
+            ),
             ("waived", simplest.excuse().unwrap_or_default()),
             ("objects", [objects].into_iter().chain(related).collect::<Vec<_>>().join("; ")),
             ("leads to", consequences.collect::<Vec<_>>().join("; ")),

@@ -8,6 +8,24 @@ use super::*;
 use crate::catalog::{Entry, FIRST_RELEASE};
 use crate::words;
 
+/// Labels the scenarios of a profile that nobody asked for.
+const NOT_RUN: &str = "not run";
+
+impl Report {
+    /// What the profiles lack, less the scenarios that the run was not asked for.
+    pub fn shortfalls(&self) -> impl Iterator<Item = (&str, &str)> {
+        let summaries = self.profiles.iter().filter_map(|profile| Some((&*profile.id, profile.summary.as_ref()?)));
+        let gaps = summaries.flat_map(|(id, summary)| summary.split("; ").map(move |gap| (id, gap)));
+        gaps.filter(|(_, gap)| !gap.starts_with(NOT_RUN))
+    }
+
+    /// The ids of the scenarios that were asked for and got a verdict.
+    pub fn tested_scenarios(&self) -> Vec<&str> {
+        let judged = that_count(self).filter(|scenario| gate::conclusive(scenario.verdict));
+        judged.map(|scenario| &*scenario.id).collect()
+    }
+}
+
 pub(super) fn profiles(report: &Report, catalog: &[Entry]) -> Vec<ProfileReport> {
     let ids = words::distinct(that_count(report).map(|scenario| &scenario.profile));
     let profiles = ids.into_iter().map(|id| profile(id, report, catalog));
@@ -49,7 +67,7 @@ fn profile(id: &str, report: &Report, catalog: &[Entry]) -> ProfileReport {
     let was_known = |entry: &&Entry| !is_of_first_release || FIRST_RELEASE.contains(&entry.id);
     let required = catalog.iter().filter(|entry| entry.profile == id).filter(was_known);
     let absent = required.filter(|entry| scenarios().all(|scenario| scenario.id != entry.id));
-    gap("not run", absent.map(|entry| entry.id).collect());
+    gap(NOT_RUN, absent.map(|entry| entry.id).collect());
     let capped = report
         .coverage
         .fault_points

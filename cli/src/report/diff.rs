@@ -1,6 +1,6 @@
 //! What changed between two reports.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use orphanproof_suites::identity::sample_of;
 use orphanproof_suites::outcome::Verdict;
@@ -16,6 +16,8 @@ pub struct Diff {
     pub unchanged: Vec<Distinct>,
     /// Old findings that are absent, but from cases that were not judged again.
     pub unchecked: Vec<Distinct>,
+    /// The ids of the old causes that have a finding which is not fixed.
+    pub remaining: BTreeSet<String>,
     /// `fail` for a new error, `inconclusive` if the new report has gaps, or else `pass`.
     pub verdict: Verdict,
 }
@@ -55,9 +57,11 @@ impl Diff {
             judged_again(new, scenario, &found.case)
                 && !(is_leak && hidden.contains(&(&found.case, &found.finding.object.kind)))
         };
-        let (fixed, unchecked) = shared_and_own(old, new).1.into_iter().partition(is_fixed);
+        let (stayed, absent) = shared_and_own(old, new);
+        let (fixed, unchecked): (Vec<_>, Vec<_>) = absent.into_iter().partition(is_fixed);
+        let remaining = stayed.iter().chain(&unchecked).map(|(_, found)| found.cause.clone()).collect();
         let [new, fixed, unchanged, unchecked] = [added, fixed, unchanged, unchecked].map(distinct);
-        Self { new, fixed, unchanged, unchecked, verdict }
+        Self { new, fixed, unchanged, unchecked, remaining, verdict }
     }
 }
 
@@ -96,7 +100,7 @@ fn distinct(findings: Vec<Located>) -> Vec<Distinct> {
     groups
 }
 
-fn judged_again(report: &Report, scenario: &str, id: &str) -> bool {
+pub(super) fn judged_again(report: &Report, scenario: &str, id: &str) -> bool {
     let mut again = report.cases().map(|(_, case)| case).filter(|case| case.id == id).peekable();
     if again.peek().is_none() {
         // A fix may do away with the write that a fault point was named after.
@@ -108,7 +112,9 @@ fn judged_again(report: &Report, scenario: &str, id: &str) -> bool {
 fn ran_in_full(report: &Report, id: &str) -> bool {
     let whole = report.runs.iter().map(|run| &run.info).all(|info| {
         let capped = info.points_over_cap.get(id).is_some_and(|left| *left > 0);
-        info.broke.is_none() && info.shard.is_none() && !info.filtered && !capped && !info.has_left_out(id)
+        // Of a scenario that was not asked for, only the references run.
+        let was_asked = info.scenarios.iter().any(|asked| asked == id);
+        was_asked && info.broke.is_none() && info.shard.is_none() && !info.filtered && !capped && !info.has_left_out(id)
     });
     let mut scenarios = report.scenarios.iter();
     whole && scenarios.any(|scenario| scenario.id == id && conclusive(scenario.verdict))

@@ -83,6 +83,7 @@ fn check_alike(parts: &[Part], run: usize) -> Result<()> {
     same("suite version", &|info| Some(info.suite_version.clone()))?;
     same("operator", &|info| Some(info.operator.clone()))?;
     same("operator version", &|info| info.operator_version.clone())?;
+    same("commit", &|info| info.commit.as_ref().map(|commit| commit.id.clone()))?;
     same("configuration", &|info| Some(info.config_hash.clone()))?;
     same("cluster", &|info| Some(info.cluster.clone()))?;
     same("Kubernetes version", &|i| i.kubernetes_version.clone())?;
@@ -173,6 +174,7 @@ fn join_info(outcomes: &[&Outcome]) -> RunInfo {
     let mut whole = infos().next().cloned().unwrap_or_default();
     whole.shard = None;
     whole.fingerprint.clear();
+    whole.commit = infos().filter_map(|info| info.commit.clone()).max_by_key(|commit| commit.dirty);
     whole.planned = union(|info| &info.planned);
     whole.references = union(|info| &info.references);
     whole.over_time_limit = union(|info| &info.over_time_limit);

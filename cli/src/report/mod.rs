@@ -13,6 +13,9 @@ mod gate_tests;
 mod hangs;
 pub mod merge;
 mod model;
+mod previous;
+#[cfg(test)]
+mod previous_tests;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]

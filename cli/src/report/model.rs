@@ -32,6 +32,10 @@ pub struct Report {
     pub waivers: Vec<WaiverUse>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
+    /// The report of a previous release from git, judged by itself. It has this same schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub previous: Option<Box<Report>>,
     /// The least severity that fails the gate.
     pub fail_on: Severity,
     pub coverage: Coverage,
@@ -49,6 +53,9 @@ pub struct Cause {
     pub title: String,
     /// That of its gravest finding.
     pub severity: Severity,
+    /// How it compares with the report's `previous` release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Since>,
     /// The objects that it harms, each once, however many cases had it. If only some are excused, the others.
     pub objects: Vec<ObjectRef>,
     /// How many further objects a waiver or the baseline excuses.
@@ -64,6 +71,20 @@ pub struct Cause {
     pub retain: Option<String>,
     /// Its gravest finding in the simplest case. This is excused only if all that would fail the gate are.
     pub simplest: ReportedFinding,
+}
+
+/// What became of a cause since the previous release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Since {
+    /// The previous release was judged where it shows, and does not have it.
+    New,
+    /// The previous release got no verdict where it shows.
+    NotCompared,
+    /// The previous release has it too.
+    Known,
+    /// Only among the causes of `previous`: the release under test was judged where it showed, and does not have it.
+    Fixed,
 }
 
 /// The findings of one rule that only follow from a cause.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::cluster::Simulated;
 use orphanproof_harness::kube::object::ObjectRef;
+use orphanproof_suites::identity::sample_of;
 use orphanproof_suites::outcome::{Severity, Verdict};
 use serde::Serialize;
 
@@ -23,6 +24,7 @@ pub trait Named: Serialize {
 impl Named for Verdict {}
 impl Named for Severity {}
 impl Named for Conformance {}
+impl Named for Since {}
 impl Named for Simulated {}
 impl Named for orphanproof_suites::outcome::Fate {}
 impl Named for orphanproof_suites::outcome::MomentKind {}
@@ -291,6 +293,24 @@ impl Report {
             .into_iter()
             .map(|(what, objects)| format!("Simulated, {what}: {}", words::some_of(objects, 2)));
         simulated.chain(self.notes()).chain(self.unused_waivers()).collect()
+    }
+
+    /// What a reader of a release page needs first: which code was tested, and how far.
+    pub fn scope(&self) -> Vec<(&'static str, String)> {
+        let commit = |report: &Self| report.runs.iter().find_map(|run| run.info.commit.clone());
+        let previous = self.previous.as_deref().and_then(commit).zip(self.previous_version());
+        let judged = self.cases().filter(|(_, case)| gate::conclusive(case.judged));
+        let pairs = self.coverage.version_pairs.iter();
+        let pairs =
+            pairs.map(|pair| format!("{} to {} ({})", pair.versions.from, pair.versions.to, pair.verdict.name()));
+        let rows = [
+            ("Commit", commit(self).map(|commit| commit.to_string()).unwrap_or_default()),
+            ("Previous", previous.map(|(commit, version)| format!("{version}, commit {commit}")).unwrap_or_default()),
+            ("Version pairs", words::all_of(pairs)),
+            ("Samples", words::all_of(words::distinct(judged.map(|(_, case)| sample_of(&case.id))))),
+            ("Scenarios", words::all_of(self.tested_scenarios())),
+        ];
+        rows.into_iter().filter(|(_, text)| !text.is_empty()).collect()
     }
 
     /// Labels and values that say what was tested, with what, and when.

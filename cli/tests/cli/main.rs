@@ -3,6 +3,7 @@
 #[path = "../desk/mod.rs"]
 mod desk;
 mod init;
+mod previous;
 mod released;
 mod reports;
 mod run;

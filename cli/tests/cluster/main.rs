@@ -12,6 +12,7 @@ mod faults;
 mod images;
 mod late_work;
 mod outside;
+mod previous;
 mod running;
 mod scheduling;
 mod small;

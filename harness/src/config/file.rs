@@ -57,9 +57,13 @@ pub(super) enum DefaultCluster {
 }
 
 /// One version of the operator.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Release {
+    /// Under `previous` only: a git revision, or `latest` for the newest release tag. It is tested with its own files
+    /// and the operator's settings.
+    #[schemars(with = "Option<Scalar>")]
+    pub git: Option<String>,
     /// The operator's name in reports. Under `previous` it defaults to that of `operator`.
     pub name: Option<String>,
     /// The version in reports. Under `previous` with no `install`, it is also the version of the operator's chart.

@@ -7,8 +7,9 @@ use ring::digest;
 use serde_json::Value;
 
 use super::source::Source;
-use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Resilience, Retain, Timeouts, Waiver, file};
+use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Release, Resilience, Retain, Timeouts, Waiver, file};
 use crate::config::Provider;
+use crate::git::Checkout;
 use crate::kube::object::Object;
 use crate::yaml::{self, Dialect, Node, Position, TextError};
 use crate::{Error, Result};
@@ -21,26 +22,58 @@ impl Config {
     ///
     /// Every error is an [`Error::Input`] of the form `file:line:column: cause`.
     pub fn load(path: &Path) -> Result<Self> {
+        Self::load_with_previous(path, None)
+    }
+
+    /// Like [`Config::load`]. A git revision takes the place of the file's `previous`.
+    pub fn load_with_previous(path: &Path, revision: Option<&str>) -> Result<Self> {
         let text = yaml::read_text(path, MAX_CONFIG_BYTES)
             .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?
             .map_err(|error| error.in_file(path.display()))?;
-        Self::from_text(&text, path)
+        Self::with_owners(&text, path, Vec::new(), revision)
     }
 
     /// Like [`Config::load`], as if the file at `path` held `text`.
     pub fn from_text(text: &str, path: &Path) -> Result<Self> {
-        Self::with_owners(text, path, Vec::new())
+        Self::with_owners(text, path, Vec::new(), None)
     }
 
-    /// Like [`Config::from_text`], with a further sample for each of `owners`, which are in no file.
-    pub fn with_owners(text: &str, path: &Path, owners: Vec<Manifest>) -> Result<Self> {
+    /// Like [`Config::from_text`], with a further sample for each of `owners`, which are in no file, and
+    /// with a `revision` as in [`Config::load_with_previous`].
+    pub fn with_owners(text: &str, path: &Path, owners: Vec<Manifest>, revision: Option<&str>) -> Result<Self> {
         let in_file = |error: TextError| error.in_file(path.display());
         let root = only_document(text).map_err(in_file)?;
-        let written = yaml::deserialize(text).map_err(in_file)?;
-        let mut config = Source { file: path }.config(written, &root, owners)?;
+        let read = || yaml::deserialize::<file::File>(text).map_err(in_file);
+        let source = Source { file: path, checkout: None, falls_back: false };
+        let mut config = source.config(read()?, &root, owners)?;
+        let from_git = |checkout, item| source.revision(checkout, item, (read()?, &root), &config.operator);
+        config.previous = match revision {
+            Some(revision) => vec![from_git(Checkout::new(&config.dir, revision)?, (file::Release::default(), &root))?],
+            None => {
+                let items = read()?.previous.into_iter().enumerate();
+                let release = |(index, item): (usize, file::Release)| {
+                    let node = root.key("previous").item(index);
+                    let Some(revision) = &item.git else { return source.previous(item, node, &config.operator) };
+                    let checkout = Checkout::new(&config.dir, revision);
+                    from_git(checkout.map_err(|cause| source.error(node.key("git"), cause))?, (item, node))
+                };
+                items.map(release).collect::<Result<_>>()?
+            }
+        };
+        config.notes = config.previous.iter().flat_map(|release| left_out(release, &config)).collect();
         config.hash = hash(&root, &config);
         Ok(config)
     }
+}
+
+/// A note for each sample that a release from git is not tested with.
+fn left_out(release: &Release, config: &Config) -> impl Iterator<Item = String> {
+    let own = &release.samples;
+    let lacking = config.samples.iter().filter(|sample| !own.is_empty() && own.iter().all(|it| it.name != sample.name));
+    lacking.filter_map(|sample| {
+        let revision = &release.checkout.as_ref()?.revision;
+        Some(format!("{revision} does not have the sample `{}`, so no upgrade of it is tested.", sample.name))
+    })
 }
 
 fn only_document(text: &str) -> Result<Node, TextError> {
@@ -65,8 +98,6 @@ fn only_document(text: &str) -> Result<Node, TextError> {
 impl Source<'_> {
     fn config(&self, written: file::File, root: &Node, owners: Vec<Manifest>) -> Result<Config> {
         let operator = self.operator(written.operator, root.key("operator"))?;
-        let previous =
-            self.each(written.previous, root, "previous", |_, release, node| self.previous(release, node, &operator))?;
         if written.samples.is_empty() && owners.is_empty() {
             let cause = "`samples` is empty; add one, such as `- owner: samples/widget.yaml`";
             return Err(self.error(root.key("samples"), cause));
@@ -76,8 +107,9 @@ impl Source<'_> {
         Ok(Config {
             dir: self.absolute(".", root)?,
             hash: String::new(),
+            commit: None,
             operator,
-            previous,
+            previous: Vec::new(),
             cluster: written.cluster.map(|cluster| match cluster {
                 file::DefaultCluster::Local => Provider::Local,
                 file::DefaultCluster::Kind => Provider::Kind,
@@ -163,6 +195,7 @@ fn hash(root: &Node, config: &Config) -> String {
 
     let mut hasher = digest::Context::new(&digest::SHA256);
     hasher.update(root.to_value().to_string().as_bytes());
+    releases().flat_map(|release| &release.checkout).for_each(|it| hasher.update(it.commit.id.as_bytes()));
     finish_with(hasher, installed.chain(sampled))
 }
 

@@ -7,6 +7,7 @@ mod load;
 mod manifests;
 mod model;
 mod release;
+mod revision;
 mod sample;
 mod shapes;
 mod source;

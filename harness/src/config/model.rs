@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -11,6 +12,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::config::Provider;
+use crate::git::{Checkout, Commit};
 use crate::kube::object::ObjectRef;
 
 /// A whole `orphanproof.yaml`.
@@ -21,6 +23,8 @@ pub struct Config {
     pub dir: PathBuf,
     /// SHA-256, in hex, of the configuration and the manifests that it names, less Secret values.
     pub hash: String,
+    /// The commit under test, for reports. Loading leaves it unset.
+    pub commit: Option<Commit>,
     pub operator: Release,
     pub previous: Vec<Release>,
     /// The cluster that the command line uses if it is given none.
@@ -41,6 +45,26 @@ pub struct Config {
     pub notes: Vec<String>,
 }
 
+impl Config {
+    /// The working folder of a release's programs.
+    pub fn dir_of<'a>(&'a self, release: &'a Release) -> &'a Path {
+        release.checkout.as_ref().map_or(&self.dir, |checkout| &checkout.dir)
+    }
+
+    /// The same settings, with a previous release as the one under test.
+    pub fn with_operator(&self, release: &Release) -> Self {
+        let mut config = Self { operator: release.clone(), previous: Vec::new(), notes: Vec::new(), ..self.clone() };
+        config.commit = release.checkout.as_ref().map(|checkout| checkout.commit.clone());
+        if !release.samples.is_empty() {
+            config.samples = std::mem::take(&mut config.operator.samples);
+        }
+        // Promises and waivers are about today's release.
+        config.samples.iter_mut().for_each(|sample| (sample.finalizers, sample.terminating) = (Vec::new(), None));
+        (config.waivers, config.waiver_origins) = Default::default();
+        config
+    }
+}
+
 /// One version of the operator.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -59,9 +83,16 @@ pub struct Release {
     pub samples: Vec<Sample>,
     /// The operator's field managers, for a cluster with no audit log.
     pub field_managers: Vec<String>,
+    /// The files of a previous release from git.
+    pub checkout: Option<Arc<Checkout>>,
 }
 
 impl Release {
+    /// Whether a step of its install is a command, of which nothing is known before it has run.
+    pub fn has_install_command(&self) -> bool {
+        self.install.iter().any(|step| matches!(step, InstallStep::Command { .. }))
+    }
+
     /// Whether every controller has a network of its own on the local cluster. With none listed, the images run.
     pub fn has_own_networks(&self) -> bool {
         self.controllers.iter().all(|controller| controller.run.is_none() && controller.network == Network::Pod)
@@ -76,7 +107,7 @@ pub enum InstallStep {
     Kustomize(PathBuf),
     Helm(HelmChart),
     Bundle(BundleStep),
-    Command { install: Vec<String>, uninstall: Option<Vec<String>> },
+    Command { install: Vec<String>, uninstall: Option<Vec<String>>, dir: PathBuf },
 }
 
 /// A Helm release.

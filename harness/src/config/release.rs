@@ -18,6 +18,9 @@ impl Source<'_> {
             let cause = "the operator's `samples` belong at the top level, beside `operator`";
             return Err(self.error(samples, cause));
         }
+        if let Some(git) = node.get("git") {
+            return Err(self.error(git, "`git` belongs under `previous`; the operator is tested as its files are now"));
+        }
         if written.name.is_none() {
             return Err(self.error(node, "`name` is missing"));
         }
@@ -28,7 +31,7 @@ impl Source<'_> {
         let mut release = self.release(written, node, &operator.name)?;
         if release.install.is_empty() {
             let install = release.version.as_ref().and_then(|version| with_chart_version(&operator.install, version));
-            let cause = "a previous release needs `install`, or a `version` of a chart that the operator has from a \
+            let cause = "a previous release needs `git`, `install`, or a `version` of a chart that the operator has from a \
                          repository or a registry";
             release.install = install.ok_or_else(|| self.error(node, cause))?;
             // The operator's programs are today's, so that release runs from its images.
@@ -46,7 +49,7 @@ impl Source<'_> {
         entry.starts_with(['.', '/']) || is_archive || self.join(entry).join("oci-layout").exists()
     }
 
-    fn release(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
+    pub(super) fn release(&self, written: file::Release, node: &Node, name: &str) -> Result<Release> {
         let controllers = self.each(written.controllers, node, "controllers", Self::controller)?;
         for (index, controller) in controllers.iter().enumerate() {
             let same_container = |other: &Controller| {
@@ -75,6 +78,7 @@ impl Source<'_> {
             controllers,
             samples: self.samples(written.samples, Vec::new(), node)?,
             field_managers: written.field_managers.0,
+            checkout: None,
         })
     }
 
@@ -119,6 +123,7 @@ impl Source<'_> {
             (None, None, None, None, Some(commands)) => Ok(InstallStep::Command {
                 install: commands.install.0,
                 uninstall: commands.uninstall.map(|command| command.0),
+                dir: self.absolute(".", node)?,
             }),
             _ => Err(self.error(
                 node,
@@ -170,7 +175,8 @@ impl Source<'_> {
             version: written.version,
             release,
             namespace,
-            values: self.each(written.values.0, node, "values", |_, path, node| self.absolute(&path, node))?,
+            values: self
+                .each(written.values.0, node, "values", |_, path, node| self.or_todays().absolute(&path, node))?,
             set: (written.set.into_keys())
                 .map(|key| (set.get(&key).map_or(Value::Null, helm_value), key))
                 .map(|(value, key)| (key, value))

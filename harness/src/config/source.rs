@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::{Manifest, read_manifests};
+use crate::git::Checkout;
 use crate::suggest::nearest;
 use crate::yaml::Node;
 use crate::{Error, Result};
@@ -11,9 +12,18 @@ use crate::{Error, Result};
 pub(super) struct Source<'a> {
     /// As the user named it, so that messages stay short.
     pub file: &'a Path,
+    /// Set for a previous release from git, whose paths lead there.
+    pub checkout: Option<&'a Checkout>,
+    /// Whether today's file stands in for one that the checkout lacks.
+    pub falls_back: bool,
 }
 
 impl Source<'_> {
+    /// For files that may have been written for the tests, after the revision.
+    pub fn or_todays(&self) -> Self {
+        Self { falls_back: true, ..*self }
+    }
+
     pub fn error(&self, node: &Node, cause: impl Display) -> Error {
         node.at.error(cause).in_file(self.file.display())
     }
@@ -66,8 +76,10 @@ impl Source<'_> {
 
     /// Where a path of the configuration leads, seen from the working folder.
     pub fn join(&self, path: &str) -> PathBuf {
-        let joined = match (path.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
+        let checked_out = self.checkout.map(|checkout| checkout.dir.join(path));
+        let joined = match (path.strip_prefix("~/"), std::env::home_dir(), checked_out) {
+            (Some(rest), Some(home), _) => home.join(rest),
+            (.., Some(old)) if old.exists() || !self.falls_back => old,
             _ => self.file.parent().unwrap_or(Path::new("")).join(path),
         };
         joined.components().collect()
@@ -82,8 +94,10 @@ impl Source<'_> {
         match crate::os::file::refuse_special(&joined) {
             Ok(()) => Ok(joined),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                let hint = missing_hint(path, &joined);
-                let cause = format!("{} does not exist{hint}", joined.display());
+                let cause = match self.checkout {
+                    Some(checkout) => format!("the revision {} has no {path}", checkout.revision),
+                    None => format!("{} does not exist{}", joined.display(), missing_hint(path, &joined)),
+                };
                 Err(self.error(node, cause))
             }
             Err(error) => {

@@ -40,7 +40,7 @@ pub(super) fn read_saved(
     Ok(all)
 }
 
-fn template_of<'o>(controller: &ResolvedController, objects: &'o [Value]) -> Option<&'o Value> {
+pub(super) fn template_of<'o>(controller: &ResolvedController, objects: &'o [Value]) -> Option<&'o Value> {
     objects.iter().find(|object| object.reference() == controller.workload).map(|it| &it["spec"]["template"])
 }
 

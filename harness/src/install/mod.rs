@@ -12,6 +12,7 @@ mod images;
 mod ledger;
 mod prepare;
 mod prerequisites;
+mod previous;
 mod receipt;
 mod removal;
 mod scaffolding;
@@ -135,15 +136,15 @@ impl Site {
                 self.apply_all(ledger, bundle.objects.iter().collect()).await
             }
             Step::Helm(release) => self.helm_install(ledger, release, &steps[..index]).await,
-            Step::Command { install, .. } => self.run_install_command(install).await,
+            Step::Command { install, dir, .. } => self.run_install_command(install, dir).await,
         }
     }
 
-    async fn run_install_command(&self, command: &[String]) -> Result<()> {
+    async fn run_install_command(&self, command: &[String], dir: &std::path::Path) -> Result<()> {
         self.need_controllers().await?;
         let crds = || (self.api).list("apiextensions.k8s.io/v1", "CustomResourceDefinition", None);
         let before: BTreeSet<_> = crds().await?.iter().map(|c| c.uid().to_owned()).collect();
-        self.shell.command(command).await?;
+        self.shell.command(command, dir).await?;
         let after = crds().await?;
         let new = after.iter().filter(|crd| !before.contains(crd.uid())).collect();
         self.await_crds(new).await

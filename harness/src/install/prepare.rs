@@ -74,7 +74,7 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     let opaque = steps.iter().any(Step::is_opaque);
     let others = prerequisites.iter().flat_map(Step::objects).map(|manifest| &manifest.object);
     let others = Vec::from_iter(others.filter(|object| step::is_workload(object)));
-    let setting = Setting { release, provider, dir: &config.dir, complete: !opaque, others: &others };
+    let setting = Setting { release, provider, dir: config.dir_of(release), complete: !opaque, others: &others };
     let workloads = (objects.iter()).filter(|o| step::is_workload(o) && !step::is_hook(o));
     let controllers = controllers::resolve(&setting, &workloads.collect::<Vec<_>>())?;
     let unseen_crds = provider == Provider::Existing || prerequisites.iter().any(Step::is_opaque);
@@ -169,8 +169,8 @@ impl<'a> Renderer<'a> {
                 InstallStep::Kustomize(folder) => Step::Objects(self.kustomize(folder).await?),
                 InstallStep::Helm(chart) => Step::Helm(Box::new(self.helm(chart).await?)),
                 InstallStep::Bundle(bundle) => Step::Bundle(Box::new(self.bundle(bundle).await?)),
-                InstallStep::Command { install, uninstall } => {
-                    Step::Command { install: install.clone(), uninstall: uninstall.clone() }
+                InstallStep::Command { install, uninstall, dir } => {
+                    Step::Command { install: install.clone(), uninstall: uninstall.clone(), dir: dir.clone() }
                 }
             };
             self.shell.hide(step.objects());

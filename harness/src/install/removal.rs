@@ -80,8 +80,8 @@ impl Site {
                 self.before_hooks(release).await?;
                 self.helm_uninstall(&release.id(), true).await
             }
-            Step::Command { uninstall: Some(command), .. } => {
-                let outcome = self.shell.command(command).await;
+            Step::Command { uninstall: Some(command), dir, .. } => {
+                let outcome = self.shell.command(command, dir).await;
                 outcome.context("the uninstall command failed")
             }
             Step::Command { install, .. } => Err(Error::Environment(format!(

@@ -94,11 +94,11 @@ impl Shell {
     }
 
     /// Runs a command of the configuration.
-    pub async fn command(&self, words: &[String]) -> Result<()> {
+    pub async fn command(&self, words: &[String], dir: &Path) -> Result<()> {
         let (program, arguments) = words.split_first().context("a command is empty")?;
         let mut command =
-            if program.contains('/') { self.program(&self.dir.join(program)) } else { self.program(program.as_ref()) };
-        command.args(arguments).env("PATH", self.search_path().await?);
+            if program.contains('/') { self.program(&dir.join(program)) } else { self.program(program.as_ref()) };
+        command.args(arguments).current_dir(dir).env("PATH", self.search_path().await?);
         self.run(&mut command, self.limit).await.map(drop)
     }
 

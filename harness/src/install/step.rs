@@ -1,6 +1,7 @@
 //! A step of an install, rendered.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,6 +20,7 @@ pub(super) enum Step {
     Command {
         install: Vec<String>,
         uninstall: Option<Vec<String>>,
+        dir: PathBuf,
     },
 }
 

@@ -111,7 +111,7 @@ impl Site {
                 self.make_namespaces(bundle).await?;
                 self.reapply(ledger, change, &bundle.objects).await
             }
-            Step::Command { install, .. } => self.run_install_command(install).await,
+            Step::Command { install, dir, .. } => self.run_install_command(install, dir).await,
             Step::Helm(release) => {
                 (self.apply_crds(ledger, &release.crds, change.with_crds)).await?;
                 self.hand_to_helm(change, release).await?;

@@ -71,7 +71,7 @@ impl Installer {
             let setting = Setting {
                 release: &prepared.release,
                 provider: prepared.provider,
-                dir: &self.config.dir,
+                dir: self.config.dir_of(&prepared.release),
                 complete: true,
                 others: &[],
             };

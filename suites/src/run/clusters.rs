@@ -181,7 +181,11 @@ mod tests {
         config.operator.controllers[0].entrypoint = Some(vec!["true".to_owned()]);
         assert!(is_isolated(&config));
         let mut with_command = config.clone();
-        with_command.prerequisites.push(InstallStep::Command { install: vec!["make".to_owned()], uninstall: None });
+        with_command.prerequisites.push(InstallStep::Command {
+            install: vec!["make".to_owned()],
+            uninstall: None,
+            dir: ".".into(),
+        });
         config.operator.controllers[0].network = Network::Host;
         assert!(!is_isolated(&config) && !is_isolated(&with_command));
     }

@@ -148,6 +148,7 @@ async fn prepare(config: &Config, options: &Options) -> Result<Setup> {
         releases.push(install::prepare(release, config, &tools, options.cluster.provider).await?);
     }
     releases.iter().try_for_each(install::Prepared::check_namespaces)?;
+    releases[1..].iter().try_for_each(|previous| previous.check_differs_from(&releases[0]))?;
     planning::check_cases(config, options)?;
     let (config, cluster) = (config.clone(), options.cluster.clone());
     Ok(Setup { config, cluster, tools, progress, releases, keep: options.keep.is_some() })

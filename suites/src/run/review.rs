@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use orphanproof_harness::Result;
-use orphanproof_harness::config::{Config, InstallStep};
+use orphanproof_harness::config::Config;
 use orphanproof_harness::install::Prepared;
 use orphanproof_harness::kube::object::Object;
 
@@ -62,7 +62,7 @@ fn summarize(setup: &Setup, options: &Options) -> Result<Vec<String>> {
 fn describe_install(prepared: &Prepared) -> String {
     let release = &prepared.release;
     let version = release.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-    let has_command = release.install.iter().any(|step| matches!(step, InstallStep::Command { .. }));
+    let has_command = release.has_install_command();
     let objects = match prepared.objects.len() {
         _ if release.install.is_empty() => "with no install".to_owned(),
         0 => "whose objects only the cluster will show".to_owned(),

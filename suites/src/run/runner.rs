@@ -36,6 +36,7 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
         suite_version: env!("CARGO_PKG_VERSION").to_owned(),
         operator: setup.config.operator.name.clone(),
         operator_version: setup.config.operator.version.clone(),
+        commit: setup.config.commit.clone(),
         cluster: options.cluster.provider.name().to_owned(),
         config_hash: setup.config.hash.clone(),
         started: format!("{:.0}", jiff::Timestamp::now()),

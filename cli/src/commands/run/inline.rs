@@ -20,7 +20,7 @@ use crate::{print, words};
 const ORIGIN: &str = "command line";
 
 impl Inline {
-    pub async fn config(&self, cluster: &Cluster) -> Result<Config> {
+    pub async fn config(&self, cluster: &Cluster, previous: Option<&str>) -> Result<Config> {
         if self.run.is_some() && cluster.provider() != Provider::Local {
             let cause = "--run is for --cluster local; elsewhere the controller's image runs";
             return Err(Error::Input(cause.to_owned()));
@@ -47,13 +47,19 @@ impl Inline {
             "samples": samples.collect::<Value>(),
         });
         match &self.bundle {
-            Some(path) => self.with_bundle(config, path, cluster).await,
-            None => load(&config, Vec::new()),
+            Some(path) => self.with_bundle(config, path, cluster, previous).await,
+            None => load(&config, Vec::new(), previous),
         }
     }
 
     /// Fills in what the bundle says of itself, and what its user would otherwise have to write in a file.
-    async fn with_bundle(&self, mut written: Value, path: &str, cluster: &Cluster) -> Result<Config> {
+    async fn with_bundle(
+        &self,
+        mut written: Value,
+        path: &str,
+        cluster: &Cluster,
+        previous: Option<&str>,
+    ) -> Result<Config> {
         let display = Display::new();
         let tools = Tools::new(&cluster.options(cluster.versions()[0]), display.progress())?;
         let bundle = Bundle::open(path, &tools).await?;
@@ -62,10 +68,11 @@ impl Inline {
         let stub = |(api_version, kind, scope)| json!({"apiVersion": api_version, "kind": kind, "scope": scope});
         written["standIns"]["kinds"] = bundle.foreign_kinds().into_iter().map(stub).collect();
         let (examples, notes) = if self.uses_examples() { bundle.examples()? } else { Default::default() };
-        let mut config = load(&written, examples)?;
-        config.notes = notes;
+        let mut config = load(&written, examples, previous)?;
+        config.notes.extend(notes);
         if let Some(target) = bundle.target(&bundle.default_namespace())? {
-            let owners = config.samples.iter_mut().map(|sample| &mut sample.owner.object);
+            let of_previous = config.previous.iter_mut().flat_map(|release| &mut release.samples);
+            let owners = config.samples.iter_mut().chain(of_previous).map(|sample| &mut sample.owner.object);
             for owner in owners.filter(|owner| self.uses_examples() || owner.namespace().is_none()) {
                 owner["metadata"]["namespace"] = target.as_str().into();
             }
@@ -113,8 +120,8 @@ pub(super) async fn try_examples(config: &mut Config, options: &Options) -> Resu
     Ok(())
 }
 
-fn load(written: &Value, owners: Vec<Manifest>) -> Result<Config> {
-    Config::with_owners(&written.to_string(), Path::new(ORIGIN), owners).map_err(without_position)
+fn load(written: &Value, owners: Vec<Manifest>, previous: Option<&str>) -> Result<Config> {
+    Config::with_owners(&written.to_string(), Path::new(ORIGIN), owners, previous).map_err(without_position)
 }
 
 fn split(command: &str) -> Result<Vec<String>> {

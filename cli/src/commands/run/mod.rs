@@ -2,6 +2,7 @@
 
 mod inline;
 mod preview;
+mod previous;
 mod programs;
 mod subject;
 
@@ -31,7 +32,9 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
     // The baseline may be the very report that this run replaces.
     let baseline = stored::baseline(args.gate.baseline.as_deref());
     if !args.dry_run && args.out.exists() {
-        Folder::claim(&args.out)?.withdraw_reports()?;
+        let folder = Folder::claim(&args.out)?;
+        folder.withdraw_reports()?;
+        previous::withdraw(&folder)?;
     }
     let mut config = args.subject.load().await?;
     let baseline = baseline?;
@@ -70,7 +73,12 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
         tried.context("the run was interrupted")??;
     }
     let folder = Folder::claim(&args.out)?;
-    let (report, kept) = conduct(&config, series, gate, &folder, &interrupted).await?;
+    let began = Instant::now();
+    let (mut report, kept) = conduct(&config, series.clone(), gate, &folder, &interrupted).await?;
+    // What the run has found stands, whatever becomes of the comparison.
+    if let Err(error) = previous::compare(&mut report, &config, series, began.elapsed(), &folder, &interrupted).await {
+        print::warning(&format!("cannot compare with the previous release: {error}"));
+    }
     let exit = publish(&report, &folder, args.detail);
     drop(folder);
     if let Some(kept) = kept {
@@ -156,6 +164,7 @@ fn planned(config: &Config, options: &Options) -> RunInfo {
     info.suite_version = env!("CARGO_PKG_VERSION").to_owned();
     info.operator = config.operator.name.clone();
     info.operator_version = config.operator.version.clone();
+    info.commit = config.commit.clone();
     info.cluster = options.cluster.provider.name().to_owned();
     info.config_hash = config.hash.clone();
     info.started = format!("{:.0}", Timestamp::now());

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use orphanproof_harness::config::Config;
+use orphanproof_harness::git::Commit;
 use orphanproof_harness::{Error, Result};
 use orphanproof_suites::Options;
 
+use super::previous;
 use crate::args::{DEFAULT_CONFIG, Inline, Selection, Subject};
 use crate::report::waivers;
 use crate::{catalog, words};
@@ -14,9 +16,22 @@ impl Subject {
     /// Checks the flags and reads the configuration, whose `cluster` fills in for `--cluster` from then on.
     pub async fn load(&mut self) -> Result<Config> {
         self.selection.scenarios()?;
+        let mut config = self.read().await?;
+        previous::check_programs(&config, self.cluster.provider())?;
+        config.commit = Commit::of(&config.dir);
+        // The command that reproduces the run names the tag, since `latest` moves on.
+        if let (Some(flag), Some(checkout)) =
+            (&mut self.previous, config.previous.iter().find_map(|it| it.checkout.as_ref()))
+        {
+            flag.clone_from(&checkout.revision);
+        }
+        Ok(config)
+    }
+
+    async fn read(&mut self) -> Result<Config> {
         if self.inline != Inline::default() {
             self.cluster.check()?;
-            return self.inline.config(&self.cluster).await;
+            return self.inline.config(&self.cluster, self.previous.as_deref()).await;
         }
         let file = self.file.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG));
         if self.file.is_none() && !file.exists() {
@@ -26,7 +41,7 @@ impl Subject {
                  name one with -f, or pass --bundle, or --sample with --helm or --manifests"
             )));
         }
-        let config = Config::load(file)?;
+        let config = Config::load_with_previous(file, self.previous.as_deref())?;
         self.cluster.cluster = self.cluster.cluster.or(config.cluster);
         self.cluster.check()?;
         waivers::check(&config)?;
@@ -37,6 +52,7 @@ impl Subject {
         let mut command = vec!["orphanproof run".to_owned()];
         let file = self.file.iter().map(|file| file.display().to_string());
         command.extend(file.map(|file| words::flag("-f", &file)));
+        command.extend(self.previous.iter().map(|revision| words::flag("--previous", revision)));
         command.extend(self.inline.flags());
         command.extend(self.cluster.flags(version));
 
@@ -102,6 +118,7 @@ mod tests {
 
     #[rstest]
     #[case("-f 'my op.yaml' --cluster kind --kubernetes-version 1.30")]
+    #[case("--previous v1.4.0")]
     #[case("--cluster existing --context=-odd --disposable")]
     #[case("--sample a.yaml --manifests deploy --run './manager --flag $HOME'")]
     fn the_command_to_reproduce_keeps_all_but_the_selection_and_the_output(#[case] kept: &str) {

@@ -9,7 +9,7 @@ mod timeline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use orphanproof_suites::outcome::Verdict;
 
-use super::DISCLAIMER;
+use super::{DISCLAIMER, split_at_code};
 use crate::report::{Named, Report};
 use crate::words;
 
@@ -27,6 +27,7 @@ pub fn render(report: &Report) -> String {
             body {
                 (header(report))
                 main {
+                    (causes::changes(report))
                     (causes::section(report))
                     (matrix::section(report))
                     (graph::section(report))
@@ -48,10 +49,7 @@ fn pill(word: &str) -> Markup {
 
 /// Text in which backticks mark code.
 fn with_code(text: &str) -> Markup {
-    let pieces: Vec<&str> = text.split('`').collect();
-    if pieces.len().is_multiple_of(2) || pieces.iter().skip(1).step_by(2).any(|code| code.is_empty()) {
-        return html! { (text) };
-    }
+    let pieces = split_at_code(text);
     html! { @for (at, piece) in pieces.iter().enumerate() { @if at % 2 == 1 { code { (piece) } } @else { (piece) } } }
 }
 
@@ -74,6 +72,7 @@ fn header(report: &Report) -> Markup {
                     }
                 }
             }
+            dl.card.scope { @for (label, value) in report.scope() { dt { (label) } dd { (value) } } }
             @for concern in &report.concerns {
                 p class={ "card prose concern " (concern.verdict.name()) } { (concern.reason) }
             }

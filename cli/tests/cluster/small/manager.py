@@ -100,6 +100,21 @@ class Empty(Operator):
         pass
 
 
+class Leaks(Operator):
+    """Its cleanup forgets the kinds that a test writes into `LEAKED`, as another revision's source would."""
+
+    LEAKED = []
+
+    def build(self):
+        for kind, fields in [("ConfigMap", {}), ("Secret", {}), ("Service", {"spec": {"ports": [{"port": 80}]}})]:
+            if not self.get(kind, self.name):
+                request("POST", kind, self.namespace, body={"metadata": {"name": self.name}, **fields})
+
+    def clean(self):
+        for kind in {"ConfigMap", "Secret", "Service"} - set(self.LEAKED):
+            self.delete(kind, self.name)
+
+
 class Dials(Operator):
     """Its cleanup must reach an address first."""
 

@@ -321,7 +321,8 @@ fn a_required_kind_must_come_before_the_bundle(#[case] folder: Folder) {
     }
     check_dependencies(&[&right, &bundle], &[]).unwrap();
     check_dependencies(&[&bundle], right.applied()).unwrap();
-    check_dependencies(&[&Step::Command { install: Vec::new(), uninstall: None }, &bundle], &[]).unwrap();
+    check_dependencies(&[&Step::Command { install: Vec::new(), uninstall: None, dir: ".".into() }, &bundle], &[])
+        .unwrap();
 }
 
 #[test]

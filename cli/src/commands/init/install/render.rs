@@ -48,7 +48,7 @@ impl Renderer {
     pub async fn objects(&self, step: &Step) -> Result<Vec<Value>> {
         // A command could install anything, so with one the step itself need hold no controller.
         // Preparing runs no command.
-        let rest = InstallStep::Command { install: vec!["true".to_owned()], uninstall: None };
+        let rest = InstallStep::Command { install: vec!["true".to_owned()], uninstall: None, dir: ".".into() };
         let mut config = Config::default();
         config.dir = self.root.clone();
         config.operator.install = vec![self.resolve(step)?, rest];
