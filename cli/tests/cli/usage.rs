@@ -85,8 +85,8 @@ fn the_first_run_example_is_valid() {
 fn every_recipe_is_valid() {
     let desk = Desk::with_project();
     let gadgets = in_repository("fixtures/go-operator");
-    for (name, target) in [("config", "config"), ("chart", "chart"), ("previous", ".")] {
-        std::os::unix::fs::symlink(gadgets.join(target), desk.path(name)).unwrap();
+    for name in ["config", "chart"] {
+        std::os::unix::fs::symlink(gadgets.join(name), desk.path(name)).unwrap();
     }
     let manual = fs::read_to_string(in_repository("docs/recipes.md")).unwrap();
     let recipes: Vec<_> = manual.split("```yaml\n").skip(1).filter_map(|block| block.split("```").next()).collect();
