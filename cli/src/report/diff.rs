@@ -112,10 +112,10 @@ pub(super) fn judged_again(report: &Report, scenario: &str, id: &str) -> bool {
 fn ran_in_full(report: &Report, id: &str) -> bool {
     let whole = report.runs.iter().map(|run| &run.info).all(|info| {
         let capped = info.points_over_cap.get(id).is_some_and(|left| *left > 0);
-        // Of a scenario that was not asked for, only the references run.
-        let was_asked = info.scenarios.iter().any(|asked| asked == id);
-        was_asked && info.broke.is_none() && info.shard.is_none() && !info.filtered && !capped && !info.has_left_out(id)
+        info.broke.is_none() && info.shard.is_none() && !info.filtered && !capped && !info.has_left_out(id)
     });
     let mut scenarios = report.scenarios.iter();
-    whole && scenarios.any(|scenario| scenario.id == id && conclusive(scenario.verdict))
+    // Of a scenario that was not asked for, only the references run.
+    let was_asked = report.runs.iter().any(|run| run.info.scenarios.iter().any(|asked| asked == id));
+    whole && was_asked && scenarios.any(|scenario| scenario.id == id && conclusive(scenario.verdict))
 }

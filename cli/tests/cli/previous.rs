@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use orphanproof_harness::git::Commit;
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -89,6 +90,16 @@ fn uncommitted_changes_can_be_compared_with_their_commit(#[values(false, true)] 
         desk.git("add NEWS");
     }
     desk.run("validate --previous HEAD").exits(0);
+}
+
+#[test]
+fn only_a_change_to_a_tracked_file_makes_the_tree_dirty() {
+    assert_eq!(Commit::of(repository(&[]).0.path()), None);
+    let desk = configured(&["v1.0.0"]);
+    let commit = |dirty| Some(Commit { id: desk.git("rev-parse HEAD"), dirty });
+    assert_eq!(Commit::of(desk.0.path()), commit(false));
+    desk.write("NEWS", "not committed");
+    assert_eq!(Commit::of(desk.0.path()), commit(true));
 }
 
 #[test]

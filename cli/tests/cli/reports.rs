@@ -80,6 +80,24 @@ fn a_report_cannot_make_merge_copy_a_file_from_elsewhere(desk: Desk) {
 }
 
 #[rstest]
+#[case("clean2", "a", "1 new, 0 known")]
+#[case("leaky2", "a", "0 new, 1 known")]
+#[case("leaky2", "b", "differ in their commit")]
+fn shards_of_one_commit_keep_their_comparison(desk: Desk, #[case] old: &str, #[case] id: &str, #[case] says: &str) {
+    let migrated = |name: &str| -> Value {
+        serde_json::from_str(&desk.run(&format!("report show {name} --format json")).out).unwrap()
+    };
+    for (name, before, id) in [("leaky1", "leaky1", "a"), ("leaky2", old, id)] {
+        let mut report = migrated(name);
+        report["previous"] = migrated(before);
+        report["previous"]["runs"][0]["operatorVersion"] = "1.0".into();
+        report["runs"][0]["commit"] = json!({"id": id, "dirty": false});
+        desk.write(&format!("{name}/report.json"), report);
+    }
+    desk.run("report merge leaky1 leaky2 --out all").says(says);
+}
+
+#[rstest]
 fn a_baseline_fails_only_what_is_new(desk: Desk) {
     desk.run("report merge leaky1 clean2 --out old").exits(1);
     desk.run("report merge leaky1 clean2 --out old --baseline old").exits(0).says("WAIVED");

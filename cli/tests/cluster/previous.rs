@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::small::{self, REPORT};
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn one_command_says_which_causes_are_new() {
     let controller = json!({"deployment": "small/manager", "build": "cp source.py built.py", "entrypoint": "python3 -B built.py Leaks"});
     let desk = small::project("", json!({"operator": {"version": "1.1.0", "controllers": [controller]}}));
@@ -37,6 +38,9 @@ fn one_command_says_which_causes_are_new() {
     assert_eq!(desk.json(REPORT), report);
     desk.run("report show").exits(1).says("1 new, 1 known, 1 fixed.");
     desk.run("report diff orphanproof-out/previous-release orphanproof-out").exits(1);
+    desk.run("judge orphanproof-out --baseline orphanproof-out/previous-release")
+        .exits(1)
+        .says("1 error, 1 waived cause");
     desk.run("run --previous v0.0.0").exits(2);
     assert!(!desk.path("orphanproof-out/previous-release/report.json").exists());
 }

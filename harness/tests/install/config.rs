@@ -77,7 +77,7 @@ fn update(keys: &str) -> String {
 #[case(text("", "ready: Ready", ""), "6:5: expected `quiet`, ")]
 #[case(text("", "ready: {condition: A, equals: b}", ""), "6:12: `ready` has either")]
 #[case(text("", "ready: {field: 'a[?(@.b)]'}", ""), "6:20: `field` must be a plain path")]
-#[case(text("", "", "previous: [{version: 1}]"), "7:12: a previous release needs `install`")]
+#[case(text("", "", "previous: [{version: 1}]"), "7:12: a previous release needs `git`, `install`")]
 #[case(text("", "", "timeouts: {cleanup: 30}"), "7:21: `cleanup` must be a duration with its unit")]
 #[case(text("", "", "timeouts: {cleanup: 0s}"), "7:21: `cleanup` must be longer than zero")]
 #[case(text("", "", "timeouts: {cleanup: 1M}"), "7:21: `cleanup` must be 24h at most")]

@@ -34,7 +34,7 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
     if !args.dry_run && args.out.exists() {
         let folder = Folder::claim(&args.out)?;
         folder.withdraw_reports()?;
-        previous::withdraw(&folder)?;
+        previous::earlier(&folder)?.iter().try_for_each(Folder::withdraw_reports)?;
     }
     let mut config = args.subject.load().await?;
     let baseline = baseline?;
@@ -73,6 +73,9 @@ pub async fn run(mut args: args::Run) -> Result<Exit> {
         tried.context("the run was interrupted")??;
     }
     let folder = Folder::claim(&args.out)?;
+    if let Some(earlier) = previous::earlier(&folder)? {
+        earlier.begin(&mut Index::new(Vec::new(), Gate::default()))?;
+    }
     let began = Instant::now();
     let (mut report, kept) = conduct(&config, series.clone(), gate, &folder, &interrupted).await?;
     // What the run has found stands, whatever becomes of the comparison.

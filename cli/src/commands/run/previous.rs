@@ -26,13 +26,11 @@ pub(super) fn check_programs(config: &Config, provider: Provider) -> Result<()> 
     }
 }
 
-/// Takes away what an earlier command wrote of a previous release.
-pub(super) fn withdraw(folder: &Folder) -> Result<()> {
+/// The folder in which an earlier command has judged a previous release.
+pub(super) fn earlier(folder: &Folder) -> Result<Option<Folder>> {
     let path = folder.path.join(FOLDER);
-    if path.is_symlink() || !matches!(Index::read(&path), Ok(Some(_))) {
-        return Ok(());
-    }
-    Folder::claim(&path)?.begin(&mut Index::new(Vec::new(), Gate::default()))
+    let is_ours = !path.is_symlink() && matches!(Index::read(&path), Ok(Some(_)));
+    is_ours.then(|| Folder::claim(&path)).transpose()
 }
 
 /// Makes the runs of `series` again on the first previous release from git, and compares `report` with them.
