@@ -39,7 +39,7 @@ fn the_manuals_examples_mean_what_it_says() {
     let project = manual_project();
     let whole = examples().into_iter().filter(|text| !text.starts_with("samples:"));
     let loaded: Vec<_> = whole.map(|text| project.load(text).unwrap()).collect();
-    let [first, releases, steps, controllers, stand_ins, settings] = &loaded[..] else {
+    let [first, releases, by_version, steps, controllers, stand_ins, settings] = &loaded[..] else {
         panic!("the manual has {} examples", loaded.len());
     };
     assert_eq!(first.samples[0].name, "widget");
@@ -47,6 +47,9 @@ fn the_manuals_examples_mean_what_it_says() {
     assert_eq!(first.timeouts.cleanup, Duration::from_secs(90));
     assert_eq!(releases.operator.version.as_deref(), Some("1.10"));
     assert_eq!(releases.previous[0].name, "widget-operator");
+    assert_matches!(&by_version.previous[0].install[0], InstallStep::Helm(chart) => {
+        assert_eq!(chart.version.as_deref(), Some("1.9.0"));
+    });
     assert_matches!(&steps.operator.install[1], InstallStep::Helm(chart) => {
         assert_eq!((&*chart.release, &*chart.namespace), ("widgets", "default"));
         assert_eq!(chart.values, [project.path("ci.yaml")]);
