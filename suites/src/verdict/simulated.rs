@@ -37,7 +37,7 @@ fn jobs<'m>(model: &'m Model, violations: &'m Violations) -> impl Iterator<Item 
             // What lies outside the cluster takes no rights in it.
             let cause = format!("the cleanup may rely on {job}, which the simulated node did not run; {USE_KIND}");
             (has_outside_leak && model.in_cleanup(at))
-                .then(|| Limitation { cause, may_cause: |rule, _| rule.id == "external-leak" })
+                .then_some(Limitation { cause, may_cause: |rule, _| rule.id == "external-leak" })
         }
     })
 }

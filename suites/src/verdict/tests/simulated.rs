@@ -84,7 +84,11 @@ fn such_a_request_excuses_a_leak_only_if_it_could_have_caused_it(
     } else {
         Step::Ready { owner }
     });
-    leak(&mut story, web, pod, |story| is_in_cleanup.then(|| exec(story)).unwrap_or_default());
+    leak(&mut story, web, pod, |story| {
+        if is_in_cleanup {
+            exec(story)
+        }
+    });
     story.gives(
         if severity == "error" { Verdict::Fail } else { Verdict::Inconclusive },
         &[&format!("{severity} {LEAK}")],
@@ -177,7 +181,11 @@ fn a_job_excuses_a_leak_only_if_it_could_have_removed_it(
     if when != "cleanup" {
         run_job(&mut story, has_rights);
     }
-    leak(&mut story, web, pod, |story| (when == "cleanup").then(|| run_job(story, has_rights)).unwrap_or_default());
+    leak(&mut story, web, pod, |story| {
+        if when == "cleanup" {
+            run_job(story, has_rights)
+        }
+    });
     story.gives(
         if severity == "error" { Verdict::Fail } else { Verdict::Inconclusive },
         &[&format!("{severity} {LEAK}")],
