@@ -13,6 +13,7 @@ mod images;
 mod init_try;
 mod late_work;
 mod outside;
+mod previous;
 mod running;
 mod scheduling;
 mod small;
