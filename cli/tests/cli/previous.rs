@@ -163,6 +163,15 @@ fn a_program_that_git_does_not_have_needs_a_build(#[case] controller: Value, #[c
 }
 
 #[rstest]
+#[case(json!({"entrypoint": "manager --serve", "build": "go install ."}))]
+#[case(json!({"entrypoint": "/bin/sh"}))]
+fn a_program_outside_the_checkout_cannot_be_that_of_two_releases(#[case] controller: Value) {
+    let desk = repository(&["v1.0.0", ""]);
+    configure(&desk, json!({"operator": {"controllers": [controller]}}));
+    desk.run("validate --previous v1.0.0").exits(2).says("both releases would run the same");
+}
+
+#[rstest]
 #[case::the_same("sh manager.sh", 2)]
 #[case::another_program("sh old.sh", 0)]
 fn a_previous_release_that_is_written_out_must_differ(#[case] entrypoint: &str, #[case] exit: i32) {
@@ -177,7 +186,7 @@ fn a_previous_release_that_is_written_out_must_differ(#[case] entrypoint: &str, 
 #[rstest]
 #[case::the_image_under_test("manager:dev", 2)]
 #[case::its_own("manager:1.0.0", 0)]
-fn a_revision_does_not_run_todays_image(#[case] old: &str, #[case] exit: i32) {
+fn a_revision_does_not_run_todays_image(#[case] old: &str, #[case] exit: i32, #[values(true, false)] is_built: bool) {
     let desk = repository(&[]);
     let install = desk.read("install.yaml");
     let image = install.split("image: ").nth(1).unwrap().split([',', '}', '\n']).next().unwrap();
@@ -185,7 +194,7 @@ fn a_revision_does_not_run_todays_image(#[case] old: &str, #[case] exit: i32) {
     desk.release("v1.0.0");
     desk.write("install.yaml", install.replace(image, "\"manager:dev\""));
     desk.release("");
-    configure(&desk, json!({"operator": {"controllers": null, "images": ["manager:dev"]}}));
+    configure(&desk, json!({"operator": {"controllers": null, "images": is_built.then_some(["manager:dev"])}}));
     let ran = desk.run("validate --previous v1.0.0").exits(exit);
     assert_eq!(ran.err.contains("would run manager:dev"), exit == 2, "{ran:?}");
 }

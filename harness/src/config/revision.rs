@@ -1,10 +1,11 @@
 //! A previous release from git: today's settings, with the files of a revision.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::shapes::Owner;
 use super::source::Source;
-use super::{Release, Sample, file};
+use super::{Controller, Release, Sample, file};
 use crate::git::Checkout;
 use crate::yaml::Node;
 use crate::{Error, Result};
@@ -32,6 +33,12 @@ impl Source<'_> {
             return Err(self.error(node, "a previous release from git needs `install`, here or under `operator`"));
         }
         if release.controllers.is_empty() {
+            if let Some(program) = operator.controllers.iter().find_map(|it| shared_program(it, &checkout.dir)) {
+                return Err(self.error(node, format_args!(
+                    "both releases would run the same `{program}`, which is outside the checkout; build it into the \
+                     repository, as in `./bin/manager`, or give the previous release its own `controllers`"
+                )));
+            }
             release.controllers.clone_from(&operator.controllers);
         }
         if release.field_managers.is_empty() {
@@ -61,4 +68,13 @@ impl Source<'_> {
         let all = self.or_todays().samples(written, Vec::new(), root)?.into_iter().zip(&has);
         Ok(all.filter(|(_, is_there)| **is_there || !has.contains(&true)).map(|(sample, _)| sample).collect())
     }
+}
+
+/// The program of a controller that is built or named outside the repository, and is given no file of it.
+fn shared_program<'c>(controller: &'c Controller, checkout: &Path) -> Option<&'c String> {
+    let command = controller.command()?;
+    let is_inside =
+        |word: &String| !word.starts_with(['/', '-']) && (word.contains(['/', '.']) || checkout.join(word).exists());
+    let program = command.first().filter(|program| controller.build.is_some() || program.starts_with('/'));
+    program.filter(|_| !command.iter().any(is_inside))
 }

@@ -58,6 +58,7 @@ pub async fn prepare(release: &Release, config: &Config, tools: &Tools, provider
     // These two come with kinds that only they know of.
     let mut renderer = Renderer::new(&shell, matches!(provider, Provider::Existing | Provider::K3s));
     let prerequisites = renderer.steps(&config.prerequisites).await?;
+    renderer.is_in_a_checkout = release.checkout.is_some();
     let stubs = stubs::stubs_of(&config.stand_ins.kinds);
     let needed_stubs = stubs.iter().filter(|stub| stubs::real_crd(stub, &prerequisites).is_none());
     renderer.crds.extend(needed_stubs.map(|stub| stub.object.clone()));
@@ -143,11 +144,13 @@ pub(super) struct Renderer<'a> {
     unseen_kinds: bool,
     /// By package, the namespace for a bundle whose step names none.
     bundle_namespaces: BTreeMap<String, String>,
+    /// Whether the files are in a temporary checkout, where nobody else can fetch a chart's dependencies.
+    is_in_a_checkout: bool,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(shell: &'a Shell, unseen_kinds: bool) -> Self {
-        Self { shell, crds: Vec::new(), unseen_kinds, bundle_namespaces: BTreeMap::new() }
+        Self { shell, crds: Vec::new(), unseen_kinds, bundle_namespaces: BTreeMap::new(), is_in_a_checkout: false }
     }
 
     /// OLM upgrades in place, so a previous bundle goes where that of `current` will, whatever it suggests itself.
@@ -226,6 +229,7 @@ impl<'a> Renderer<'a> {
         helm.args(["template", "--include-crds", "--skip-tests", "--output-dir"])
             .arg(folder.path())
             .args(["--kube-version", self.shell.tools.kubernetes_version()]);
+        helm.args(self.is_in_a_checkout.then_some("--dependency-update"));
         for crd in &self.crds {
             for version in step::served_versions(crd) {
                 let kind = crd.text("/spec/names/kind");

@@ -53,7 +53,7 @@ impl Session {
                  list it under `fieldManagers` if only the operator uses it, or use a cluster with an audit log"
             )));
         }
-        journal.header.pods_with_rights = self.pods_with_rights(&journal);
+        self.describe_pods(&mut journal);
         let redactor = self.recorder.redactor()?;
         journal.redact(&redactor);
         hash_unneeded_words(&mut journal, |word| redactor.hash_word(word));

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use orphanproof_harness::cluster::{Cluster, ClusterOptions};
 use orphanproof_harness::config::Config;
 use orphanproof_harness::controllers::Controllers;
+use orphanproof_harness::controllers::build::{BuildLog, prepare_programs};
 use orphanproof_harness::controllers::collector::Collector;
 use orphanproof_harness::install::{Installer, Prepared};
 use orphanproof_harness::kube::api::{Api, ApiResult, HARNESS_AGENT};
@@ -47,6 +48,14 @@ pub(crate) struct Setup {
     pub releases: Vec<Prepared>,
     /// Whether what a case has found is to stay on the cluster.
     pub keep: bool,
+}
+
+impl Setup {
+    /// Builds the programs and pulls the images that the local cluster will run, before any deadline does.
+    pub async fn prepare_local(&self, log: &BuildLog) -> Result<()> {
+        prepare_programs(&self.config, &self.tools, &self.progress, log).await?;
+        orphanproof_harness::install::fetch_images(&self.releases, &self.tools).await
+    }
 }
 
 pub(crate) struct Session {

@@ -41,24 +41,32 @@ impl Session {
         kinds.filter(|_| !self.is_rbac_untested).collect()
     }
 
-    /// The UIDs of a journal's Pods that were only simulated, and whose token would have let them write.
-    pub(super) fn pods_with_rights(&self, journal: &Journal) -> BTreeSet<String> {
-        let simulations = self.cluster.node().map(|node| node.simulations()).unwrap_or_default();
-        let not_run = simulations.iter().filter(|it| matches!(it.what, Simulated::PodReady | Simulated::JobCompleted));
-        let not_run = BTreeSet::from_iter(not_run.map(|it| &it.object));
+    /// Writes into a journal's header which of its Pods have run, and which others had a token that lets them write.
+    pub(super) fn describe_pods(&self, journal: &mut Journal) {
+        let Some(node) = self.cluster.node() else { return };
+        let simulated = node
+            .simulations()
+            .into_iter()
+            .filter(|it| matches!(it.what, Simulated::PodReady | Simulated::JobCompleted));
+        let (simulated, jobs_run) = (BTreeSet::from_iter(simulated.map(|it| it.object)), node.jobs());
         let mut by_user: BTreeMap<[String; 1], BTreeSet<String>> = BTreeMap::new();
         for entry in &journal.entries {
             if let What::Change(Change { object: pod, .. }) = &entry.what
                 && pod.is("", "Pod")
                 && has_token(pod)
-                && not_run.contains(&job_of(pod))
             {
                 let user = account_user(pod.namespace().unwrap_or_default(), pod.text("/spec/serviceAccountName"));
-                by_user.entry([user]).or_default().insert(pod.uid().to_owned());
+                // A Job whose image is still on its way has not run either.
+                let is_waiting = || pod["spec"]["restartPolicy"] != "Always" && self.recorder.exists(pod.uid());
+                if jobs_run.contains(&job_of(pod)) {
+                    journal.header.pods_run.insert(pod.uid().to_owned());
+                } else if simulated.contains(&job_of(pod)) || is_waiting() {
+                    by_user.entry([user]).or_default().insert(pod.uid().to_owned());
+                }
             }
         }
         let rights = self.recorder.rights(by_user.keys().map(|user| &user[..]));
         let pods = by_user.into_values().zip(rights.iter().map(Rights::may_write));
-        pods.filter(|(_, may_write)| *may_write).flat_map(|(pods, _)| pods).collect()
+        journal.header.pods_with_rights = pods.filter(|(_, may_write)| *may_write).flat_map(|(pods, _)| pods).collect();
     }
 }

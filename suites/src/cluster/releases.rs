@@ -119,8 +119,11 @@ impl Session {
     /// Notes all that the operator has done in this journal so far as its start-up work.
     pub async fn learn_startup(&mut self) -> Result<()> {
         self.recorder.wait_for_audit().await?;
-        let journal = self.journal().await?;
+        let mut journal = self.journal().await?;
+        self.describe_pods(&mut journal);
         let model = Model::of(&journal);
+        let jobs = model.simulated_jobs().filter(|(_, pod)| model.has_rights(pod)).map(|(job, _)| job);
+        self.header.startup.jobs_not_run.extend(jobs);
         for history in model.objects.iter().filter(|history| history.creation().is_some()) {
             let is_own = if self.recorder.is_audited() {
                 history.first().by_operator()

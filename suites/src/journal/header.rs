@@ -50,6 +50,9 @@ pub(crate) struct Header {
     /// The UIDs of the Pods that were only simulated, and that might have written to the API.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub pods_with_rights: BTreeSet<String>,
+    /// The UIDs of the Pods of Jobs and hooks that the simulated node has really run.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub pods_run: BTreeSet<String>,
     /// The lines that the probe has come to list in earlier cases of this run.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub made_outside: BTreeSet<String>,
@@ -74,6 +77,9 @@ pub(crate) struct Startup {
     /// What it fails to reach, such as a collector of traces.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub dials: BTreeSet<Dial>,
+    /// The Jobs and hooks of the install that may write to the API, and did not run.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub jobs_not_run: BTreeSet<ObjectRef>,
 }
 
 /// What two lifecycles of a sample have shown about the names of its footprint.

@@ -27,7 +27,7 @@ impl<'a> Model<'a> {
     pub fn simulated_jobs(&self) -> impl Iterator<Item = (ObjectRef, &ObjectHistory<'a>)> {
         let pods = self.objects.iter().filter(|it| it.class == Class::RunsOnce && it.is("", "Pod"));
         let pods = pods.filter(|pod| self.header().simulated_node && pod.creation().is_some());
-        pods.map(|pod| (job_of(pod.first().object), pod))
+        pods.filter(|pod| !self.header().pods_run.contains(pod.uid())).map(|pod| (job_of(pod.first().object), pod))
     }
 
     fn all_dials(&self) -> impl Iterator<Item = (Position, &'a Dial)> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use orphanproof_harness::cluster::Provider;
-use orphanproof_harness::controllers::build::{BuildLog, prepare_programs};
-use orphanproof_harness::install::{fetch_images, fingerprint};
+use orphanproof_harness::controllers::build::BuildLog;
+use orphanproof_harness::install::fingerprint;
 use orphanproof_harness::kube::api::UNANSWERED;
 use orphanproof_harness::{Error, Result};
 use parking_lot::Mutex;
@@ -62,8 +62,7 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
     let (mut workers, build_log) = (Vec::from_iter((0..clusters.most).map(|_| None)), BuildLog::new()?);
     let work = async {
         if options.cluster.provider == Provider::Local {
-            prepare_programs(&setup.config, &setup.tools, &setup.progress, &build_log).await?;
-            fetch_images(&setup.releases, &setup.tools).await?;
+            setup.prepare_local(&build_log).await?;
         }
         if options.shard.is_some() {
             let fingerprint = fingerprint(&setup.config, &setup.tools, options.cluster.provider).await?;

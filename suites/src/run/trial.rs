@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use orphanproof_harness::config::Config;
-use orphanproof_harness::controllers::build::{BuildLog, prepare_programs};
+use orphanproof_harness::controllers::build::BuildLog;
 use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::os::machine;
 use orphanproof_harness::{Error, Result};
@@ -56,7 +56,7 @@ pub async fn try_samples(config: &Config, options: &Options) -> Trial {
     let trial = Mutex::new(Trial { samples: vec![None; config.samples.len()], ..Trial::default() });
     let work = async {
         let setup = Arc::new(prepare(config, options).await?);
-        prepare_programs(config, &setup.tools, &setup.progress, &BuildLog::new()?).await?;
+        setup.prepare_local(&BuildLog::new()?).await?;
         let queue = Mutex::new(Vec::from_iter((0..config.samples.len()).rev()));
         let clusters = config.samples.len().min(2 * machine::cores());
         let ends = join_all((0..clusters).map(|_| serve(&setup, options, &queue, &trial))).await;

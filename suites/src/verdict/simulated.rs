@@ -3,6 +3,7 @@
 //! That is known from a Pod's rights, and from the requests and connections that were aimed at it. A log never decides.
 
 use orphanproof_harness::cluster::Dial;
+use orphanproof_harness::kube::object::ObjectRef;
 
 use super::limitations::{Limitation, Violations, needs_a_fair_wait};
 use crate::journal::Doubt::{MayCauseErrors, MayHideErrors};
@@ -19,7 +20,8 @@ pub(super) fn doubts(model: &Model, violations: &Violations) -> Vec<Limitation> 
     let attempt =
         attempt.map(|(cause, may_cause)| if may_cause { MayCauseErrors } else { MayHideErrors }.because(cause));
     let others = [attempt, wait, outside(model, violations), stub_finalizer(model, violations)];
-    jobs(model, violations).chain(others.into_iter().flatten()).collect()
+    let of_install = model.header().startup.jobs_not_run.iter().map(|job| MayHideErrors.because(not_run(job)));
+    jobs(model, violations).chain(of_install).chain(others.into_iter().flatten()).collect()
 }
 
 /// A Job that may write could have leaked. One of a deletion, an uninstall or a change of release could have cleaned up.
@@ -31,8 +33,7 @@ fn jobs<'m>(model: &'m Model, violations: &'m Violations) -> impl Iterator<Item 
         let migrates =
             model.owners().any(|owner| owner.at(at).is_some() && model.has_step(owner.first().at..at, is_switch));
         if model.has_rights(pod) {
-            let cause = format!("{job} may write to the API, and the simulated node did not run it; {USE_KIND}");
-            Some(if model.in_cleanup(at) || migrates { MayCauseErrors } else { MayHideErrors }.because(cause))
+            Some(if model.in_cleanup(at) || migrates { MayCauseErrors } else { MayHideErrors }.because(not_run(&job)))
         } else {
             // What lies outside the cluster takes no rights in it.
             let cause = format!("the cleanup may rely on {job}, which the simulated node did not run; {USE_KIND}");
@@ -40,6 +41,12 @@ fn jobs<'m>(model: &'m Model, violations: &'m Violations) -> impl Iterator<Item 
                 .then_some(Limitation { cause, may_cause: |rule, _| rule.id == "external-leak" })
         }
     })
+}
+
+fn not_run(job: &ObjectRef) -> String {
+    format!(
+        "{job} may write to the API, and the simulated node did not run it; list its image under `operator.images`, or {USE_KIND}"
+    )
 }
 
 /// The reason, and whether the operator may have left something for want of an answer.

@@ -38,8 +38,11 @@ fn stub(api_version: &str, kind: &str, plural: &str) -> Stub {
 fn kind_of(plural: &str, log: &str) -> String {
     let mut said = log.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.starts_with(char::is_uppercase));
     said.find(|word| plural_of(word) == plural).map(str::to_owned).unwrap_or_else(|| {
-        let singular =
-            plural.strip_suffix("ies").map_or(plural.trim_end_matches('s').to_owned(), |stem| format!("{stem}y"));
+        let forms = [
+            plural.strip_suffix("ies").map(|stem| format!("{stem}y")),
+            plural.strip_suffix("sses").map(|stem| format!("{stem}ss")),
+        ];
+        let singular = forms.into_iter().flatten().next().unwrap_or_else(|| plural.trim_end_matches('s').to_owned());
         singular.chars().take(1).flat_map(char::to_uppercase).chain(singular.chars().skip(1)).collect()
     })
 }

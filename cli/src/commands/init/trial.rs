@@ -11,9 +11,10 @@ use regex::Regex;
 
 use super::document::Document;
 use super::note::Note;
+use super::paths;
 use super::repository::Repository;
 use super::samples::{Finder, Sample, Samples};
-use super::{paths, stubs};
+use super::stubs::{self, Stub};
 use crate::progress::Display;
 use crate::{inert, print, words};
 
@@ -31,6 +32,12 @@ struct Candidate {
     sample: Sample,
     seen: Option<SampleTrial>,
     is_due: bool,
+}
+
+impl Candidate {
+    fn works(&self) -> bool {
+        self.seen.as_ref().is_some_and(|seen| seen.trouble.is_none())
+    }
 }
 
 pub struct Experiment<'a> {
@@ -78,18 +85,33 @@ impl Experiment<'_> {
                 sample.objection.take().or_else(|| self.load(&document, [&sample]).err().map(|it| it.to_string()));
             Candidate { is_due: rank < MOST_TRIED && sample.objection.is_none(), sample, seen: None }
         }));
+        let mut proven_stubs = 0;
         for round in 1..=MOST_ROUNDS {
+            let has_results = candidates.iter().any(|candidate| candidate.seen.is_some());
+            let has_working = candidates.iter().any(Candidate::works);
             let mut due = Vec::from_iter(candidates.iter_mut().filter(|candidate| candidate.is_due));
             if due.is_empty() || self.interrupted.is_cancelled() {
                 break;
             }
             let trial = self.run(self.load(&document, due.iter().map(|candidate| &candidate.sample))?).await;
             let may_go_on = round < MOST_ROUNDS && !self.interrupted.is_cancelled();
-            let has_failed = trial.samples.iter().any(|seen| seen.as_ref().is_none_or(|seen| seen.trouble.is_some()));
-            let mut stubs = if has_failed && may_go_on { stubs::wanted(&trial) } else { Vec::new() };
-            stubs.retain(|stub| !document.stubs.contains(stub));
-            if let Some(error) = trial.error.filter(|_| stubs.is_empty()) {
-                return Err(error);
+            let troubles = Vec::from_iter(trial.samples.iter().flatten().map(|seen| seen.trouble.as_deref()));
+            let has_working = has_working || troubles.contains(&None);
+            let complaints = String::from_iter(troubles.into_iter().flatten());
+            // An operator that works may only be probing for a kind, and a stub would switch it to another mode.
+            let is_needed =
+                |stub: &Stub| !has_working || complaints.contains(&stub.kind) || complaints.contains(&stub.plural);
+            let mut stubs = stubs::wanted(&trial);
+            stubs.retain(|stub| may_go_on && is_needed(stub) && !document.stubs.contains(stub));
+            match trial.error.filter(|_| stubs.is_empty()) {
+                Some(error) if !has_results => return Err(error),
+                Some(error) => {
+                    say(2, &format!("The operator did not start again, so the earlier results stand: {error}"));
+                    document.stubs.truncate(proven_stubs);
+                    break;
+                }
+                None if trial.samples.iter().any(Option::is_some) => proven_stubs = document.stubs.len(),
+                None => {}
             }
             for (candidate, seen) in due.iter_mut().zip(trial.samples) {
                 let Some(seen) = seen else { continue };
@@ -97,7 +119,7 @@ impl Experiment<'_> {
                 let missing = seen.trouble.as_ref().filter(|_| may_go_on).map(|trouble| missing(&seen, trouble));
                 let mended = missing.and_then(|missing| finder.with_more_needs(&candidate.sample, &missing));
                 let mended = mended.filter(|sample| self.load(&document, [sample]).is_ok());
-                candidate.is_due = mended.is_some() || (seen.trouble.is_some() && !stubs.is_empty());
+                candidate.is_due = mended.is_some();
                 if let Some(sample) = mended {
                     let needs = sample.needs.iter().map(|file| paths::shown(file));
                     let namespaces = sample.namespaces.iter().map(|name| format!("the Namespace {name}"));
@@ -109,8 +131,12 @@ impl Experiment<'_> {
             stubs.iter().for_each(|it| {
                 say(2, &format!("The operator needs {} in {}, which gets a stub.", it.kind, it.api_version))
             });
+            // A stub may change what any sample does.
+            candidates.iter_mut().for_each(|it| it.is_due |= it.seen.is_some() && !stubs.is_empty());
             document.stubs.extend(stubs);
         }
+        let guess = "The operator asked for the kinds under `standIns`. Their scopes and spellings are guesses.";
+        document.notes.extend((!document.stubs.is_empty()).then(|| Note::Guess(guess.to_owned())));
         if candidates.iter().any(|candidate| candidate.seen.is_some()) {
             document.samples = choose(candidates);
         } else if !self.interrupted.is_cancelled() {
@@ -156,7 +182,7 @@ fn made(seen: &SampleTrial) -> String {
 /// The samples that work and together cover the most kinds. If none works, the one that got furthest.
 fn choose(mut candidates: Vec<Candidate>) -> Samples {
     let (mut chosen, mut covered) = (Vec::new(), BTreeSet::new());
-    let has_working = candidates.iter().flat_map(|it| &it.seen).any(|seen| seen.trouble.is_none());
+    let has_working = candidates.iter().any(Candidate::works);
     while chosen.len() < if has_working { MOST_CHOSEN } else { 1 } {
         let news = candidates.iter().enumerate().filter_map(|(index, Candidate { sample, seen, .. })| {
             let seen = seen.as_ref().filter(|seen| seen.trouble.is_none() == has_working)?;

@@ -164,6 +164,35 @@ fn a_job_that_may_write_and_did_not_run_spoils_a_pass() {
     with_job(false).passes();
 }
 
+#[test]
+fn so_does_a_hook_of_the_install_before_the_case() {
+    let mut story = Story::on_simulated_node();
+    story.journal.header.startup.jobs_not_run.insert(object("Job", "system/hook").reference());
+    let web = story.owner("ns/web");
+    story.request_delete(web);
+    story.checkpoint().is_inconclusive("Job system/hook may write to the API", &[]);
+}
+
+#[rstest]
+#[case(false, Verdict::Inconclusive, "warning")]
+#[case(true, Verdict::Fail, "error")]
+fn a_cleanup_job_excuses_a_leak_outside_only_if_it_did_not_run(
+    #[case] has_run: bool,
+    #[case] verdict: Verdict,
+    #[case] severity: &str,
+) {
+    let mut story = Story::on_simulated_node();
+    story.step(Step::Probed { items: [].into() });
+    let web = story.owner("ns/web");
+    story.request_delete(web);
+    run_job(&mut story, true);
+    let header = &mut story.journal.header;
+    let pods = std::mem::take(&mut header.pods_with_rights);
+    header.pods_run.extend(pods.into_iter().filter(|_| has_run));
+    story.step(Step::Probed { items: ["bucket".to_owned()].into() });
+    story.checkpoint().gives(verdict, &[&format!("{severity} external-leak Widget ns/web: bucket")]);
+}
+
 #[rstest]
 #[case::of_the_cleanup("cleanup", true, "warning")]
 #[case::of_an_upgrade("upgrade", true, "warning")]

@@ -201,7 +201,7 @@ impl SimulatedNode {
     }
 
     /// Each Job that has really run, and each such Pod that has no Job.
-    pub(crate) fn jobs(&self) -> Vec<ObjectRef> {
+    pub fn jobs(&self) -> Vec<ObjectRef> {
         self.shared.workloads.lock().keys().filter(|workload| workload.group() != "apps").cloned().collect()
     }
 

@@ -84,8 +84,8 @@ impl Pod {
             self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
             if runs_once(&self.first) && jobs::runs(&self).await {
                 // A cleanup Job must reach what its operator does.
-                let host = programs.iter().find_map(|program| program.network.filter(|it| *it == Network::Host));
-                let network = host.or(Some(Network::Pod));
+                let is_on_host = programs.iter().any(|program| program.network != Some(Network::Pod));
+                let network = Some(if is_on_host { Network::Host } else { Network::Pod });
                 own.push(ControllerProcess { workload: job_of(&self.first), network, ..Default::default() });
             }
             own.extend(self.other_containers(&own));
