@@ -27,16 +27,25 @@ const CLEANUP: Duration = Duration::from_secs(5);
 /// Each sample adds minutes to a run.
 const MOST_CHOSEN: usize = 4;
 
-/// A sample, and what its latest trial has shown.
+/// A sample in the form that has got furthest, and what its trial has shown.
 struct Candidate {
     sample: Sample,
     seen: Option<SampleTrial>,
-    is_due: bool,
+    /// The form in which the next round tries it.
+    due: Option<Sample>,
 }
 
 impl Candidate {
     fn works(&self) -> bool {
         self.seen.as_ref().is_some_and(|seen| seen.trouble.is_none())
+    }
+
+    /// Further needs are kept only if they have helped.
+    fn note(&mut self, tried: Sample, seen: SampleTrial) {
+        let has_helped = self.seen.as_ref().is_none_or(|before| seen.footprint.len() > before.footprint.len());
+        if has_helped || seen.trouble.is_none() || tried.needs == self.sample.needs {
+            (self.sample, self.seen) = (tried, Some(seen));
+        }
     }
 }
 
@@ -83,17 +92,21 @@ impl Experiment<'_> {
             sample.notes.retain(|note| !matches!(note, Note::Guess(_)));
             sample.objection =
                 sample.objection.take().or_else(|| self.load(&document, [&sample]).err().map(|it| it.to_string()));
-            Candidate { is_due: rank < MOST_TRIED && sample.objection.is_none(), sample, seen: None }
+            Candidate {
+                due: (rank < MOST_TRIED && sample.objection.is_none()).then(|| sample.clone()),
+                sample,
+                seen: None,
+            }
         }));
         let mut proven_stubs = 0;
         for round in 1..=MOST_ROUNDS {
             let has_results = candidates.iter().any(|candidate| candidate.seen.is_some());
             let has_working = candidates.iter().any(Candidate::works);
-            let mut due = Vec::from_iter(candidates.iter_mut().filter(|candidate| candidate.is_due));
+            let mut due = Vec::from_iter(candidates.iter_mut().filter(|candidate| candidate.due.is_some()));
             if due.is_empty() || self.interrupted.is_cancelled() {
                 break;
             }
-            let trial = self.run(self.load(&document, due.iter().map(|candidate| &candidate.sample))?).await;
+            let trial = self.run(self.load(&document, due.iter().flat_map(|candidate| &candidate.due))?).await;
             let may_go_on = round < MOST_ROUNDS && !self.interrupted.is_cancelled();
             let troubles = Vec::from_iter(trial.samples.iter().flatten().map(|seen| seen.trouble.as_deref()));
             let has_working = has_working || troubles.contains(&None);
@@ -114,25 +127,17 @@ impl Experiment<'_> {
                 None => {}
             }
             for (candidate, seen) in due.iter_mut().zip(trial.samples) {
-                let Some(seen) = seen else { continue };
-                report(&candidate.sample, &seen);
-                let missing = seen.trouble.as_ref().filter(|_| may_go_on).map(|trouble| missing(&seen, trouble));
-                let mended = missing.and_then(|missing| finder.with_more_needs(&candidate.sample, &missing));
-                let mended = mended.filter(|sample| self.load(&document, [sample]).is_ok());
-                candidate.is_due = mended.is_some();
-                if let Some(sample) = mended {
-                    let needs = sample.needs.iter().map(|file| paths::shown(file));
-                    let namespaces = sample.namespaces.iter().map(|name| format!("the Namespace {name}"));
-                    say(4, &format!("It is tried again with {}.", words::all_of(needs.chain(namespaces))));
-                    candidate.sample = sample;
+                if let Some(seen) = seen {
+                    self.take_in(candidate, seen, &document, may_go_on.then_some(&finder));
                 }
-                candidate.seen = Some(seen);
             }
             stubs.iter().for_each(|it| {
                 say(2, &format!("The operator needs {} in {}, which gets a stub.", it.kind, it.api_version))
             });
             // A stub may change what any sample does.
-            candidates.iter_mut().for_each(|it| it.is_due |= it.seen.is_some() && !stubs.is_empty());
+            for candidate in candidates.iter_mut().filter(|it| it.seen.is_some() && !stubs.is_empty()) {
+                candidate.due.get_or_insert_with(|| candidate.sample.clone());
+            }
             document.stubs.extend(stubs);
         }
         let guess = "The operator asked for the kinds under `standIns`. Their scopes and spellings are guesses.";
@@ -144,6 +149,23 @@ impl Experiment<'_> {
             return Err(Error::Input(cause.unwrap_or("no sample could be tried".to_owned())));
         }
         Ok(document)
+    }
+
+    /// Reports a candidate's trial. With a `finder`, one that does not work gets further needs for the next round.
+    fn take_in(&self, candidate: &mut Candidate, mut seen: SampleTrial, document: &Document, finder: Option<&Finder>) {
+        let Some(tried) = candidate.due.take() else { return };
+        // The text may go into the configuration, which others check out elsewhere.
+        seen.trouble = seen.trouble.map(|text| text.replace(&format!("{}/", self.repository.root.display()), ""));
+        report(&tried, &seen);
+        let mended = finder.zip(seen.trouble.as_ref());
+        let mended = mended.and_then(|(finder, trouble)| finder.with_more_needs(&tried, &missing(&seen, trouble)));
+        candidate.due = mended.filter(|sample| self.load(document, [sample]).is_ok());
+        if let Some(sample) = &candidate.due {
+            let needs = sample.needs.iter().map(|file| paths::shown(file));
+            let namespaces = sample.namespaces.iter().map(|name| format!("the Namespace {name}"));
+            say(4, &format!("It is tried again with {}.", words::all_of(needs.chain(namespaces))));
+        }
+        candidate.note(tried, seen);
     }
 
     fn load<'s>(&self, document: &Document, samples: impl IntoIterator<Item = &'s Sample>) -> Result<Config> {
