@@ -151,7 +151,7 @@ pub struct Run {
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroU32,
     /// Run cases on N local clusters side by side, or with `auto` on as many as the machine can carry
-    /// [default: auto if each controller is an `entrypoint` with `network: pod`, else 1]
+    /// [default: auto if each controller is an image or an `entrypoint`, with `network: pod`, else 1]
     #[arg(long, short, value_name = "N", value_parser = jobs)]
     pub jobs: Option<Jobs>,
     /// End within this time, such as 45m: run the most telling cases first, and report the rest as not run

@@ -18,9 +18,12 @@ impl Case<'_> {
         let Created { progress, timing } = self.await_work(owner, self.timeouts().ready).await?;
         self.record_readiness(owner, &progress).await?;
         if let Some(mut cause) = self.unfinished(owner, &progress).filter(|_| progress.untouched) {
-            // A controller that lacks a kind or a file may run on, and only log that.
-            let logs = self.session.controllers.logs().await;
-            let advice = logs.iter().find_map(|(_, log)| diagnosis::advice(log));
+            // A controller that lacks a kind or a file may run on, and log that only when it starts.
+            let mut said = self.ask(|model| model.complaint_before(model.end()).to_vec()).await?;
+            if said.is_empty() {
+                said.extend(self.session.controllers.logs().await.into_iter().map(|(_, log)| log));
+            }
+            let advice = said.iter().find_map(|text| diagnosis::advice(text));
             cause.extend(advice.map(|advice| format!("\nIts log suggests a cause. {advice}")));
             return Err(Stop::Lifeless(cause));
         }

@@ -77,7 +77,7 @@ pub enum MoreJobs {
     /// It uses [`Options::jobs`].
     #[default]
     Never,
-    /// If each controller is an `entrypoint` with `network: pod`, no install is a command, and no cluster is to be kept.
+    /// If each controller has a network of its own, no install is a command, and no cluster is to be kept.
     IfIsolated,
     /// Whatever the controllers may share outside their clusters.
     Always,

@@ -64,10 +64,13 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
             "{} is of a stub kind, and has no controller. Give it the status that the operator waits for under `standIns.updates`.",
             stub.name
         )
-    } else if !model.has_footprint(owner) && !has_complained {
-        "Choose a sample that makes something, or list what it acts on under `needs`. If its work lies outside the \
-         cluster, give it a `probe`. If a finalizer is all there is, say so with `finalizers`."
-            .to_owned()
+    } else if !model.has_footprint(owner) {
+        // An idle operator's log may hold a harmless error.
+        let start = if has_complained { "Unless that is the cause, choose" } else { "Choose" };
+        format!(
+            "{start} a sample that makes something, or list what it acts on under `needs`. If its work lies outside the \
+             cluster, give it a `probe`. If a finalizer is all there is, say so with `finalizers`."
+        )
     } else if has_complained {
         "Mend what the operator complains of, in the sample or under its `needs`, or choose another sample.".to_owned()
     } else if model.simulated_pods(at).next().is_some() {
