@@ -150,7 +150,10 @@ impl State {
                 namespace: target.namespace.clone().filter(|_| resource.is_none_or(|r| r.namespaced)),
                 name: target.name.clone(),
                 kind: resource.map(|resource| resource.kind.clone()).unwrap_or_default(),
-                api_version: resource.map(|resource| resource.api_version.clone()).unwrap_or_default(),
+                api_version: resource.map_or_else(
+                    || format!("{}/{}", target.api_group, target.api_version).trim_start_matches('/').to_owned(),
+                    |resource| resource.api_version.clone(),
+                ),
                 code,
                 message: event.response_status.message.clone(),
             };

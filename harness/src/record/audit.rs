@@ -43,6 +43,7 @@ pub(super) struct Extra {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Target {
     pub api_group: String,
+    pub api_version: String,
     pub resource: String,
     pub subresource: String,
     pub namespace: Option<String>,

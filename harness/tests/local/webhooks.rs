@@ -82,9 +82,9 @@ fn has_authority(webhook: &Value) -> bool {
     webhook.text("/clientConfig/caBundle").starts_with(&BASE64_STANDARD.encode("-----BEGIN CERTIFICAT"))
 }
 
-async fn create_service(lab: &Lab<'_>, target_port: u16) {
+async fn create_service(lab: &Lab<'_>, target_port: u16) -> Value {
     let ports = json!([{"port": 443, "targetPort": target_port}]);
-    lab.create(core("Service", "hook", json!({"spec": {"selector": {"app": "app"}, "ports": ports}}))).await;
+    lab.create(core("Service", "hook", json!({"spec": {"selector": {"app": "app"}, "ports": ports}}))).await
 }
 
 /// A webhook on the namespace's ConfigMaps that have the label `judged`.
@@ -128,8 +128,12 @@ async fn admission_reaches_the_target_port_while_the_process_is_up() {
     });
     let command = this_test("webhooks::admission_reaches_the_target_port_while_the_process_is_up");
     let app = lab.run(deployment(pod, container), command).await;
-    create_service(&lab, lab.line(&app, "port ").await.parse().unwrap()).await;
+    // Only a webhook explains the missing Secret, so the process starts, and chooses its port, after there is one.
+    let placeholder = create_service(&lab, 1).await;
     let configuration = create_webhook(&lab).await;
+    let port = lab.line(&app, "port ").await.parse().unwrap();
+    lab.api.delete(&placeholder.reference(), orphanproof_harness::kube::api::Propagation::Background).await.unwrap();
+    create_service(&lab, port).await;
     lab.until(&configuration, |it| has_authority(&it["webhooks"][0])).await;
     until_admission_says(&lab, "refused by the process").await;
     let secret = lab.place(core("Secret", "webhook-cert", json!({})));

@@ -67,8 +67,9 @@ impl Document {
 
     fn write_stubs(&self, out: &mut Lines) {
         if !self.stubs.is_empty() {
+            out.comment(0, Note::Guess("The install has no CRD for these kinds, so check their scopes.".to_owned()));
             out.line(0, "standIns:");
-            out.line(2, "kinds: # the operator watches these, and its install has no CRD for them");
+            out.line(2, "kinds:");
         }
         for Stub { api_version, kind, plural } in &self.stubs {
             // Nothing that the operator asks for tells the scope.

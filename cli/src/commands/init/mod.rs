@@ -78,7 +78,7 @@ async fn find(root: &Path, hints: &Hints, by_trial: bool) -> Result<Document> {
             version: identity::version(root, &install),
             notes: Vec::new(),
             other_installs: install::alternatives(&repository, hints, &install)?,
-            stubs: Vec::new(),
+            stubs: stubs::of_install(&install),
             samples: Finder::new(&repository, &install).guess(&hints.samples),
             install,
             controllers,

@@ -1,9 +1,13 @@
-//! Learns from a trial which kinds the operator watches, and the cluster does not serve.
+//! Finds the kinds of other projects that the install or the operator uses, and the cluster does not serve.
 
 use orphanproof_harness::config::plural_of;
+use orphanproof_harness::kube::groups::{CERT_MANAGER, is_built_in};
+use orphanproof_harness::kube::object::Object;
 use orphanproof_suites::Trial;
 use regex::Regex;
+use serde_json::Value;
 
+use super::install::Install;
 use crate::words;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +15,15 @@ pub struct Stub {
     pub api_version: String,
     pub kind: String,
     pub plural: String,
+}
+
+/// The local cluster stands in for cert-manager by itself.
+pub fn of_install(install: &Install) -> Vec<Stub> {
+    let is_unserved = |object: &&Value| {
+        !is_built_in(object.group()) && object.group() != CERT_MANAGER && install.definition_of(object).is_none()
+    };
+    let objects = install.objects.iter().filter(|_| !install.is_partial).filter(is_unserved);
+    words::distinct(objects.map(|it| stub(it.text("/apiVersion"), it.kind(), &plural_of(it.kind()))))
 }
 
 pub fn wanted(trial: &Trial) -> Vec<Stub> {
@@ -23,9 +36,7 @@ pub fn wanted(trial: &Trial) -> Vec<Stub> {
         trial.unserved.iter().map(|(api_version, plural)| stub(api_version, &kind_of(plural, &trial.log), plural));
     let mut all = words::distinct(looked_up.chain(requested));
     // Kubernetes' own groups cannot have a CRD.
-    all.retain(|stub| {
-        !orphanproof_harness::kube::groups::is_built_in(stub.api_version.split('/').next().unwrap_or_default())
-    });
+    all.retain(|stub| !is_built_in(stub.api_version.split('/').next().unwrap_or_default()));
     all.retain(|stub| stub.api_version.contains('/') && !stub.plural.contains('/'));
     all
 }

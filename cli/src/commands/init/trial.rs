@@ -70,16 +70,18 @@ impl Experiment<'_> {
                     return document;
                 }
                 Err(error) => {
+                    let error = self.portable(&error.to_string());
                     say(2, &format!("It did not start: {error}"));
                     failures.push(format!(
                         "The install {label} did not start: {}",
-                        error.to_string().lines().next().unwrap_or_default()
+                        error.lines().next().unwrap_or_default()
                     ));
                 }
             }
         }
         let mut first = drafts.swap_remove(0);
-        first.notes.extend(failures.into_iter().map(Note::Todo));
+        let mut failures = failures.into_iter();
+        first.notes.extend(failures.next().map(Note::Todo).into_iter().chain(failures.map(Note::Seen)));
         first
     }
 
@@ -98,7 +100,7 @@ impl Experiment<'_> {
                 seen: None,
             }
         }));
-        let mut proven_stubs = 0;
+        let mut proven_stubs = document.stubs.len();
         for round in 1..=MOST_ROUNDS {
             let has_results = candidates.iter().any(|candidate| candidate.seen.is_some());
             let has_working = candidates.iter().any(Candidate::works);
@@ -140,8 +142,6 @@ impl Experiment<'_> {
             }
             document.stubs.extend(stubs);
         }
-        let guess = "The operator asked for the kinds under `standIns`. Their scopes and spellings are guesses.";
-        document.notes.extend((!document.stubs.is_empty()).then(|| Note::Guess(guess.to_owned())));
         if candidates.iter().any(|candidate| candidate.seen.is_some()) {
             document.samples = choose(candidates);
         } else if !self.interrupted.is_cancelled() {
@@ -154,8 +154,7 @@ impl Experiment<'_> {
     /// Reports a candidate's trial. With a `finder`, one that does not work gets further needs for the next round.
     fn take_in(&self, candidate: &mut Candidate, mut seen: SampleTrial, document: &Document, finder: Option<&Finder>) {
         let Some(tried) = candidate.due.take() else { return };
-        // The text may go into the configuration, which others check out elsewhere.
-        seen.trouble = seen.trouble.map(|text| text.replace(&format!("{}/", self.repository.root.display()), ""));
+        seen.trouble = seen.trouble.map(|text| self.portable(&text));
         report(&tried, &seen);
         let mended = finder.zip(seen.trouble.as_ref());
         let mended = mended.and_then(|(finder, trouble)| finder.with_more_needs(&tried, &missing(&seen, trouble)));
@@ -166,6 +165,11 @@ impl Experiment<'_> {
             say(4, &format!("It is tried again with {}.", words::all_of(needs.chain(namespaces))));
         }
         candidate.note(tried, seen);
+    }
+
+    /// The text may go into the configuration, which others check out elsewhere.
+    fn portable(&self, text: &str) -> String {
+        console::strip_ansi_codes(text).replace(&format!("{}/", self.repository.root.display()), "")
     }
 
     fn load<'s>(&self, document: &Document, samples: impl IntoIterator<Item = &'s Sample>) -> Result<Config> {

@@ -137,6 +137,16 @@ fn names_the_chart_that_does_not_render_if_only_that_of_the_crds_does() {
 }
 
 #[test]
+fn a_kind_of_another_project_in_the_install_gets_a_stub() {
+    let desk = Desk::new();
+    let other = |api_version, kind| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}});
+    let others = [other("monitoring.coreos.com/v1", "ServiceMonitor"), other("cert-manager.io/v1", "Issuer")];
+    desk.chart("chart", "toys", &[&[crd("Kite"), role(), operator()], &others[..]].concat());
+    let stub = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor", "plural": "servicemonitors", "scope": "Namespaced"});
+    assert_eq!(desk.init("").at("/standIns/kinds"), json!([stub]));
+}
+
+#[test]
 fn a_chart_with_no_role_for_a_kind_of_its_own_is_a_guess() {
     let desk = Desk::new();
     desk.chart("chart", "web", &[deployment("web", json!([{"name": "web", "image": "web"}]))]);
