@@ -351,7 +351,11 @@ impl Controllers {
             .map(|workload| {
                 let containers = self.containers();
                 let mut waiting = containers.iter().map(|container| container.text("/state/waiting/message"));
-                let why = waiting.find(|message| !message.is_empty()).map(|message| format!(" ({message})"));
+                // With no Pod, as for want of its ServiceAccount, only the Deployment tells why.
+                let object = self.recorder.named(workload);
+                let refusal = object.as_ref().and_then(|it| Some(it.condition("ReplicaFailure")?.text("/message")));
+                let why =
+                    waiting.find(|message| !message.is_empty()).or(refusal).map(|message| format!(" ({message})"));
                 format!("{workload} is not ready{}", why.unwrap_or_default())
             })
             .or_else(|| leaderless.map(|lease| format!("no controller has taken {lease}")))

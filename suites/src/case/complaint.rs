@@ -18,8 +18,14 @@ const WARNINGS: &str = "/api/v1/events?fieldSelector=type%3DWarning";
 const LEVELS: [&str; 4] = ["error", "exception", "fatal", "panic"];
 const TROUBLES: [&str; 6] = ["fail", "warn", "cannot", "unable", "forbidden", "refused"];
 /// What the harness has said or caused, and what every healthy controller meets.
-const NOISE: [&str; 5] =
-    ["[orphanproof]", INJECTED, "the object has been modified", "being terminated", "sendInitialEvents"];
+const NOISE: [&str; 6] = [
+    "[orphanproof]",
+    "prefer a domain-qualified finalizer",
+    INJECTED,
+    "the object has been modified",
+    "being terminated",
+    "sendInitialEvents",
+];
 
 impl Case<'_> {
     /// From here on, the log is that of this step of the case.

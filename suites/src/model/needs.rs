@@ -117,13 +117,22 @@ impl<'a> Model<'a> {
 
     /// Whether an object names no owner, but a need that the operator serves or something that it made for one.
     pub fn may_be_made_for_a_need(&self, history: &ObjectHistory, part: &Part) -> bool {
-        let (created, metadata) = (history.first(), &history.first().object["metadata"]);
-        let identity = format!("{} {} {}", history.name.name, metadata["labels"], metadata["ownerReferences"]);
+        let (created, identity) = (history.first(), identity(history));
         self.served_at(created.at, part.basis).iter().any(|served| has_word(&identity, &served.name.name, &[]))
             && !self.names_an_owner(&created.object.to_string())
     }
 
-    /// The same for an entry. Another version may also add it to such an object.
+    /// Whether an object is named or labelled after a live need of an owner's own kind, and after no owner.
+    ///
+    /// Such a need may wait for the owner, so that a control run does not show its objects.
+    pub fn is_named_after_a_peer(&self, history: &ObjectHistory, at: Position) -> bool {
+        let is_peer = |need: &&ObjectHistory| need.is_live(at) && self.owners().any(|it| it.name.same_kind(&need.name));
+        let identity = identity(history);
+        self.created_needs().filter(is_peer).any(|peer| has_word(&identity, &peer.name.name, &[]))
+            && !self.names_an_owner(&identity)
+    }
+
+    /// Like [`Self::may_be_made_for_a_need`], for an entry. Another version may also add it to such an object.
     pub fn may_be_added_for_a_need(&self, addition: &Addition) -> bool {
         let text = format!("{} {}", addition.path, addition.value);
         let concerns = |served: &&ObjectHistory| {
@@ -131,6 +140,11 @@ impl<'a> Model<'a> {
         };
         self.served_at(addition.at, addition.basis).iter().any(concerns) && !self.names_an_owner(&text)
     }
+}
+
+fn identity(history: &ObjectHistory) -> String {
+    let metadata = &history.first().object["metadata"];
+    format!("{} {} {}", history.name.name, metadata["labels"], metadata["ownerReferences"])
 }
 
 fn is_answered(need: &ObjectHistory, before: Position) -> bool {

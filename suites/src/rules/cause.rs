@@ -49,6 +49,9 @@ causes! {
     /// With no control run, it may have been made for a need.
     LeakOrWorkForANeed: Warning => "{rule}/{owner}/{stem}",
         "The cleanup of a {owner} leaves its {kinds} behind";
+    MadeForAPeer: Warning => "{rule}/of-another-{owner}",
+        "What came with one {owner} stays, and seems to be another's",
+        "If it is the live one's, only check that it no longer refers to the deleted one.";
     /// It outlived its owners, and a need owns it.
     LeakBelowANeed: Error => "{rule}/below-a-need/{kind}",
         "A {kind} that is made for a {owner} stays with a need",

@@ -8,6 +8,7 @@ use crate::model::Model;
 use crate::model::attribution::Basis;
 use crate::model::classify::certificate_of;
 use crate::model::history::{ObjectHistory, Position, key_of};
+use crate::model::leaves::leaves;
 use crate::model::leftovers::Tree;
 
 pub(super) const RULE: Rule = Rule {
@@ -77,6 +78,8 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         _ if is_unadopted => Cause::LeakAfterRestore,
         _ if need.is_some() => Cause::LeakOfANeed,
         (Some(part), Checkpoint::Cleanup) if model.may_be_made_for_a_need(history, part) => Cause::LeakOrWorkForANeed,
+        (Some(_), _) if model.is_named_after_a_peer(history, at) => Cause::MadeForAPeer,
+        (Some(part), _) if is_kept_as_asked(history, &model.objects[part.owner]) => Cause::KeptByRetentionPolicy,
         _ if orphaning.is_some() => Cause::LeakByOrphanDeletion,
         (Some(_), _) if is_a_needs => Cause::LeakBelowANeed,
         (Some(_), _) if departure.is_some() => Cause::CameBack,
@@ -93,6 +96,15 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         by_timing: part.filter(|part| part.direct && part.basis < Basis::ControlRun).map(|_| created.at),
         ..Violation::on(cause, history, at, story).with(tree.rest.iter().map(|id| &model.objects[*id]))
     }
+}
+
+/// Whether it is a claim, and its owner's spec has the `whenDeleted: Retain` of a StatefulSet's policy.
+fn is_kept_as_asked(history: &ObjectHistory, owner: &ObjectHistory) -> bool {
+    let policies =
+        || Vec::from_iter(leaves(owner.first().object).into_iter().filter(|(path, _)| path.ends_with("whenDeleted")));
+    history.is("", "PersistentVolumeClaim")
+        && !policies().is_empty()
+        && policies().iter().all(|(_, value)| value.contains("Retain"))
 }
 
 fn kept_by_policy(model: &Model, at: Position) -> Vec<Violation> {

@@ -67,13 +67,15 @@ fn takes_the_only_program_in_its_usual_place() {
     assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./bin/manager"]));
 }
 
-#[test]
-fn installs_the_requirements_of_a_kopf_operator() {
+#[rstest]
+#[case("src/requirements.txt", "./src/requirements.txt")]
+#[case("setup.py", ".")]
+fn installs_the_requirements_of_a_kopf_operator(#[case] file: &str, #[case] installed: &str) {
     let desk = Desk::with_install();
     desk.write("src/handlers.py", "@kopf.on.create('kites')");
-    desk.write("src/requirements.txt", "kopf");
+    desk.write(file, "");
     let written = desk.init("");
-    assert_eq!(written.at("/operator/controllers/0/build/3"), "./src/requirements.txt");
+    assert_eq!(written.at("/operator/controllers/0/build/3"), installed);
     assert_eq!(written.at("/operator/controllers/0/entrypoint/0"), "./.venv-orphanproof/bin/kopf");
 }
 

@@ -219,3 +219,18 @@ fn a_need_that_is_deleted_with_the_owner_must_take_its_entries_along(#[case] key
     let story = story.checkpoint();
     _ = if is_left { story.fails(&["error residue ConfigMap system/registry: data.ns-spare"]) } else { story.passes() };
 }
+
+#[test]
+fn what_is_named_after_a_need_of_the_owners_kind_may_refer_to_the_owner() {
+    let leaving = |need: &str| {
+        let mut story = Story::new();
+        let site = story.make(Role::Need, object(need, "ns/site"));
+        story.set_finalizers(Operator, site, &[FINALIZER]);
+        let web = story.owner("ns/web");
+        story.create(Operator, object_with("ClusterRoleBinding", "site-admin", json!({"subjects": [{"name": "web"}]})));
+        story.request_delete(web);
+        story.checkpoint().clone()
+    };
+    leaving("Widget").warns(&["warning orphaned ClusterRoleBinding site-admin: outlived"]);
+    leaving("Sprocket").fails(&["error orphaned ClusterRoleBinding site-admin: outlived"]);
+}

@@ -216,3 +216,21 @@ fn a_suggested_line_matches_nothing_else(#[case] kept: &str, #[case] other: &str
     story.create(Operator, object(kind, other));
     story.checkpoint().fails(&[&format!("error orphaned {kind} {other}: outlived")]);
 }
+
+#[rstest]
+#[case("Retain", "PersistentVolumeClaim", Verdict::Pass, "warning")]
+#[case("Delete", "PersistentVolumeClaim", Verdict::Fail, "error")]
+#[case("Retain", "Secret", Verdict::Fail, "error")]
+fn a_claim_may_stay_if_the_owner_has_a_policy_to_retain_it(
+    #[case] policy: &str,
+    #[case] kind: &str,
+    #[case] verdict: Verdict,
+    #[case] severity: &str,
+) {
+    let mut story = Story::new();
+    let spec = json!({"spec": {"claims": [{"name": "data", "retentionPolicy": {"whenDeleted": policy}}]}});
+    let web = story.make(Role::Owner, object_with("Widget", "ns/web", spec));
+    story.create(Operator, object(kind, "ns/data-web"));
+    story.request_delete(web);
+    story.checkpoint().gives(verdict, &[&format!("{severity} orphaned {kind} ns/data-web: outlived")]);
+}

@@ -196,7 +196,7 @@ impl<'a> Finder<'a> {
     }
 
     fn ask_for_one(&self, has_others: bool) -> Note {
-        let kinds: Vec<&str> = self.install.definitions().map(|crd| crd.text("/spec/names/kind")).collect();
+        let kinds = words::distinct(self.install.definitions().map(|crd| crd.text("/spec/names/kind")));
         let wanted = match kinds.as_slice() {
             [] => "one object that the operator reconciles".to_owned(),
             [only] => format!("one {only}"),
