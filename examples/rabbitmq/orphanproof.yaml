@@ -7,7 +7,7 @@ operator:
     - entrypoint: [./checkout/bin/manager]
 samples:
   - owner: rabbitmq.yaml
-    # The operator runs a command in its Pod, so on the local cluster ReconcileSuccess stays False.
+    # The operator runs a command in its Pod, so on the local cluster ReconcileSuccess stays False, and no case passes.
     ready: {condition: AllReplicasReady}
 timeouts: {cleanup: 10s, lateWork: 10s}
 resilience: {maxPoints: 3}
