@@ -21,7 +21,7 @@ def main(file: Path) -> None:
     results = [(scenario["id"], scenario["verdict"], scenario["findings"]) for scenario in scenarios]
     assert results == [(name, "pass", []) for name in SCENARIOS], results
     for scenario in scenarios:
-        assert len(scenario["cases"]) == (4 if scenario["id"] == "delete" else 1), scenario["cases"]
+        assert len(scenario["cases"]) == {"delete": 4, "siblings": 2}.get(scenario["id"], 1), scenario["cases"]
         owners = 3 if scenario["id"] == "siblings" else 1
         for case in scenario["cases"]:
             footprint = sorted((item["object"]["kind"], item["fate"]) for item in case["footprint"])

@@ -23,7 +23,9 @@ fn a_pass_needs_something_to_clean_up(#[case] finalizers: serde_json::Value, #[c
 #[ignore = "live run; ci/nightly runs it"]
 fn an_error_state_is_inconclusive_and_the_complaint_is_quoted_once() {
     let ran = project("Complains", json!({})).run("run --scenario delete --scenario foreground").exits(3);
-    for said in ["shows status.step: error", "the size 3x is no number", "Mend what the operator complains of"] {
+    for said in
+        ["shows status.step: error", "): error: the size 3x is no number", "Mend what the operator complains of"]
+    {
         assert_eq!(ran.out.matches(said).count(), 1, "{said}: {}", ran.out);
     }
     assert!(!ran.out.contains("ready:"), "{}", ran.out);

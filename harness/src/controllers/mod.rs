@@ -435,14 +435,15 @@ impl Controllers {
         }
     }
 
-    /// What each controller has printed so far, not yet redacted.
+    /// What each controller has printed so far, without colours and not yet redacted.
     pub async fn logs(&mut self) -> Vec<(ObjectRef, String)> {
         self.collect_logs().await;
         let text = |workload: &ObjectRef, parts: &BTreeMap<String, String>| match self.cluster.node() {
             Some(node) => node.log(workload),
             None => parts.iter().map(|(key, text)| format!("--- {key}\n{text}")).collect(),
         };
-        self.logs.iter().map(|(workload, parts)| (workload.clone(), text(workload, parts))).collect()
+        let plain = |text: String| console::strip_ansi_codes(&text).into_owned();
+        self.logs.iter().map(|(workload, parts)| (workload.clone(), plain(text(workload, parts)))).collect()
     }
 
     /// The same for each Job and hook that the simulated node has run.

@@ -39,7 +39,6 @@ impl Case<'_> {
         for (workload, text) in self.session.controllers.logs().await {
             log += self.log_before.get(&workload).and_then(|before| text.strip_prefix(before)).unwrap_or(&text);
         }
-        let log = console::strip_ansi_codes(&log);
         let uids = |model: &Model| -> BTreeSet<String> {
             let own = model.owners().chain(model.footprint().map(|(history, _)| history));
             own.map(|history| history.uid().to_owned()).collect()

@@ -34,8 +34,9 @@ impl Session {
         allowed.sort_by_cached_key(|it| (it.namespaced, is_rare(it), it.kind.clone()));
         let (rights, served) = (self.controllers.rights(), self.recorder.resources());
         let named = BTreeSet::from_iter(rights.named_resources("create"));
-        let unserved =
-            named.into_iter().filter(|(group, _)| !is_built_in(group) && served.iter().all(|it| it.group() != *group));
+        // Some roles name an API version in place of a group, which grants nothing.
+        let named = named.into_iter().filter(|(group, _)| !group.contains('/'));
+        let unserved = named.filter(|(group, _)| !is_built_in(group) && served.iter().all(|it| it.group() != *group));
         let kinds =
             allowed.into_iter().map(|it| it.kind).chain(unserved.map(|(group, plural)| format!("{plural}.{group}")));
         kinds.filter(|_| !self.is_rbac_untested).collect()

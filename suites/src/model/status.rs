@@ -79,11 +79,6 @@ pub(crate) fn says_ready(readiness: &Readiness, owner: &Value) -> Option<bool> {
     }
 }
 
-/// Whether an owner says, in the usual words, that it works.
-pub(super) fn works(owner: &Value) -> bool {
-    says_ready(&Readiness::Auto, owner) == Some(true) || has_final_phase(owner)
-}
-
 pub(super) fn has_summary(object: &Value) -> bool {
     SUMMARIES.iter().any(|summary| object.condition(summary).is_some())
 }

@@ -125,7 +125,7 @@ pub(crate) struct Trace {
     pub targets: Vec<Target>,
     pub names: Vec<UsedName>,
     pub changes: Vec<DerivedChange>,
-    /// The changes that flip a boolean, and so may switch a feature on.
+    /// The changes that flip a switch, and so may turn a feature on or off.
     pub switches: Vec<DerivedChange>,
     /// Whether the operator reconciles one of the needs too.
     pub serves_a_need: bool,

@@ -169,7 +169,7 @@ impl Experiment<'_> {
 
     /// The text may go into the configuration, which others check out elsewhere.
     fn portable(&self, text: &str) -> String {
-        console::strip_ansi_codes(text).replace(&format!("{}/", self.repository.root.display()), "")
+        text.replace(&format!("{}/", self.repository.root.display()), "")
     }
 
     fn load<'s>(&self, document: &Document, samples: impl IntoIterator<Item = &'s Sample>) -> Result<Config> {

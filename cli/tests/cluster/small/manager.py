@@ -14,6 +14,7 @@ import urllib.error
 import urllib.request
 
 OPTION = sys.argv[-1]
+LEAKED = []
 FINALIZER = "example.com/cleanup"
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 TLS = ssl.create_default_context(cafile=f"{ACCOUNT}/ca.crt")
@@ -105,15 +106,13 @@ class Empty(Operator):
 class Leaks(Operator):
     """Its cleanup forgets the kinds that a test writes into `LEAKED`, as another revision's source would."""
 
-    LEAKED = []
-
     def build(self):
         for kind, fields in [("ConfigMap", {}), ("Secret", {}), ("Service", {"spec": {"ports": [{"port": 80}]}})]:
             if not self.get(kind, self.name):
                 request("POST", kind, self.namespace, body={"metadata": {"name": self.name}, **fields})
 
     def clean(self):
-        for kind in {"ConfigMap", "Secret", "Service"} - set(self.LEAKED):
+        for kind in {"ConfigMap", "Secret", "Service"} - set(LEAKED):
             self.delete(kind, self.name)
 
 
@@ -280,7 +279,7 @@ def main():
             for shop in request("GET", "Shop")["items"]:
                 operator(shop).reconcile()
         except (OSError, LookupError, TypeError) as error:
-            print("error:", error, flush=True)
+            print("\x1b[31merror:\x1b[0m", error, flush=True)
         time.sleep(0.3)
 
 

@@ -9,7 +9,6 @@ use super::{Attribution, Sharer};
 use crate::journal::Role;
 use crate::model::history::{Histories, Id, ObjectHistory};
 use crate::model::leaves::strings;
-use crate::model::status::works;
 
 pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
     for later in histories.owners().filter(|owner| owner.role != Some(Role::Instance)) {
@@ -36,12 +35,7 @@ pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
                         || (!later.ignored && (same_name || lived_in || used.contains(history.name.name.as_str())));
                     // A copy that got nothing may be waiting for a name that the earlier owner controls.
                     let is_controller = |it: &Value| it["uid"] == earlier.uid() && it["controller"] == true;
-                    let says_it_works = later.settled.and_then(|at| later.at(at)).is_some_and(works);
-                    if !seen
-                        && ours.is_empty()
-                        && !says_it_works
-                        && history.first().object.owner_references().iter().any(is_controller)
-                    {
+                    if !seen && ours.is_empty() && history.first().object.owner_references().iter().any(is_controller) {
                         continue;
                     }
                     attribution

@@ -52,6 +52,22 @@ fn a_line_of_the_probe_from_before_the_run_must_stay_although_it_has_the_owners_
 }
 
 #[test]
+fn a_copy_that_got_nothing_shares_nothing_whatever_its_status_says() {
+    let mut story = Story::new();
+    let first = story.owner("ns/web");
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Widget", "name": "web", "uid": story.uid(first), "controller": true});
+    let workload = story
+        .create(Operator, object_with("Deployment", "ns/master", json!({"metadata": {"ownerReferences": [owner]}})));
+    story.ready(first);
+    let status = json!({"status": {"conditions": [{"type": "Available", "status": "True"}]}});
+    let copy = story.make(Role::Copy, object_with("Widget", "ns/web-b2", status));
+    story.ready(copy);
+    story.request_delete(first);
+    story.delete(Operator, workload);
+    story.checkpoint().passes();
+}
+
+#[test]
 fn a_role_and_its_binding_are_one_cause_that_names_the_deletion() {
     let mut story = Story::new();
     let first = story.owner("ns/web");
