@@ -15,5 +15,3 @@ samples:
   - owner: cats.yaml
     sibling: sibling.yaml
     ready: {field: status.readyReplicas, equals: 1}
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 3}

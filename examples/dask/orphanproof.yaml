@@ -11,5 +11,3 @@ samples:
     # Not `status.phase`: two handlers race for it, and it sometimes stays Pending.
     ready: quiet
     produces: [{kind: Service}, {kind: Deployment, name: "*-worker-*"}]
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 8}

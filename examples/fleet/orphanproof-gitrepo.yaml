@@ -31,4 +31,3 @@ samples:
 retain:
   - {kind: Content, mayGo: true, reason: A sweep removes it within five minutes.}
   - {kind: Cluster, entry: "status.*", reason: The summary is stale until the Cluster's next reconcile.}
-timeouts: {cleanup: 10s, lateWork: 10s}

@@ -46,4 +46,3 @@ retain:
   - {kind: Content, mayGo: true, reason: A sweep removes it within five minutes.}
   - {kind: Cluster, entry: "status.*", reason: The summary is stale until the Cluster's next reconcile.}
   - {kind: Bundle, name: "fleet-agent-*", entry: "metadata.finalizers*", reason: "It belongs to the Cluster, and the upgrade adds it."}
-timeouts: {cleanup: 10s, lateWork: 10s}

@@ -1,4 +1,4 @@
-# `checkout` is rancher/fleet, with fleetcontroller in bin/.
+# `checkout` is rancher/fleet at 5bc51b0f, with fleetcontroller in bin/.
 operator:
   name: fleet
   install:
@@ -26,5 +26,3 @@ samples:
 retain:
   - {kind: Content, mayGo: true, reason: A sweep removes it within five minutes.}
   - {kind: Cluster, entry: "status.*", reason: The summary is stale until the Cluster's next reconcile.}
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 4}

@@ -1,4 +1,4 @@
-# `checkout` is rancher/k3k, with its controller in bin/. On the local cluster no k3s server runs, so
+# `checkout` is rancher/k3k at 1048e3f8, with its controller in bin/. On the local cluster no k3s server runs, so
 # bootstrap_server.py must answer for it.
 operator:
   name: k3k
@@ -11,5 +11,3 @@ samples:
     finalizers: [cluster.k3k.io/finalizer]
     withoutShared: finishes
     changes: [{name: unmirror, patch: {spec: {mirrorHostNodes: false}}}]
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 10}

@@ -1,16 +1,11 @@
-# `checkout` is kubernetes-sigs/kro, with its controller in bin/.
+# `checkout` is kubernetes-sigs/kro at e8b26af9, with its controller in bin/.
 operator:
   name: kro
   install:
-    - helm: {chart: ./checkout/helm, release: kro, namespace: kro-system}
+    - helm: {chart: ./checkout/helm, release: kro, namespace: kro-system, set: {config.allowCRDDeletion: true}}
   controllers:
-    - run:
-        - ./checkout/bin/controller
-        - --allow-crd-deletion
-        - --metrics-bind-address=127.0.0.1:$(ORPHANPROOF_PORT_1)
-        - --health-probe-bind-address=127.0.0.1:$(ORPHANPROOF_PORT_2)
+    - entrypoint: [./checkout/bin/controller]
 samples:
   - owner: graph.yaml
     sibling: sibling.yaml
     instances: [instance.yaml]
-timeouts: {cleanup: 10s, lateWork: 10s}

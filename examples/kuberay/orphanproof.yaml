@@ -1,4 +1,4 @@
-# `checkout` is ray-project/kuberay, with its controller in bin/.
+# `checkout` is ray-project/kuberay at feeaf72f, with its controller in bin/.
 operator:
   name: kuberay
   install:
@@ -7,5 +7,3 @@ operator:
     - entrypoint: [./checkout/bin/manager]
 samples:
   - owner: cluster.yaml
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 3}

@@ -1,4 +1,4 @@
-# `checkout` is prometheus-operator/prometheus-operator, with its controller in bin/.
+# `checkout` is prometheus-operator/prometheus-operator at 6adcebc5, with its controller in bin/.
 operator:
   name: prometheus-operator
   install:
@@ -11,5 +11,3 @@ operator:
 samples:
   - owner: prometheus.yaml
     needs: [monitor.yaml]
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 3}

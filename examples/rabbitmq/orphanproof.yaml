@@ -1,4 +1,4 @@
-# `checkout` is rabbitmq/cluster-operator, with its controller in bin/.
+# `checkout` is rabbitmq/cluster-operator at 06cda8e8, with its controller in bin/.
 operator:
   name: rabbitmq
   install:
@@ -9,5 +9,3 @@ samples:
   - owner: rabbitmq.yaml
     # The operator runs a command in its Pod, so on the local cluster ReconcileSuccess stays False, and no case passes.
     ready: {condition: AllReplicasReady}
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 3}

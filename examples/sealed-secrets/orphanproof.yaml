@@ -1,4 +1,4 @@
-# `checkout` is bitnami-labs/sealed-secrets, with its controller in bin/.
+# `checkout` is bitnami-labs/sealed-secrets at 86671a88, with its controller in bin/.
 operator:
   name: sealed-secrets
   install:
@@ -7,5 +7,3 @@ operator:
     - entrypoint: [./checkout/bin/controller]
 samples:
   - owner: login.yaml
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 3}

@@ -10,5 +10,3 @@ samples:
   - owner: page.yaml
     ready: {field: status.areWeGood, equals: true}
     changes: [{name: hide, patch: {spec: {exposed: false}}}]
-timeouts: {cleanup: 10s, lateWork: 10s}
-resilience: {maxPoints: 3}
