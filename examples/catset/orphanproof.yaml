@@ -1,4 +1,4 @@
-# `checkout` is metacontroller/metacontroller, with its controller in bin/. The hook listens on port 80.
+# `checkout` is metacontroller/metacontroller at 63f0836, with its controller in bin/. The hook listens on port 80.
 operator:
   name: catset
   install:
