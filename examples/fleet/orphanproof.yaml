@@ -6,18 +6,18 @@ operator:
     - helm:
         chart: ./checkout/charts/fleet
         namespace: cattle-fleet-system
-        set: {bootstrap.enabled: false}
+        # The migration is a Job that may write to the API. Unless its image is at hand, no case could pass.
+        set: {bootstrap.enabled: false, migrations.clusterRegistrationCleanup: false}
   controllers:
     - deployment: cattle-fleet-system/fleet-controller
       container: fleet-controller
-      run: ./checkout/bin/fleetcontroller --disable-metrics
-      env: {FLEET_HEALTHPROBE_BIND_ADDRESS: "127.0.0.1:$(ORPHANPROOF_PORT_1)"}
+      entrypoint: [./checkout/bin/fleetcontroller]
     - deployment: cattle-fleet-system/fleet-controller
       container: fleet-cleanup
-      run: ./checkout/bin/fleetcontroller cleanup --kubeconfig $(KUBECONFIG)
+      entrypoint: [./checkout/bin/fleetcontroller]
     - deployment: cattle-fleet-system/fleet-controller
       container: fleet-agentmanagement
-      run: ./checkout/bin/fleetcontroller agentmanagement --disable-bootstrap --kubeconfig $(KUBECONFIG)
+      entrypoint: [./checkout/bin/fleetcontroller]
 samples:
   - owner: bundle.yaml
     needs: [cluster.yaml]

@@ -10,8 +10,7 @@ operator:
         - -XX:TieredStopAtLevel=1
         - -XX:+UseSerialGC
         - -cp
-        # The bare lib folder makes the jars visible where `checkout` is a link.
-        - checkout/target/classes:checkout/target/lib:checkout/target/lib/*
+        - checkout/target/classes:checkout/target/lib/*
         - io.javaoperatorsdk.operator.sample.WebPageOperator
 samples:
   - owner: page.yaml

@@ -13,7 +13,7 @@ use super::names::Names;
 use crate::journal::{Checkpoint, Header, Journal, Role, Step, What};
 
 /// The API server gives up on etcd after about this long.
-const LONG_STALL_MS: u64 = 5000;
+pub(crate) const LONG_STALL_MS: u64 = 5000;
 
 /// The index of an entry in the journal.
 pub(crate) type Position = usize;

@@ -189,12 +189,13 @@ impl LearnedNames {
     }
 }
 
-/// Hashes, numbers, and the suffixes of `generateName`, whose alphabet has no vowel.
+/// Hashes, numbers, and what ends in a suffix of `generateName`. That has five characters and no vowel, and need not
+/// follow a hyphen.
 fn looks_random(word: &str) -> bool {
     word.len() >= 5
         && (word.bytes().any(|byte| byte.is_ascii_digit())
             || word.bytes().all(|byte| byte.is_ascii_hexdigit())
-            || !word.contains(['a', 'e', 'i', 'o', 'u', 'y']))
+            || !word.bytes().rev().take(5).any(|byte| b"aeiouy".contains(&byte)))
 }
 
 /// The words of a message, less its times, numbers and random names. Two that say the same have the same gist.
@@ -284,6 +285,7 @@ mod tests {
     #[case("web-config", "{owner}-config")]
     #[case("webhook-9f8e7d6c", "webhook-*")]
     #[case("op-x1-2-web-xk2lp", "{namespace}-{owner}-*")]
+    #[case("sealing-keyjllqr", "sealing-*")]
     #[case("role-abcdefab", "role-*")]
     #[case("OP_1A2B3C_4_SEEN_AT", "{namespace}_SEEN_AT")]
     #[case("WEB_SEEN_AT", "WEB_SEEN_AT")]

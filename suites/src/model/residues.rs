@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use orphanproof_harness::kube::object::is_timestamp;
 
 use super::Model;
-use super::attribution::{Addition, Form};
+use super::attribution::{Addition, Form, Subject};
 use super::history::{Id, Position, key_of};
 use super::leaves::{Leaves, leaves, strings};
 use super::names::{SHORTEST_QUOTE, respelled};
@@ -21,7 +21,8 @@ impl Model<'_> {
     pub fn may_be_bookkeeping(&self, addition: &Addition, at: Position) -> bool {
         let history = &self.objects[addition.object];
         let value_at = |at| history.at(at).and_then(|object| leaves(object).remove(&addition.path));
-        let is_the_users = matches!(history.role, Some(Role::Need | Role::AtUnmadeName));
+        let is_the_users = matches!(history.role, Some(Role::Need | Role::AtUnmadeName))
+            || self.attribution.subject(history.id) == Some(Subject::Needs);
         if is_the_users && is_stamp(&addition.value) && !self.names_an_owner(&addition.path) {
             return true;
         }

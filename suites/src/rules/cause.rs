@@ -122,6 +122,9 @@ causes! {
     KeptByRetentionPolicy: Warning => "{rule}/policy/{kind}",
         "A retention policy keeps a {kind}",
         "Set the policy to Delete, or declare that the data stays.";
+    CrdForAllOwners: Warning => "{rule}/{owner}/crd",
+        "The CRDs that came with a {owner} stay",
+        "That is usually right, since deleting a CRD deletes all its objects. Declare them under `retain`.";
     /// A third party made it, for no known reason.
     UnattributedSurvivor: Warning => "{rule}/third-party/{kind}",
         "A {kind} that another controller made stays",
@@ -155,6 +158,10 @@ causes! {
         "The operator deletes a {kind} that must stay",
         "Delete only what carries this owner's UID, with a UID precondition. Delete a shared object only with its \
          last user.";
+    /// The operator changed a user's field while the owner lived.
+    ChangeNotUndone: Error => "{rule}/changed/{kind}",
+        "The operator does not undo its change to a user's {kind}",
+        "Keep the old value, and put it back in the owner's finalizer.";
     /// A user's object was deleted at a name that the operator does not create for this sample.
     DamageAtUnmadeName: Error => "{rule}/unmade/{kind}",
         "The operator deletes a user's {kind} at a name that the sample does not use",

@@ -8,7 +8,6 @@ use crate::model::Model;
 use crate::model::attribution::Basis;
 use crate::model::classify::certificate_of;
 use crate::model::history::{ObjectHistory, Position, key_of};
-use crate::model::leaves::leaves;
 use crate::model::leftovers::Tree;
 
 pub(super) const RULE: Rule = Rule {
@@ -44,7 +43,8 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         Some(_) => format!("outlived {outlived}. It came back from a backup"),
         None => format!("outlived {outlived}. It was created by {}", created.author()),
     };
-    story.extend(model.version_at(created.at).map(|version| format!(" in version {version}")));
+    let version = model.header().previous_release().and(model.version_at(created.at));
+    story.extend(version.map(|version| format!(" in version {version}")));
     let references = history.at(at).map_or(&[][..], Object::owner_references);
     story.push_str(if references.is_empty() { " and has no owner reference." } else { "." });
     let departure = owner.filter(|owner| owner.at(created.at).is_none()).and_then(|owner| owner.versions.last());
@@ -79,7 +79,6 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         _ if need.is_some() => Cause::LeakOfANeed,
         (Some(part), Checkpoint::Cleanup) if model.may_be_made_for_a_need(history, part) => Cause::LeakOrWorkForANeed,
         (Some(_), _) if model.is_named_after_a_peer(history, at) => Cause::MadeForAPeer,
-        (Some(part), _) if is_kept_as_asked(history, &model.objects[part.owner]) => Cause::KeptByRetentionPolicy,
         _ if orphaning.is_some() => Cause::LeakByOrphanDeletion,
         (Some(_), _) if is_a_needs => Cause::LeakBelowANeed,
         (Some(_), _) if departure.is_some() => Cause::CameBack,
@@ -98,15 +97,6 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
     }
 }
 
-/// Whether it is a claim, and its owner's spec has the `whenDeleted: Retain` of a StatefulSet's policy.
-fn is_kept_as_asked(history: &ObjectHistory, owner: &ObjectHistory) -> bool {
-    let policies =
-        || Vec::from_iter(leaves(owner.first().object).into_iter().filter(|(path, _)| path.ends_with("whenDeleted")));
-    history.is("", "PersistentVolumeClaim")
-        && !policies().is_empty()
-        && policies().iter().all(|(_, value)| value.contains("Retain"))
-}
-
 fn kept_by_policy(model: &Model, at: Position) -> Vec<Violation> {
     let kept = model.footprint().filter(|(_, part)| part.kept_by_policy);
     kept.map(|(history, part)| (history, &model.objects[part.parent]))
@@ -117,9 +107,13 @@ fn kept_by_policy(model: &Model, at: Position) -> Vec<Violation> {
                 && !model.is_retained(history)
         })
         .map(|(history, source)| {
-            let story = format!("outlived {}, as its retention policy asks.", source.name);
+            let (cause, why) = match history.first().object.is_crd() {
+                true => (Cause::CrdForAllOwners, "and is not particular to it"),
+                false => (Cause::KeptByRetentionPolicy, "as its retention policy asks"),
+            };
+            let story = format!("outlived {}, {why}.", source.name);
             let retain = retain_lines(model, &history.name, &[]);
-            Violation { retain, ..Violation::on(Cause::KeptByRetentionPolicy, history, at, story) }
+            Violation { retain, ..Violation::on(cause, history, at, story) }
         })
         .collect()
 }

@@ -173,7 +173,7 @@ fn mechanism(rule: &Rule, violation: &Violation, cause: Cause) -> BTreeSet<Strin
         Cause::CameBack => "made too late",
         Cause::LeakByOrphanDeletion => "orphan deletion",
         Cause::Damage => "deleted",
-        Cause::DamageByChange => "changed",
+        Cause::DamageByChange | Cause::ChangeNotUndone => "changed",
         Cause::DamageBySharing => "shared",
         Cause::DamageByAdoption => "adopted",
         _ if ["orphaned", "residue"].contains(&rule.id) => "not removed",

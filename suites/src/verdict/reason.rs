@@ -46,6 +46,7 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
     let stub = model.footprint().map(|(history, _)| history).find(is_stub);
     let unserved = model.unserved_requests(life.clone()).next();
     let has_complained = !model.complaint_before(at).is_empty();
+    let misses_a_file = model.complaint_before(at).iter().any(|quote| quote.to_lowercase().contains("no such file"));
     Some(if !model.attempts_at_pods().is_empty() {
         return None;
     } else if !owner.is_written_after(life.start) && model.requests().any(|(_, request)| is_refused_stream(request)) {
@@ -59,6 +60,8 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
             "It asked for {resource}, which the cluster does not serve. Install that CRD under `prerequisites`, or \
              declare the kind under `standIns.kinds`."
         )
+    } else if misses_a_file {
+        "If that file is in the controller's image, run the image in place of `entrypoint` or `run`.".to_owned()
     } else if let Some(stub) = stub {
         format!(
             "{} is of a stub kind, and has no controller. Give it the status that the operator waits for under `standIns.updates`.",

@@ -6,7 +6,7 @@ use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Op;
 
 use crate::journal::{Step, What};
-use crate::model::history::{Id, ObjectHistory, Position};
+use crate::model::history::{Id, LONG_STALL_MS, ObjectHistory, Position};
 use crate::model::leaves::{is_below, leaves, outermost};
 use crate::model::{Model, list};
 use crate::outcome::{Moment, MomentKind};
@@ -93,7 +93,10 @@ fn step_line(step: &Step, is_verdict: bool) -> Option<(MomentKind, String)> {
         Step::Replacing => (MomentKind::ControllerUp, "a new Pod of the controller is asked for".to_owned()),
         Step::CaughtUp => (MomentKind::Fault, "held events released".to_owned()),
         Step::Fault { what } => (MomentKind::Fault, what.clone()),
-        Step::Stalled { length_ms } => (MomentKind::Fault, format!("control plane stalled for {length_ms} ms")),
+        // A busy machine has many short ones, which would crowd out the writes.
+        Step::Stalled { length_ms: length_ms @ LONG_STALL_MS.. } => {
+            (MomentKind::Fault, format!("control plane stalled for {length_ms} ms"))
+        }
         Step::Checkpoint { .. } if is_verdict => (MomentKind::Judged, "judged".to_owned()),
         _ => return None,
     })

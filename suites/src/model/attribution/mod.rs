@@ -53,7 +53,7 @@ pub(crate) struct Part {
     pub parent: Id,
     /// Whether the operator made it, and not another controller from the operator's objects.
     pub direct: bool,
-    /// Whether Kubernetes keeps it by a policy that the operator chose.
+    /// Whether a retention policy keeps it, or the custom that a CRD stays once it is installed.
     pub kept_by_policy: bool,
     /// The later owners that use it too.
     pub sharers: Vec<Sharer>,

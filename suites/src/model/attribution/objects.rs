@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use orphanproof_harness::kube::groups::{CERT_MANAGER, is_built_in};
 use orphanproof_harness::kube::object::{Object, workload_of};
 use orphanproof_harness::record::Party;
+use serde_json::Value;
 
 use super::strangers::Strangers;
 use super::{Attribution, Basis, Clues, Part, Subject};
@@ -12,6 +13,7 @@ use crate::journal::{Role, Step};
 use crate::model::classify::{Class, certificate_of};
 use crate::model::control::{Candidate, accounted_for};
 use crate::model::history::{Histories, Id, ObjectHistory, ObjectKey, key_of};
+use crate::model::leaves::strings;
 use crate::model::names::{BY_NAMESPACE, has_word};
 
 pub(super) fn attribute(histories: &Histories, strangers: &Strangers, attribution: &mut Attribution) {
@@ -47,6 +49,41 @@ fn in_control_run(histories: &Histories) -> BTreeSet<Id> {
         value: history.id,
     });
     accounted_for(histories, candidates)
+}
+
+/// Whether it is a CRD that any owner would bring, as a chart's crds/ do. Deleting it would delete others' objects.
+fn is_crd_for_all(histories: &Histories, history: &ObjectHistory, owner: &ObjectHistory) -> bool {
+    let Some(crd) = history.versions.last().map(|last| last.object).filter(|it| it.is_crd()) else { return false };
+    let names = ["/metadata/name", "/spec/group", "/spec/names/kind", "/spec/names/plural"].map(|it| crd.text(it));
+    let is_asked_for = strings(&owner.first().object["spec"]).iter().any(|text| names.contains(text));
+    !is_asked_for
+        && histories.normalize_name(crd.name()) == crd.name()
+        && !crd["metadata"].to_string().contains(owner.uid())
+}
+
+/// Whether it is a claim, and its owner's spec has the `whenDeleted: Retain` of a StatefulSet's policy.
+fn is_kept_as_asked(history: &ObjectHistory, owner: &ObjectHistory) -> bool {
+    history.is("", "PersistentVolumeClaim") && {
+        let policies = retention_policies(&owner.first().object["spec"], &history.name.name);
+        !policies.is_empty() && policies.iter().all(|policy| *policy == "Retain")
+    }
+}
+
+/// The values of `whenDeleted` that may be about a claim. Of a list, the items that name the claim speak for it.
+fn retention_policies<'v>(value: &'v Value, claim: &str) -> Vec<&'v Value> {
+    let names_it = |item: &&Value| all_names(item).iter().any(|name| has_word(claim, name, &[]));
+    let children = match value {
+        Value::Object(fields) => Vec::from_iter(fields.values()),
+        Value::Array(items) if items.iter().any(|item| names_it(&item)) => items.iter().filter(names_it).collect(),
+        Value::Array(items) => Vec::from_iter(items),
+        _ => Vec::new(),
+    };
+    children.into_iter().flat_map(|child| retention_policies(child, claim)).chain(value.get("whenDeleted")).collect()
+}
+
+fn all_names(value: &Value) -> Vec<&str> {
+    let children = value.as_object().into_iter().flat_map(|fields| fields.values()).chain(value.items(""));
+    children.flat_map(all_names).chain(value["name"].as_str()).collect()
 }
 
 struct Pass<'p, 'a> {
@@ -114,6 +151,9 @@ impl Pass<'_, '_> {
             }
         };
         let owner = parts.get(&parent).map_or(parent, |part| part.owner);
+        let made_for = &histories.objects[owner];
+        let kept_by_policy =
+            kept_by_policy || is_kept_as_asked(history, made_for) || is_crd_for_all(histories, history, made_for);
         Some(Part { owner, basis, parent, direct, kept_by_policy, sharers: Vec::new() })
     }
 

@@ -13,6 +13,7 @@ use crate::model::leaves::{EMPTY, Leaves, covers, is_below, leaves, outermost};
 use crate::model::names::{BY_NAME, BY_NAMESPACE};
 use crate::model::residues::is_stamp;
 use crate::model::{Model, list};
+use crate::rules::retain::retain_lines;
 use crate::rules::{Cause, Violation};
 
 pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<Violation> {
@@ -140,19 +141,26 @@ fn altered(model: &Model, history: &ObjectHistory, at: Position, what: &str) -> 
         Some(value) => after.get(path).is_none_or(|now| now != value),
     };
     let changer = |path: &str| writes.iter().rfind(|(before, after, _)| differs(before, after, path));
-    let changed = history.supplied?.iter().map(String::as_str).filter(|path| differs(&original, &now, path));
+    // A user who leaves out `replicas` means the default.
+    let supplied = history.supplied?;
+    let is_the_users = |path: &&String| supplied.contains(*path) || (is_below(path, "spec") && now.contains_key(*path));
+    let is_changed = |path: &&str| differs(&original, &now, path) && !model.is_entry_retained(&history.name, path);
+    let changed = original.keys().filter(is_the_users).map(String::as_str).filter(is_changed);
     let changed: Vec<_> = changed.filter_map(|path| Some((path, changer(path)?.2))).collect();
     let (_, writer) = changed.iter().max_by_key(|(_, writer)| writer.by_operator())?;
-    let paths = list(outermost(changed.iter().map(|(path, _)| *path)));
+    let paths = Vec::from_iter(changed.iter().map(|(path, _)| *path));
+    let is_for_a_live_owner = history.role == Some(Role::Need) && !model.in_cleanup(writer.at);
     let is_stamped =
         |path: &str| is_below(path, "metadata.annotations") && now.get(path).is_some_and(|value| is_stamp(value));
     let cause = match writer.party() {
         _ if changed.iter().all(|(path, _)| is_stamped(path)) => Cause::Bookkeeping,
         Some(Party::Other) if !model.header().exclusive => Cause::PossibleDamage,
+        Some(Party::Operator) if is_for_a_live_owner => Cause::ChangeNotUndone,
         _ => Cause::Damage,
     };
-    let story = format!("{what}, and {paths} changed in a write of {}.", writer.author());
-    Some(Violation { happened: writer.at, ..Violation::on(cause, history, at, story) })
+    let story = format!("{what}, and {} changed in a write of {}.", list(outermost(paths.clone())), writer.author());
+    let retain = retain_lines(model, &history.name, &paths).filter(|_| cause != Cause::Damage && is_for_a_live_owner);
+    Some(Violation { happened: writer.at, retain, ..Violation::on(cause, history, at, story) })
 }
 
 /// A violation if the operator took out of a shared object what was there before any owner.

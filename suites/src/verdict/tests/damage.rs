@@ -169,3 +169,24 @@ fn a_suggested_line_promises_nothing_and_is_never_all_random(#[case] name: &str,
     assert_eq!(retain.is_some(), line.is_some());
     assert!(retain.unwrap_or_default().contains(line.unwrap_or_default()));
 }
+
+#[rstest]
+fn a_change_to_a_need_must_be_undone_or_declared(#[values(true, false)] is_spelled_out: bool) {
+    let mut story = Story::new();
+    let app = story.create(Harness, object_with("Deployment", "ns/app", json!({"spec": {"replicas": 1}})));
+    let supplied = is_spelled_out.then(|| "spec.replicas".to_owned()).into_iter().collect();
+    story.step(Step::Created { uid: story.uid(app), role: Role::Need, supplied });
+    let web = story.finalized_owner("ns/web");
+    story.edit(Operator, app, json!({"spec": {"replicas": 0}}));
+    story.request_delete(web);
+    story.release(web);
+
+    let result = story.clone().checkpoint().fails(&["error collateral Deployment ns/app: spec.replicas changed"]);
+    assert!(result.findings[0].remedy.contains("put it back"));
+    assert!(result.findings[0].retain.as_ref().unwrap().contains("entry: \"spec.replicas\""));
+    let mut declared = story.clone();
+    declared.retain("Deployment", "app", Some("spec.replicas"));
+    declared.checkpoint().passes();
+    story.edit(Operator, app, json!({"spec": {"replicas": 1}}));
+    story.checkpoint().passes();
+}

@@ -93,14 +93,20 @@ fn only_a_request_of_cleanup_is_denied(#[case] verb: &str, #[case] findings: &[&
 #[case::a_time("example.com/last-used", "1893456000", Verdict::Pass, "warning")]
 #[case::a_time_that_names_the_owner("example.com/web", "1893456000", Verdict::Fail, "error")]
 #[case::no_time("example.com/state", "taken", Verdict::Fail, "error")]
-fn a_stamp_on_a_need_is_at_most_a_warning(
+fn a_stamp_on_a_need_or_on_what_was_made_for_it_is_at_most_a_warning(
     #[case] key: &str,
     #[case] value: &str,
     #[case] verdict: Verdict,
     #[case] severity: &str,
+    #[values(false, true)] is_made_for_it: bool,
 ) {
     let mut story = Story::new();
-    let secret = story.make(Role::Need, object("Secret", "ns/login"));
+    let secret = if is_made_for_it {
+        let account = story.make(Role::Need, object("Account", "ns/app"));
+        story.create_under(Operator, account, object("Secret", "ns/login"))
+    } else {
+        story.make(Role::Need, object("Secret", "ns/login"))
+    };
     let web = story.finalized_owner("ns/web");
     story.edit(Operator, secret, json!({"metadata": {"annotations": {key: value}}}));
     story.request_delete(web);

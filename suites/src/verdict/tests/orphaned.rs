@@ -234,3 +234,42 @@ fn a_claim_may_stay_if_the_owner_has_a_policy_to_retain_it(
     story.request_delete(web);
     story.checkpoint().gives(verdict, &[&format!("{severity} orphaned {kind} ns/data-web: outlived")]);
 }
+
+#[rstest]
+#[case::retained("checkpoints-web", Verdict::Pass, "warning")]
+#[case::to_be_deleted("scratch-web", Verdict::Fail, "error")]
+#[case::with_no_policy("cache-web", Verdict::Fail, "error")]
+fn of_several_retention_policies_the_one_beside_a_claims_template_counts(
+    #[case] claim: &str,
+    #[case] verdict: Verdict,
+    #[case] severity: &str,
+) {
+    let item = |name: &str, policy: Value| json!({"templates": [{"metadata": {"name": name}}], "retention": policy});
+    let claims = [
+        item("cache", Value::Null),
+        item("scratch", json!({"whenDeleted": "Delete"})),
+        item("checkpoints", json!({"whenDeleted": "Retain"})),
+    ];
+    let mut story = Story::new();
+    let web = story.make(Role::Owner, object_with("Widget", "ns/web", json!({"spec": {"claims": claims}})));
+    story.create(Operator, object("PersistentVolumeClaim", &format!("ns/{claim}")));
+    story.request_delete(web);
+    story.checkpoint().gives(verdict, &[&format!("{severity} orphaned PersistentVolumeClaim ns/{claim}: outlived")]);
+}
+
+#[rstest]
+#[case::any_owner_would_bring_it("routes.example.com", "Route", Verdict::Pass, "warning")]
+#[case::named_after_the_owner("routes.web.example.com", "Route", Verdict::Fail, "error")]
+#[case::asked_for_in_its_spec("notes.example.com", "Note", Verdict::Fail, "error")]
+fn a_crd_must_go_only_if_it_is_particular_to_its_owner(
+    #[case] name: &str,
+    #[case] kind: &str,
+    #[case] verdict: Verdict,
+    #[case] severity: &str,
+) {
+    let mut story = Story::new();
+    let web = story.make(Role::Owner, object_with("Widget", "ns/web", json!({"spec": {"defines": "Note"}})));
+    story.create(Operator, object_with("CustomResourceDefinition", name, json!({"spec": {"names": {"kind": kind}}})));
+    story.request_delete(web);
+    story.checkpoint().gives(verdict, &[&format!("{severity} orphaned CustomResourceDefinition {name}: outlived")]);
+}

@@ -21,6 +21,7 @@ fn complain(story: &mut Story, text: &str) {
 #[case::a_stub(|story: &mut Story, web| _ = story.create_under(Operator, web, object("Sprocket", "ns/web")), "`standIns.updates`")]
 #[case::a_stream(|story: &mut Story, web| story.refuse("watch", web, 422, "sendInitialEvents is forbidden"), "etcd 3.5.13")]
 #[case::a_complaint(|story: &mut Story, web| { story.create_under(Operator, web, object("ConfigMap", "ns/web")); complain(story, "no such unit") }, "Mend what the operator complains of")]
+#[case::a_file_of_the_image(|story: &mut Story, _| complain(story, "open /charts: No such file or directory"), "run the image")]
 #[case::a_complaint_and_nothing_made(|story: &mut Story, _| complain(story, "no such unit"), "Unless that is the cause, choose a sample")]
 #[case::nothing_made(|_: &mut Story, _| {}, "give it a `probe`")]
 #[case::a_get_before_a_create(|story: &mut Story, _| story.request("get", "secrets", &object("Secret", "ns/web"), 404), "give it a `probe`")]
