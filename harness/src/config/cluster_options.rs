@@ -2,14 +2,19 @@
 
 use std::path::PathBuf;
 
-/// Where the cluster comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Where the cluster comes from. An existing one must be named on the command line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Provider {
     #[default]
     Local,
     Kind,
     K3s,
+    #[serde(skip)]
     Existing,
 }
 

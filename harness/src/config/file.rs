@@ -1,14 +1,15 @@
-//! The configuration as it is written. The comments here are the descriptions of the JSON Schema.
+//! The parts of the configuration that loading replaces, as they are written.
+//!
+//! The comments here are the descriptions of the JSON Schema.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::shapes::{CommandLine, OneOrMany, Owner, Ready, Scalar, or_empty};
-use super::{Network, Promise, Scope, Uninstall};
+use super::{BundleStep, Controller, HelmChart, Lifecycle, Pattern, Promise, Provider, Resilience, StandInKind};
 
 /// What orphanproof tests: an operator, how it is installed, and sample resources.
 ///
@@ -23,7 +24,7 @@ pub(super) struct File {
     #[serde(default, deserialize_with = "or_empty")]
     pub previous: Vec<Release>,
     /// The cluster to run on, unless `--cluster` says otherwise. By default, `local`.
-    pub cluster: Option<DefaultCluster>,
+    pub cluster: Option<Provider>,
     /// What the operator needs in the cluster. It is installed first, and never judged.
     #[serde(default, deserialize_with = "or_empty")]
     pub prerequisites: Vec<Step>,
@@ -47,15 +48,6 @@ pub(super) struct File {
     pub resilience: Option<Resilience>,
 }
 
-/// A cluster that the harness starts. An existing one must be named on the command line.
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum DefaultCluster {
-    Local,
-    Kind,
-    K3s,
-}
-
 /// One version of the operator.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -73,10 +65,10 @@ pub(super) struct Release {
     #[serde(default, deserialize_with = "or_empty")]
     pub install: Vec<Step>,
     /// Images that no registry has: names in the container engine, or paths of OCI layouts and `docker save` archives.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub images: OneOrMany,
     /// The operator's field managers, for a cluster with no audit log.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub field_managers: OneOrMany,
     /// The operator's controllers. By default, every Deployment and StatefulSet of the install.
     #[serde(default, deserialize_with = "or_empty")]
@@ -96,49 +88,13 @@ pub(super) struct Step {
     /// A folder that holds a kustomization.
     pub kustomize: Option<String>,
     /// A Helm chart.
-    pub helm: Option<Helm>,
+    pub helm: Option<HelmChart>,
     /// An OLM bundle, which is installed as OLM would and with no OLM.
-    pub bundle: Option<Bundle>,
+    pub bundle: Option<BundleStep>,
     /// Commands that install and uninstall.
     pub command: Option<Commands>,
     /// The name of a Namespace to create.
     pub namespace: Option<String>,
-}
-
-/// A Helm release.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Helm {
-    /// A folder, an archive, a chart's name in `repo`, `repository/name`, or an `oci://` reference.
-    pub chart: String,
-    /// The URL of the chart's repository.
-    pub repo: Option<String>,
-    /// The version of a chart from a repository. By default, the newest.
-    #[schemars(with = "Option<Scalar>")]
-    pub version: Option<String>,
-    /// The release's name. By default, the chart's.
-    pub release: Option<String>,
-    /// The release's namespace, which is made if it is absent. By default, `default`.
-    pub namespace: Option<String>,
-    /// Values files.
-    #[serde(default)]
-    pub values: OneOrMany,
-    /// Values by their dotted path, as for `helm --set`. They override the files.
-    #[serde(default, deserialize_with = "or_empty")]
-    pub set: BTreeMap<String, Value>,
-}
-
-/// An OLM bundle of the format registry+v1.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Bundle {
-    /// A folder that holds `manifests/` and `metadata/`, or the bundle's image as an `oci://` reference.
-    pub path: String,
-    /// The operator's namespace, which is made if it is absent. By default the one that the bundle suggests, or else
-    /// the name of its package.
-    pub namespace: Option<String>,
-    /// The version of OLM whose uninstall is imitated. By default, `v0`.
-    pub uninstall: Option<Uninstall>,
 }
 
 /// Commands that get `KUBECONFIG`, and `kubectl` and `helm` on their `PATH`.
@@ -151,34 +107,6 @@ pub(super) struct Commands {
     pub uninstall: Option<CommandLine>,
 }
 
-/// A workload that reconciles the samples.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Controller {
-    /// Its Deployment, as `namespace/name`.
-    pub deployment: Option<String>,
-    /// Its StatefulSet, as `namespace/name`.
-    pub stateful_set: Option<String>,
-    /// The container that the process stands in for. By default `manager`, or else the first.
-    pub container: Option<String>,
-    /// On the local cluster, the program that stands in for the image's. It gets the container's arguments, and sees
-    /// the files, variables and network that its Pod would. With neither this nor `run`, the image itself runs.
-    pub entrypoint: Option<CommandLine>,
-    /// In place of `entrypoint`: a whole command, which runs with this machine's files and network. `$(VAR)` is expanded.
-    pub run: Option<CommandLine>,
-    /// A command that builds the program. It runs once, before the cluster starts.
-    pub build: Option<CommandLine>,
-    /// Whose network the image or the `entrypoint` has on the local cluster. By default, `pod`.
-    pub network: Option<Network>,
-    /// Variables for the process, on top of the container's.
-    #[serde(default, deserialize_with = "or_empty")]
-    #[schemars(with = "BTreeMap<String, Scalar>")]
-    pub env: BTreeMap<String, String>,
-    /// The variables of your environment that the process gets, besides `PATH`, `LANG` and `LD_LIBRARY_PATH`.
-    #[serde(default)]
-    pub pass_env: OneOrMany,
-}
-
 /// What the harness simulates, in place of projects that are not installed.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -189,20 +117,6 @@ pub(super) struct StandIns {
     /// What another controller would write to objects as they appear.
     #[serde(default, deserialize_with = "or_empty")]
     pub updates: Vec<StandInUpdate>,
-}
-
-/// A kind that gets a stub CRD.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct StandInKind {
-    /// Its group and version, as a manifest writes them.
-    pub api_version: String,
-    /// The kind.
-    pub kind: String,
-    /// Whether its objects are in a namespace. By default, `Namespaced`.
-    pub scope: Option<Scope>,
-    /// The name of its resource, as RBAC rules write it. By default, the English plural of the kind.
-    pub plural: Option<String>,
 }
 
 /// A status or labels that the harness sets on matching objects.
@@ -239,15 +153,15 @@ pub(super) struct Sample {
     /// The namespace of an owner that names none, for an operator that watches only one.
     pub namespace: Option<String>,
     /// Files or folders with the user's own objects, which are made first and must survive.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub needs: OneOrMany,
     /// When the owner is ready. By default, when the cluster shows no unfinished work.
     pub ready: Option<Ready>,
     /// Objects that must exist before the sample counts as ready.
     #[serde(default, deserialize_with = "or_empty")]
-    pub produces: Vec<Produced>,
+    pub produces: Vec<Pattern>,
     /// Finalizers that the owner must carry.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub finalizers: OneOrMany,
     /// The condition that the owner must show while it waits for a dependent.
     pub terminating: Option<Condition>,
@@ -263,7 +177,7 @@ pub(super) struct Sample {
     /// A merge patch that gives an owner that can never be ready.
     pub never_ready: Option<Map<String, Value>>,
     /// Files or folders with instances of the kind that the owner generates.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub instances: OneOrMany,
     /// What deletion does when the `needs` are removed first.
     pub without_needs: Option<Promise>,
@@ -313,18 +227,6 @@ pub(super) struct Condition {
     pub status: Option<String>,
     /// Its reason. By default, any.
     pub reason: Option<String>,
-}
-
-/// Objects that the operator makes for the sample.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Produced {
-    /// Their kind.
-    pub kind: String,
-    /// A glob on their name.
-    pub name: Option<String>,
-    /// A glob on their namespace.
-    pub namespace: Option<String>,
 }
 
 /// An edit of the owner.
@@ -389,24 +291,4 @@ pub(super) struct Timeouts {
     pub quiet: Option<String>,
     /// How long one owner lives, and one deletion is watched, so that delayed work shows. By default, `70s`.
     pub late_work: Option<String>,
-}
-
-/// Settings of the `lifecycle` profile.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Lifecycle {
-    /// Whether going back to a previous release also restores its CRDs. By default it does not.
-    pub rollback_crds: Option<bool>,
-    /// Whether the operator supports an uninstall while owners exist. By default it does not.
-    pub uninstall_with_live_owners: Option<bool>,
-    /// Whether the operator supports owners and dependents that come back from a backup. By default it does not.
-    pub restore_from_backup: Option<bool>,
-}
-
-/// Settings of the `resilience` profile.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Resilience {
-    /// The most fault points that one scenario runs for one sample.
-    pub max_points: Option<NonZeroUsize>,
 }

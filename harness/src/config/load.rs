@@ -7,8 +7,7 @@ use ring::digest;
 use serde_json::Value;
 
 use super::source::Source;
-use super::{Config, InstallStep, Lifecycle, Manifest, Pattern, Release, Resilience, Retain, Timeouts, Waiver, file};
-use crate::config::Provider;
+use super::{Config, InstallStep, Manifest, Pattern, Release, Retain, Timeouts, Waiver, file};
 use crate::git::Checkout;
 use crate::kube::object::Object;
 use crate::yaml::{self, Dialect, Node, Position, TextError};
@@ -102,19 +101,10 @@ impl Source<'_> {
             let cause = "`samples` is empty; add one, such as `- owner: samples/widget.yaml`";
             return Err(self.error(root.key("samples"), cause));
         }
-        let lifecycle = written.lifecycle.unwrap_or_default();
-        let resilience = written.resilience.unwrap_or_default();
         Ok(Config {
             dir: self.absolute(".", root)?,
-            hash: String::new(),
-            commit: None,
             operator,
-            previous: Vec::new(),
-            cluster: written.cluster.map(|cluster| match cluster {
-                file::DefaultCluster::Local => Provider::Local,
-                file::DefaultCluster::Kind => Provider::Kind,
-                file::DefaultCluster::K3s => Provider::K3s,
-            }),
+            cluster: written.cluster,
             prerequisites: self.steps(written.prerequisites, root, "prerequisites")?,
             stand_ins: self.stand_ins(written.stand_ins.unwrap_or_default(), root.key("standIns"))?,
             samples: self.samples(written.samples, owners, root)?,
@@ -122,13 +112,9 @@ impl Source<'_> {
             waiver_origins: (0..written.waivers.len()).map(|at| self.origin(root.key("waivers").item(at))).collect(),
             waivers: self.each(written.waivers, root, "waivers", Self::waiver)?,
             timeouts: self.timeouts(written.timeouts.unwrap_or_default(), root.key("timeouts"))?,
-            lifecycle: Lifecycle {
-                rollback_crds: lifecycle.rollback_crds == Some(true),
-                uninstall_with_live_owners: lifecycle.uninstall_with_live_owners == Some(true),
-                restore_from_backup: lifecycle.restore_from_backup == Some(true),
-            },
-            resilience: Resilience { max_points: resilience.max_points.map(usize::from) },
-            notes: Vec::new(),
+            lifecycle: written.lifecycle.unwrap_or_default(),
+            resilience: written.resilience.unwrap_or_default(),
+            ..Config::default()
         })
     }
 

@@ -13,6 +13,8 @@ mod shapes;
 mod source;
 mod stand_ins;
 
+use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
+
 pub use cluster_options::{ClusterOptions, Provider};
 pub use folder::kustomization_in;
 pub(crate) use load::hash_manifests;
@@ -25,6 +27,8 @@ pub use stand_ins::plural_of;
 /// The JSON Schema of `orphanproof.yaml`.
 pub fn schema() -> serde_json::Value {
     // Draft 7 is the newest that the YAML support of common editors reads in full.
-    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-    generator.into_root_schema_for::<file::File>().to_value()
+    let settings = SchemaSettings::draft07();
+    // A field's default is often a blank that loading fills in. Its description has the real one.
+    let settings = settings.with_transform(RecursiveTransform(|schema: &mut Schema| _ = schema.remove("default")));
+    settings.into_generator().into_root_schema_for::<file::File>().to_value()
 }

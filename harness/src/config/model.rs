@@ -1,7 +1,10 @@
 //! The configuration after loading: paths are absolute, and manifests are parsed.
+//!
+//! A type with `deny_unknown_fields` is read straight from the file, and its comments are in the JSON Schema.
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::config::Provider;
+use super::Provider;
+use super::shapes::{CommandLine, OneOrMany, Scalar, command_line, one_or_many, or_empty};
 use crate::git::{Checkout, Commit};
 use crate::kube::object::ObjectRef;
 
@@ -111,27 +115,47 @@ pub enum InstallStep {
 }
 
 /// A Helm release.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HelmChart {
-    /// An absolute path, a chart's name in `repo`, or an `oci://` reference.
+    /// A folder, an archive, a chart's name in `repo`, `repository/name`, or an `oci://` reference.
     pub chart: String,
+    /// The URL of the chart's repository.
     pub repo: Option<String>,
+    /// The version of a chart from a repository. By default, the newest.
+    #[schemars(with = "Option<Scalar>")]
     pub version: Option<String>,
+    /// The release's name. By default, the chart's.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
     pub release: String,
+    /// The release's namespace, which is made if it is absent. By default, `default`.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
     pub namespace: String,
+    /// Values files.
+    #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub values: Vec<PathBuf>,
+    /// Values by their dotted path, as for `helm --set`. They override the files.
+    #[serde(default, deserialize_with = "or_empty")]
     pub set: BTreeMap<String, Value>,
 }
 
-/// An OLM bundle to install.
-#[derive(Clone, Debug)]
+/// An OLM bundle of the format registry+v1.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BundleStep {
-    /// An absolute path, or an `oci://` reference.
+    /// A folder that holds `manifests/` and `metadata/`, or the bundle's image as an `oci://` reference.
     pub path: String,
-    /// Unset, the bundle decides.
+    /// The operator's namespace, which is made if it is absent. By default the one that the bundle suggests, or else
+    /// the name of its package.
     pub namespace: Option<String>,
+    /// The version of OLM whose uninstall is imitated. By default, `v0`.
+    #[serde(default, deserialize_with = "or_empty")]
+    #[schemars(with = "Option<Uninstall>")]
     pub uninstall: Uninstall,
 }
 
@@ -147,7 +171,7 @@ pub enum Uninstall {
 }
 
 /// An object from a user's file.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Manifest {
     /// `file:line`, for messages.
@@ -163,25 +187,47 @@ impl fmt::Debug for Manifest {
     }
 }
 
-/// A controller of the operator.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// A workload that reconciles the samples.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Controller {
     /// `file:line`, for messages.
+    #[serde(skip)]
     pub origin: String,
-    /// Its Deployment or StatefulSet.
+    /// What `deployment` or `statefulSet` names.
+    #[serde(skip)]
     pub workload: Option<ObjectRef>,
-    /// The container that the process stands in for; by default `manager`, or else the first.
+    /// Its Deployment, as `namespace/name`.
+    pub(super) deployment: Option<String>,
+    /// Its StatefulSet, as `namespace/name`.
+    pub(super) stateful_set: Option<String>,
+    /// The container that the process stands in for. By default `manager`, or else the first.
     pub container: Option<String>,
-    /// On the local cluster, a whole command that stands in for the image, with this machine's files and network.
-    pub run: Option<Vec<String>>,
-    /// In place of `run`: what stands in for the image's program, and sees what its Pod would.
+    /// On the local cluster, the program that stands in for the image's. It gets the container's arguments, and sees
+    /// the files, variables and network that its Pod would. With neither this nor `run`, the image itself runs.
+    #[serde(deserialize_with = "command_line")]
+    #[schemars(with = "Option<CommandLine>")]
     pub entrypoint: Option<Vec<String>>,
-    /// Runs once, before the cluster starts.
+    /// In place of `entrypoint`: a whole command, which runs with this machine's files and network. `$(VAR)` is expanded.
+    #[serde(deserialize_with = "command_line")]
+    #[schemars(with = "Option<CommandLine>")]
+    pub run: Option<Vec<String>>,
+    /// A command that builds the program. It runs once, before the cluster starts.
+    #[serde(deserialize_with = "command_line")]
+    #[schemars(with = "Option<CommandLine>")]
     pub build: Option<Vec<String>>,
+    /// Whose network the image or the `entrypoint` has on the local cluster. By default, `pod`.
+    #[serde(deserialize_with = "or_empty")]
+    #[schemars(with = "Option<Network>")]
     pub network: Network,
+    /// Variables for the process, on top of the container's.
+    #[serde(deserialize_with = "or_empty")]
+    #[schemars(with = "BTreeMap<String, Scalar>")]
     pub env: BTreeMap<String, String>,
-    /// The variables of the user's environment that the process gets.
+    /// The variables of your environment that the process gets, besides `PATH`, `LANG` and `LD_LIBRARY_PATH`.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany")]
     pub pass_env: Vec<String>,
 }
 
@@ -214,18 +260,24 @@ pub struct StandIns {
 }
 
 /// A kind that gets a stub CRD, unless the cluster serves it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct StandInKind {
     /// `file:line`, for messages.
+    #[serde(skip)]
     pub origin: String,
-    /// As `group/version`.
+    /// Its group and version, as a manifest writes them.
     pub api_version: String,
-    /// As a manifest writes it.
+    /// The kind.
     pub kind: String,
-    /// Whether its objects are in a namespace.
+    /// Whether its objects are in a namespace. By default, `Namespaced`.
+    #[serde(default, deserialize_with = "or_empty")]
+    #[schemars(with = "Option<Scope>")]
     pub scope: Scope,
-    /// The name of its resource.
+    /// The name of its resource, as RBAC rules write it. By default, the English plural of the kind.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
     pub plural: String,
 }
 
@@ -256,7 +308,7 @@ pub struct StandInUpdate {
 }
 
 /// An owner, and what the user says of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Sample {
     /// Unique among the samples of a release, and made of `a-z`, `0-9` and `-`.
@@ -286,30 +338,6 @@ pub struct Sample {
     pub without_shared: Option<Promise>,
     /// A merge patch that lifts the safe halt that the operator makes after a crash.
     pub after_crash: Option<Value>,
-}
-
-impl Sample {
-    /// An owner of which nothing more is said.
-    pub(super) fn plain(name: String, owner: Manifest) -> Self {
-        Self {
-            name,
-            owner,
-            needs: Vec::new(),
-            ready: Readiness::Auto,
-            produces: Vec::new(),
-            finalizers: Vec::new(),
-            terminating: None,
-            sibling: None,
-            singleton: false,
-            probe: None,
-            changes: Vec::new(),
-            never_ready: None,
-            instances: Vec::new(),
-            without_needs: None,
-            without_shared: None,
-            after_crash: None,
-        }
-    }
 }
 
 /// When a sample is ready.
@@ -362,9 +390,13 @@ pub enum Promise {
 
 /// Selects objects by kind, and by globs on name and namespace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Pattern {
+    /// Their kind.
     pub kind: String,
+    /// A glob on their name.
     pub name: Option<String>,
+    /// A glob on their namespace.
     pub namespace: Option<String>,
 }
 
@@ -433,21 +465,29 @@ impl Default for Timeouts {
 }
 
 /// Settings of the `lifecycle` profile.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Lifecycle {
-    /// Whether going back to a previous release also restores its CRDs.
+    /// Whether going back to a previous release also restores its CRDs. By default it does not.
+    #[serde(deserialize_with = "or_empty")]
+    #[schemars(with = "Option<bool>")]
     pub rollback_crds: bool,
-    /// Whether the operator supports an uninstall while owners exist.
+    /// Whether the operator supports an uninstall while owners exist. By default it does not.
+    #[serde(deserialize_with = "or_empty")]
+    #[schemars(with = "Option<bool>")]
     pub uninstall_with_live_owners: bool,
-    /// Whether the operator supports owners and dependents that come back from a backup.
+    /// Whether the operator supports owners and dependents that come back from a backup. By default it does not.
+    #[serde(deserialize_with = "or_empty")]
+    #[schemars(with = "Option<bool>")]
     pub restore_from_backup: bool,
 }
 
 /// Settings of the `resilience` profile.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Resilience {
     /// The most fault points that one scenario runs for one sample.
-    pub max_points: Option<usize>,
+    pub max_points: Option<NonZeroUsize>,
 }

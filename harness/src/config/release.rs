@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::shapes::EMPTY_COMMAND;
 use super::source::{Source, is_label, slug};
 use super::{BundleStep, Controller, HelmChart, InstallStep, Manifest, Release, file, kustomization_in};
 use crate::Result;
 use crate::kube::object::ObjectRef;
 use crate::yaml::{Content, Node};
-
-pub(super) const NAMESPACE_FORM: &str = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
 
 impl Source<'_> {
     pub(super) fn operator(&self, written: file::Release, node: &Node) -> Result<Release> {
@@ -134,9 +133,7 @@ impl Source<'_> {
     }
 
     fn namespace(&self, name: &str, node: &Node) -> Result<InstallStep> {
-        if !is_label(name) {
-            return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
-        }
+        self.check_namespace(name, node)?;
         let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         Ok(InstallStep::Manifests(vec![Manifest { origin: self.origin(node), object }]))
     }
@@ -154,45 +151,31 @@ impl Source<'_> {
         Ok(folder)
     }
 
-    fn helm(&self, written: file::Helm, node: &Node) -> Result<HelmChart> {
+    fn helm(&self, written: HelmChart, node: &Node) -> Result<HelmChart> {
         let mut chart = self.filled(written.chart, node, "chart")?;
         if written.repo.is_none() && !self.is_remote_chart(&chart) {
             chart = self.local_chart(&chart, node.key("chart"))?;
         }
-        let release = written.release.unwrap_or_else(|| chart_name(&chart));
+        let release = if node.get("release").is_some() { written.release } else { chart_name(&chart) };
         if release.len() > 53 || !release.split('.').all(is_label) {
             let cause = "`release` must be at most 53 of `a-z`, `0-9`, `-` and `.`";
             return Err(self.error(node.key("release"), cause));
         }
-        let namespace = written.namespace.unwrap_or_else(|| "default".into());
-        if !is_label(&namespace) {
-            return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
-        }
-        let set = node.key("set");
-        Ok(HelmChart {
-            chart,
-            repo: written.repo,
-            version: written.version,
-            release,
-            namespace,
-            values: self
-                .each(written.values.0, node, "values", |_, path, node| self.or_todays().absolute(&path, node))?,
-            set: (written.set.into_keys())
-                .map(|key| (set.get(&key).map_or(Value::Null, helm_value), key))
-                .map(|(value, key)| (key, value))
-                .collect(),
-        })
+        let namespace = if node.get("namespace").is_some() { written.namespace } else { "default".into() };
+        self.check_namespace(&namespace, node)?;
+        let find = |_: &Self, path: PathBuf, node: &Node| self.or_todays().absolute(&path.to_string_lossy(), node);
+        let values = self.each(written.values, node, "values", find)?;
+        let set = node.get("set").into_iter().flat_map(Node::entries);
+        let set = set.map(|entry| (entry.key.clone(), helm_value(&entry.value))).collect();
+        Ok(HelmChart { chart, release, namespace, values, set, ..written })
     }
 
-    fn bundle(&self, written: file::Bundle, node: &Node) -> Result<BundleStep> {
-        if written.namespace.as_deref().is_some_and(|name| !is_label(name)) {
-            return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
+    fn bundle(&self, mut bundle: BundleStep, node: &Node) -> Result<BundleStep> {
+        bundle.namespace.iter().try_for_each(|name| self.check_namespace(name, node))?;
+        if !bundle.path.starts_with("oci://") {
+            bundle.path = self.absolute(&bundle.path, node.key("path"))?.to_string_lossy().into_owned();
         }
-        let path = match written.path {
-            image if image.starts_with("oci://") => image,
-            folder => self.absolute(&folder, node.key("path"))?.to_string_lossy().into_owned(),
-        };
-        Ok(BundleStep { path, namespace: written.namespace, uninstall: written.uninstall.unwrap_or_default() })
+        Ok(bundle)
     }
 
     /// Whether this is a URL, or `repository/name` with no such folder here.
@@ -218,10 +201,10 @@ impl Source<'_> {
         Ok(path.to_string_lossy().into_owned())
     }
 
-    fn controller(&self, written: file::Controller, node: &Node) -> Result<Controller> {
-        let workload = match (written.deployment, written.stateful_set) {
-            (Some(name), None) => Some(self.workload("Deployment", &name, node, "deployment")?),
-            (None, Some(name)) => Some(self.workload("StatefulSet", &name, node, "statefulSet")?),
+    fn controller(&self, written: Controller, node: &Node) -> Result<Controller> {
+        let workload = match (&written.deployment, &written.stateful_set) {
+            (Some(name), None) => Some(self.workload("Deployment", name, node, "deployment")?),
+            (None, Some(name)) => Some(self.workload("StatefulSet", name, node, "statefulSet")?),
             (None, None) if written.run.is_some() || written.entrypoint.is_some() => None,
             (None, None) => {
                 let cause = "a controller needs `deployment`, `statefulSet`, `entrypoint` or `run`";
@@ -235,14 +218,13 @@ impl Source<'_> {
         let (run, entrypoint) = (written.run.is_some(), written.entrypoint.is_some());
         for (key, is_given) in [("run", run), ("entrypoint", entrypoint), ("build", written.build.is_some())] {
             if let Some(empty) = node.entries().iter().find(|entry| *entry.key == *key && !is_given) {
-                let cause = "the command is empty; name a program to run";
-                return Err(empty.at.error(cause).in_file(self.file.display()));
+                return Err(empty.at.error(EMPTY_COMMAND).in_file(self.file.display()));
             }
         }
         if run && entrypoint {
             return Err(self.error(node.key("run"), "a controller has `entrypoint` or `run`, not both"));
         }
-        if written.network.is_some() && run {
+        if node.get("network").is_some() && run {
             let cause = "`network` is for an `entrypoint` or an image; a `run` always has this machine's network";
             return Err(self.error(node.key("network"), cause));
         }
@@ -255,7 +237,7 @@ impl Source<'_> {
             let cause = "write each variable as `NAME: value`";
             return Err(bad.at.error(cause).in_file(self.file.display()));
         }
-        for name in &written.pass_env.0 {
+        for name in &written.pass_env {
             let cause = if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
                 "`passEnv` takes the whole names of variables; give a value under `env`".to_owned()
             } else if name == "KUBECONFIG" || name == "KUBERNETES_MASTER" || name.starts_with("KUBERNETES_SERVICE_") {
@@ -265,17 +247,7 @@ impl Source<'_> {
             };
             return Err(self.error(node.key("passEnv"), cause));
         }
-        Ok(Controller {
-            origin: self.origin(node),
-            workload,
-            container: written.container,
-            run: written.run.map(|command| command.0),
-            entrypoint: written.entrypoint.map(|command| command.0),
-            build: written.build.map(|command| command.0),
-            network: written.network.unwrap_or_default(),
-            env: written.env,
-            pass_env: written.pass_env.0,
-        })
+        Ok(Controller { origin: self.origin(node), workload, ..written })
     }
 
     fn workload(&self, kind: &str, written: &str, node: &Node, key: &str) -> Result<ObjectRef> {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::release::NAMESPACE_FORM;
 use super::shapes::{Owner, Ready};
 use super::source::{Source, is_label, slug};
 use super::{Condition, Manifest, Pattern, Readiness, Sample, SampleChange, file};
@@ -19,7 +18,8 @@ impl Source<'_> {
         parent: &Node,
     ) -> Result<Vec<Sample>> {
         let mut samples = self.each(written, parent, "samples", Self::sample)?;
-        samples.extend(owners.into_iter().map(|owner| Sample::plain(slug(owner.object.kind(), "sample"), owner)));
+        let plain = |owner: Manifest| Sample { name: slug(owner.object.kind(), "sample"), owner, ..Sample::default() };
+        samples.extend(owners.into_iter().map(plain));
         let names = samples.iter_mut().map(|sample| &mut sample.name);
         self.make_unique(names, parent.key("samples"), "sample")?;
         Ok(samples)
@@ -89,9 +89,7 @@ impl Source<'_> {
             return Err(self.error(node.key("needs"), cause));
         }
         if let Some(namespace) = written.namespace {
-            if !is_label(&namespace) {
-                return Err(self.error(node.key("namespace"), NAMESPACE_FORM));
-            }
+            self.check_namespace(&namespace, node)?;
             if let Some(own) = owner.object.namespace().filter(|own| *own != namespace) {
                 let cause = format!("the owner names the namespace {own} itself, at {}", owner.origin);
                 return Err(self.error(node.key("namespace"), cause));
@@ -172,8 +170,8 @@ impl Source<'_> {
         })
     }
 
-    fn produced(&self, written: file::Produced, node: &Node) -> Result<Pattern> {
-        Ok(Pattern { kind: self.kind(written.kind, node)?, name: written.name, namespace: written.namespace })
+    fn produced(&self, written: Pattern, node: &Node) -> Result<Pattern> {
+        Ok(Pattern { kind: self.kind(written.kind, node)?, ..written })
     }
 
     fn readiness(&self, written: Option<Ready>, node: &Node) -> Result<Readiness> {

@@ -64,6 +64,11 @@ impl Source<'_> {
         Ok(kind)
     }
 
+    pub fn check_namespace(&self, name: &str, parent: &Node) -> Result<()> {
+        let cause = "`namespace` must be at most 63 of `a-z`, `0-9` and `-`";
+        if is_label(name) { Ok(()) } else { Err(self.error(parent.key("namespace"), cause)) }
+    }
+
     /// The `status` of a condition, spelt as Kubernetes does.
     pub fn condition_status(&self, written: Option<String>, parent: &Node) -> Result<&'static str> {
         match written.map(|text| text.to_lowercase()).as_deref() {

@@ -28,7 +28,7 @@ impl Source<'_> {
         Ok(StandIns { kinds, updates: self.each(written.updates, node, "updates", Self::stand_in_update)? })
     }
 
-    fn stand_in_kind(&self, written: file::StandInKind, node: &Node) -> Result<StandInKind> {
+    fn stand_in_kind(&self, written: StandInKind, node: &Node) -> Result<StandInKind> {
         let is_custom = written.api_version.split_once('/').is_some_and(|(group, version)| {
             group.contains('.') && group.split('.').all(is_label) && is_resource_name(version)
         });
@@ -38,13 +38,12 @@ impl Source<'_> {
             return Err(self.error(node.key("apiVersion"), cause));
         }
         let kind = self.kind(written.kind, node)?;
-        let plural = written.plural.unwrap_or_else(|| plural_of(&kind));
+        let plural = if node.get("plural").is_some() { written.plural } else { plural_of(&kind) };
         if !is_resource_name(&plural) {
             let cause = "`plural` must be at most 63 of `a-z`, `0-9` and `-`, and begin with a letter";
             return Err(self.error(node.key("plural"), cause));
         }
-        let scope = written.scope.unwrap_or_default();
-        Ok(StandInKind { origin: self.origin(node), api_version: written.api_version, kind, scope, plural })
+        Ok(StandInKind { origin: self.origin(node), kind, plural, ..written })
     }
 
     fn stand_in_update(&self, written: file::StandInUpdate, node: &Node) -> Result<StandInUpdate> {

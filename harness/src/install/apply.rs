@@ -12,7 +12,7 @@ use crate::config::Manifest;
 use crate::kube::api::{ApiError, ApiResult, absent_as_none};
 use crate::kube::groups::is_built_in;
 use crate::kube::object::{Object, ObjectRef};
-use crate::{Error, Result};
+use crate::{Context, Error, Result};
 
 const CONCURRENT_REQUESTS: usize = 8;
 
@@ -89,34 +89,45 @@ impl Site {
         Ok(())
     }
 
-    /// Where the object goes, by the cluster's word on its kind.
-    pub(super) async fn locate(&self, object: &Value) -> Result<ObjectRef> {
-        let mut reference = object.reference();
-        let resource = self.api.resource(&reference.api_version, &reference.kind);
-        if let Some(resource) = absent_as_none(resource.await)? {
-            let namespace = object.namespace().unwrap_or("default");
-            reference.namespace = resource.namespaced.then(|| namespace.to_owned());
+    /// The object with a namespace if its kind has one, by the cluster's word. An unknown kind is left as it is.
+    pub(super) async fn placed(&self, object: &Value, default: &str) -> Result<Value> {
+        let mut object = object.clone();
+        let resource = absent_as_none(self.api.resource(object.text("/apiVersion"), object.kind()).await)?;
+        if let Some(resource) = resource {
+            step::set_scope(&mut object, resource.namespaced, default);
         }
-        Ok(reference)
+        Ok(object)
+    }
+
+    /// Where the object goes.
+    pub(super) async fn locate(&self, object: &Value) -> Result<ObjectRef> {
+        Ok(self.placed(object, "default").await?.reference())
+    }
+
+    /// A Namespace that exists is left as it is, since it may have labels for Pod security.
+    pub(super) async fn make_namespace(&self, name: &str) -> Result<()> {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        if self.api.get(&namespace.reference()).await?.is_none() {
+            self.api.create(&namespace).await.context(format_args!("cannot create the Namespace {name}"))?;
+        }
+        Ok(())
     }
 
     async fn apply(&self, manifest: &Manifest, is_bundled: bool) -> Result<()> {
-        let mut object = manifest.object.clone();
-        let namespaced = self.locate(&object).await?.namespace.is_some();
-        step::set_scope(&mut object, namespaced, "default");
+        let object = self.placed(&manifest.object, "default").await?;
         let mut patience = self.patience();
         loop {
-            let written = if is_bundled { self.create_or_replace(&object).await } else { self.write(&object).await };
+            // Published bundles have stray fields, which OLM v0's way of writing drops and server-side apply refuses.
+            let written = if is_bundled { self.api.put(&object).await } else { self.write(&object).await.map(drop) };
             let Err(error) = written else {
                 return Ok(());
             };
             let message =
                 self.shell.redact(&format!("{}: cannot apply {}: {error}", manifest.origin, object.reference()));
-            let has_lost_a_race = is_bundled && error.code == Some(409);
             if error.is_webhook_outage() {
                 self.need_controllers().await?;
                 self.resume_webhook_server().await?;
-            } else if !has_lost_a_race && !error.message.contains("error looking up service account") {
+            } else if !error.message.contains("error looking up service account") {
                 return Err(classify(&error, message));
             }
             patience.bear(message).await?;

@@ -8,7 +8,7 @@ use super::ledger::{Ledger, revision_key};
 use super::step::{self, HelmRelease, ReleaseId, Step};
 use crate::config::{HelmChart, Manifest, parse_rendered};
 use crate::image::registry::is_plain_http;
-use crate::kube::api::{Api, Propagation, absent_as_none, escape};
+use crate::kube::api::{Api, Propagation, Query};
 use crate::kube::object::Object;
 use crate::tools::Tool;
 use crate::{Context, Error, Result};
@@ -42,12 +42,8 @@ pub(super) fn chart_arguments(helm: &mut Command, chart: &HelmChart) {
 
 /// The metadata of the Secrets in which Helm keeps a release.
 pub(super) async fn release_records(api: &Api, id: &ReleaseId) -> Result<Vec<Value>> {
-    let selector = escape(&format!("owner=helm,name={}", id.name));
-    let namespace = escape(&id.namespace);
-    let path = format!("/api/v1/namespaces/{namespace}/secrets?labelSelector={selector}");
-    let list = absent_as_none(api.get_path(&path).await)?.unwrap_or_default();
-    let record = |item: &Value| serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": item["metadata"]});
-    Ok(list.items("/items").iter().map(record).collect())
+    let labels = &format!("owner=helm,name={}", id.name);
+    Ok(api.select("v1", "Secret", Query { namespace: Some(&id.namespace), labels, metadata_only: true }).await?)
 }
 
 impl Site {
@@ -57,7 +53,6 @@ impl Site {
         release: &HelmRelease,
         earlier: &[Step],
     ) -> Result<()> {
-        self.apply_crds(ledger, &release.crds, false).await?;
         let mut before = earlier.iter().flat_map(Step::objects);
         if before.any(|manifest| step::is_webhook_configuration(&manifest.object)) {
             // Helm gives up at the first webhook that does not answer.
@@ -108,21 +103,9 @@ impl Site {
                 }
             }
         }
-        ledger.has_removed |= !ledger.releases.is_empty();
         ledger.revisions.clear();
         ledger.steps.retain(|step| step.helm().is_none());
         Ok(())
-    }
-
-    /// Applies `crds`. Without `replace`, those that exist are left as they are.
-    pub(super) async fn apply_crds(&self, ledger: &Ledger, crds: &[Manifest], replace: bool) -> Result<()> {
-        let mut wanted = Vec::new();
-        for crd in crds {
-            if replace || self.api.get(&crd.object.reference()).await?.is_none() {
-                wanted.push(crd);
-            }
-        }
-        self.apply_all(ledger, wanted).await
     }
 
     async fn helm_change(&self, verb: &str) -> Result<Command> {
@@ -170,8 +153,7 @@ impl Site {
         let name = format!("the Helm release {}", release.id());
         let mut objects = parse_rendered(&texts.join("\n---\n"), &name)?;
         for Manifest { object, .. } in &mut objects {
-            let namespaced = self.locate(object).await?.namespace.is_some();
-            step::set_scope(object, namespaced, &release.chart.namespace);
+            *object = self.placed(object, &release.chart.namespace).await?;
         }
         Ok(objects)
     }

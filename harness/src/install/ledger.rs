@@ -21,8 +21,6 @@ pub(super) struct Ledger {
     pub releases: BTreeSet<ReleaseId>,
     /// The revisions that a rollback can return to, by [`revision_key`].
     pub revisions: BTreeMap<(ReleaseId, String), u64>,
-    /// Whether anything was deleted, and so may still be terminating.
-    pub has_removed: bool,
     pub kept: BTreeMap<ObjectRef, &'static str>,
     pub receipt: Receipt,
 }
@@ -32,14 +30,9 @@ pub(super) fn revision_key(release: &HelmRelease) -> (ReleaseId, String) {
 }
 
 impl Ledger {
-    /// Notes a step that is about to be taken.
+    /// Notes a step that is about to be taken, and what its uninstall would keep.
     pub fn note(&mut self, step: &Step) {
         self.steps.push(step.clone());
-        self.review(step);
-    }
-
-    /// Notes what an uninstall of this step would keep.
-    pub fn review(&mut self, step: &Step) {
         for manifest in step.applied() {
             self.kept.remove(&manifest.object.reference());
         }

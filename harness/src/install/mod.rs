@@ -35,6 +35,7 @@ pub use prepare::{Prepared, prepare};
 pub(crate) use receipt::Receipt;
 use shell::Shell;
 use step::Step;
+use switch::Change;
 pub use switch::Direction;
 
 use crate::cluster::Cluster;
@@ -97,22 +98,12 @@ impl Installer {
     ///
     /// On a cluster that others use, it refuses before any write if the release is there already.
     pub async fn install(&mut self, prepared: &Prepared) -> Result<Vec<ResolvedController>> {
-        let (site, ledger) = (&self.site, &mut self.operator);
-        site.progress.step(format!("installing {}", prepared.title()));
-        site.shell.hide(prepared.steps.iter().flat_map(Step::objects));
-        site.claim(ledger, &prepared.steps, LEAVE_INSTALL_OUT).await?;
-        site.forget_releases(ledger).await?;
-        site.await_departures(ledger, &prepared.steps).await?;
-        let before = site.workloads().await?;
-        site.set_processes(&prepared.controllers);
-        site.cluster.node().inspect(|node| node.run_jobs());
-        site.cluster.node().inspect(|node| node.set_has_cert_manager(scaffolding::has_cert_manager(&prepared.steps)));
-        site.stand_in_for_cert_manager(ledger, &prepared.steps).await?;
-        for index in 0..prepared.steps.len() {
-            site.install_step(ledger, &prepared.steps, index).await?;
-        }
-        site.seal_receipt(ledger).await?;
-        self.adopt_controllers(prepared, &before).await
+        self.site.progress.step(format!("installing {}", prepared.title()));
+        self.site.forget_releases(&mut self.operator).await?;
+        self.site.cluster.node().inspect(|node| node.run_jobs());
+        let has_cert_manager = scaffolding::has_cert_manager(&prepared.steps);
+        self.site.cluster.node().inspect(|node| node.set_has_cert_manager(has_cert_manager));
+        self.go_to(prepared, &Change::fresh(&prepared.steps)).await
     }
 
     /// What an uninstall leaves on purpose, and why, over all releases installed so far.
@@ -122,24 +113,7 @@ impl Installer {
     }
 }
 
-const LEAVE_INSTALL_OUT: &str =
-    "leave `install` out to test the installed operator, or run `orphanproof clean` if a killed run left it";
-
 impl Site {
-    async fn install_step(&self, ledger: &mut Ledger, steps: &[Step], index: usize) -> Result<()> {
-        let step = &steps[index];
-        ledger.note(step);
-        match step {
-            Step::Objects(objects) => self.apply_all(ledger, objects.iter().collect()).await,
-            Step::Bundle(bundle) => {
-                self.make_namespaces(bundle).await?;
-                self.apply_all(ledger, bundle.objects.iter().collect()).await
-            }
-            Step::Helm(release) => self.helm_install(ledger, release, &steps[..index]).await,
-            Step::Command { install, dir, .. } => self.run_install_command(install, dir).await,
-        }
-    }
-
     async fn run_install_command(&self, command: &[String], dir: &std::path::Path) -> Result<()> {
         self.need_controllers().await?;
         let crds = || (self.api).list("apiextensions.k8s.io/v1", "CustomResourceDefinition", None);

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::prepare::Renderer;
 use super::step::{self, Step};
-use super::{Installer, Site, stubs};
+use super::{Change, Installer, Site, stubs};
 use crate::Result;
-use crate::kube::api::escape;
+use crate::kube::api::Query;
 use crate::kube::object::{Object, ObjectRef};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -52,7 +52,7 @@ impl Installer {
                 made.retain(|object| object.api_version == ADMISSION);
                 site.await_working(&made).await?;
             }
-            site.install_step(ledger, &steps, index).await?;
+            site.take_step(ledger, &Change::fresh(&steps), index).await?;
         }
         site.seal_receipt(ledger).await?;
         let made = site.made_since(&before, &steps).await?;
@@ -129,13 +129,10 @@ impl Site {
             if webhook.text("/clientConfig/caBundle").is_empty() {
                 return Some("has no CA bundle".into());
             }
-            let path = format!(
-                "/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices?labelSelector={}",
-                escape(service.text("/namespace")),
-                escape(&format!("kubernetes.io/service-name={}", service.text("/name")))
-            );
-            let slices = self.api.get_path(&path).await.unwrap_or_default();
-            let mut endpoints = (slices.items("/items").iter()).flat_map(|s| s.items("/endpoints"));
+            let labels = &format!("kubernetes.io/service-name={}", service.text("/name"));
+            let query = Query { namespace: Some(service.text("/namespace")), labels, ..Query::default() };
+            let slices = self.api.select("discovery.k8s.io/v1", "EndpointSlice", query).await.unwrap_or_default();
+            let mut endpoints = slices.iter().flat_map(|slice| slice.items("/endpoints"));
             if !endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false) {
                 return Some("has no ready Pod behind its Service".into());
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::ledger::Ledger;
 use super::step::{ReleaseId, Step};
@@ -13,52 +13,35 @@ use crate::config::Manifest;
 use crate::kube::api::Api;
 use crate::kube::deletion::delete;
 use crate::kube::groups::is_built_in;
+use crate::kube::note;
 use crate::kube::object::{Object, ObjectRef};
 use crate::{Context, Result};
 
-/// A receipt is this annotation on a ClusterRole that has no rules, and this label.
-///
-/// `clean` deletes what a receipt lists, so only administrators may be able to write one. Tenants can often create
-/// a namespace of any name, and GKE Autopilot lets nobody write to `kube-system`.
+/// The key of the [`note`]s that hold receipts.
 const KEY: &str = "orphanproof.dev/receipt";
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Receipt {
-    /// The object that holds it.
+    /// The name of its note.
     #[serde(skip)]
-    pub stored_in: Option<ObjectRef>,
+    name: Option<String>,
     /// The places that were empty before the run.
     objects: BTreeSet<ObjectRef>,
     releases: BTreeSet<ReleaseId>,
     /// The programs of install commands, whose work cannot be listed.
-    pub commands: BTreeSet<String>,
+    commands: BTreeSet<String>,
     /// Once an install is complete, what it made. What somebody puts there later is not the run's.
     uids: Option<BTreeSet<String>>,
 }
 
 impl Receipt {
-    /// Every run's receipts, newest first.
-    pub async fn all(api: &Api) -> Result<Vec<Self>> {
-        let list = api.get_path(&format!("/apis/{RBAC}/clusterroles?labelSelector={KEY}")).await;
-        let list = list.context("cannot list what runs have installed")?;
-        let read = |stored: &Value| {
-            let stored_in = ObjectRef::new(RBAC, "ClusterRole", None, stored.name());
-            let receipt = serde_json::from_str(stored["metadata"]["annotations"][KEY].text(""));
-            let receipt = receipt.context(format_args!("cannot read {stored_in}"))?;
-            Ok(Self { stored_in: Some(stored_in), ..receipt })
-        };
-        // Names end in the time at which they were given.
-        list.items("/items").iter().rev().map(read).collect()
-    }
-
-    /// What is left of the install, in the order of an uninstall.
-    pub async fn remains(&self, api: &Api) -> Result<Vec<Value>> {
-        let mut left = self.occupants(api).await?;
-        left.retain(|object| self.uids.as_ref().is_none_or(|uids| uids.contains(object.uid())));
-        let manifests: Vec<_> = left.into_iter().map(|object| Manifest { origin: String::new(), object }).collect();
-        let phases = apply::phases(&Vec::from_iter(&manifests));
-        Ok(phases.into_values().flatten().rev().map(|manifest| manifest.object.clone()).collect())
+    /// Redeems every run's receipts.
+    pub async fn redeem_all(api: &Api, patience: Duration, done: &mut Vec<String>) -> Result<()> {
+        // The newest goes first, and names end in the time at which they were given.
+        for (receipt, holder) in note::read(api, KEY, None).await?.into_iter().rev() {
+            Self { name: Some(holder.name().to_owned()), ..receipt }.redeem(api, patience, done).await?;
+        }
+        Ok(())
     }
 
     async fn occupants(&self, api: &Api) -> Result<Vec<Value>> {
@@ -73,33 +56,28 @@ impl Receipt {
     }
 
     async fn store(&mut self, api: &Api) -> Result<()> {
-        let step = "cannot note the install in a ClusterRole";
-        let text = serde_json::to_string(self).context(step)?;
-        let is_new = self.stored_in.is_none();
         // Named before it is made, so that an interrupt cannot lose it.
-        let stored_in = self.stored_in.get_or_insert_with(|| {
-            let name = format!("orphanproof-install-{}", jiff::Timestamp::now().as_microsecond());
-            ObjectRef::new(RBAC, "ClusterRole", None, &name)
-        });
-        let stored = json!({"apiVersion": RBAC, "kind": "ClusterRole",
-            "metadata": {"name": stored_in.name, "labels": {KEY: ""}, "annotations": {KEY: text}}});
-        let written = if is_new { api.create(&stored).await } else { api.merge(stored_in, "", &stored).await };
-        written.map(drop).context(step)
+        let new_name = || format!("orphanproof-install-{}", jiff::Timestamp::now().as_microsecond());
+        let name = self.name.get_or_insert_with(new_name).clone();
+        note::write(api, &name, KEY, "", self).await.context("cannot note the install in a ClusterRole")
     }
 
-    /// Removes what is left of an install, and then its receipt.
-    pub(crate) async fn redeem(&self, api: &Api, patience: Duration, done: &mut Vec<String>) -> Result<()> {
-        let remains = self.remains(api).await?;
+    /// Removes what is left of an install, in the order of an uninstall, and then its receipt.
+    async fn redeem(&self, api: &Api, patience: Duration, done: &mut Vec<String>) -> Result<()> {
+        let mut left = self.occupants(api).await?;
+        left.retain(|object| self.uids.as_ref().is_none_or(|uids| uids.contains(object.uid())));
+        let left = Vec::from_iter(left.into_iter().map(|object| Manifest { origin: String::new(), object }));
+        let in_order = apply::phases(&Vec::from_iter(&left)).into_values().flatten().rev().map(|it| &it.object);
         // The operator must still be there to finalize the resources that came with it.
-        let (resources, rest): (Vec<_>, Vec<_>) = remains.iter().partition(|object| !is_built_in(object.group()));
+        let (resources, rest): (Vec<_>, Vec<_>) = in_order.partition(|object| !is_built_in(object.group()));
         for objects in [resources, rest] {
             delete(api, objects, patience, done).await?;
         }
         let undo =
             |program| format!("left alone what the install command `{program}` made: run its `uninstall` yourself");
         done.extend(self.commands.iter().map(undo));
-        let Some(stored_in) = &self.stored_in else { return Ok(()) };
-        delete(api, Vec::from_iter(&api.get(stored_in).await?), patience, done).await
+        let Some(name) = &self.name else { return Ok(()) };
+        delete(api, Vec::from_iter(&api.get(&note::holder(name)).await?), patience, done).await
     }
 }
 
@@ -128,7 +106,7 @@ impl Site {
     /// Notes what the steps have made.
     pub(super) async fn seal_receipt(&self, ledger: &mut Ledger) -> Result<()> {
         let receipt = &mut ledger.receipt;
-        if receipt.stored_in.is_none() {
+        if receipt.name.is_none() {
             return Ok(());
         }
         let made = receipt.occupants(&self.harness).await?;

@@ -1,10 +1,13 @@
 //! Takes an install away: as shipped, or to the last object.
 
+use serde_json::json;
+
+use super::bundle::RenderedBundle;
 use super::ledger::Ledger;
 use super::step::Step;
 use super::{Installer, Site, apply};
 use crate::config::Manifest;
-use crate::kube::api::Propagation;
+use crate::kube::api::{Propagation, absent_as_none};
 use crate::kube::object::ObjectRef;
 use crate::{Context, Error, Result};
 
@@ -14,7 +17,7 @@ impl Installer {
     /// After a step that fails the others are still taken, and [`Installer::install`] works again.
     pub async fn uninstall(&mut self) -> Result<()> {
         self.site.progress.step("uninstalling the operator");
-        let outcome = self.site.remove_steps(&mut self.operator).await;
+        let outcome = self.site.remove_steps(&mut self.operator, |_| false).await;
         outcome.and(self.stop_standalone().await)
     }
 
@@ -35,15 +38,7 @@ impl Installer {
 impl Site {
     pub(super) async fn purge(&self, ledger: &mut Ledger) -> Result<()> {
         // Whatever a failed hook kept Helm from deleting goes with the release, just below.
-        let mut outcome = Ok(());
-        for step in ledger.steps.iter().rev() {
-            match self.remove_step(ledger, step).await {
-                Err(error) if step.helm().is_some() => tracing::debug!("{error}"),
-                removed => outcome = outcome.and(removed),
-            }
-        }
-        ledger.steps.clear();
-        ledger.has_removed = true;
+        let mut outcome = self.remove_steps(ledger, |step| step.helm().is_some()).await;
         outcome = outcome.and(self.forget_releases(ledger).await);
         let undeleted: Vec<_> = ledger.undeleted.iter().collect();
         outcome = outcome.and(self.delete_all(ledger, &undeleted).await);
@@ -54,16 +49,15 @@ impl Site {
         outcome
     }
 
-    async fn remove_steps(&self, ledger: &mut Ledger) -> Result<()> {
-        ledger.has_removed = true;
+    async fn remove_steps(&self, ledger: &mut Ledger, may_fail: fn(&Step) -> bool) -> Result<()> {
         ledger.revisions.clear();
         let mut outcome = Ok(());
         while let Some(step) = ledger.steps.last() {
-            let removed = self.remove_step(ledger, step).await;
-            if removed.is_err() {
+            if let Err(error) = self.remove_step(ledger, step).await {
+                tracing::debug!("{error}");
+                outcome = outcome.and(if may_fail(step) { Ok(()) } else { Err(error) });
                 ledger.undeleted.extend_from_slice(step.applied());
             }
-            outcome = outcome.and(removed);
             ledger.steps.pop();
         }
         outcome
@@ -71,10 +65,7 @@ impl Site {
 
     pub(super) async fn remove_step(&self, ledger: &Ledger, step: &Step) -> Result<()> {
         match step {
-            Step::Objects(objects) => {
-                let objects: Vec<_> = objects.iter().collect();
-                self.delete_all(ledger, &objects).await
-            }
+            Step::Objects(objects) => self.delete_all(ledger, &Vec::from_iter(objects)).await,
             Step::Bundle(bundle) => self.uninstall_bundle(ledger, bundle).await,
             Step::Helm(release) => {
                 self.before_hooks(release).await?;
@@ -89,6 +80,18 @@ impl Site {
                 install.first().map_or("", String::as_str)
             ))),
         }
+    }
+
+    async fn uninstall_bundle(&self, ledger: &Ledger, bundle: &RenderedBundle) -> Result<()> {
+        let mut outcome = Ok(());
+        // A CRD that stays would otherwise call a conversion webhook that has gone.
+        for crd in &bundle.converted {
+            let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
+            let patched = absent_as_none(self.api.merge(crd, "", &patch).await);
+            outcome = outcome.and(patched.map(drop).context(format_args!("cannot change {crd}")));
+        }
+        let removed = Vec::from_iter(bundle.objects.iter().filter(|manifest| !bundle.keeps(manifest)));
+        outcome.and(self.delete_all(ledger, &removed).await)
     }
 
     pub(super) async fn delete_all(&self, ledger: &Ledger, all: &[&Manifest]) -> Result<()> {

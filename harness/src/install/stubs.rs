@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::ledger::Ledger;
 use super::step::{self, Step};
-use super::{Installer, Site};
+use super::{Change, Installer, Site};
 use crate::config::{Manifest, Scope, StandInKind};
 use crate::kube::api::absent_as_none;
 use crate::kube::object::{Object, ObjectRef, defines, group_of};
@@ -83,7 +82,10 @@ impl Installer {
         }
         self.site.progress.step("installing stub CRDs");
         self.stubs.extend(missing.iter().map(|stub| stub.object.reference()));
-        self.site.install_missing_stubs(&mut self.prerequisites, missing).await
+        let (site, ledger, steps) = (&self.site, &mut self.prerequisites, [Step::Objects(missing)]);
+        site.claim(ledger, &steps, "leave it out of `standIns.kinds`").await?;
+        site.take_step(ledger, &Change::fresh(&steps), 0).await?;
+        site.seal_receipt(ledger).await
     }
 }
 
@@ -105,12 +107,5 @@ impl Site {
             )));
         }
         Ok(true)
-    }
-
-    async fn install_missing_stubs(&self, ledger: &mut Ledger, stubs: Vec<Manifest>) -> Result<()> {
-        let steps = [Step::Objects(stubs)];
-        self.claim(ledger, &steps, "leave it out of `standIns.kinds`").await?;
-        self.install_step(ledger, &steps, 0).await?;
-        self.seal_receipt(ledger).await
     }
 }

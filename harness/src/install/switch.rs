@@ -1,17 +1,20 @@
-//! Goes from the installed release to another, as the user's installer would.
+//! Goes from the installed release to another, as the user's installer would. An install is a switch from nothing.
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ledger::{Ledger, revision_key};
 use super::step::{self, HelmRelease, Step};
-use super::{Installer, LEAVE_INSTALL_OUT, Prepared, ResolvedController, Site};
+use super::{Installer, Prepared, ResolvedController, Site};
 use crate::Result;
 use crate::config::Manifest;
 use crate::kube::api::absent_as_none;
 use crate::kube::groups::is_built_in;
 use crate::kube::object::{Object, ObjectRef};
+
+const LEAVE_INSTALL_OUT: &str =
+    "leave `install` out to test the installed operator, or run `orphanproof clean` if a killed run left it";
 
 /// Which way a switch goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +24,17 @@ pub enum Direction {
 }
 
 /// One switch.
-struct Change<'a> {
+pub(super) struct Change<'a> {
     from: &'a [Step],
     to: &'a [Step],
     direction: Direction,
     with_crds: bool,
+}
+
+impl<'a> Change<'a> {
+    pub fn fresh(to: &'a [Step]) -> Self {
+        Self { from: &[], to, direction: Direction::Upgrade, with_crds: true }
+    }
 }
 
 impl Installer {
@@ -39,32 +48,35 @@ impl Installer {
         direction: Direction,
         with_crds: bool,
     ) -> Result<Vec<ResolvedController>> {
+        self.site.progress.step(format!("switching to {}", to.title()));
+        *self.site.stopped.lock() = to.controllers.iter().map(|c| c.workload.clone()).collect();
+        let from = self.operator.steps.clone();
+        self.go_to(to, &Change { from: &from, to: &to.steps, direction, with_crds }).await
+    }
+
+    pub(super) async fn go_to(&mut self, to: &Prepared, change: &Change<'_>) -> Result<Vec<ResolvedController>> {
         let (site, ledger) = (&self.site, &mut self.operator);
-        site.progress.step(format!("switching to {}", to.title()));
         site.shell.hide(to.steps.iter().flat_map(Step::objects));
         site.claim(ledger, &to.steps, LEAVE_INSTALL_OUT).await?;
-        let from = ledger.steps.clone();
-        let change = Change { from: &from, to: &to.steps, direction, with_crds };
         let before = site.workloads().await?;
         site.set_processes(&to.controllers);
-        *site.stopped.lock() = to.controllers.iter().map(|c| c.workload.clone()).collect();
 
-        site.remove_dropped_steps(ledger, &change).await?;
+        site.remove_dropped_steps(ledger, change).await?;
         // What a command is about to make cannot be told from what is left over.
         let prune_first = commands(change.to).count() > commands(change.from).count();
         if prune_first {
-            site.prune(ledger, &change).await?;
+            site.prune(ledger, change).await?;
         }
         site.await_departures(ledger, change.to).await?;
         site.stand_in_for_cert_manager(ledger, change.to).await?;
         for index in 0..change.to.len() {
-            site.switch_step(ledger, &change, index).await?;
+            site.take_step(ledger, change, index).await?;
         }
         if !prune_first {
-            site.prune(ledger, &change).await?;
+            site.prune(ledger, change).await?;
         }
         // Until here the ledger held both releases, so that a failure could be cleaned up.
-        ledger.steps = to.steps.clone();
+        ledger.steps.drain(..change.from.len());
         site.stopped.lock().clear();
         site.seal_receipt(ledger).await?;
         self.adopt_controllers(to, &before).await
@@ -96,24 +108,31 @@ impl Site {
                 Step::Command { .. } if surplus > 0 => surplus -= 1,
                 _ => continue,
             }
-            ledger.has_removed = true;
             self.remove_step(ledger, step).await?;
         }
         Ok(())
     }
 
-    async fn switch_step(&self, ledger: &mut Ledger, change: &Change<'_>, index: usize) -> Result<()> {
+    pub(super) async fn take_step(&self, ledger: &mut Ledger, change: &Change<'_>, index: usize) -> Result<()> {
         let step = &change.to[index];
         ledger.note(step);
         match step {
-            Step::Objects(objects) => self.reapply(ledger, change, objects).await,
-            Step::Bundle(bundle) => {
-                self.make_namespaces(bundle).await?;
-                self.reapply(ledger, change, &bundle.objects).await
+            Step::Objects(_) | Step::Bundle(_) => {
+                for name in Vec::from_iter(step.bundle().into_iter().flat_map(|bundle| bundle.namespaces())) {
+                    self.make_namespace(name).await?;
+                }
+                // `kubectl apply` sends nothing for these either, so their webhook need not be up.
+                let is_unchanged = |object: &Value| {
+                    !is_built_in(object.group())
+                        && change.from.iter().flat_map(Step::applied).any(|old| old.object == *object)
+                };
+                let leave = |object: &Value| is_unchanged(object) || (object.is_crd() && !change.with_crds);
+                self.apply_unless(ledger, step.applied(), leave).await
             }
             Step::Command { install, dir, .. } => self.run_install_command(install, dir).await,
             Step::Helm(release) => {
-                (self.apply_crds(ledger, &release.crds, change.with_crds)).await?;
+                // Helm's own install never replaces what is in `crds/`.
+                self.apply_unless(ledger, &release.crds, |_| !change.with_crds || change.from.is_empty()).await?;
                 self.hand_to_helm(change, release).await?;
                 let revision = ledger.revisions.get(&revision_key(release)).copied();
                 match (change.direction, revision) {
@@ -127,19 +146,23 @@ impl Site {
         }
     }
 
-    async fn reapply(&self, ledger: &Ledger, change: &Change<'_>, objects: &[Manifest]) -> Result<()> {
+    /// Applies `objects`, less those that exist and that `leave` accepts.
+    async fn apply_unless(&self, ledger: &Ledger, objects: &[Manifest], leave: impl Fn(&Value) -> bool) -> Result<()> {
         let mut wanted = Vec::new();
         for manifest in objects {
-            let object = &manifest.object;
-            // `kubectl apply` sends nothing for these either, so their webhook need not be up.
-            let unchanged = !is_built_in(object.group())
-                && (change.from.iter().flat_map(Step::applied)).any(|old| old.object == *object);
-            let leave = unchanged || (object.is_crd() && !change.with_crds);
-            if !leave || matches!(self.api.get(&self.locate(object).await?).await, Ok(None)) {
+            if !leave(&manifest.object) || self.is_absent(&manifest.object).await? {
                 wanted.push(manifest);
             }
         }
         self.apply_all(ledger, wanted).await
+    }
+
+    async fn is_absent(&self, object: &Value) -> Result<bool> {
+        match self.api.get(&self.locate(object).await?).await {
+            // Only an object that exists is sent to a conversion webhook.
+            Err(error) if error.is_webhook_outage() => Ok(false),
+            found => Ok(found?.is_none()),
+        }
     }
 
     /// Marks what moves from manifests into a chart, which Helm would otherwise refuse to touch.
@@ -183,7 +206,6 @@ impl Site {
                 dropped.push(manifest);
             }
         }
-        ledger.has_removed |= !dropped.is_empty();
         self.delete_all(ledger, &dropped).await
     }
 }

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use http::Method;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Site;
 use super::ledger::Ledger;
 use super::step::{self, Step};
-use crate::kube::api::{absent_as_none, version_path};
+use crate::kube::api::{ApiError, absent_as_none, version_path};
 use crate::kube::object::Object;
 use crate::{Error, Result};
 
@@ -82,9 +81,6 @@ impl Site {
 
     /// Waits for what an earlier uninstall deleted: to apply it now would not bring it back.
     pub(super) async fn await_departures(&self, ledger: &Ledger, steps: &[Step]) -> Result<()> {
-        if !ledger.has_removed {
-            return Ok(());
-        }
         let mut objects: Vec<_> = steps.iter().flat_map(Step::namespaces).collect();
         for step in steps {
             for manifest in step.objects() {
@@ -94,7 +90,8 @@ impl Site {
         objects.extend(ledger.kept.keys().cloned());
         let mut patience = self.patience();
         for object in objects {
-            while let Some(live) = self.api.get(&object).await?.filter(Object::is_terminating) {
+            // A read fails while a conversion webhook is down. The write that follows knows how to wait for that.
+            while let Some(live) = self.api.get(&object).await.unwrap_or_default().filter(Object::is_terminating) {
                 self.need_controllers().await?;
                 let held = live.finalizers().join(", ");
                 let obstacle = format!("cannot install: {object} is still terminating [{held}]");
@@ -106,19 +103,12 @@ impl Site {
 
     /// Waits until the webhooks that would see the creation of `object` give any answer.
     pub(super) async fn await_admission(&self, object: &Value) -> Result<()> {
-        let Ok(resource) = (self.api.resource(object.text("/apiVersion"), object.kind())).await else {
-            return Ok(());
-        };
-        let path = resource.path(object.namespace().or(Some("default"))) + "?dryRun=All";
+        let Ok(object) = self.placed(object, "default").await else { return Ok(()) };
         let mut patience = self.patience();
-        loop {
-            match (self.api.send(Method::POST, &path, "application/json", object)).await {
-                Err(error) if error.is_webhook_outage() => {
-                    self.need_controllers().await?;
-                    patience.bear(error.message).await?;
-                }
-                _ => return Ok(()),
-            }
+        while let Some(error) = self.api.create_dry(&object).await.err().filter(ApiError::is_webhook_outage) {
+            self.need_controllers().await?;
+            patience.bear(error.message).await?;
         }
+        Ok(())
     }
 }

@@ -124,6 +124,15 @@ pub enum Propagation {
     Orphan,
 }
 
+/// Which objects a list has, and how much of each. By default, all of all.
+#[derive(Default)]
+pub(crate) struct Query<'a> {
+    pub namespace: Option<&'a str>,
+    /// A label selector.
+    pub labels: &'a str,
+    pub metadata_only: bool,
+}
+
 /// A connection to the API server. Clones share it.
 #[derive(Clone)]
 pub struct Api {
@@ -232,19 +241,42 @@ impl Api {
         absent_as_none(async { self.get_path(&self.path_of(object).await?).await }.await)
     }
 
-    /// Lists a kind in one namespace, or in all. Each item has its `apiVersion` and `kind`.
+    /// Lists a kind in one namespace, or in all.
     pub async fn list(&self, api_version: &str, kind: &str, namespace: Option<&str>) -> ApiResult<Vec<Value>> {
-        let resource = self.resource(api_version, kind).await?;
-        let mut list = self.get_path(&resource.path(namespace)).await?;
-        let mut items = match list["items"].take() {
-            Value::Array(items) => items,
-            _ => Vec::new(),
-        };
-        for item in &mut items {
-            item["apiVersion"] = api_version.into();
-            item["kind"] = kind.into();
-        }
+        self.select(api_version, kind, Query { namespace, ..Query::default() }).await
+    }
+
+    pub(crate) async fn select(&self, api_version: &str, kind: &str, query: Query<'_>) -> ApiResult<Vec<Value>> {
+        let mut items = Vec::new();
+        self.for_each(&self.resource(api_version, kind).await?, query, |item| items.push(item)).await?;
         Ok(items)
+    }
+
+    /// Lists a page at a time, and gives each item its `apiVersion` and `kind`. Returns the list's resource version.
+    pub(crate) async fn for_each(
+        &self,
+        resource: &Resource,
+        Query { namespace, labels, metadata_only }: Query<'_>,
+        mut each: impl FnMut(Value),
+    ) -> ApiResult<String> {
+        // CRDs can be a megabyte each.
+        let limit = if resource.kind == "CustomResourceDefinition" && !metadata_only { 10 } else { 500 };
+        let path = format!("{}?labelSelector={}&limit={limit}&continue=", resource.path(namespace), escape(labels));
+        let (accept, mut token) = (if metadata_only { METADATA_ONLY } else { JSON }, String::new());
+        loop {
+            let request = http::Request::get(format!("{path}{token}")).header(header::ACCEPT, accept);
+            let text = self.request_text(request, Vec::new()).await?;
+            let mut page: Value = serde_json::from_str(&text).map_err(ApiError::unanswered)?;
+            for item in page["items"].as_array_mut().into_iter().flatten() {
+                item["apiVersion"] = resource.api_version.as_str().into();
+                item["kind"] = resource.kind.as_str().into();
+                each(item.take());
+            }
+            token = escape(page.text("/metadata/continue"));
+            if token.is_empty() {
+                return Ok(page.resource_version().to_owned());
+            }
+        }
     }
 
     /// Creates an object and returns it as stored.
@@ -267,6 +299,42 @@ impl Api {
     /// Replaces an object. With a resource version in it, a concurrent write is a 409.
     pub async fn replace(&self, object: &Value) -> ApiResult<Value> {
         self.send(Method::PUT, &self.path_of(&object.reference()).await?, JSON, object).await
+    }
+
+    /// Rewrites an object, unless `edit` leaves it as it is. `edit` is called again after a concurrent write.
+    ///
+    /// Returns whether the object exists.
+    pub(crate) async fn update(&self, name: &ObjectRef, edit: impl Fn(&mut Value)) -> ApiResult<bool> {
+        let mut conflicts = 0;
+        loop {
+            let Some(current) = self.get(name).await? else { return Ok(false) };
+            let mut edited = current.clone();
+            edit(&mut edited);
+            if edited == current {
+                return Ok(true);
+            }
+            match absent_as_none(self.replace(&edited).await) {
+                Err(error) if error.code == Some(409) && conflicts < 100 => conflicts += 1,
+                other => return other.map(|object| object.is_some()),
+            }
+        }
+    }
+
+    /// Creates an object, or overwrites what has its name.
+    pub(crate) async fn put(&self, object: &Value) -> ApiResult<()> {
+        let overwrite = |live: &mut Value| {
+            let version = live["metadata"]["resourceVersion"].take();
+            live.clone_from(object);
+            live["metadata"]["resourceVersion"] = version;
+        };
+        if !self.update(&object.reference(), overwrite).await? {
+            match self.create(object).await {
+                // Kubernetes makes some objects by itself, such as a namespace's default ServiceAccount.
+                Err(error) if error.code == Some(409) && self.update(&object.reference(), overwrite).await? => {}
+                created => _ = created?,
+            }
+        }
+        Ok(())
     }
 
     /// Applies an object on the server, taking over fields that others manage.
@@ -296,6 +364,17 @@ impl Api {
         self.delete_with(object, json!({"propagationPolicy": propagation})).await
     }
 
+    /// Deletes this very object in the background, and none that has taken its name.
+    pub(crate) async fn delete_exactly(&self, object: &Value, grace_seconds: Option<u32>) -> ApiResult<()> {
+        let options = json!({"propagationPolicy": Propagation::Background, "gracePeriodSeconds": grace_seconds,
+            "preconditions": {"uid": object.uid()}});
+        match self.delete_with(&object.reference(), options).await {
+            // It is a namespace that is already terminating, or another object has its name by now.
+            Err(error) if error.code == Some(409) => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
     /// Like [`Api::delete`], with the fields of a `DeleteOptions`.
     pub async fn delete_with(&self, object: &ObjectRef, options: Value) -> ApiResult<bool> {
         let delete = async { self.send(Method::DELETE, &self.path_of(object).await?, JSON, &options).await };
@@ -304,6 +383,7 @@ impl Api {
 }
 
 const JSON: &str = "application/json";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Turns a 404 into `None`.
 pub fn absent_as_none<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {

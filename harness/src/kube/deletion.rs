@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::kube::api::{Api, ApiResult, Propagation};
+use crate::kube::api::{Api, ApiResult};
 use crate::kube::object::Object;
 use crate::{Context, Error, Result};
 
 /// The operator's webhook refuses everything until the controller that was just scaled up is back.
-pub(crate) async fn when_admitted<F>(patience: Duration, request: impl Fn() -> F) -> ApiResult<bool>
+pub(crate) async fn when_admitted<T, F>(patience: Duration, request: impl Fn() -> F) -> ApiResult<T>
 where
-    F: Future<Output = ApiResult<bool>>,
+    F: Future<Output = ApiResult<T>>,
 {
     let deadline = Instant::now() + patience;
     loop {
@@ -28,17 +28,13 @@ where
 ///
 /// Adds a line to `done` for each, and fails if one is still there after `patience`.
 pub(crate) async fn delete(api: &Api, objects: Vec<&Value>, patience: Duration, done: &mut Vec<String>) -> Result<()> {
-    let objects = Vec::from_iter(objects.into_iter().map(|object| (object.reference(), object.uid())));
-    for (object, uid) in &objects {
-        let options = json!({"propagationPolicy": Propagation::Background, "preconditions": {"uid": uid}});
-        match when_admitted(patience, || api.delete_with(object, options.clone())).await {
-            // It is a namespace that is already terminating, or another object has its name by now.
-            Err(error) if error.code == Some(409) => {}
-            other => _ = other.context(format_args!("cannot delete {object}"))?,
-        }
+    for object in &objects {
+        let deleted = when_admitted(patience, || api.delete_exactly(object, None)).await;
+        deleted.context(format_args!("cannot delete {}", object.reference()))?;
     }
     let deadline = Instant::now() + patience;
-    for (object, uid) in objects {
+    for object in objects {
+        let (uid, object) = (object.uid(), object.reference());
         while let Some(left) = api.get(&object).await?.filter(|left| left.uid() == uid) {
             if Instant::now() > deadline {
                 return Err(Error::Environment(format!("{object} is still terminating, {}", holders(&left))));

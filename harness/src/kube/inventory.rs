@@ -5,18 +5,15 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::kube::api::{Api, ApiResult};
+use crate::kube::note;
 use crate::kube::object::{Object, ObjectRef, RUN_LABEL};
-use crate::{Context, Result};
 
-/// A page is this annotation on a ClusterRole that has no rules, and this label.
-///
-/// `clean` deletes what a page lists, so only administrators may be able to write one.
-const KEY: &str = "orphanproof.dev/inventory";
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
+/// The key of the [`note`]s that hold the pages. Their label is the id of the run.
+pub(crate) const KEY: &str = "orphanproof.dev/inventory";
 /// A page is written whole twice for each object, so it is kept small.
 const PAGE_SIZE: usize = 200;
 
@@ -29,20 +26,6 @@ pub(crate) struct Page {
 }
 
 impl Page {
-    /// The pages of one run or of all, each with the ClusterRole that holds it.
-    pub async fn all(api: &Api, run: Option<&str>) -> Result<Vec<(Self, Value)>> {
-        let selector = run.map_or_else(|| KEY.to_owned(), |run| format!("{KEY}%3D{run}"));
-        let list = api.get_path(&format!("/apis/{RBAC}/clusterroles?labelSelector={selector}")).await;
-        let list = list.context("cannot list what runs have created")?;
-        let read = |stored: &Value| {
-            let mut stored = stored.clone();
-            (stored["apiVersion"], stored["kind"]) = (RBAC.into(), "ClusterRole".into());
-            let page = serde_json::from_str(stored["metadata"]["annotations"][KEY].text(""));
-            Ok((page.context(format_args!("cannot read {}", stored.reference()))?, stored))
-        };
-        list.items("/items").iter().map(read).collect()
-    }
-
     /// Whether the run has created this object.
     pub fn lists(&self, object: &Value) -> bool {
         self.uids.contains(object.uid())
@@ -106,9 +89,6 @@ impl Inventory {
         // The lock is held until the answer, so that an older page cannot overwrite a newer one.
         let page = &mut self.pages.lock().await[index];
         edit(page);
-        let stored = json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": {
-            "name": format!("orphanproof-run-{}-{index}", self.run),
-            "labels": {KEY: self.run}, "annotations": {KEY: json!(page).to_string()}}});
-        api.send_apply(&stored).await.map(drop)
+        note::write(api, &format!("orphanproof-run-{}-{index}", self.run), KEY, &self.run, page).await
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod connection;
 pub(crate) mod deletion;
 pub mod groups;
 pub(crate) mod inventory;
+pub(crate) mod note;
 pub mod object;
 pub(crate) mod pki;
 pub mod rbac;

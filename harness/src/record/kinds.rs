@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::kube::api::{Api, Resource};
+use crate::kube::inventory::is_page;
 use crate::kube::object::Object;
 use crate::{Context, Result};
 
@@ -25,10 +26,16 @@ pub(super) fn key_of(resource: &Resource) -> KindKey {
 #[derive(Default)]
 pub(crate) struct Discovery {
     pub kinds: BTreeMap<KindKey, Resource>,
+    pub(super) unwatched: Unwatched,
+}
+
+/// Where a leak could hide.
+#[derive(Default)]
+pub(super) struct Unwatched {
     /// Group versions whose server does not answer.
     pub stale: Vec<String>,
-    /// Kinds that hold objects and cannot be watched.
-    pub unwatchable: Vec<Resource>,
+    /// Kinds that hold objects and have no watch, as some of OpenShift's do.
+    pub kinds: Vec<Resource>,
 }
 
 pub(crate) async fn discover(api: &Api) -> Result<Discovery> {
@@ -50,7 +57,7 @@ impl Discovery {
     fn add(&mut self, group: &str, version: &Value) {
         let api_version = format!("{group}/{}", version.text("/version")).trim_start_matches('/').to_owned();
         if version["freshness"] == "Stale" {
-            self.stale.push(api_version);
+            self.unwatched.stale.push(api_version);
             return;
         }
         for entry in version.items("/resources") {
@@ -64,7 +71,7 @@ impl Discovery {
             if can("list") && can("watch") {
                 self.kinds.entry(key_of(&resource)).or_insert(resource);
             } else if can("create") && can("delete") {
-                self.unwatchable.push(resource);
+                self.unwatched.kinds.push(resource);
             }
         }
     }
@@ -88,4 +95,9 @@ pub(super) fn custom_kind(crd: &Value) -> Option<Resource> {
 /// Events are nobody's footprint, and canaries are the harness's own.
 pub(super) fn is_ignored((group, kind): &KindKey) -> bool {
     (kind == "Event" && (group.is_empty() || group == "events.k8s.io")) || group.ends_with(CANARY_GROUP)
+}
+
+/// Whether an object is recorded. The inventory's pages and the canaries' definitions are the harness's own.
+pub(super) fn is_recorded(object: &Value) -> bool {
+    !object.uid().is_empty() && !is_page(object) && !object.name().ends_with(CANARY_GROUP)
 }

@@ -14,8 +14,7 @@ mod store;
 mod supervisor;
 mod sync;
 mod types;
-mod unwatchable;
-pub(crate) mod watch;
+mod watch;
 mod writes;
 
 use std::sync::Arc;
@@ -99,7 +98,7 @@ impl Recorder {
             audit: audit.map(tokio::sync::Mutex::new),
             began: Mutex::new(Instant::now()),
         };
-        recorder.refresh_kinds().await?;
+        recorder.supervisor.lock().await.refresh(&recorder.shared).await?;
         let all_tried = || recorder.shared.state.lock().store.caches.values().all(|s| s.listed || s.trouble.is_some());
         recorder.until(Duration::from_secs(300), all_tried).await;
         recorder.read_audit().await?;
@@ -201,15 +200,6 @@ impl Recorder {
                 Some(end) => tokio::time::sleep_until(end.min(deadline).into()).await,
             }
         }
-    }
-
-    async fn refresh_kinds(&self) -> Result<Vec<String>> {
-        let (blind, unwatchable) = {
-            let mut supervisor = self.supervisor.lock().await;
-            supervisor.refresh(&self.shared).await?;
-            (supervisor.blind.clone(), supervisor.unwatchable.clone())
-        };
-        Ok([blind, self.unwatchable_gaps(&unwatchable).await].concat())
     }
 
     /// Reads the audit log up to now. An event is written after its response, so this sends a

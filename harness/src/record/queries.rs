@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::attribution::Activity;
+use super::kinds::custom_kind;
 use super::store::Stored;
 use super::{Op, Recorder, Redactor};
 use crate::Result;
@@ -48,14 +49,9 @@ impl Recorder {
 
     /// Each kind that a CRD defines, as `Kind.group`. The harness's stand-ins do not count.
     pub fn custom_kinds(&self) -> BTreeSet<String> {
-        let crds = self.names("apiextensions.k8s.io", "CustomResourceDefinition");
-        let state = self.shared.state.lock();
-        let kind = |(uid, name): &(String, String)| {
-            state.store.by_uid(uid).filter(|crd| crd.parse()["metadata"]["labels"][RUN_LABEL].is_null())?;
-            let (plural, group) = name.split_once('.')?;
-            Some(format!("{}.{group}", state.store.resource(group, plural)?.kind))
-        };
-        crds.iter().filter_map(kind).collect()
+        let crds = self.objects("apiextensions.k8s.io", "CustomResourceDefinition", None);
+        let real = crds.iter().filter(|crd| crd["metadata"]["labels"][RUN_LABEL].is_null());
+        real.filter_map(custom_kind).map(|resource| format!("{}.{}", resource.kind, resource.group())).collect()
     }
 
     /// The object of this name, as last seen.

@@ -9,12 +9,11 @@ use serde_json::Value;
 use super::attribution::Attribution;
 use super::edits::Edit;
 use super::heartbeat::{FieldChanges, Modification};
-use super::kinds::{CANARY_GROUP, KindKey};
+use super::kinds::{KindKey, is_recorded};
 use super::managers::last_manager;
 use super::stalls::Stalls;
 use super::store::{Store, Stored};
 use super::types::{Change, Op, Record, Request};
-use crate::kube::inventory::is_page;
 use crate::kube::object::Object;
 use crate::secrets::Secrets;
 
@@ -71,8 +70,7 @@ impl State {
     /// Takes in the present state of an object, or its end.
     pub fn observe(&mut self, key: &KindKey, mut object: Value, deleted: bool) {
         let uid = object.uid().to_owned();
-        let defines_kinds = object.is_crd() || object.is("apiregistration.k8s.io", "APIService");
-        if uid.is_empty() || is_page(&object) || (defines_kinds && object.name().ends_with(CANARY_GROUP)) {
+        if !is_recorded(&object) {
             return;
         }
         let Some(cache) = self.store.caches.get_mut(key) else { return };
@@ -89,7 +87,7 @@ impl State {
         };
         let old = if deleted { cache.objects.remove(&uid) } else { cache.objects.insert(uid.clone(), new) };
         self.clock = self.clock.max(number.unwrap_or_default());
-        self.kinds_changed |= defines_kinds;
+        self.kinds_changed |= object.is_crd() || object.is("apiregistration.k8s.io", "APIService");
         self.secrets.learn(&object);
         if self.tape.is_none() || (deleted && old.is_none()) {
             return;

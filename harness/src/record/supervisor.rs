@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::kinds::{self, Discovery, KindKey, custom_kind, key_of};
+use super::kinds::{self, Discovery, KindKey, Unwatched, custom_kind, key_of};
 use super::store::KindCache;
 use super::{Shared, watch};
 use crate::Result;
@@ -21,19 +21,13 @@ pub(super) struct Supervisor {
     custom: HashMap<String, (String, Option<Resource>)>,
     /// Groups that are, or were, a CRD's. Discovery lags behind their CRDs in both directions.
     custom_kinds: HashSet<KindKey>,
-    /// The APIs that do not answer, and so may hide a leak.
-    pub blind: Vec<String>,
-    pub unwatchable: Vec<Resource>,
 }
 
 impl Supervisor {
-    pub async fn refresh(&mut self, shared: &Arc<Shared>) -> Result<()> {
+    /// Returns what cannot be watched.
+    pub async fn refresh(&mut self, shared: &Arc<Shared>) -> Result<Unwatched> {
         shared.state.lock().kinds_changed = false;
-        let Discovery { kinds: discovered, stale, unwatchable } = kinds::discover(&shared.api).await?;
-        // Metrics are computed on request, so no object can be left among them.
-        let stale = stale.iter().filter(|version| !version.contains("metrics.k8s.io/"));
-        self.blind = stale.map(|version| format!("the API {version} does not answer")).collect();
-        self.unwatchable = unwatchable;
+        let Discovery { kinds: discovered, mut unwatched } = kinds::discover(&shared.api).await?;
 
         let mut state = shared.state.lock();
         let mut wanted = BTreeMap::new();
@@ -47,7 +41,8 @@ impl Supervisor {
             }
         }
         // A CRD that is being deleted loses verbs, and one version of a kind may lack what another has.
-        self.unwatchable
+        unwatched
+            .kinds
             .retain(|kind| !self.custom_kinds.contains(&key_of(kind)) && !discovered.contains_key(&key_of(kind)));
         let built_in = discovered.into_iter().filter(|(key, _)| !self.custom_kinds.contains(key));
         wanted.extend(built_in.map(|(key, resource)| (key, (resource, String::new()))));
@@ -90,6 +85,6 @@ impl Supervisor {
         }
         drop(state);
         shared.news.send_replace(());
-        Ok(())
+        Ok(unwatched)
     }
 }

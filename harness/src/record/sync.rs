@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
-use super::kinds::{CANARY_GROUP, key_of};
+use super::Recorder;
+use super::kinds::{Unwatched, is_recorded, key_of};
 use super::store::KindCache;
-use super::{Recorder, watch};
-use crate::kube::api::{ApiResult, Resource};
-use crate::kube::inventory::is_page;
+use crate::kube::api::{ApiResult, Query, Resource};
 use crate::kube::object::Object;
 use crate::{Error, Result};
 
@@ -53,10 +52,27 @@ impl Recorder {
         // CRDs and APIServices come first, since they say which other kinds there are.
         let defines_kinds = |r: &Resource| matches!(r.group(), "apiextensions.k8s.io" | "apiregistration.k8s.io");
         let mut behind = self.count(|cache| is_unsure(cache) && defines_kinds(&cache.resource)).await?;
-        let blind = self.refresh_kinds().await?;
-        blind.into_iter().for_each(|cause| self.shared.state.lock().gap(cause));
+        let unwatched = self.supervisor.lock().await.refresh(&self.shared).await?;
         behind.extend(self.count(|cache| is_unsure(cache) && !defines_kinds(&cache.resource)).await?);
+        self.blind_spots(&unwatched).into_iter().for_each(|cause| self.shared.state.lock().gap(cause));
         Ok(behind)
+    }
+
+    fn blind_spots(&self, Unwatched { stale, kinds }: &Unwatched) -> Vec<String> {
+        // Metrics are computed on request, so no object can be left among them.
+        let stale = stale.iter().filter(|version| !version.contains("metrics.k8s.io/"));
+        let mut gaps = Vec::from_iter(stale.map(|version| format!("the API {version} does not answer")));
+        for resource @ Resource { kind, api_version, plural, .. } in kinds {
+            let users = Vec::from_iter(self.operator_users());
+            for (user, rights) in users.iter().zip(self.rights(users.chunks(1))) {
+                let scopes = rights.scopes("create", resource.group(), plural);
+                // A RoleBinding grants nothing on a kind that is in no namespace.
+                if scopes.iter().any(|namespace| resource.namespaced || namespace.is_none()) {
+                    gaps.push(format!("{kind} in {api_version} cannot be watched, and {user} may create it"));
+                }
+            }
+        }
+        gaps
     }
 
     async fn count(&self, wanted: impl Fn(&KindCache) -> bool) -> Result<Vec<String>> {
@@ -99,12 +115,11 @@ impl Recorder {
 
     async fn list_versions(&self, resource: &Resource) -> ApiResult<Count> {
         let mut objects = HashMap::new();
-        let version = watch::list(&self.shared.api, resource, true, |object| {
-            if !object.uid().is_empty() && !is_page(&object) && !object.name().ends_with(CANARY_GROUP) {
+        let version = self.shared.api.for_each(resource, Query { metadata_only: true, ..Query::default() }, |object| {
+            if is_recorded(&object) {
                 objects.insert(object.uid().to_owned(), object.resource_version().parse().unwrap_or_default());
             }
-        })
-        .await?;
-        Ok(Count { version: version.parse().unwrap_or_default(), objects })
+        });
+        Ok(Count { version: version.await?.parse().unwrap_or_default(), objects })
     }
 }

@@ -9,36 +9,8 @@ use serde_json::Value;
 
 use super::Shared;
 use super::kinds::{KindKey, key_of};
-use crate::kube::api::{Api, ApiError, ApiResult, Resource, escape};
+use crate::kube::api::{ApiError, ApiResult, Query, Resource, escape};
 use crate::kube::object::Object;
-
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
-/// Lists a kind a page at a time, and returns the resource version of the list.
-pub(crate) async fn list(
-    api: &Api,
-    resource: &Resource,
-    metadata_only: bool,
-    mut each: impl FnMut(Value),
-) -> ApiResult<String> {
-    // CRDs can be a megabyte each.
-    let limit = if resource.kind == "CustomResourceDefinition" && !metadata_only { 10 } else { 500 };
-    let accept = if metadata_only { METADATA_ONLY } else { "application/json" };
-    let mut token = String::new();
-    loop {
-        let path = format!("{}?limit={limit}&continue={}", resource.path(None), escape(&token));
-        let request = http::Request::get(path).header(http::header::ACCEPT, accept);
-        let text = api.request_text(request, Vec::new()).await?;
-        let mut page: Value = serde_json::from_str(&text).map_err(ApiError::unanswered)?;
-        if let Value::Array(items) = page["items"].take() {
-            items.into_iter().for_each(&mut each);
-        }
-        page.text("/metadata/continue").clone_into(&mut token);
-        if token.is_empty() {
-            return Ok(page.resource_version().to_owned());
-        }
-    }
-}
 
 pub(super) async fn follow(shared: Arc<Shared>, resource: Resource) {
     let mut watch = Watch { key: key_of(&resource), shared, resource, version: None };
@@ -73,17 +45,15 @@ impl Watch {
     async fn relist(&mut self) -> ApiResult<()> {
         let mut alive = HashSet::new();
         let mut missed = 0;
-        let version = list(&self.shared.api, &self.resource, false, |mut object| {
-            object["apiVersion"] = self.resource.api_version.as_str().into();
-            object["kind"] = self.resource.kind.as_str().into();
+        let version = self.shared.api.for_each(&self.resource, Query::default(), |object| {
             alive.insert(object.uid().to_owned());
             let mut state = self.shared.state.lock();
             let recorded = |state: &super::State| state.tape.as_ref().map_or(0, |tape| tape.changes.len());
             let before = recorded(&state);
             state.observe(&self.key, object, false);
             missed += recorded(&state) - before;
-        })
-        .await?;
+        });
+        let version = version.await?;
         {
             let mut state = self.shared.state.lock();
             missed += state.forget_missing(&self.key, |uid| alive.contains(uid));

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
@@ -62,7 +63,8 @@ struct Results {
 
 impl Updater {
     /// Follows what `recorder` sees, and writes through `api`, which should be the harness's own client.
-    pub fn start(api: Api, recorder: Arc<Recorder>, updates: Vec<StandInUpdate>, reach: Reach) -> Self {
+    /// With no `reach`, an update may touch every object.
+    pub fn start(api: Api, recorder: Arc<Recorder>, updates: Vec<StandInUpdate>, reach: Option<Reach>) -> Self {
         let results = Arc::<Mutex<Results>>::default();
         let task = Task { api, recorder, updates, reach, results: Arc::clone(&results), visits: HashMap::new() };
         Self { results, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
@@ -85,7 +87,7 @@ struct Task {
     api: Api,
     recorder: Arc<Recorder>,
     updates: Vec<StandInUpdate>,
-    reach: Reach,
+    reach: Option<Reach>,
     results: Arc<Mutex<Results>>,
     /// By UID.
     visits: HashMap<String, Visit>,
@@ -134,7 +136,8 @@ impl Task {
             return;
         }
         let mut written = Vec::new();
-        let mut outcome = match self.reach.covers(&self.api, &self.recorder, &object).await {
+        let covers = OptionFuture::from(self.reach.as_ref().map(|it| it.covers(&self.api, &self.recorder, &object)));
+        let mut outcome = match covers.await.unwrap_or(Ok(true)) {
             Ok(true) => wanted.write(&self.api, object, &mut written).await,
             Ok(false) => return,
             Err(error) => Err(error.into()),

@@ -12,10 +12,10 @@ use crate::record::Recorder;
 /// Owner references can form a circle, so no more than this many owners are read for one object.
 const MOST_OWNERS: usize = 32;
 
-/// Which objects an update may touch.
-pub struct Reach(Option<Run>);
-
-struct Run {
+/// On a shared cluster an update touches only what goes when the run is cleaned up, so that no update outlives it:
+/// objects of a stub's kind, those that the harness made, those in a namespace that it made, and new objects that only
+/// these own.
+pub struct Reach {
     id: String,
     /// The names of its stub CRDs.
     stubs: BTreeSet<String>,
@@ -24,31 +24,24 @@ struct Run {
 }
 
 impl Reach {
-    /// Every object, on a cluster that goes with the run.
-    pub fn whole_cluster() -> Self {
-        Self(None)
-    }
-
-    /// Only what goes when the run `id` is cleaned up, so that no update outlives it: objects of a stub's kind, those
-    /// that the harness made, those in a namespace that it made, and new objects that only these own.
+    /// `id` is that of the run.
     pub fn own_objects(id: &str, stubs: &[ObjectRef], updates: &[StandInUpdate], recorder: &Recorder) -> Self {
         let earlier = updates.iter().flat_map(|update| recorder.versions(&update.objects.kind));
-        Self(Some(Run {
+        Self {
             id: id.to_owned(),
             stubs: stubs.iter().map(|crd| crd.name.clone()).collect(),
             earlier: earlier.map(|(uid, _)| uid).collect(),
-        }))
+        }
     }
 
     pub(super) async fn covers(&self, api: &Api, recorder: &Recorder, object: &Value) -> ApiResult<bool> {
-        let Some(run) = &self.0 else { return Ok(true) };
         let mut open = vec![object.clone()];
         for _ in 0..MOST_OWNERS {
             let Some(object) = open.pop() else { return Ok(true) };
-            if run.has_made(api, recorder, &object).await? {
+            if self.has_made(api, recorder, &object).await? {
                 continue;
             }
-            if object.owner_references().is_empty() || run.earlier.contains(object.uid()) {
+            if object.owner_references().is_empty() || self.earlier.contains(object.uid()) {
                 return Ok(false);
             }
             for owner in object.owner_references() {
@@ -62,9 +55,7 @@ impl Reach {
         }
         Ok(false)
     }
-}
 
-impl Run {
     async fn has_made(&self, api: &Api, recorder: &Recorder, object: &Value) -> ApiResult<bool> {
         let is_labelled = |object: &Value| object["metadata"]["labels"][RUN_LABEL] == self.id;
         let resource = api.resource(object.text("/apiVersion"), object.kind()).await?;

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use crate::controllers::REPLICAS_ANNOTATION;
 use crate::install::Receipt;
-use crate::kube::api::{Api, absent_as_none};
+use crate::kube::api::{Api, Query, absent_as_none};
 use crate::kube::deletion::{delete, when_admitted};
 use crate::kube::groups::is_built_in;
-use crate::kube::inventory::Page;
+use crate::kube::inventory::{self, Page};
+use crate::kube::note;
 use crate::kube::object::Object;
 use crate::record::kinds::discover;
-use crate::record::watch::list;
 use crate::teardown::force::{HOLD, edit_finalizers};
 use crate::teardown::webhooks;
 use crate::{Context, Result};
@@ -25,16 +25,14 @@ use crate::{Context, Result};
 ///
 /// Returns a line for each thing that it did.
 pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<Vec<String>> {
-    let inventory = Page::all(api, run).await?;
+    let inventory = note::read::<Page>(api, inventory::KEY, run).await?;
     let is_ours = |object: &Value| inventory.iter().any(|(page, _)| page.lists(object));
     let replicas =
         |object: &Value| object["metadata"]["annotations"][REPLICAS_ANNOTATION].as_str()?.parse::<u64>().ok();
     let is_opened = |object: &Value| object["metadata"]["annotations"][webhooks::ANNOTATION].is_string();
     let (mut found, mut done) = (Vec::new(), Vec::new());
     for resource in discover(api).await?.kinds.values().filter(|resource| resource.kind != "Event") {
-        let listed = list(api, resource, true, |mut object| {
-            object["apiVersion"] = resource.api_version.as_str().into();
-            object["kind"] = resource.kind.as_str().into();
+        let listed = api.for_each(resource, Query { metadata_only: true, ..Query::default() }, |object| {
             if is_ours(&object)
                 || replicas(&object).is_some()
                 || is_opened(&object)
@@ -76,9 +74,7 @@ pub async fn clean(api: &Api, run: Option<&str>, patience: Duration) -> Result<V
     }
     delete(api, inventory.iter().map(|(_, stored)| stored).collect(), patience, &mut done).await?;
     if run.is_none() {
-        for receipt in Receipt::all(api).await? {
-            receipt.redeem(api, patience, &mut done).await?;
-        }
+        Receipt::redeem_all(api, patience, &mut done).await?;
     }
     Ok(done)
 }

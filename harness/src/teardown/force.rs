@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::kube::api::{Api, ApiResult, Propagation, absent_as_none};
+use crate::kube::api::{Api, ApiResult};
 use crate::kube::object::{Object, ObjectRef};
 use crate::record::Recorder;
 use crate::{Context, Error, Result};
@@ -12,45 +12,21 @@ use crate::{Context, Error, Result};
 /// The finalizer with which the harness holds an object.
 pub const HOLD: &str = "orphanproof.dev/hold";
 
-/// A namespace takes several rounds of its controller to go.
-const REMOVAL_LIMIT: Duration = Duration::from_secs(90);
+/// A Pod's usual grace period, and then a minute for a cloud to delete its disk, or for a namespace to be emptied.
+const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Rewrites the finalizers of an object. `edit` is called again after a concurrent write.
 ///
 /// Returns whether the object exists.
 pub async fn edit_finalizers(api: &Api, object: &ObjectRef, edit: impl Fn(&mut Vec<String>)) -> ApiResult<bool> {
-    let mut conflicts = 0;
-    loop {
-        let Some(current) = api.get(object).await? else { return Ok(false) };
-        let mut finalizers: Vec<_> = current.finalizers().into_iter().map(str::to_owned).collect();
-        edit(&mut finalizers);
-        if finalizers == current.finalizers() {
-            return Ok(true);
-        }
-        let patch = json!({"metadata": {"resourceVersion": current.resource_version(), "finalizers": finalizers}});
-        match absent_as_none(api.merge(object, "", &patch).await) {
-            Err(error) if error.code == Some(409) && conflicts < 100 => conflicts += 1,
-            other => return other.map(|object| object.is_some()),
-        }
-    }
+    api.update(object, |live| edit_finalizers_of(live, &edit)).await
 }
 
-/// Rewrites an object, unless `edit` leaves it as it is. `edit` is called again after a concurrent write.
-///
-/// Returns whether the object exists.
-pub(super) async fn update(api: &Api, name: &ObjectRef, edit: impl Fn(&mut Value)) -> ApiResult<bool> {
-    let mut conflicts = 0;
-    loop {
-        let Some(current) = api.get(name).await? else { return Ok(false) };
-        let mut edited = current.clone();
-        edit(&mut edited);
-        if edited == current {
-            return Ok(true);
-        }
-        match absent_as_none(api.replace(&edited).await) {
-            Err(error) if error.code == Some(409) && conflicts < 100 => conflicts += 1,
-            other => return other.map(|object| object.is_some()),
-        }
+fn edit_finalizers_of(object: &mut Value, edit: impl Fn(&mut Vec<String>)) {
+    let mut finalizers: Vec<_> = object.finalizers().into_iter().map(str::to_owned).collect();
+    edit(&mut finalizers);
+    if finalizers != object.finalizers() {
+        object["metadata"]["finalizers"] = finalizers.into();
     }
 }
 
@@ -58,41 +34,57 @@ pub(super) async fn update(api: &Api, name: &ObjectRef, edit: impl Fn(&mut Value
 ///
 /// It is for the simulated node alone. Elsewhere, use [`crate::teardown::infrastructure::remove`].
 pub async fn remove(api: &Api, recorder: &Recorder, uids: &[String]) -> Result<()> {
-    let deadline = Instant::now() + REMOVAL_LIMIT;
+    // This one removes a CRD's objects from storage; without it they would come back.
+    let may_strip = |_: &Value, finalizer: &str| !finalizer.starts_with("customresourcecleanup.");
+    match remove_with(api, recorder, uids, Some(0), |_| false, may_strip).await?.first() {
+        Some(left) => Err(Error::Environment(format!("{} cannot be removed, even by force", left.reference()))),
+        None => Ok(()),
+    }
+}
+
+/// Deletes the objects that are not spared, strips finalizers, and waits. Returns the objects that are still there.
+pub(super) async fn remove_with(
+    api: &Api,
+    recorder: &Recorder,
+    uids: &[String],
+    grace_seconds: Option<u32>,
+    is_spared: fn(&Value) -> bool,
+    may_strip: impl Fn(&Value, &str) -> bool,
+) -> Result<Vec<Value>> {
+    let deadline = Instant::now() + PATIENCE;
     let left = || uids.iter().filter_map(|uid| recorder.object(uid));
+    // A spared volume goes only if its provisioner deletes it.
+    let may_go = |object: Value| {
+        let policies = [object.text("/spec/persistentVolumeReclaimPolicy"), object.text("/spec/deletionPolicy")];
+        !is_spared(&object) || object.is_terminating() || policies.contains(&"Delete")
+    };
     loop {
         for object in left() {
-            let name = object.reference();
-            let options = json!({"propagationPolicy": Propagation::Background, "gracePeriodSeconds": 0,
-                "preconditions": {"uid": object.uid()}});
-            // This one removes a CRD's objects from storage; without it they would come back.
-            let strip = |finalizers: &mut Vec<String>| finalizers.retain(|f| f.starts_with("customresourcecleanup."));
-            let removal = async {
-                if api.delete_with(&name, options).await? {
-                    edit_finalizers(api, &name, strip).await?;
+            let strip = |live: &mut Value| {
+                if live.uid() == object.uid() {
+                    edit_finalizers_of(live, |all| all.retain(|finalizer| !may_strip(&object, finalizer)));
                 }
-                ApiResult::Ok(())
+            };
+            let removal = async {
+                if !is_spared(&object) {
+                    api.delete_exactly(&object, grace_seconds).await?;
+                }
+                api.update(&object.reference(), strip).await
             };
             match removal.await {
-                // Its namespace is already going, or another object has its name by now.
-                Err(error) if error.code == Some(409) => {}
                 // The API server needs a moment to notice that a webhook was opened.
                 Err(error) if error.is_webhook_outage() && Instant::now() < deadline => {}
-                other => other.context(format_args!("cannot remove {name}"))?,
+                other => _ = other.context(format_args!("cannot remove {}", object.reference()))?,
             }
         }
-        if recorder.until(Duration::from_secs(1), || !uids.iter().any(|uid| recorder.exists(uid))).await {
-            return Ok(());
-        }
-        if let Some(object) = left().next().filter(|_| Instant::now() > deadline) {
-            return Err(Error::Environment(format!("{} cannot be removed, even by force", object.reference())));
+        if recorder.until(Duration::from_secs(1), || !left().any(may_go)).await || Instant::now() > deadline {
+            return Ok(left().collect());
         }
     }
 }
 
 /// Makes an object again from a copy, or overwrites what has its name.
 pub async fn put_back(api: &Api, copy: &Value) -> Result<()> {
-    let name = copy.reference();
     let mut object = copy.clone();
     api.drop_copied_label(&mut object).await;
     if let Some(metadata) = object["metadata"].as_object_mut() {
@@ -101,18 +93,5 @@ pub async fn put_back(api: &Api, copy: &Value) -> Result<()> {
                 .contains(&key.as_str())
         });
     }
-    let mut conflicts = 0;
-    loop {
-        let written = match api.get(&name).await? {
-            Some(current) => {
-                object["metadata"]["resourceVersion"] = current.resource_version().into();
-                api.replace(&object).await
-            }
-            None => api.create(&object).await,
-        };
-        match written {
-            Err(error) if error.code == Some(409) && conflicts < 20 => conflicts += 1,
-            other => return other.map(drop).context(format_args!("cannot restore {name}")),
-        }
-    }
+    api.put(&object).await.context(format_args!("cannot restore {}", copy.reference()))
 }

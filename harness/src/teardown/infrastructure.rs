@@ -3,19 +3,13 @@
 //! A provisioner's finalizer is all that makes a cloud release such a thing. So, unlike [`crate::teardown::force::remove`],
 //! this keeps every grace period, leaves volumes to their provisioner, and strips only the finalizers that it is told to.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use serde_json::Value;
 
-use serde_json::{Value, json};
-
-use crate::kube::api::{Api, ApiResult, HARNESS_AGENT, Propagation};
+use crate::Result;
+use crate::kube::api::{Api, HARNESS_AGENT};
 use crate::kube::object::Object;
 use crate::record::Recorder;
-use crate::teardown::force::edit_finalizers;
-use crate::{Context, Result};
-
-/// A Pod's usual grace period, and then a minute for a cloud to detach and delete its disk.
-const PATIENCE: Duration = Duration::from_secs(90);
+use crate::teardown::force::remove_with;
 
 /// Whether this is a cluster's only record of a disk, a snapshot or an attachment, which the harness never deletes.
 ///
@@ -41,44 +35,8 @@ pub async fn remove(
     uids: &[String],
     may_strip: impl Fn(&Value, &str) -> bool,
 ) -> Result<Vec<String>> {
-    let deadline = Instant::now() + PATIENCE;
-    let left = || uids.iter().filter_map(|uid| recorder.object(uid));
-    let mut deleted = BTreeSet::new();
-    loop {
-        for object in left() {
-            let name = object.reference();
-            let removal = async {
-                if !is_volume(&object) && !deleted.contains(object.uid()) {
-                    let options =
-                        json!({"propagationPolicy": Propagation::Background, "preconditions": {"uid": object.uid()}});
-                    api.delete_with(&name, options).await?;
-                    deleted.insert(object.uid().to_owned());
-                }
-                let ours: Vec<_> = object.finalizers().into_iter().filter(|it| may_strip(&object, it)).collect();
-                if !ours.is_empty() {
-                    edit_finalizers(api, &name, |all| all.retain(|it| !ours.contains(&it.as_str()))).await?;
-                }
-                ApiResult::Ok(())
-            };
-            match removal.await {
-                // Its namespace is already going, or another object has its name by now.
-                Err(error) if error.code == Some(409) => {}
-                // The API server needs a moment to notice that a webhook was opened.
-                Err(error) if error.is_webhook_outage() && Instant::now() < deadline => {}
-                other => other.context(format_args!("cannot remove {name}"))?,
-            }
-        }
-        let is_done = || !left().any(|object| is_on_its_way(&object));
-        if recorder.until(Duration::from_secs(1), is_done).await || Instant::now() > deadline {
-            return Ok(left().map(|object| object.uid().to_owned()).collect());
-        }
-    }
-}
-
-/// Whether waiting may see the object go. A volume goes only if its provisioner deletes it.
-fn is_on_its_way(object: &Value) -> bool {
-    let policies = [object.text("/spec/persistentVolumeReclaimPolicy"), object.text("/spec/deletionPolicy")];
-    !is_volume(object) || object.is_terminating() || policies.contains(&"Delete")
+    let left = remove_with(api, recorder, uids, None, is_volume, may_strip).await?;
+    Ok(left.iter().map(|object| object.uid().to_owned()).collect())
 }
 
 /// Why [`remove`] has left an object, as the end of a sentence.

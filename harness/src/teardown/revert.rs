@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use crate::kube::api::Api;
 use crate::kube::object::Object;
 use crate::record::Recorder;
-use crate::teardown::force::{HOLD, put_back, update};
+use crate::teardown::force::{HOLD, put_back};
 use crate::{Context, Result};
 
 /// The parts of the metadata that are not the API server's.
@@ -28,7 +28,7 @@ pub async fn revert(api: &Api, recorder: &Recorder, initial: &Value) -> Result<(
             finalizers.retain(|finalizer| finalizer != HOLD);
         }
     };
-    if !update(api, &name, take_back).await.context(format_args!("cannot restore {name}"))? {
+    if !api.update(&name, take_back).await.context(format_args!("cannot restore {name}"))? {
         put_back(api, initial).await?;
     }
     recorder.forget_edits(uid, since);

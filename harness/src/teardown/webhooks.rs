@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::kube::api::Api;
 use crate::kube::object::{Object, ObjectRef, selects, workload_of};
 use crate::record::Recorder;
-use crate::teardown::force::update;
 use crate::{Context, Result};
 
 /// On a webhook configuration that the harness has opened, each webhook's settings as they were.
@@ -37,7 +36,7 @@ pub async fn open<'a>(
     for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
         let all = api.list("admissionregistration.k8s.io/v1", kind, None).await?;
         for name in all.iter().filter(|it| it.items("/webhooks").iter().any(is_served)).map(Object::reference) {
-            update(api, &name, open).await.context(format_args!("cannot open {name}"))?;
+            api.update(&name, open).await.context(format_args!("cannot open {name}"))?;
             opened.push(name);
         }
     }
@@ -58,7 +57,7 @@ pub async fn close(api: &Api, configurations: &[ObjectRef]) -> Result<()> {
         }
     };
     for name in configurations {
-        update(api, name, close).await.context(format_args!("cannot restore {name}"))?;
+        api.update(name, close).await.context(format_args!("cannot restore {name}"))?;
     }
     Ok(())
 }

@@ -136,22 +136,23 @@ pub fn parse_embedded(text: &str) -> Option<Value> {
     {
         return Some(value);
     }
-    let [value] = values(text)?.try_into().ok()?;
+    let [value] = values(text).ok()?.try_into().ok()?;
     Some(value).filter(|value| value.is_object() || value.is_array())
 }
 
 /// The documents of a file of Helm values. `None` if it cannot be read, or is a pipe, which only Helm may read.
 pub(crate) fn read_values(path: &Path) -> Option<Vec<Value>> {
-    values(&read_text(Some(path).filter(|path| path.is_file())?, MAX_BYTES).ok()?.ok()?)
+    values(&read_text(Some(path).filter(|path| path.is_file())?, MAX_BYTES).ok()?.ok()?).ok()
 }
 
-fn values(text: &str) -> Option<Vec<Value>> {
+/// The documents of a text in which the last of repeated keys counts.
+pub(crate) fn values(text: &str) -> Result<Vec<Value>, TextError> {
     let mut documents = Vec::new();
     let keep = |node: Node| {
         documents.push(node.to_value());
         Ok(())
     };
-    each_document(text, Dialect::Generated, keep).ok().map(|()| documents)
+    each_document(text, Dialect::Generated, keep).map(|()| documents)
 }
 
 #[cfg(test)]

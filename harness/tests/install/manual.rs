@@ -71,7 +71,7 @@ fn the_manuals_examples_mean_what_it_says() {
     assert_eq!(settings.waivers[0].expires, "2027-01-31");
     assert_eq!(settings.timeouts.quiet, Some(Duration::from_millis(500)));
     assert!(settings.lifecycle.rollback_crds);
-    assert_eq!(settings.resilience.max_points, Some(50));
+    assert_eq!(settings.resilience.max_points.map(usize::from), Some(50));
 }
 
 #[test]

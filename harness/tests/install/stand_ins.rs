@@ -27,11 +27,7 @@ impl Lab {
         let recorder = Arc::new(Recorder::start(&*bench.cluster).await.unwrap());
         recorder.turn().await.unwrap();
         let updates = config.stand_ins.updates.clone();
-        let reach = if bench.cluster.is_exclusive() {
-            Reach::whole_cluster()
-        } else {
-            Reach::own_objects("ours", &[], &updates, &recorder)
-        };
+        let reach = (!bench.cluster.is_exclusive()).then(|| Reach::own_objects("ours", &[], &updates, &recorder));
         let updater = Updater::start(bench.api.clone(), recorder.clone(), updates, reach);
         Self { api: Api::connect(bench.cluster.kubeconfig(), "somebody").await.unwrap(), recorder, updater }
     }

@@ -13,11 +13,8 @@ impl Session {
     /// The recorder must know the whole cluster by now, so that what was there before is told from the run's own.
     pub(super) fn start_updater(&mut self) {
         let updates = self.setup.config.stand_ins.updates.clone();
-        let reach = if self.cluster.is_exclusive() {
-            Reach::whole_cluster()
-        } else {
-            Reach::own_objects(&self.id, self.installer.stubs(), &updates, &self.recorder)
-        };
+        let own_objects = || Reach::own_objects(&self.id, self.installer.stubs(), &updates, &self.recorder);
+        let reach = (!self.cluster.is_exclusive()).then(own_objects);
         self.updater = Some(Updater::start(self.api.clone(), self.recorder.clone(), updates, reach));
     }
 

@@ -192,7 +192,8 @@ pub(super) fn traced(
     let Cases::Traced(variants) = scenario.cases else { return Ok((Vec::new(), 0)) };
     let mut variants = trace.and_then(|trace| variants(trace, sample));
     if options.cases.is_empty() {
-        let over_cap = variants.as_mut().map_or(0, |variants| cap::apply(variants, config.resilience.max_points));
+        let over_cap =
+            variants.as_mut().map_or(0, |variants| cap::apply(variants, config.resilience.max_points.map(usize::from)));
         return Ok((expand(config, scenario, sample, variants), over_cap));
     }
     // Which points a cap keeps may differ between runs, and a report's command must replay its case.

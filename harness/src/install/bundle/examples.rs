@@ -6,6 +6,7 @@ use super::{Bundle, merged};
 use crate::cluster::{ClusterOptions, Provider};
 use crate::config::{Config, Manifest, is_label, parse_rendered};
 use crate::install::step::{self, Step};
+use crate::install::switch::Change;
 use crate::install::{Installer, Prepared, fetch_images, prepare};
 use crate::kube::object::{Object, defines};
 use crate::progress::Progress;
@@ -92,7 +93,7 @@ impl Installer {
             for Manifest { object, .. } in &mut bundle.objects {
                 *object = merged(object.take(), json!({"spec": {"conversion": null}}));
             }
-            self.site.install_step(&mut self.operator, &[Step::Bundle(Box::new(bundle))], 0).await?;
+            self.site.take_step(&mut self.operator, &Change::fresh(&[Step::Bundle(Box::new(bundle))]), 0).await?;
         }
         Ok(())
     }
@@ -113,11 +114,9 @@ impl Installer {
 
     /// The owner as a case would send it, in a namespace that exists.
     async fn placed(&self, owner: &Value) -> Result<Value> {
-        let mut owner = owner.clone();
-        let namespace = self.site.locate(&owner).await?.namespace;
-        step::set_scope(&mut owner, namespace.is_some(), "default");
-        if let Some(name) = namespace {
-            self.site.make_namespace(&name).await?;
+        let owner = self.site.placed(owner, "default").await?;
+        if let Some(name) = owner.namespace() {
+            self.site.make_namespace(name).await?;
         }
         Ok(owner)
     }

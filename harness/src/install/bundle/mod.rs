@@ -7,7 +7,6 @@ mod examples;
 mod rbac;
 mod read;
 mod render;
-mod site;
 #[cfg(test)]
 mod tests;
 mod webhooks;
@@ -47,7 +46,7 @@ pub(super) struct RenderedBundle {
     /// Those of the objects that neither an uninstall nor an upgrade removes.
     pub kept: BTreeSet<ObjectRef>,
     /// The CRDs that stay, and whose conversion webhook an uninstall takes away.
-    converted: Vec<ObjectRef>,
+    pub converted: Vec<ObjectRef>,
     dependencies: Vec<dependencies::Dependency>,
 }
 

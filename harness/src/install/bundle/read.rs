@@ -9,8 +9,7 @@ use crate::config::parse_rendered;
 use crate::image::rootfs;
 use crate::kube::object::Object;
 use crate::tools::Tools;
-use crate::yaml::{self, Dialect, Node};
-use crate::{Error, Result};
+use crate::{Error, Result, yaml};
 
 const PACKAGE: &str = "operators.operatorframework.io.bundle.package.v1";
 const FORMAT: &str = "operators.operatorframework.io.bundle.mediatype.v1";
@@ -65,12 +64,7 @@ impl Bundle {
         for file in ["annotations.yaml", "dependencies.yaml", "properties.yaml"] {
             let file = format!("metadata/{file}");
             if files.path(&file)?.exists() {
-                let keep = |node: Node| {
-                    metadata.push(node.to_value());
-                    Ok(())
-                };
-                yaml::each_document(&files.text(&file)?, Dialect::Generated, keep)
-                    .map_err(|error| error.in_file(files.name(&file)))?;
+                metadata.extend(yaml::values(&files.text(&file)?).map_err(|error| error.in_file(files.name(&file)))?);
             }
         }
         let annotation = |key: &str| metadata.iter().find_map(|document| document["annotations"][key].as_str());
