@@ -56,8 +56,13 @@ async fn manifests_install_in_any_order_switch_with_pruning_and_come_back() {
     assert!(bench.is_deleted("default", &only_new).await);
     assert!(!bench.is_deleted("", &crd("Gadget")).await);
     assert_eq!(version().await, json!({"version": "2"}));
-    let left =
-        ["CustomResourceDefinition certificates.cert-manager.io", "CustomResourceDefinition gadgets.example.com"];
+    let left = [
+        "certificates.cert-manager.io",
+        "clusterissuers.cert-manager.io",
+        "gadgets.example.com",
+        "issuers.cert-manager.io",
+    ];
+    let left = left.map(|name| format!("CustomResourceDefinition {name}"));
     assert_eq!(kept(&installer), left);
 
     let first = bench.live("system", &manager).await;
