@@ -1,14 +1,14 @@
 //! Gets the controllers' programs ready, before any cluster starts and any deadline runs.
 
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::Write;
 
 use parking_lot::Mutex;
 use tokio::process::Command;
 
 use crate::cluster::local::sandbox;
 use crate::config::{Config, Controller};
-use crate::os::process::{Process, last_lines, program_in};
+use crate::os::process::{Process, captured, last_lines, program_in};
 use crate::progress::Progress;
 use crate::secrets::{SHORTEST, Secrets};
 use crate::tools::Tools;
@@ -29,9 +29,7 @@ impl BuildLog {
 
     /// The output, redacted. Only for when no build is running, since they share its position.
     pub fn text(&self) -> Result<String> {
-        let (mut file, mut bytes) = (&self.file, Vec::new());
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).context(CAPTURE)?;
-        Ok(self.secrets.lock().redactor("")?.text(&String::from_utf8_lossy(&bytes)))
+        Ok(self.secrets.lock().redactor("")?.text(&captured(&self.file).context(CAPTURE)?))
     }
 }
 

@@ -52,7 +52,7 @@ enum Local {
 /// The images of one run. Each name is looked up once, so all clusters get the same image, or the same failure.
 #[derive(Clone)]
 pub struct Images {
-    cache: Option<PathBuf>,
+    cache: Result<PathBuf>,
     pub(crate) mirrors: Mirrors,
     progress: Progress,
     /// By full name, as the next is.
@@ -62,7 +62,7 @@ pub struct Images {
 }
 
 impl Images {
-    pub(crate) fn new(cache: Option<PathBuf>, mirrors: Mirrors, progress: Progress) -> Self {
+    pub(crate) fn new(cache: Result<PathBuf>, mirrors: Mirrors, progress: Progress) -> Self {
         Self { cache, mirrors, progress, local: Arc::default(), pulls: Arc::default() }
     }
 
@@ -80,8 +80,8 @@ impl Images {
     /// Pulls an image, unless the cache has it. `name` is written as in a Pod, or with `oci://` before it.
     pub async fn pull(&self, name: &str) -> Result<Arc<Image>> {
         let (reference, mirrors) = (parse(name)?, self.mirrors.clone());
-        let cache = self.cache.as_ref().context("there is no home folder to keep images in: set ORPHANPROOF_CACHE")?;
-        let store = Store { dir: cache.join("images"), title: name.to_owned(), progress: self.progress.clone() };
+        let store =
+            Store { dir: self.cache.clone()?.join("images"), title: name.to_owned(), progress: self.progress.clone() };
         let (full_name, local) = (reference.whole(), self.local.lock().get(&reference.whole()).cloned());
         let get = move || {
             let image = match local {

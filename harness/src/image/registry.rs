@@ -20,6 +20,7 @@ use tokio::runtime::Runtime;
 use super::mirror::{Mirrors, is_loopback};
 use super::store::{LARGEST_DOCUMENT, SIZE_LIMIT, Store, too_large};
 use super::{Image, manifest};
+use crate::os::cache;
 use crate::progress::Update;
 use crate::{Context, Error, Result};
 
@@ -58,7 +59,7 @@ pub(super) fn pull(mut reference: Reference, mirrors: &Mirrors, store: &Store) -
         store.progress.send(Update::Download { name: store.title.clone(), done: done.get(), total });
     };
     let download = |layer: &OciDescriptor| -> Result<File> {
-        let mut file = store.scratch_file()?;
+        let mut file = cache::scratch_file(&store.dir)?;
         registry()?.blob(layer, SIZE_LIMIT, &mut file, advance)?;
         file.rewind().context("cannot read a layer").map(|()| file)
     };

@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 use tar::EntryType;
 
+use crate::os::write::{is_folder, remove};
+
 /// As in Linux.
 const MOST_LINKS: usize = 40;
 const WHITEOUT: &str = ".wh.";
@@ -90,22 +92,10 @@ pub(super) fn apply_layer(tar: impl Read, root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn is_folder(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|it| it.is_dir())
-}
-
 fn remove_earlier(path: &Path, own: &HashSet<PathBuf>) -> io::Result<()> {
     match own.contains(path) {
         false => remove(path),
         true if is_folder(path) => path.read_dir()?.try_for_each(|entry| remove_earlier(&entry?.path(), own)),
         true => Ok(()),
-    }
-}
-
-/// Removes whatever is there, and follows no link.
-pub(super) fn remove(path: &Path) -> io::Result<()> {
-    match if is_folder(path) { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-        other => other,
     }
 }

@@ -1,13 +1,16 @@
-//! The cache of images, in which everything is named by its digest and appears by one rename.
+//! The cache of images, in which everything is named by its digest.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 
 use ring::digest::{self, SHA256};
 
 use super::manifest::{self, Configuration};
 use super::{Image, rootfs};
+use crate::os::cache;
+use crate::os::write::write_private;
 use crate::progress::Progress;
 use crate::{Context, Error, Result};
 
@@ -46,15 +49,6 @@ pub(super) struct Store {
 }
 
 impl Store {
-    fn cannot_write(&self) -> String {
-        format!("cannot write to the cache {} (ORPHANPROOF_CACHE moves it)", self.dir.display())
-    }
-
-    /// A file with no name, so that an interrupted download leaves nothing behind.
-    pub fn scratch_file(&self) -> Result<File> {
-        tempfile::tempfile_in(&self.dir).context(self.cannot_write())
-    }
-
     /// A manifest or a configuration. `fetch` gets it if the cache has no sound copy.
     pub fn document(&self, digest: &str, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
         let path = self.dir.join(digits(digest)?).with_extension("json");
@@ -63,18 +57,13 @@ impl Store {
         }
         let bytes = fetch()?;
         check(&digest_of(&bytes), digest)?;
-        let keep = || -> io::Result<()> {
-            self.make_dir()?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-            file.write_all(&bytes)?;
-            Ok(file.persist(&path).map(drop)?)
-        };
-        keep().context(self.cannot_write()).map(|()| bytes)
+        self.make_dir()?;
+        write_private(&path, &bytes).map(|()| bytes)
     }
 
     /// It is private, since an image may have needed a login.
-    fn make_dir(&self) -> io::Result<()> {
-        std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).recursive(true).create(&self.dir)
+    fn make_dir(&self) -> Result<()> {
+        fs::DirBuilder::new().mode(0o700).recursive(true).create(&self.dir).context(cache::cannot_write(&self.dir))
     }
 
     /// The image whose configuration has this digest, if the cache has its files.
@@ -99,24 +88,18 @@ impl Store {
         if layers.len() != expected.len() {
             return Err(Error::Input("its manifest and its configuration list different layers".to_owned()));
         }
-        let lock = self.make_dir().and_then(|()| File::create(root.with_extension("lock")));
-        let _lock = lock.and_then(|lock| lock.lock().map(|()| lock)).context(self.cannot_write())?;
-        if !root.is_dir() {
+        self.make_dir()?;
+        cache::fill_once(&root, &self.title, &self.progress, Path::is_dir, |folder| {
             self.progress.step(format!("getting the image {}", self.title));
-            let partial = root.with_extension("partial");
-            rootfs::remove(&partial).and_then(|()| fs::create_dir(&partial)).context(self.cannot_write())?;
             let mut room = SIZE_LIMIT;
-            let filled =
-                layers.zip(expected).try_for_each(|(layer, expected)| apply(layer?, expected, &partial, &mut room));
-            filled.inspect_err(|_| _ = rootfs::remove(&partial))?;
-            fs::rename(&partial, &root).context(self.cannot_write())?;
-        }
+            layers.zip(expected).try_for_each(|(layer, expected)| apply(layer?, expected, folder, &mut room))
+        })?;
         Ok(Image { root, digest, defaults: configuration.config.unwrap_or_default(), platform })
     }
 }
 
 /// Unpacks one layer, and takes its size off `room`.
-pub(super) fn apply(layer: impl Read, expected: &str, root: &std::path::Path, room: &mut u64) -> Result<()> {
+pub(super) fn apply(layer: impl Read, expected: &str, root: &Path, room: &mut u64) -> Result<()> {
     let step = format!("cannot unpack the layer {expected}");
     let mut tar = Hashed(decompress(layer).context(&step)?.take(*room), digest::Context::new(&SHA256));
     // The digest covers the padding after the archive's end too.

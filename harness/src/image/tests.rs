@@ -206,7 +206,7 @@ fn serve(built: Built, fault: Fault) -> String {
 }
 
 fn images_in(cache: &TempDir) -> Images {
-    Images::new(Some(cache.path().to_owned()), Mirrors::default(), Progress::default())
+    Images::new(Ok(cache.path().to_owned()), Mirrors::default(), Progress::default())
 }
 
 #[tokio::test]

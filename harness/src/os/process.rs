@@ -4,9 +4,10 @@
 //! So cleanup is left to a shell that waits on a pipe, which the kernel closes however we end.
 
 use std::ffi::OsStr;
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{ExitStatus, Output, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
@@ -106,41 +107,27 @@ impl Process {
 /// A failure carries the end of what the command printed.
 pub async fn run(command: &mut Command, limit: Duration) -> Result<String> {
     let program = command.as_std().get_program().display().to_string();
-    let output = tokio::time::timeout(limit, output(command))
-        .await
-        .ok()
-        .context(format_args!("{program} did not finish within {limit:?}"))??;
-    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-    if output.status.success() {
+    let step = "cannot capture a command's output";
+    // Output goes to files, because a pipe stays open for as long as any grandchild holds it.
+    let (stdout, stderr) = (tempfile::tempfile().context(step)?, tempfile::tempfile().context(step)?);
+    command.stdout(stdout.try_clone().context(step)?).stderr(stderr.try_clone().context(step)?);
+    let mut process = Process::spawn(command)?;
+    let status = tokio::time::timeout(limit, process.wait()).await.ok();
+    let status = status.context(format_args!("{program} did not finish within {limit:?}"))??;
+    let (stdout, stderr) = (captured(&stdout).context(step)?, captured(&stderr).context(step)?);
+    if status.success() {
         return Ok(stdout);
     }
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    let said = if stderr.trim().is_empty() { &stdout } else { &*stderr };
-    Err(Error::Environment(format!("{program} failed ({}):\n{}", output.status, last_lines(said, 20))))
+    let said = if stderr.trim().is_empty() { &stdout } else { &stderr };
+    Err(Error::Environment(format!("{program} failed ({status}):\n{}", last_lines(said, 20))))
 }
 
-/// Output goes to files, because a pipe stays open for as long as any grandchild holds it.
-async fn output(command: &mut Command) -> Result<Output> {
-    use std::io::{Read, Seek};
-    let capture = || -> std::io::Result<_> {
-        let file = tempfile::tempfile()?;
-        Ok((file.try_clone()?, file))
-    };
-    let read = |mut file: std::fs::File| -> std::io::Result<_> {
-        let mut bytes = Vec::new();
-        file.rewind()?;
-        file.read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    let step = "cannot capture a command's output";
-    let (stdout_end, stdout) = capture().context(step)?;
-    let (stderr_end, stderr) = capture().context(step)?;
-    let mut process = Process::spawn(command.stdout(stdout_end).stderr(stderr_end))?;
-    Ok(Output {
-        status: process.wait().await?,
-        stdout: read(stdout).context(step)?,
-        stderr: read(stderr).context(step)?,
-    })
+/// All that commands have printed to `file`. None may still be running, since they share its position.
+pub(crate) fn captured(mut file: &File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// A program as a command that starts in `dir` names it. A bare name is left for `PATH`.

@@ -23,15 +23,6 @@ pub(super) struct Site {
     pub url: String,
 }
 
-/// A file of a [`Site`].
-pub(super) struct Download<'a> {
-    pub path: String,
-    /// What the progress bar calls it.
-    pub title: String,
-    pub sha256: &'a str,
-    pub size: Option<u64>,
-}
-
 impl Site {
     pub fn new(name: &'static str, mirror_variable: &'static str, own_url: &str) -> Self {
         let mirror = std::env::var(mirror_variable).ok().filter(|url| !url.is_empty());
@@ -57,46 +48,35 @@ impl Site {
         }
     }
 
-    /// Fills `file` and returns it, rewound, if its digest is the expected one.
-    pub fn fetch(&self, download: &Download, mut file: File, progress: &Progress) -> Result<File> {
-        let Download { path, sha256, .. } = download;
-        let digest = self.copy(download, &mut file, progress).map_err(|cause| self.failure(path, cause))?;
-        if digest != *sha256 {
+    /// Fills `file` and returns it, rewound, if its digest is `sha256`. `title` is what the progress bar calls it.
+    pub fn fetch(&self, path: &str, sha256: &str, mut file: File, title: &str, progress: &Progress) -> Result<File> {
+        let body = self.get(path).map_err(|cause| self.failure(path, cause))?;
+        let size = body.content_length();
+        let report = |done| size.inspect(|&total| progress.send(Update::Download { name: title.into(), done, total }));
+        let digest = copy(body.into_reader().take(SIZE_LIMIT), &mut file, |done| _ = report(done));
+        let digest = digest.map_err(|cause| self.failure(path, cause))?;
+        if digest != sha256 {
             return Err(Error::Environment(format!(
                 "the download of {path} was discarded: its SHA-256 is {digest}, not {sha256}"
             )));
         }
         Ok(file)
     }
+}
 
-    /// Returns the SHA-256 of what was copied.
-    fn copy(&self, download: &Download, file: &mut File, progress: &Progress) -> io::Result<String> {
-        let body = self.get(&download.path).map_err(ureq::Error::into_io)?;
-        let size = download.size.or(body.content_length());
-        // One byte too many spoils the digest.
-        let mut body = body.into_reader().take(size.unwrap_or(SIZE_LIMIT).min(SIZE_LIMIT) + 1);
-        let report = |done: u64| {
-            if let Some(total) = size {
-                progress.send(Update::Download { name: download.title.clone(), done: done.min(total), total });
-            }
-        };
-        let mut hash = digest::Context::new(&digest::SHA256);
-        let mut chunk = Vec::new();
-        let mut done = 0;
-        report(done);
-        while body.by_ref().take(PROGRESS_STEP).read_to_end(&mut chunk)? > 0 {
-            hash.update(&chunk);
-            file.write_all(&chunk)?;
-            done += chunk.len() as u64;
-            report(done);
-            chunk.clear();
-        }
-        if let Some(size) = size.filter(|size| done < *size) {
-            return Err(io::Error::other(format!("it ended after {done} of {size} bytes")));
-        }
-        file.rewind()?;
-        Ok(hex::encode(hash.finish()))
+/// Returns the SHA-256 of what was copied.
+fn copy(mut body: impl Read, file: &mut File, report: impl Fn(u64)) -> io::Result<String> {
+    let mut hash = digest::Context::new(&digest::SHA256);
+    let mut chunk = Vec::new();
+    report(0);
+    while body.by_ref().take(PROGRESS_STEP).read_to_end(&mut chunk)? > 0 {
+        hash.update(&chunk);
+        file.write_all(&chunk)?;
+        report(file.stream_position()?);
+        chunk.clear();
     }
+    file.rewind()?;
+    Ok(hex::encode(hash.finish()))
 }
 
 fn agent() -> ureq::Agent {

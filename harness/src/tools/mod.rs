@@ -1,27 +1,24 @@
 //! Finds the programs that a run needs, and downloads those that are missing.
 
-mod cache;
-mod conda;
 mod download;
 pub(crate) mod node_images;
+mod package;
 mod pins;
 mod platform;
 #[cfg(test)]
 mod tests;
-mod upstream;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use cache::{Entry, is_executable};
-use etcetera::BaseStrategy;
-use pins::{PINS, Pin};
+use package::{ETCD_VERSION, Package, Source};
 use platform::Platform;
 
 use crate::config::{ClusterOptions, Provider};
 use crate::image::Images;
 use crate::image::mirror::Mirrors;
 use crate::kube::version::Version;
+use crate::os::cache;
 use crate::progress::Progress;
 use crate::{Context, Error, Result};
 
@@ -89,22 +86,14 @@ impl Tool {
     }
 }
 
-/// Where a program that is not on this machine can be had.
-enum Source {
-    Conda(&'static Pin<'static>),
-    KubernetesProject,
-    EtcdProject,
-}
-
 /// Where programs come from: `--bin-dir`, then `PATH`, then the cache, then a download.
 #[derive(Clone)]
 pub struct Tools {
     bin_dir: Option<PathBuf>,
     search_path: OsString,
-    cache: Option<PathBuf>,
+    cache: Result<PathBuf>,
     platform: Platform,
-    version: Version,
-    version_text: String,
+    version: String,
     /// If not, `version` is only the default, and the cluster may run any other.
     is_version_known: bool,
     needs_newer_etcd: bool,
@@ -125,14 +114,13 @@ impl Tools {
         Ok(Self {
             bin_dir: options.bin_dir.as_deref().map(check_bin_dir).transpose()?,
             search_path: std::env::var_os("PATH").unwrap_or_default(),
-            cache: cache_dir(),
+            cache: cache::locate(),
             platform: Platform::current(),
-            version_text: version.to_string(),
-            version,
+            version: version.to_string(),
             is_version_known: known.is_some(),
             needs_newer_etcd: false,
             own_program: options.own_program.clone(),
-            images: Images::new(cache_dir(), Mirrors::from_environment()?, progress.clone()),
+            images: Images::new(cache::locate(), Mirrors::from_environment()?, progress.clone()),
             progress,
         })
     }
@@ -144,17 +132,13 @@ impl Tools {
 
     /// The Kubernetes releases whose digests this program carries, oldest first.
     pub fn pinned_versions() -> Vec<&'static str> {
-        let servers = PINS.iter().filter(|pin| pin.package == Tool::ApiServer.package());
-        let mut versions: Vec<_> = servers.map(|pin| pin.version).collect();
-        versions.sort_by_key(|version| numbers(version));
-        versions.dedup();
-        versions
+        pins::of(Tool::ApiServer.package()).map(|(version, _)| version).collect()
     }
 
     /// The version that was chosen, such as `1.34.3`, or `1.37` for a minor version that is not pinned.
     /// Programs in `--bin-dir`, and a cluster whose version the flags do not tell, may differ.
     pub fn kubernetes_version(&self) -> &str {
-        &self.version_text
+        &self.version
     }
 
     /// Whether the cluster is known to run [`Tools::kubernetes_version`].
@@ -174,7 +158,7 @@ impl Tools {
                 _ => found.next(),
             }
         };
-        let cached = || within(&self.cached_folder(tool)?);
+        let cached = || within(&self.package(tool)?.cached(self.cache.as_ref().ok()?)?);
         let given = self.bin_dir.as_ref().and_then(within);
         given.or_else(installed).or_else(cached)
     }
@@ -205,15 +189,10 @@ impl Tools {
         etcd_streams_lists(&etcd).then_some(()).context(format_args!("{} is older than 3.5.13", etcd.display()))
     }
 
-    fn has_newer_etcd(&self) -> bool {
-        let folder = |cache| self.entry(cache, Tool::Etcd, upstream::ETCD_VERSION).folder();
-        self.cache.as_deref().is_some_and(|cache| is_executable(&folder(cache).join(Tool::Etcd.program())))
-    }
-
     /// What the user must do to get a program, if it cannot be downloaded for this machine.
     pub fn how_to_install(&self, tool: Tool) -> Option<String> {
         let program = tool.program();
-        self.source(tool).is_none().then(|| match (tool, self.platform.os) {
+        self.package(tool).is_none().then(|| match (tool, self.platform.os) {
             (Tool::Helm | Tool::Kustomize | Tool::Kind, "darwin") => {
                 format!("install it with `brew install {program}`")
             }
@@ -226,68 +205,47 @@ impl Tools {
         })
     }
 
-    fn source(&self, tool: Tool) -> Option<Source> {
-        let pinned = |tool: Tool| {
-            PINS.iter().rev().find(|pin| {
-                pin.platform == self.platform.conda
-                    && pin.package == tool.package()
-                    && (!tool.follows_kubernetes_version() || pin.version == self.version_text)
-            })
+    /// The download that has a program, if there is one for this machine.
+    fn package(&self, tool: Tool) -> Option<Package> {
+        let (platform, name) = (self.platform, tool.package());
+        let programs = Vec::from_iter(Tool::ALL.into_iter().filter(|it| it.package() == name).map(Tool::program));
+        let from = |source, version: &str| Package {
+            source,
+            platform,
+            name,
+            version: version.into(),
+            programs: programs.clone(),
         };
-        match (tool, self.platform.os) {
-            // The pinned etcd is too old for the releases that came after the pinned ones.
-            (Tool::Etcd, "linux")
-                if pinned(Tool::ApiServer).is_none() || self.needs_newer_etcd || self.has_newer_etcd() =>
-            {
-                Some(Source::EtcdProject)
+        let pin_of = |tool: Tool| {
+            let mut pins = pins::of(tool.package()).filter(|_| platform.conda == pins::PLATFORM);
+            pins.rfind(|(version, _)| !tool.follows_kubernetes_version() || *version == self.version)
+        };
+        let pinned = pin_of(tool).map(|(version, pin)| from(Source::Conda(pin), version));
+        match (tool, platform.os) {
+            (Tool::Etcd, "linux") => {
+                let newer = from(Source::EtcdProject, ETCD_VERSION);
+                let folder = self.cache.as_ref().ok().and_then(|cache| newer.cached(cache));
+                let is_cached = folder.is_some_and(|folder| is_executable(&folder.join(tool.program())));
+                // The pinned etcd is too old for the releases that came after the pinned ones.
+                if is_cached || self.needs_newer_etcd || pin_of(Tool::ApiServer).is_none() {
+                    Some(newer)
+                } else {
+                    pinned
+                }
             }
             (Tool::ApiServer | Tool::ControllerManager, "linux") | (Tool::Kubectl, "linux" | "darwin") => {
-                Some(pinned(tool).map_or(Source::KubernetesProject, Source::Conda))
+                pinned.or_else(|| Some(from(Source::KubernetesProject, &self.version)))
             }
-            _ => pinned(tool).map(Source::Conda),
+            _ => pinned,
         }
     }
 
-    fn entry<'a>(&self, cache: &'a Path, tool: Tool, version: &'a str) -> Entry<'a> {
-        Entry { cache, platform: self.platform.conda, package: tool.package(), version }
-    }
-
-    fn cached_folder(&self, tool: Tool) -> Option<PathBuf> {
-        let cache = self.cache.as_deref()?;
-        let version = match self.source(tool)? {
-            Source::Conda(pin) => pin.version.to_owned(),
-            Source::EtcdProject => upstream::ETCD_VERSION.to_owned(),
-            Source::KubernetesProject => {
-                upstream::cached_release(cache, self.platform, tool.package(), &self.version)?.to_string()
-            }
-        };
-        Some(self.entry(cache, tool, &version).folder())
-    }
-
     fn download(&self, tool: Tool) -> Result<PathBuf> {
-        let (program, platform, progress) = (tool.program(), self.platform, &self.progress);
+        let (program, platform) = (tool.program(), self.platform.conda);
         let remedy = self.how_to_install(tool).unwrap_or_default();
-        let source = (self.source(tool))
-            .context(format_args!("{program} was not found, and has no download for {}: {remedy}", platform.conda))?;
-        let cache = self
-            .cache
-            .as_ref()
-            .context(format_args!("there is no home folder to keep {program} in: set ORPHANPROOF_CACHE"))?;
-        let programs: Vec<_> =
-            Tool::ALL.into_iter().filter(|other| other.package() == tool.package()).map(Tool::program).collect();
-        let folder = match source {
-            Source::Conda(pin) => conda::install(&conda::site(), pin, &programs, cache, progress),
-            Source::EtcdProject => {
-                let entry = self.entry(cache, tool, upstream::ETCD_VERSION);
-                upstream::install_etcd(&upstream::etcd_site(), &entry, platform, progress)
-            }
-            Source::KubernetesProject => {
-                let site = upstream::kubernetes_site();
-                let release = upstream::release_of(&site, &self.version)?.to_string();
-                upstream::install_kubernetes(&site, &self.entry(cache, tool, &release), platform, &programs, progress)
-            }
-        };
-        Ok(folder?.join(program))
+        let package = (self.package(tool))
+            .context(format_args!("{program} was not found, and has no download for {platform}: {remedy}"))?;
+        Ok(package.install(&package.source.site(), &self.cache.clone()?, &self.progress)?.join(program))
     }
 }
 
@@ -335,8 +293,6 @@ fn check_bin_dir(dir: &Path) -> Result<PathBuf> {
     std::path::absolute(dir).map_err(|cause| refuse(cause.to_string()))
 }
 
-fn cache_dir() -> Option<PathBuf> {
-    let given = std::env::var_os("ORPHANPROOF_CACHE").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-    let usual = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("orphanproof"));
-    std::path::absolute(given.or_else(usual)?).ok()
+fn is_executable(path: &Path) -> bool {
+    which::which(path).is_ok()
 }

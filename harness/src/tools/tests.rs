@@ -19,18 +19,18 @@ fn site(url: &str) -> download::Site {
 /// For a machine with nothing on `PATH` and no cache.
 fn tools_on(os: &str, arch: &str, options: &ClusterOptions) -> Tools {
     let tools = Tools::new(options, Progress::default()).unwrap();
-    Tools { platform: Platform::of(os, arch), search_path: OsString::new(), cache: None, ..tools }
+    Tools { platform: Platform::of(os, arch), search_path: OsString::new(), cache: None.context("no cache"), ..tools }
 }
 
-/// A package that holds `bin/wanted` and `bin/other`, and the cache to put it in.
-struct Package {
+/// A conda package that holds `bin/wanted` and `bin/other`, and the cache to put it in.
+struct Archive {
     build: &'static str,
     bytes: Vec<u8>,
     sha256: String,
     cache: TempDir,
 }
 
-impl Package {
+impl Archive {
     fn new(build: &'static str) -> Self {
         let mut tar = tar::Builder::new(Vec::new());
         for path in ["bin/other", "bin/wanted"] {
@@ -42,7 +42,7 @@ impl Package {
         let bytes = if build.ends_with(".conda") {
             let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
             let options = zip::write::SimpleFileOptions::default();
-            zip.start_file("pkg-demo-1.0-0.tar.zst", options).unwrap();
+            zip.start_file("pkg-demo-1.0.0-0.tar.zst", options).unwrap();
             zip.write_all(&zstd::encode_all(&tar[..], 1).unwrap()).unwrap();
             zip.finish().unwrap().into_inner()
         } else {
@@ -54,23 +54,23 @@ impl Package {
         Self { build, bytes, sha256, cache: TempDir::new().unwrap() }
     }
 
-    fn pin(&self) -> Pin<'_> {
-        Pin {
-            platform: "linux-64",
-            package: "demo",
-            version: "1.0",
-            build: self.build,
-            size: self.bytes.len() as u64,
-            sha256: &self.sha256,
-        }
+    fn file_name(&self) -> &'static str {
+        format!("demo-1.0.0-{}", self.build).leak()
     }
 
     fn install(&self, channel: &str, progress: &Progress) -> Result<PathBuf> {
-        conda::install(&site(channel), &self.pin(), &["wanted"], self.cache.path(), progress)
+        let package = Package {
+            source: Source::Conda((self.file_name(), self.sha256.clone().leak())),
+            platform: Platform::of("linux", "x86_64"),
+            name: "demo",
+            version: "1.0.0".to_owned(),
+            programs: vec!["wanted"],
+        };
+        package.install(&site(channel), self.cache.path(), progress)
     }
 
     fn folder(&self) -> PathBuf {
-        conda::entry(self.cache.path(), &self.pin()).folder()
+        self.cache.path().join("linux-64/demo-1.0.0")
     }
 
     /// Answers one request with `body`, under the package's true length, once `gate` returns.
@@ -79,7 +79,7 @@ impl Package {
         let url = format!("http://{}/", listener.local_addr().unwrap());
         let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", self.bytes.len());
         let reply = [head.as_bytes(), body].concat();
-        let expected = format!("GET /linux-64/{} HTTP/1.1", self.pin().file_name());
+        let expected = format!("GET /linux-64/{} HTTP/1.1", self.file_name());
         thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             let lines = BufReader::new(&stream).lines().map(Result::unwrap);
@@ -98,7 +98,7 @@ impl Package {
 
 #[rstest]
 fn only_the_wanted_programs_are_unpacked(#[values("0.conda", "0.tar.bz2")] build: &'static str) {
-    let package = Package::new(build);
+    let package = Archive::new(build);
     let last = Arc::new(Mutex::new(None));
     let seen = last.clone();
     let progress = Progress::new(move |update| *seen.lock() = Some(update));
@@ -111,9 +111,9 @@ fn only_the_wanted_programs_are_unpacked(#[values("0.conda", "0.tar.bz2")] build
 
 #[rstest]
 #[case::wrong_hash(|bytes: &mut Vec<u8>| bytes[40] ^= 1, "its SHA-256 is")]
-#[case::cut_connection(|bytes: &mut Vec<u8>| bytes.truncate(40), "cannot download linux-64/demo-1.0-0.conda")]
+#[case::cut_connection(|bytes: &mut Vec<u8>| bytes.truncate(40), "cannot download linux-64/demo-1.0.0-0.conda")]
 fn a_bad_download_is_not_kept(#[case] damage: fn(&mut Vec<u8>), #[case] expected: &str) {
-    let package = Package::new("0.conda");
+    let package = Archive::new("0.conda");
     let mut damaged = package.bytes.clone();
     damage(&mut damaged);
     let result = package.install(&package.serve(&damaged), &Progress::default());
@@ -127,7 +127,7 @@ fn a_bad_download_is_not_kept(#[case] damage: fn(&mut Vec<u8>), #[case] expected
 #[case::interrupted_unpacking(".partial/wanted")]
 #[case::program_deleted("/unrelated")]
 fn a_damaged_cache_is_repaired(#[case] leftover: &str) {
-    let package = Package::new("0.conda");
+    let package = Archive::new("0.conda");
     let leftover = PathBuf::from(format!("{}{leftover}", package.folder().display()));
     fs::create_dir_all(leftover.parent().unwrap()).unwrap();
     fs::write(&leftover, "half").unwrap();
@@ -138,7 +138,7 @@ fn a_damaged_cache_is_repaired(#[case] leftover: &str) {
 
 #[test]
 fn two_runs_at_once_download_once() {
-    let package = Package::new("0.conda");
+    let package = Archive::new("0.conda");
     let (waiting, someone_waits) = mpsc::channel();
     // The one reply is held until the second run has met the first one's lock.
     let url = package.serve_after(&package.bytes, move || someone_waits.recv().unwrap());
@@ -189,9 +189,9 @@ fn the_version_is_that_of_the_cluster(
 fn what_is_not_pinned_comes_from_its_project(#[case] arch: &str, #[case] version: &str, #[case] expected: bool) {
     let options = ClusterOptions { kubernetes_version: Some(version.to_owned()), ..Default::default() };
     let tools = tools_on("linux", arch, &options);
-    assert_eq!(matches!(tools.source(Tool::Etcd).unwrap(), Source::EtcdProject), expected);
+    assert_eq!(matches!(tools.package(Tool::Etcd).unwrap().source, Source::EtcdProject), expected);
     for tool in [Tool::ApiServer, Tool::ControllerManager, Tool::Kubectl] {
-        assert_eq!(matches!(tools.source(tool).unwrap(), Source::KubernetesProject), expected);
+        assert_eq!(matches!(tools.package(tool).unwrap().source, Source::KubernetesProject), expected);
     }
 }
 
@@ -253,12 +253,8 @@ fn kubernetes_for_arm_is_checked_against_its_published_digest(
     ];
     let (site, cache) = (mirror(files.map(|(path, text)| (path.into(), text.into())).into()), TempDir::new().unwrap());
     let options = ClusterOptions { kubernetes_version: Some(flag.to_owned()), ..Default::default() };
-    let tools = Tools { cache: Some(cache.path().to_owned()), ..tools_on("linux", "aarch64", &options) };
-    let installed = upstream::release_of(&site, &tools.version).and_then(|release| {
-        let release = release.to_string();
-        let entry = tools.entry(cache.path(), Tool::Kubectl, &release);
-        upstream::install_kubernetes(&site, &entry, tools.platform, &["kubectl"], &Progress::default())
-    });
+    let tools = Tools { cache: Ok(cache.path().to_owned()), ..tools_on("linux", "aarch64", &options) };
+    let installed = tools.package(Tool::Kubectl).unwrap().install(&site, cache.path(), &Progress::default());
     match expected {
         Ok(()) => assert_eq!(fs::read(installed.unwrap().join("kubectl")).unwrap(), b"program"),
         Err(cause) => assert_matches!(installed, Err(error) if error.to_string().contains(cause)),
@@ -291,13 +287,13 @@ fn etcd_for_arm_is_checked_against_its_published_digest(
         ("v3.0.0/etcd-v3.0.0-linux-arm64.tar.gz".into(), archive),
     ]);
     let (tools, cache) = (tools_on("linux", "aarch64", &ClusterOptions::default()), TempDir::new().unwrap());
-    let entry = tools.entry(cache.path(), Tool::Etcd, "3.0.0");
-    let installed = upstream::install_etcd(&site, &entry, tools.platform, &Progress::default());
+    let package = Package { version: "3.0.0".to_owned(), ..tools.package(Tool::Etcd).unwrap() };
+    let installed = package.install(&site, cache.path(), &Progress::default());
     match expected {
         Ok(()) => assert_eq!(fs::read(installed.unwrap().join("etcd")).unwrap(), b"program"),
         Err(cause) => assert_matches!(installed, Err(error) if error.to_string().contains(cause)),
     }
-    assert_eq!(entry.folder().exists(), expected.is_ok());
+    assert_eq!(package.cached(cache.path()).unwrap().exists(), expected.is_ok());
 }
 
 #[rstest]
