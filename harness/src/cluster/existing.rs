@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::{Cluster, ClusterOptions};
 use crate::os::process::PrivateDir;
+use crate::os::write::write_private;
 use crate::{Context, Error, Result};
 
 pub(super) struct ExistingCluster {
@@ -56,8 +57,7 @@ pub(super) fn connect(options: &ClusterOptions) -> Result<ExistingCluster> {
     let config = choose(options)?;
     let dir = PrivateDir::new()?;
     let kubeconfig = dir.path().join("kubeconfig");
-    let step = "cannot copy the kubeconfig";
-    std::fs::write(&kubeconfig, serde_json::to_vec(&config).context(step)?).context(step)?;
+    write_private(&kubeconfig, serde_json::to_vec(&config).context("cannot copy the kubeconfig")?)?;
     let server = config.clusters.first().and_then(|named| named.cluster.as_ref()?.server.as_deref());
     let (address, context) = (server.and_then(address_towards), options.context.clone().unwrap_or_default());
     Ok(ExistingCluster { kubeconfig, address, context, dir: Mutex::new(Some(dir)) })

@@ -10,9 +10,10 @@ use testcontainers::runners::AsyncRunner;
 use testcontainers::{GenericImage, ImageExt};
 
 use super::ClusterOptions;
-use super::engine::nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
+use super::engine::nodes::{AUDIT_FLAGS, Nodes, SHARED, TRANSFER_LIMIT, unique_name};
 use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine, cgroups};
+use crate::os::write::write_private;
 use crate::progress::Progress;
 use crate::tools::Tools;
 use crate::tools::node_images::{K3S, K3S_DEFAULT};
@@ -69,13 +70,13 @@ pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Pr
 
     progress.step("waiting for the cluster's nodes and DNS");
     // No `exec` yet. On cgroup v2 it would join the root cgroup, which k3s must empty before it can start.
-    let (original, copy) = (format!("{name}:/etc/rancher/k3s/k3s.yaml"), nodes.dir().join("k3s.yaml"));
+    let (original, copy) = (format!("{name}:/etc/rancher/k3s/k3s.yaml"), nodes.dir.join("k3s.yaml"));
     let kubeconfig = ready::until(&nodes, || async {
         let port = port.context("the engine published no port for the API server")?;
         nodes.engine.ask(&["cp", &original, &copy.to_string_lossy()]).await?;
         with_port(&std::fs::read_to_string(&copy).context("cannot read k3s's kubeconfig")?, port)
     });
-    write_private(&nodes.kubeconfig, &kubeconfig.await?)?;
+    write_private(&nodes.kubeconfig, kubeconfig.await?)?;
     ready::wait(&nodes, options, true).await?;
     // The engine makes a container's mounts private, and containerd then refuses a Pod that asks for mount propagation,
     // as CSI drivers and node agents do. kind's image does this by itself, and that of k3s does not.

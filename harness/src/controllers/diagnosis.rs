@@ -1,5 +1,8 @@
 //! Recognises in a controller's log why it cannot start, and says which key mends that.
 
+/// How Go, Python, Java, Rust and Node say that a port is taken, in lower case.
+pub(super) const PORT_TAKEN: [&str; 3] = ["address already in use", "address in use", "eaddrinuse"];
+
 /// What the clients for Go, Python, Java and Rust print, in lower case, and the advice.
 const CAUSES: [(&[&str], &str); 8] = [
     (
@@ -23,7 +26,7 @@ const CAUSES: [(&[&str], &str); 8] = [
          under `standIns.kinds`.",
     ),
     (
-        &["address already in use", "eaddrinuse"],
+        &PORT_TAKEN,
         "A port that it binds is in use. With `entrypoint:` and `network: pod` it has ports of its own; otherwise give \
          it $(ORPHANPROOF_PORT_1).",
     ),

@@ -3,6 +3,8 @@
 pub mod build;
 pub mod collector;
 pub mod diagnosis;
+mod leases;
+mod logs;
 mod rollout;
 
 use std::collections::BTreeMap;
@@ -15,7 +17,7 @@ pub use rollout::{Overlap, Rollout, Standby};
 
 use crate::cluster::Cluster;
 use crate::config::Timeouts;
-use crate::kube::api::{Api, absent_as_none, escape};
+use crate::kube::api::{Api, absent_as_none};
 use crate::kube::object::{Object, ObjectRef, workload_of};
 use crate::kube::rbac::{Rights, account_user};
 use crate::os::process::last_lines;
@@ -32,7 +34,6 @@ const RESTARTS_ALLOWED: u64 = 3;
 const LAZY_START: Duration = Duration::from_secs(10);
 /// How long a change of replicas may take to reach the Pods.
 const SCALING_LAG: Duration = Duration::from_secs(10);
-const LOG_LIMIT: usize = 2 << 20;
 
 struct Workload {
     object: ObjectRef,
@@ -149,7 +150,7 @@ impl Controllers {
 
     async fn scale_down(&mut self) -> Result<()> {
         self.collect_logs().await;
-        self.vacated = self.leases();
+        self.vacated = self.leaders().into_iter().map(|(lease, _)| lease).collect();
         self.stopped = true;
         for Workload { object, replicas, .. } in &self.workloads {
             let patch = json!({"metadata": {"annotations": {REPLICAS_ANNOTATION: replicas.to_string()}}, "spec": {"replicas": 0}});
@@ -205,11 +206,6 @@ impl Controllers {
         self.restarts() >= RESTARTS_ALLOWED
     }
 
-    /// Whether a controller's Pod holds this Lease.
-    pub fn is_holder(&self, lease: &Value) -> bool {
-        self.pods().iter().any(|pod| lease.text("/spec/holderIdentity").starts_with(pod.name()))
-    }
-
     /// Waits for the Pods of the workloads that an uninstall has removed.
     pub async fn await_departure(&self) {
         let is_leaving =
@@ -217,29 +213,6 @@ impl Controllers {
         if self.recorder.sync_watches().await.is_ok() {
             self.recorder.until(self.timeouts.startup, || !self.workloads().any(is_leaving)).await;
         }
-    }
-
-    /// The Leases that a controller holds as a leader.
-    fn leases(&self) -> Vec<ObjectRef> {
-        let written = self.recorder.operator_leases();
-        let is_ours = |lease: &Value| {
-            let holder = lease.text("/spec/holderIdentity");
-            let place = (lease.namespace().unwrap_or_default().to_owned(), lease.name().to_owned());
-            !holder.is_empty()
-                && lease.owner_references().is_empty()
-                && (written.contains(&place) || self.is_holder(lease))
-        };
-        let leases = self.recorder.objects("coordination.k8s.io", "Lease", None);
-        leases.iter().filter(|lease| is_ours(lease)).map(Object::reference).collect()
-    }
-
-    /// Does what a leader does when it steps down, so that nobody waits for its Lease to run out.
-    async fn vacate_leases(&self) -> Result<()> {
-        let patch = json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}});
-        for lease in &self.vacated {
-            absent_as_none(self.api.merge(lease, "", &patch).await)?;
-        }
-        Ok(())
     }
 
     /// Waits until none of `pods`, which were the controllers', is left, and frees their Leases.
@@ -404,51 +377,5 @@ impl Controllers {
         let containers = self.containers().into_iter().filter(|_| self.cluster.node().is_none());
         let digest = |c: &Value| c.text("/imageID").rsplit('@').next().unwrap_or_default().to_owned();
         containers.map(|c| (c.text("/image").to_owned(), digest(&c))).filter(|(_, d)| !d.is_empty()).collect()
-    }
-
-    /// Copies the logs of real Pods. One that cannot be read is left out: logs decide nothing.
-    pub async fn collect_logs(&mut self) {
-        for pod in self.pods().iter().filter(|_| self.cluster.node().is_none()) {
-            for container in pod.items("/status/containerStatuses") {
-                let restarts = container["restartCount"].as_u64().unwrap_or_default();
-                for run in restarts.saturating_sub(1)..=restarts {
-                    let path = format!(
-                        "/api/v1/namespaces/{}/pods/{}/log?container={}&previous={}&tailLines=5000&limitBytes={LOG_LIMIT}",
-                        pod.namespace().unwrap_or_default(),
-                        pod.name(),
-                        escape(container.text("/name")),
-                        run < restarts,
-                    );
-                    let key = format!(
-                        "{} {}/{} #{run}",
-                        pod.text("/metadata/creationTimestamp"),
-                        pod.name(),
-                        container.text("/name")
-                    );
-                    if let (Ok(text), Some(workload)) =
-                        (self.api.request_text(http::Request::get(path), Vec::new()).await, workload_of(pod))
-                    {
-                        self.logs.entry(workload).or_default().insert(key, text);
-                    }
-                }
-            }
-        }
-    }
-
-    /// What each controller has printed so far, without colours and not yet redacted.
-    pub async fn logs(&mut self) -> Vec<(ObjectRef, String)> {
-        self.collect_logs().await;
-        let text = |workload: &ObjectRef, parts: &BTreeMap<String, String>| match self.cluster.node() {
-            Some(node) => node.log(workload),
-            None => parts.iter().map(|(key, text)| format!("--- {key}\n{text}")).collect(),
-        };
-        let plain = |text: String| console::strip_ansi_codes(&text).into_owned();
-        self.logs.iter().map(|(workload, parts)| (workload.clone(), plain(text(workload, parts)))).collect()
-    }
-
-    /// The same for each Job and hook that the simulated node has run.
-    pub fn job_logs(&self) -> Vec<(ObjectRef, String)> {
-        let Some(node) = self.cluster.node() else { return Vec::new() };
-        node.jobs().into_iter().map(|job| (job.clone(), node.log(&job))).collect()
     }
 }

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::diagnosis::PORT_TAKEN;
+use super::leases::{holds_one_of, is_identity_of};
 use super::{Controllers, LAZY_START};
 use crate::kube::object::{Object, ObjectRef};
 use crate::{Context, Result};
@@ -12,8 +14,6 @@ use crate::{Context, Result};
 const UNTIL_RELEASED: u64 = 3600;
 /// A leader's held write must not outlast the 30 s that admission waits for it.
 const LEADERS_GRACE_SECONDS: u64 = 10;
-/// How Go, Python, Java, Rust and Node say that a port is taken, in lower case.
-const PORT_TAKEN: [&str; 3] = ["address already in use", "address in use", "eaddrinuse"];
 
 /// What came of running a new process beside an old one.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,14 +54,6 @@ pub struct Standby {
 impl Controllers {
     pub(super) fn set_overlap(&self, workload: &ObjectRef, may_overlap: bool) {
         self.cluster.node().inspect(|node| node.set_overlap(workload, may_overlap));
-    }
-
-    pub(super) fn holder(&self, lease: &ObjectRef) -> String {
-        self.recorder.named(lease).map(|lease| lease.text("/spec/holderIdentity").to_owned()).unwrap_or_default()
-    }
-
-    pub(super) fn leaders(&self) -> Vec<(ObjectRef, String)> {
-        self.leases().into_iter().map(|lease| (lease.clone(), self.holder(&lease))).collect()
     }
 
     async fn before_replacement(&mut self) -> Result<Before> {
@@ -108,20 +100,6 @@ impl Controllers {
             self.api.delete_with(&pod.reference(), json!({})).await?;
         }
         self.await_replacement(&before.pods, &before.leaders).await
-    }
-
-    /// The workloads that elect a leader through a Lease.
-    pub async fn electing(&self) -> Result<Vec<ObjectRef>> {
-        self.recorder.read_audit().await?;
-        let (leaders, writers) = (self.leaders(), self.recorder.activity().lease_writers);
-        let leads = |workload: &&ObjectRef| self.pods_of(workload).iter().any(|pod| holds_one_of(pod, &leaders));
-        let by_name: Vec<_> = self.workloads().filter(leads).cloned().collect();
-        if leaders.is_empty() || !by_name.is_empty() {
-            return Ok(by_name);
-        }
-        // A `run:` process does not have its Pod's name as its host name.
-        let by_user = self.workloads.iter().filter(|workload| writers.contains(&workload.user));
-        Ok(by_user.map(|workload| workload.object.clone()).collect())
     }
 
     /// Adds a replica to each of `workloads`, and waits until it has started up and the writes have paused for `quiet`.
@@ -228,15 +206,6 @@ impl Before {
     }
 }
 
-/// Leaders go by their Pod's name, which may be followed by a separator and something random.
-fn is_identity_of(holder: &str, pod: &Value) -> bool {
-    holder.strip_prefix(pod.name()).is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric()))
-}
-
-fn holds_one_of(pod: &Value, leaders: &[(ObjectRef, String)]) -> bool {
-    leaders.iter().any(|(_, holder)| is_identity_of(holder, pod))
-}
-
 /// Whether a workload is a Deployment whose strategy keeps an old Pod until a new one is available.
 fn keeps_an_old_pod(workload: &Value) -> bool {
     let replicas = workload["spec"]["replicas"].as_u64().unwrap_or(1);
@@ -273,13 +242,5 @@ mod tests {
             json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
         assert_eq!(keeps_an_old_pod(&json!({"spec": {"replicas": replicas, "strategy": strategy}})), keeps);
         assert!(!keeps_an_old_pod(&json!({"spec": {"replicas": replicas, "strategy": {"type": "Recreate"}}})));
-    }
-
-    #[rstest]
-    #[case("manager-1", true)]
-    #[case("manager-1_0b9e", true)]
-    #[case("manager-10_0b9e", false)]
-    fn a_holder_names_one_pod(#[case] holder: &str, #[case] is_it: bool) {
-        assert_eq!(is_identity_of(holder, &json!({"metadata": {"name": "manager-1"}})), is_it);
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn redirecting_configuration(server: &Server, run: &str, redirection:
 
 fn complete(kind: &str, mut webhook: Value, server: &Server, run: &str, path: &str) -> Value {
     let common = json!({
-        "clientConfig": {"url": format!("{}/{run}{path}", server.url), "caBundle": BASE64_STANDARD.encode(&server.ca_pem)},
+        "clientConfig": {"url": format!("https://{}/{run}{path}", server.address), "caBundle": BASE64_STANDARD.encode(&server.ca_pem)},
         // A harness that was killed must not block the operator for good.
         "failurePolicy": "Ignore",
         "timeoutSeconds": 30,

@@ -69,8 +69,9 @@ pub enum Answer {
     LoseReply,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default)]
 enum Gate {
+    #[default]
     Open,
     Holding,
     Refusing,
@@ -78,6 +79,7 @@ enum Gate {
 
 type Trap = Box<dyn FnMut(&Attempt) -> Answer + Send>;
 
+#[derive(Default)]
 struct Shared {
     trap: Mutex<Option<Trap>>,
     gate: watch::Sender<Gate>,
@@ -117,40 +119,18 @@ impl Injector {
     /// Processes of the simulated node use the proxy from their next start. Real Pods need [`Injector::redirect`].
     pub async fn start(api: Api, cluster: &dyn Cluster, run: &str) -> Result<Option<Self>> {
         let Some(address) = cluster.harness_address() else { return Ok(None) };
-        let shared = Arc::new(Shared {
-            trap: Mutex::default(),
-            gate: watch::Sender::new(Gate::Open),
-            held: watch::Sender::new(0),
-            reply_to_lose: Mutex::default(),
-            reply_lost: AtomicBool::new(false),
-            last_probe: Mutex::default(),
-            write_to_hold: Mutex::default(),
-            views: Views::default(),
-            redirection: Mutex::default(),
-            is_proxy_used: AtomicBool::new(false),
-        });
+        let shared = Arc::new(Shared::default());
         let (state, path) = (Arc::clone(&shared), format!("/{run}"));
         let webhook =
             Server::start(address, move |request| admission::serve(Arc::clone(&state), path.clone(), request)).await?;
-        let mut injector = Self {
-            api,
-            run: run.to_owned(),
-            shared,
-            webhook,
-            proxy: None,
-            users: Vec::new(),
-            probes: 0,
-            refusal: None,
-        };
+        let mut proxy = None;
         if cluster.is_exclusive() {
-            let (state, upstream) = (Arc::clone(&injector.shared), proxy::upstream(cluster.kubeconfig()).await?);
-            let proxy =
-                Server::start(address, move |request| proxy::serve(Arc::clone(&state), upstream.clone(), request))
-                    .await?;
-            cluster.node().inspect(|node| node.set_api_server(proxy.url.clone(), proxy.ca_pem.clone()));
-            injector.proxy = Some(proxy);
+            let (state, upstream) = (Arc::clone(&shared), proxy::upstream(cluster.kubeconfig()).await?);
+            let serve = move |request| proxy::serve(Arc::clone(&state), upstream.clone(), request);
+            let proxy = proxy.insert(Server::start(address, serve).await?);
+            cluster.node().inspect(|node| node.set_api_server(proxy.address, proxy.ca_pem.clone()));
         }
-        Ok(Some(injector))
+        Ok(Some(Self { api, run: run.to_owned(), shared, webhook, proxy, users: Vec::new(), probes: 0, refusal: None }))
     }
 
     /// Whether there is a proxy for controllers to talk through.

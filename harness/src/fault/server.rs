@@ -21,7 +21,6 @@ pub(super) type Reply = Result<http::Response<Body>>;
 
 pub(super) struct Server {
     pub address: SocketAddr,
-    pub url: String,
     pub ca_pem: String,
     _task: AbortOnDropHandle<()>,
 }
@@ -50,7 +49,6 @@ impl Server {
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
         let listener = TcpListener::bind(SocketAddr::new(address, 0)).await.context(&step)?;
         let address = listener.local_addr().context(&step)?;
-        let url = format!("https://{address}");
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
@@ -69,7 +67,7 @@ impl Server {
                 });
             }
         });
-        Ok(Self { address, url, ca_pem: authority.pem(), _task: AbortOnDropHandle::new(task) })
+        Ok(Self { address, ca_pem: authority.pem(), _task: AbortOnDropHandle::new(task) })
     }
 }
 
@@ -106,7 +104,7 @@ mod tests {
         rlimit::Resource::NOFILE.set(64, 64).unwrap();
         let mut files = Vec::from_iter(std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()));
         files.pop();
-        let mut caller = std::net::TcpStream::connect(server.url.trim_start_matches("https://")).unwrap();
+        let mut caller = std::net::TcpStream::connect(server.address).unwrap();
         tokio::time::sleep(Duration::from_millis(300)).await;
         drop(files);
         // Only a server that has accepted the connection answers this with a TLS alert.

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
+use crate::image::mirror::is_loopback;
 use crate::os::process::{self, CleanupGuard};
 use crate::{Error, Result};
 
@@ -134,13 +135,7 @@ repeat 3 || { repeat 60 & }
 "#;
 
 fn is_local(endpoint: &str) -> bool {
-    let host = |rest: &str| {
-        rest.rsplit_once(':').is_some_and(|(host, _)| {
-            host == "localhost"
-                || (host.trim_matches(['[', ']']).parse()).is_ok_and(|address: std::net::IpAddr| address.is_loopback())
-        })
-    };
-    endpoint.starts_with("unix://") || endpoint.strip_prefix("tcp://").is_some_and(host)
+    endpoint.starts_with("unix://") || endpoint.strip_prefix("tcp://").is_some_and(is_loopback)
 }
 
 #[cfg(test)]

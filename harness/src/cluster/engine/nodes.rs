@@ -1,9 +1,7 @@
 //! What kind and k3s have in common: nodes that are containers, and a folder shared with them.
 
 use std::fs;
-use std::io::Write;
 use std::net::{IpAddr, TcpListener};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -16,6 +14,7 @@ use super::{Claim, Engine};
 use crate::cluster::{AUDIT_POLICY, Cluster};
 use crate::image::SavedImage;
 use crate::os::process::{CleanupGuard, PrivateDir};
+use crate::os::write::write_private;
 use crate::{Context, Error, Result};
 
 /// Where each node sees the shared folder.
@@ -41,6 +40,8 @@ pub(crate) struct Nodes {
     pub names: Vec<String>,
     pub kubeconfig: PathBuf,
     pub audit_log: PathBuf,
+    /// The private folder, which the nodes do not see.
+    pub dir: PathBuf,
     /// The folder that the nodes see at [`SHARED`].
     pub shared: String,
     /// A script that restarts the controller manager, where that is a process of its own.
@@ -48,7 +49,6 @@ pub(crate) struct Nodes {
     /// The socket of containerd in each node.
     containerd: &'static str,
     gateway: Option<IpAddr>,
-    dir: PathBuf,
     claim: Claim,
     // In this order: the watchers end, then the containers, then the folder that they mount.
     watchers: JoinSet<()>,
@@ -70,7 +70,6 @@ impl Nodes {
         // The engine wants an absolute path, and Docker Desktop one without links.
         let dir = fs::canonicalize(private.path()).context("cannot find the temporary folder")?;
         let shared = dir.join("shared");
-        fs::create_dir(&shared).context("cannot make the nodes' shared folder")?;
         write_private(&shared.join("audit-policy.yaml"), AUDIT_POLICY)?;
         // The API server appends to a file that exists, so the file stays the user's.
         let audit_log = shared.join("audit.log");
@@ -92,11 +91,6 @@ impl Nodes {
             watchers: JoinSet::new(),
             broken: Arc::default(),
         })
-    }
-
-    /// The private folder, which the nodes do not see.
-    pub fn dir(&self) -> &Path {
-        &self.dir
     }
 
     /// Adds a running container. If it stops, the cluster has broken down.
@@ -149,9 +143,7 @@ impl Nodes {
 
     /// Writes a file that each node sees below [`SHARED`].
     pub fn share(&self, name: &str, text: &str) -> Result<()> {
-        let path = Path::new(&self.shared).join(name);
-        fs::create_dir_all(path.parent().unwrap_or(&path)).context("cannot write to the nodes' shared folder")?;
-        write_private(&path, text)
+        write_private(&Path::new(&self.shared).join(name), text)
     }
 
     async fn digest(&self, image: &str) -> Result<String> {
@@ -220,14 +212,6 @@ impl Cluster for Nodes {
         }
         Some(removal_command(&self.names, self.claim.network.as_deref(), &self.dir))
     }
-}
-
-/// Writes a new file that only the user can read.
-pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
-    let mut options = fs::OpenOptions::new();
-    (options.write(true).create_new(true).mode(0o600).open(path))
-        .and_then(|mut file| file.write_all(text.as_bytes()))
-        .context(format_args!("cannot write {}", path.display()))
 }
 
 fn first_bindable(addresses: &str) -> Option<IpAddr> {

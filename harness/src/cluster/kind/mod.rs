@@ -7,11 +7,12 @@ use tokio::process::Command;
 
 use self::config::KindConfig;
 use super::ClusterOptions;
-use super::engine::nodes::{Nodes, SHARED, TRANSFER_LIMIT, unique_name, write_private};
+use super::engine::nodes::{Nodes, SHARED, TRANSFER_LIMIT, unique_name};
 use super::engine::ready::{self, SHARING_REMEDY};
 use super::engine::{Claim, Engine, cgroups};
 use crate::kube::version::Version;
 use crate::os::process;
+use crate::os::write::write_private;
 use crate::progress::Progress;
 use crate::tools::node_images;
 use crate::tools::{Tool, Tools};
@@ -41,8 +42,8 @@ pub(super) async fn start(options: &ClusterOptions, tools: &Tools, progress: &Pr
         mirrors.for_containerd().try_for_each(|(path, text)| nodes.share(&format!("registries/{path}"), &text))?;
         config.set_registry_folder(&format!("{SHARED}/registries"))?;
     }
-    let config_file = nodes.dir().join("kind.json");
-    write_private(&config_file, &config.render(&nodes.shared))?;
+    let config_file = nodes.dir.join("kind.json");
+    write_private(&config_file, config.render(&nodes.shared))?;
 
     progress.step(format!("creating the kind cluster {name}"));
     let mut create = Command::new(kind);

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
-use super::credentials::write;
 use super::log::{Log, Logged};
 use super::ports::Port;
 use super::space;
@@ -14,6 +13,7 @@ use crate::Result;
 use crate::cluster::AUDIT_POLICY;
 use crate::os::machine;
 use crate::os::process::last_lines;
+use crate::os::write::write_private;
 use crate::tools::{Tool, reported_version};
 
 pub(super) const AUDIT_LOG: &str = "audit.log";
@@ -95,7 +95,7 @@ const CONTROLLER_MANAGER_FLAGS: &[&str] = &[
 
 /// A program of the control plane.
 pub(super) struct Component {
-    tool: Tool,
+    pub tool: Tool,
     child: Logged,
     log: Log,
     dir: PathBuf,
@@ -103,7 +103,7 @@ pub(super) struct Component {
 
 impl Component {
     pub fn etcd(program: &Path, dir: &Path, client: &Port, peer: &Port) -> Result<Self> {
-        let (client, peer) = (client.url(), peer.url());
+        let (client, peer) = (format!("https://{}", client.address()), format!("https://{}", peer.address()));
         let mut command = command(program, dir, ETCD_FLAGS);
         command.args([
             format!("--listen-client-urls={client}"),
@@ -112,7 +112,7 @@ impl Component {
             format!("--initial-advertise-peer-urls={peer}"),
             format!("--initial-cluster=default={peer}"),
         ]);
-        Self::spawn(Tool::Etcd, command)
+        Self::spawn(Tool::Etcd, dir, command)
     }
 
     pub fn api_server(program: &Path, dir: &Path, port: &Port, etcd: &Port, streaming_lists: bool) -> Result<Self> {
@@ -125,12 +125,12 @@ impl Component {
             "kind": "EgressSelectorConfiguration",
             "egressSelections": [{"name": "cluster", "connection": connection}],
         });
-        write(dir, "egress.json", egress.to_string())?;
-        write(dir, "audit-policy.yaml", AUDIT_POLICY)?;
+        write_private(&dir.join("egress.json"), egress.to_string())?;
+        write_private(&dir.join("audit-policy.yaml"), AUDIT_POLICY)?;
         let mut command = command(program, dir, API_SERVER_FLAGS);
         command.args([
             format!("--secure-port={}", port.number),
-            format!("--etcd-servers={}", etcd.url()),
+            format!("--etcd-servers=https://{}", etcd.address()),
             format!("--audit-log-path={AUDIT_LOG}"),
         ]);
         if !streaming_lists {
@@ -143,18 +143,17 @@ impl Component {
         }
         // A webhook with no `caBundle` is checked against the system's roots.
         command.env("SSL_CERT_FILE", "ca.crt").env("SSL_CERT_DIR", "no-other-roots");
-        Self::spawn(Tool::ApiServer, command)
+        Self::spawn(Tool::ApiServer, dir, command)
     }
 
     pub fn controller_manager(program: &Path, dir: &Path) -> Result<Self> {
-        Self::spawn(Tool::ControllerManager, command(program, dir, CONTROLLER_MANAGER_FLAGS))
+        Self::spawn(Tool::ControllerManager, dir, command(program, dir, CONTROLLER_MANAGER_FLAGS))
     }
 
-    fn spawn(tool: Tool, command: Command) -> Result<Self> {
+    fn spawn(tool: Tool, dir: &Path, command: Command) -> Result<Self> {
         let log = Log::default();
-        let dir = command.as_std().get_current_dir().map(Path::to_owned).unwrap_or_default();
         let child = Logged::spawn(command, &log)?;
-        Ok(Self { tool, child, log, dir })
+        Ok(Self { tool, child, log, dir: dir.to_owned() })
     }
 
     /// How it ended, if it has.

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::kube::pki::{Authority, Identity, with_api_service};
+use crate::os::write::write_private;
 use crate::{Context, Result};
 
 pub(super) const ADMIN_KUBECONFIG: &str = "kubeconfig";
@@ -14,20 +15,16 @@ pub(super) const ADMIN_KUBECONFIG: &str = "kubeconfig";
 /// Where clients find the API server, and what they trust there.
 #[derive(Clone)]
 pub(super) struct Endpoint {
-    pub url: String,
+    pub address: SocketAddr,
     pub ca_pem: String,
 }
 
 impl Endpoint {
-    pub fn address(&self) -> Result<SocketAddr> {
-        self.url.trim_start_matches("https://").parse().context(format_args!("{} has no address", self.url))
-    }
-
     /// A kubeconfig with one context, for the credentials in `user`.
     pub fn kubeconfig(&self, namespace: &str, user: Value) -> String {
         let name = "orphanproof";
         let cluster = json!({
-            "server": self.url,
+            "server": format!("https://{}", self.address),
             "certificate-authority-data": BASE64_STANDARD.encode(&self.ca_pem),
         });
         let context = json!({"cluster": name, "user": name, "namespace": namespace});
@@ -44,12 +41,13 @@ impl Endpoint {
 }
 
 /// Writes the files that the control plane's flags name. Returns the cluster's authority.
-pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)> {
+pub(super) fn write_all(dir: &Path, address: SocketAddr) -> Result<(Authority, Endpoint)> {
+    let write = |name: &str, content: String| write_private(&dir.join(name), content);
     let write_identity = |name: &str, identity: Identity| {
-        write(dir, &format!("{name}.crt"), identity.cert_pem)?;
-        write(dir, &format!("{name}.key"), identity.key_pem)
+        write(&format!("{name}.crt"), identity.cert_pem)?;
+        write(&format!("{name}.key"), identity.key_pem)
     };
-    let publish = |file: &str, authority: Authority| write(dir, file, authority.pem()).map(|()| authority);
+    let publish = |file: &str, authority: Authority| write(file, authority.pem()).map(|()| authority);
     let names = ["127.0.0.1", "localhost"].map(String::from);
 
     // The API server connects once for each kind, and P-256 costs the pinned etcd seconds in all.
@@ -61,12 +59,12 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
     write_identity("front-proxy", front_proxy.issue_client("front-proxy", None)?)?;
 
     let token_key = rcgen::KeyPair::generate().context("cannot make a key for tokens")?;
-    write(dir, "tokens.key", token_key.serialize_pem())?;
-    write(dir, "tokens.pub", token_key.public_key_pem())?;
+    write("tokens.key", token_key.serialize_pem())?;
+    write("tokens.pub", token_key.public_key_pem())?;
 
     let authority = publish("ca.crt", Authority::new()?)?;
     write_identity("apiserver", authority.issue_server(&with_api_service(&names))?)?;
-    let endpoint = Endpoint { url, ca_pem: authority.pem() };
+    let endpoint = Endpoint { address, ca_pem: authority.pem() };
     for (file, user) in
         [(ADMIN_KUBECONFIG, "orphanproof-admin"), ("controller-manager.kubeconfig", "system:kube-controller-manager")]
     {
@@ -75,12 +73,7 @@ pub(super) fn write_all(dir: &Path, url: String) -> Result<(Authority, Endpoint)
             "client-certificate-data": BASE64_STANDARD.encode(identity.cert_pem),
             "client-key-data": BASE64_STANDARD.encode(identity.key_pem),
         });
-        write(dir, file, endpoint.kubeconfig("default", user))?;
+        write(file, endpoint.kubeconfig("default", user))?;
     }
     Ok((authority, endpoint))
-}
-
-/// Writes a file that only the user can read; Helm warns of a kubeconfig that others can.
-pub(super) fn write(dir: &Path, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
-    super::files::replace(&dir.join(name), content.as_ref(), 0o600)
 }

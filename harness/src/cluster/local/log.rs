@@ -19,27 +19,20 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(2);
 
 /// The end of what some processes have printed. Clones share it.
 #[derive(Clone, Default)]
-pub(super) struct Log(Arc<Mutex<Tail>>);
-
-#[derive(Default)]
-struct Tail {
-    bytes: VecDeque<u8>,
-    truncated: bool,
-}
+pub(super) struct Log(Arc<Mutex<VecDeque<u8>>>);
 
 impl Log {
     /// Adds a line of the harness's own.
     pub fn note(&self, text: &str) {
-        let mid_line = self.0.lock().bytes.back().is_some_and(|last| *last != b'\n');
+        let mid_line = self.0.lock().back().is_some_and(|last| *last != b'\n');
         let start = if mid_line { "\n" } else { "" };
         self.append(format!("{start}[orphanproof] {text}\n").as_bytes());
     }
 
     pub fn text(&self) -> String {
         let mut tail = self.0.lock();
-        let truncated = tail.truncated;
-        let bytes = tail.bytes.make_contiguous();
-        let cut_line = if truncated { bytes.split_inclusive(|byte| *byte == b'\n').next() } else { None };
+        let bytes = tail.make_contiguous();
+        let cut_line = bytes.split_inclusive(|byte| *byte == b'\n').next().filter(|_| bytes.len() == LIMIT);
         // A line that has lost its start is dropped, unless it is most of the log.
         match cut_line.map_or(0, <[u8]>::len) {
             length if length > LIMIT / 2 => format!("{CUT_LINE}{}", String::from_utf8_lossy(bytes)),
@@ -49,12 +42,9 @@ impl Log {
 
     fn append(&self, bytes: &[u8]) {
         let mut tail = self.0.lock();
-        tail.truncated |= bytes.len() > LIMIT;
-        let bytes = &bytes[bytes.len().saturating_sub(LIMIT)..];
-        let excess = (tail.bytes.len() + bytes.len()).saturating_sub(LIMIT);
-        tail.truncated |= excess > 0;
-        tail.bytes.drain(..excess);
-        tail.bytes.extend(bytes);
+        tail.extend(bytes);
+        let excess = tail.len().saturating_sub(LIMIT);
+        tail.drain(..excess);
     }
 }
 

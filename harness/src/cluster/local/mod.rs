@@ -2,7 +2,6 @@
 
 mod components;
 mod credentials;
-mod files;
 mod log;
 mod node;
 mod ports;
@@ -35,9 +34,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub struct LocalCluster {
     // Fields drop in this order: clients before their servers, and the folder last.
     node: SimulatedNode,
-    controller_manager: Mutex<Option<Component>>,
-    api_server: Mutex<Component>,
-    etcd: Mutex<Component>,
+    /// The one that started last comes first.
+    components: Mutex<Vec<Component>>,
     _ports: [Port; 3],
     dir: PrivateDir,
     controller_manager_program: PathBuf,
@@ -58,27 +56,25 @@ pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
     let dir = PrivateDir::new()?;
     let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
     let [api_port, etcd_port, peer_port] = &ports;
-    let (authority, endpoint) = credentials::write_all(dir.path(), api_port.url())
+    let (authority, endpoint) = credentials::write_all(dir.path(), api_port.address())
         .map_err(|error| space::lack(dir.path(), "").map_or(error, Error::Environment))?;
     let kubeconfig = dir.path().join(credentials::ADMIN_KUBECONFIG);
 
-    let mut etcd = Component::etcd(&etcd_program, dir.path(), etcd_port, peer_port)?;
+    let mut components = vec![Component::etcd(&etcd_program, dir.path(), etcd_port, peer_port)?];
     let streaming_lists = etcd_streams_lists(&etcd_program);
     // An API server that finds the port closed backs off for a second.
-    wait_until_up(&mut etcd, None, listens(etcd_port)).await?;
+    wait_until_up(&mut components, listens(etcd_port)).await?;
 
-    let mut api_server = Component::api_server(&api_server_program, dir.path(), api_port, etcd_port, streaming_lists)?;
+    components.insert(0, Component::api_server(&api_server_program, dir.path(), api_port, etcd_port, streaming_lists)?);
     let api = Api::connect(&kubeconfig, NODE_AGENT).await?;
-    wait_until_up(&mut api_server, Some(&mut etcd), is_ready(&api)).await?;
+    wait_until_up(&mut components, is_ready(&api)).await?;
 
     // The other releases have streaming lists switched off, whatever their etcd.
     let minor = api.get_path("/version").await?.text("/minor").parse();
     Ok(LocalCluster {
         lacks_streaming_lists: !streaming_lists && matches!(minor, Ok(32 | 34u32..)),
         node: SimulatedNode::start(dir.path(), authority, endpoint, tools.clone()).await?,
-        controller_manager: Mutex::new(None),
-        api_server: Mutex::new(api_server),
-        etcd: Mutex::new(etcd),
+        components: Mutex::new(components),
         _ports: ports,
         controller_manager_program,
         kubeconfig,
@@ -88,7 +84,7 @@ pub async fn start(tools: &Tools, progress: &Progress) -> Result<LocalCluster> {
 }
 
 async fn listens(port: &Port) {
-    while TcpStream::connect((Ipv4Addr::LOCALHOST, port.number)).await.is_err() {
+    while TcpStream::connect(port.address()).await.is_err() {
         tokio::time::sleep(POLL_INTERVAL / 4).await;
     }
 }
@@ -108,15 +104,15 @@ async fn is_ready(api: &Api) {
     }
 }
 
-async fn wait_until_up(
-    component: &mut Component,
-    mut dependency: Option<&mut Component>,
-    up: impl Future<Output = ()>,
-) -> Result<()> {
+/// A component's death is the cause of that of any that started later.
+fn first_death(components: &mut [Component]) -> Option<String> {
+    components.iter_mut().rev().find_map(Component::death)
+}
+
+async fn wait_until_up(components: &mut [Component], up: impl Future<Output = ()>) -> Result<()> {
     let death = async {
         loop {
-            let death = dependency.as_mut().and_then(|other| other.death());
-            if let Some(death) = death.or_else(|| component.death()) {
+            if let Some(death) = first_death(components) {
                 return death;
             }
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -126,7 +122,7 @@ async fn wait_until_up(
         () = up => return Ok(()),
         death = tokio::time::timeout(START_LIMIT, death) => death,
     };
-    let late = |_| component.describe(&format!("was not ready within {START_LIMIT:?}"));
+    let late = |_| components[0].describe(&format!("was not ready within {START_LIMIT:?}"));
     Err(Error::Environment(trouble.unwrap_or_else(late)))
 }
 
@@ -145,12 +141,12 @@ impl Cluster for LocalCluster {
     }
 
     async fn wake_collector(&self) -> Result<bool> {
-        let running = self.controller_manager.lock().take();
+        let running = self.components.lock().extract_if(.., |it| it.tool == Tool::ControllerManager).next();
         if let Some(running) = running {
             running.kill().await;
         }
         let fresh = Component::controller_manager(&self.controller_manager_program, self.dir.path())?;
-        *self.controller_manager.lock() = Some(fresh);
+        self.components.lock().insert(0, fresh);
         Ok(true)
     }
 
@@ -163,10 +159,7 @@ impl Cluster for LocalCluster {
     }
 
     fn breakdown(&self) -> Option<String> {
-        let etcd = self.etcd.lock().death();
-        etcd.or_else(|| self.api_server.lock().death())
-            .or_else(|| self.controller_manager.lock().as_mut()?.death())
-            .or_else(|| space::lack(self.dir.path(), ""))
-            .or_else(|| self.node.breakdown())
+        let death = first_death(&mut self.components.lock());
+        death.or_else(|| space::lack(self.dir.path(), "")).or_else(|| self.node.breakdown())
     }
 }

@@ -5,7 +5,7 @@
 //! same number, which needs no shared file and ends with the process.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{Ipv4Addr, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::ops::Range;
 
 use tokio::net::TcpSocket;
@@ -40,8 +40,8 @@ impl Port {
         Ok(Self { number, _claim: claim })
     }
 
-    pub fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.number)
+    pub fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.number).into()
     }
 }
 

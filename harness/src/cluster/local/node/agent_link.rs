@@ -12,11 +12,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::pod::Pod;
 use super::{Node, network};
-use crate::cluster::local::files::make_dir;
 use crate::cluster::local::sandbox::link::{Call, NODE_SOCKET, Orders, SOCKETS_IN_POD, Sockets, Stream};
 use crate::cluster::local::sandbox::mounts::Mounts;
 use crate::cluster::local::sandbox::{NAMESPACE_FLAGS, join};
 use crate::os::open_files::next_connection;
+use crate::os::write::make_dir;
 use crate::tools::Tool;
 use crate::{Context, Result};
 
@@ -81,7 +81,7 @@ async fn answer(
         }
         Call::Missed(miss) => {
             let dial = network::target_of(&node, &pod, miss);
-            node.shared.dials.lock().extend(dial.map(|dial| (Instant::now(), dial)));
+            node.dials.lock().extend(dial.map(|dial| (Instant::now(), dial)));
         }
         // The agent knows only the id that it has in its own PID namespace.
         Call::Listening => {

@@ -54,9 +54,7 @@ fn is_ready(object: &Value) -> bool {
 fn is_due(node: &Node, object: &Value) -> bool {
     let secret = (object.namespace().unwrap_or_default().to_owned(), object.text("/spec/secretName").to_owned());
     let lacks_secret = !secret.1.is_empty() && node.mirrors.secrets.get(&secret).is_none();
-    !node.shared.has_cert_manager.load(Ordering::Relaxed)
-        && !object.is_terminating()
-        && (lacks_secret || !is_ready(object))
+    !node.has_cert_manager.load(Ordering::Relaxed) && !object.is_terminating() && (lacks_secret || !is_ready(object))
 }
 
 async fn make_ready(node: &Node, seen: &Value) -> Result<()> {
@@ -87,7 +85,7 @@ async fn issue(node: &Node, certificate: &Value) -> Result<()> {
     secret["metadata"]["labels"]["controller.cert-manager.io/fao"] = "true".into();
     secret["metadata"]["annotations"]["cert-manager.io/certificate-name"] = certificate.name().into();
     node.api.apply(&secret).await?;
-    node.record_once(Simulated::CertificateIssued, name);
+    node.record(Simulated::CertificateIssued, name);
     Ok(())
 }
 

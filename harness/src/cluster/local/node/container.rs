@@ -1,33 +1,30 @@
 //! What a Pod's process finds around it: its folder, credentials, ports and variables.
 
-use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use http::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
+use super::agent_link::AgentLink;
 use super::environment::{self, Variables, expand};
-use super::isolation::Isolation;
 use super::mirror::insist;
 use super::pod::Pod;
 use super::sources::Sources;
 use super::tunnel::Route;
 use super::volumes::{Credentials, Volumes};
-use super::{certificates, entrypoint, from_image, start_order, webhooks};
-use crate::cluster::local::credentials::write;
-use crate::cluster::local::files::make_dir;
+use super::{certificates, entrypoint, from_image, isolation, start_order, webhooks};
+use crate::cluster::ControllerProcess;
 use crate::cluster::local::log::Log;
 use crate::cluster::local::ports::Port;
 use crate::cluster::local::sandbox::installation::Installation;
 use crate::cluster::local::sandbox::mounts::Mounts;
-use crate::cluster::{ControllerProcess, Simulated};
 use crate::image::Image;
 use crate::kube::api::escape;
-use crate::kube::object::{Object, ObjectRef, containers, default_container};
+use crate::kube::object::{Object, containers, default_container};
 use crate::os::process::program_in;
+use crate::os::write::{make_dir, write_private};
 use crate::{Context, Error, Result};
 
 const TOKEN_SECONDS: u32 = 365 * 24 * 60 * 60;
@@ -52,89 +49,76 @@ pub(super) fn main_container<'a>(pod: &'a Value, process: &ControllerProcess) ->
 pub(super) struct ContainerSetup<'a> {
     pod: &'a Pod,
     process: ControllerProcess,
-    /// Set unless the process is a `run`.
-    pub isolation: Option<Arc<Isolation<'a>>>,
-    dir: PathBuf,
+    /// The way to its agent, unless the process is a `run`.
+    pub link: Option<AgentLink>,
+    pub volumes: Volumes<'a>,
     ports: Vec<Port>,
-    credentials: Credentials,
-    sources: Sources<'a>,
-    volumes: Volumes,
-    container_variables: Variables,
-    stood_in_for: Vec<String>,
     /// The home of a `run`, which is new at each start.
     home: Option<TempDir>,
+    dir: TempDir,
 }
 
 impl<'a> ContainerSetup<'a> {
     pub async fn new(pod: &'a Pod, process: ControllerProcess) -> Result<Self> {
-        let container = main_container(&pod.first, &process)?.text("/name");
-        let dir = pod.node.dir.join("pods").join(format!("{}-{container}", pod.first.uid()));
+        let dir = TempDir::with_prefix_in("container-", &pod.node.dir).context("cannot make a container's folder")?;
         let own_names = ["localhost", "127.0.0.1"].map(String::from);
         let certificate = certificates::files(&pod.node, pod.first.namespace().unwrap_or_default(), own_names)?;
-        let credentials =
-            Credentials { token: token(pod).await?, api_ca_pem: String::new(), certificate, serves_webhook: false };
-        Ok(Self {
+        let volumes = Volumes {
             pod,
-            isolation: process.network.map(|network| Isolation::new(pod, network, &dir).map(Arc::new)).transpose()?,
-            process,
-            volumes: Volumes::new(dir.join("root")),
-            dir,
-            ports: PORT_VARIABLES.iter().map(|_| Port::reserve()).collect::<Result<_>>()?,
-            credentials,
+            container: main_container(&pod.first, &process)?,
+            root: dir.path().join("root"),
+            credentials: Credentials { token: token(pod).await?, api_ca_pem: String::new(), certificate },
+            variables: Variables::new(),
             sources: Sources::new(pod),
-            container_variables: Variables::new(),
-            stood_in_for: Vec::new(),
-            home: None,
-        })
+            written: Default::default(),
+        };
+        let link = process.network.map(|_| AgentLink::new(pod, dir.path())).transpose()?;
+        let ports = PORT_VARIABLES.iter().map(|_| Port::reserve()).collect::<Result<_>>()?;
+        Ok(Self { pod, process, link, volumes, ports, home: None, dir })
     }
 
     /// Reads the Pod's configuration afresh, as a kubelet does for each start.
     pub async fn prepare(&mut self, image: Option<&Image>, log: &Log) -> Result<Command> {
-        let pod = self.pod.latest();
-        let container = main_container(&pod, &self.process)?;
-        let endpoint = self.pod.node.shared.endpoint.lock().clone();
-        self.credentials.api_ca_pem.clone_from(&endpoint.ca_pem);
-
-        self.sources.forget();
+        let (pod, endpoint, container) = (self.pod.latest(), self.pod.node.endpoint(), self.volumes.container);
+        self.volumes.credentials.api_ca_pem.clone_from(&endpoint.ca_pem);
+        self.volumes.sources.forget();
         let mut services = Variables::new();
-        if self.isolation.is_some() {
+        if self.link.is_some() {
             services = environment::of_services(&pod, &insist(|| self.pod.node.api.list("v1", "Service", None)).await);
-            services.extend(environment::of_api_server(endpoint.address()?));
+            services.extend(environment::of_api_server(endpoint.address));
         }
-        self.container_variables = environment::of_container(self.pod, container, services, &mut self.sources).await?;
-        let cert_dir = match self.write_volumes().await? {
-            Some(mounted) => mounted,
-            None if self.isolation.is_some() => self.write_certificate()?,
-            None => {
-                webhooks::trust(&self.pod.node, &pod).await;
-                self.write_certificate()?
-            }
-        };
+        self.volumes.variables =
+            environment::of_container(self.pod, container, services, &mut self.volumes.sources).await?;
+        let cert_dir = self.volumes.write().await?;
         let ports = PORT_VARIABLES.into_iter().zip(self.ports.iter().map(|p| p.number.to_string()));
         let inherit = |name: &str| std::env::var(name).ok();
-        if let Some(isolation) = self.isolation.clone() {
-            let mut own = environment::of_api_server(endpoint.address()?);
+        if let Some((link, network)) = self.link.as_ref().zip(self.process.network) {
+            let mut own = environment::of_api_server(endpoint.address);
             // A Pod has no such variables, so they are there only for a configuration that uses them.
             own.extend(ports.filter(|(name, _)| self.is_told(name)).map(|(name, value)| (name.to_owned(), value)));
-            let variables = environment::combine(inherit, &self.container_variables, own, &self.process);
+            let variables = environment::combine(inherit, &self.volumes.variables, own, &self.process);
             let mut mounts = image.map_or_else(entrypoint::machine, |image| Mounts::of_image(&image.root));
-            isolation.mount_volumes(container, &self.container_variables, &mut mounts)?;
+            self.volumes.mount(&mut mounts)?;
             let program = match image {
                 Some(image) => from_image::program(image, &pod, container, variables)?,
                 None => entrypoint::program(&self.process, container, variables, &self.project()?, &mut mounts),
             };
-            return isolation.command(program, mounts, log).await;
+            return isolation::command(self.pod, network, link, program, mounts, log).await;
         }
-        let root = self.dir.join("root");
+        let root = self.volumes.root.clone();
         make_dir(&root.join("tmp"))?;
         let home = TempDir::with_prefix_in("home-", &self.dir).context("cannot make a home folder")?;
         let home = self.home.insert(home).path().to_owned();
         // Some clients read this path whatever KUBECONFIG says.
-        let user = json!({"token": self.credentials.token});
-        write(&home, ".kube/config", endpoint.kubeconfig(pod.namespace().unwrap_or_default(), user))?;
+        let (kubeconfig, user) = (home.join(".kube/config"), json!({"token": self.volumes.credentials.token}));
+        write_private(&kubeconfig, endpoint.kubeconfig(pod.namespace().unwrap_or_default(), user))?;
+        let cert_dir = match cert_dir {
+            Some(mounted) => mounted,
+            None => self.issue_certificate().await?,
+        };
         let paths = [
             ("HOME", home.clone()),
-            ("KUBECONFIG", home.join(".kube/config")),
+            ("KUBECONFIG", kubeconfig),
             ("PWD", self.project()?),
             ("TMPDIR", root.join("tmp")),
             ("ORPHANPROOF_POD_ROOT", root),
@@ -142,7 +126,7 @@ impl<'a> ContainerSetup<'a> {
         ];
         let paths = paths.map(|(name, path)| (name, path.display().to_string()));
         let own = paths.into_iter().chain(ports).map(|(name, value)| (name.to_owned(), value)).collect();
-        let mut of_container = self.container_variables.clone();
+        let mut of_container = self.volumes.variables.clone();
         of_container.retain(|name, _| !environment::leads_elsewhere(name));
         self.command(&environment::combine(inherit, &of_container, own, &self.process), &home)
     }
@@ -169,43 +153,14 @@ impl<'a> ContainerSetup<'a> {
         Ok(command)
     }
 
-    /// Returns the folder of the mounted Secret that serves webhooks, if there is one.
-    async fn write_volumes(&mut self) -> Result<Option<PathBuf>> {
-        let pod = self.pod.latest();
-        let container = main_container(&pod, &self.process)?;
-        self.credentials.serves_webhook = webhooks::is_called(&self.pod.node, &pod);
-        let (variables, sources) = (&self.container_variables, &mut self.sources);
-        let mounted = self.volumes.write(&pod, container, variables, &self.credentials, sources).await?;
-        for name in mounted.issued {
-            if !self.stood_in_for.contains(&name) {
-                self.stood_in_for.push(name.clone());
-                let (api_version, kind) = ("v1".to_owned(), "Secret".to_owned());
-                let secret = ObjectRef { api_version, kind, name, ..pod.reference() };
-                self.pod.node.record_once(Simulated::CertificateIssued, secret);
-                webhooks::trust(&self.pod.node, &pod).await;
-            }
+    /// Returns the folder of a certificate that the API server trusts, for a `run` that mounts none.
+    async fn issue_certificate(&self) -> Result<PathBuf> {
+        let dir = self.dir.path().join("certs");
+        for (name, content) in &self.volumes.credentials.certificate {
+            write_private(&dir.join(name), content)?;
         }
-        Ok(mounted.cert_dir)
-    }
-
-    fn write_certificate(&self) -> Result<PathBuf> {
-        let dir = self.dir.join("certs");
-        for (name, content) in &self.credentials.certificate {
-            write(&dir, name, content)?;
-        }
+        webhooks::trust(&self.pod.node, &self.pod.latest()).await;
         Ok(dir)
-    }
-
-    /// Some operators write their certificate to a Secret, and wait for it to show in the volume.
-    pub async fn keep_volumes_fresh(&mut self) -> Infallible {
-        loop {
-            self.sources.outdated().await;
-            self.sources.forget();
-            // As under a kubelet, the files stay as they are while a source is missing.
-            if let Err(error) = self.write_volumes().await {
-                tracing::debug!(%error, "the volumes were not refreshed");
-            }
-        }
     }
 
     /// Whether the configuration gives the process a variable whose name begins with this.
@@ -215,17 +170,11 @@ impl<'a> ContainerSetup<'a> {
 
     pub fn route(&self) -> Route {
         Route {
+            pod: self.pod.first.clone(),
             webhook_port: self.ports[0].number,
             told_to_use_it: self.is_told(PORT_VARIABLES[0]),
-            agent: self.isolation.as_ref().map(|isolation| isolation.link.sockets.clone()),
+            agent: self.link.as_ref().map(|link| link.sockets.clone()),
         }
-    }
-}
-
-impl Drop for ContainerSetup<'_> {
-    fn drop(&mut self) {
-        // Whatever stays goes with the cluster's folder.
-        let _ = std::fs::remove_dir_all(&self.dir);
     }
 }
 

@@ -13,13 +13,13 @@ use crate::kube::rbac::{self, Rights, account_user};
 
 /// Only a Pod that may write to the API can change what is judged. One that cannot be run leaves a note of the cause.
 pub(super) async fn runs(pod: &Pod) -> bool {
-    if !pod.node.shared.runs_jobs.load(Ordering::Relaxed) || !has_token(&pod.first) || !may_write(pod).await {
+    if !pod.node.runs_jobs.load(Ordering::Relaxed) || !has_token(&pod.first) || !may_write(pod).await {
         return false;
     }
     let Err(cause) = get_ready(pod).await else { return true };
     // It names no Job, whose names often differ in each case.
     let note = format!("A Job or hook that may write to the API was only simulated: {cause}");
-    pod.node.shared.notes.lock().insert(note);
+    pod.node.notes.lock().insert(note);
     false
 }
 

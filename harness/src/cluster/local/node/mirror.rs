@@ -32,9 +32,8 @@ pub(super) struct Mirrors {
     pub services: Mirror,
     pub claims: Mirror,
     pub volumes: Mirror,
-    pub mutating_webhooks: Mirror,
-    pub validating_webhooks: Mirror,
-    pub api_services: Mirror,
+    /// The kinds that make the API server call a Service: webhook configurations, APIServices and CRDs.
+    pub callers: [Mirror; 4],
     /// Only their versions and `spec.conversion`.
     pub crds: Mirror,
     /// Only their versions.
@@ -47,15 +46,19 @@ impl Mirrors {
     pub fn start(api: &Api, tasks: &mut JoinSet<()>) -> Self {
         let mut mirror = |group, kind, trim: fn(Value) -> Value| Mirror::start(api, tasks, group, kind, trim);
         let admission = "admissionregistration.k8s.io";
+        let crds = mirror("apiextensions.k8s.io", "CustomResourceDefinition", outline);
         Self {
             pods: mirror("", "Pod", whole),
             services: mirror("", "Service", whole),
             claims: mirror("", "PersistentVolumeClaim", whole),
             volumes: mirror("", "PersistentVolume", whole),
-            mutating_webhooks: mirror(admission, "MutatingWebhookConfiguration", whole),
-            validating_webhooks: mirror(admission, "ValidatingWebhookConfiguration", whole),
-            api_services: mirror("apiregistration.k8s.io", "APIService", whole),
-            crds: mirror("apiextensions.k8s.io", "CustomResourceDefinition", outline),
+            callers: [
+                mirror(admission, "MutatingWebhookConfiguration", whole),
+                mirror(admission, "ValidatingWebhookConfiguration", whole),
+                mirror("apiregistration.k8s.io", "APIService", whole),
+                crds.clone(),
+            ],
+            crds,
             config_maps: mirror("", "ConfigMap", outline),
             secrets: mirror("", "Secret", outline),
         }

@@ -70,11 +70,11 @@ fn declared_ports(pod: &Value) -> BTreeSet<u16> {
 
 /// Whether a Service selects, or has selected, a Pod that runs its image or an `entrypoint`.
 fn has_entrypoint(node: &Node, service: &Value) -> bool {
-    let entrypoints = node.shared.programs.lock();
+    let entrypoints = node.programs.lock();
     let mut entrypoints = entrypoints.iter().filter(|program| program.network.is_some());
     entrypoints.any(|program| {
         let name = &program.workload;
-        let labels = node.shared.workload(name).into_iter().flat_map(|workload| workload.labels());
+        let labels = node.workload(name).into_iter().flat_map(|workload| workload.labels());
         labels.into_iter().any(|labels| selects(service, name.namespace.as_deref(), &labels))
     })
 }
@@ -105,9 +105,11 @@ fn has_name(service: &Value, name: &str, namespace: Option<&str>) -> bool {
 
 /// Connects a Pod to one of the addresses that it was given. Any other is refused.
 pub(super) async fn connect(node: &Node, address: SocketAddr) -> Result<Box<dyn Connection>> {
-    let api_server = node.shared.endpoint.lock().address()?;
-    if address == API_SERVICE || node.shared.endpoints.lock().contains(&address) {
-        return tunnel::dial(if address == API_SERVICE { api_server } else { address }).await;
+    if address == API_SERVICE {
+        return tunnel::dial(node.endpoint().address).await;
+    }
+    if node.endpoints.lock().iter().any(|endpoint| endpoint.address == address) {
+        return tunnel::dial(address).await;
     }
     tunnel::connect(node, address, Caller::Pod).await
 }

@@ -19,7 +19,7 @@ use super::{NODE_NAME, Node, jobs, supervisor, webhooks};
 use crate::cluster::{ControllerProcess, Simulated};
 use crate::config::Network;
 use crate::kube::api::{ApiResult, absent_as_none};
-use crate::kube::object::{Object, ObjectRef, containers, job_of};
+use crate::kube::object::{Object, containers, job_of, workload_of};
 
 /// Gives each Pod a task.
 pub(super) async fn run_all(node: Arc<Node>) {
@@ -29,8 +29,8 @@ pub(super) async fn run_all(node: Arc<Node>) {
     loop {
         let present = pods.all();
         for pod in present.iter().filter(|pod| !known.contains(pod.uid())) {
-            let mut programs = node.shared.programs.lock().clone();
-            if node.shared.is_cut_off.load(Ordering::Relaxed) {
+            let mut programs = node.programs.lock().clone();
+            if node.is_cut_off.load(Ordering::Relaxed) {
                 programs.iter_mut().filter_map(|it| it.network.as_mut()).for_each(|network| *network = Network::Pod);
             }
             tasks.spawn(Pod { node: node.clone(), first: pod.clone(), network: OnceCell::new() }.run(programs));
@@ -80,7 +80,8 @@ impl Pod {
 
     async fn run(self, programs: Vec<ControllerProcess>) {
         let admission = async {
-            let mut own = insist(|| self.programs_among(&programs)).await;
+            let workload = workload_of(&self.first);
+            let mut own = Vec::from_iter(programs.iter().filter(|it| Some(&it.workload) == workload.as_ref()).cloned());
             self.until(|pod| pod.items("/spec/schedulingGates").is_empty()).await;
             if runs_once(&self.first) && jobs::runs(&self).await {
                 // A cleanup Job must reach what its operator does.
@@ -142,26 +143,13 @@ impl Pod {
     }
 
     fn take_seat(&self, index: usize, program: ControllerProcess) -> Seat {
-        let mut workloads = self.node.shared.workloads.lock();
+        let mut workloads = self.node.workloads.lock();
         let containers = workloads.entry(program.workload.clone()).or_default();
         if containers.len() == index {
             containers.push(containers.first().map(Workload::sharing_log).unwrap_or_default());
         }
         let is_step = main_container(&self.first, &program).is_ok_and(|container| is_init_step(&self.first, container));
         containers[index].join(&self.first, program, is_step || runs_once(&self.first))
-    }
-
-    async fn programs_among(&self, programs: &[ControllerProcess]) -> ApiResult<Vec<ControllerProcess>> {
-        let namespace = self.first.namespace();
-        if !programs.iter().any(|p| p.workload.namespace.as_deref() == namespace) {
-            return Ok(Vec::new());
-        }
-        let mut workload = controller_of(&self.first);
-        if let Some(set) = workload.as_ref().filter(|owner| owner.kind == "ReplicaSet") {
-            workload = self.node.api.get(set).await?.as_ref().and_then(controller_of);
-        }
-        let own = programs.iter().filter(|p| workload.as_ref().is_some_and(|w| p.workload.same_place(w)));
-        Ok(own.cloned().collect())
     }
 
     /// Once one container runs from its image, so does each that has no program of its own.
@@ -220,12 +208,12 @@ impl Pod {
         let with_process: Vec<_> =
             seats.iter().filter_map(|seat| main_container(&self.first, &seat.program).ok()).collect();
         if long_running_containers(&self.first).any(|container| !with_process.contains(&container)) {
-            self.node.record_once(Simulated::ReplicaNotRun, self.first.reference());
+            self.node.record(Simulated::ReplicaNotRun, self.first.reference());
         }
         if let Some(skipped) =
             containers(&self.first).find(|it| is_init_step(&self.first, it) && !with_process.contains(it))
         {
-            self.node.record_once(Simulated::InitContainerSkipped, self.first.reference());
+            self.node.record(Simulated::InitContainerSkipped, self.first.reference());
             let (pod, name) = (self.first.name(), skipped.text("/name"));
             seats[0].workload.log.note(&format!("Pod {pod}: the init container {name} does not run here"));
         }
@@ -260,9 +248,4 @@ impl Pod {
 /// The Pod's containers and its sidecars, which are init containers that keep running.
 fn long_running_containers(pod: &Value) -> impl Iterator<Item = &Value> {
     containers(pod).filter(|container| !is_init_step(pod, container))
-}
-
-fn controller_of(object: &Value) -> Option<ObjectRef> {
-    let owner = object.owner_references().iter().find(|owner| owner["controller"] == true)?;
-    Some(ObjectRef::new(owner.text("/apiVersion"), owner.kind(), object.namespace(), owner.text("/name")))
 }

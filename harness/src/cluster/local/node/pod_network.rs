@@ -11,12 +11,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::agent_link::AgentLink;
 use super::pod::Pod;
 use super::{Node, network};
-use crate::cluster::local::credentials::write;
 use crate::cluster::local::log::{Log, Logged};
 use crate::cluster::local::sandbox::OWN_NETWORK_FLAGS;
 use crate::cluster::local::sandbox::link::Orders;
 use crate::cluster::local::sandbox::misses::NAME_SERVER;
 use crate::cluster::local::sandbox::mounts::Mounts;
+use crate::os::write::write_private;
 use crate::{Context, Error, Result};
 
 pub(super) struct PodNetwork {
@@ -33,7 +33,7 @@ impl PodNetwork {
     pub async fn start(pod: &Pod, log: &Log) -> Result<Self> {
         let step = "cannot make the Pod's network";
         let dir = TempDir::with_prefix_in("network-", &pod.node.dir).context(step)?;
-        write(dir.path(), "resolv.conf", format!("nameserver {NAME_SERVER}\n"))?;
+        write_private(&dir.path().join("resolv.conf"), format!("nameserver {NAME_SERVER}\n"))?;
         let link = AgentLink::new(pod, dir.path())?;
         let (node, first, place, orders) =
             (pod.node.clone(), pod.first.clone(), dir.path().to_owned(), link.orders.clone());
@@ -72,7 +72,7 @@ async fn follow(node: Arc<Node>, pod: Arc<Value>, dir: std::path::PathBuf, order
 /// Tells the agent what the Pod can reach, and gives those addresses their names.
 fn publish(node: &Node, pod: &Value, dir: &Path, orders: &watch::Sender<Orders>) -> Result<()> {
     let mut view = network::View::of(node, pod);
-    view.addresses.extend(node.shared.endpoints.lock().iter());
+    view.addresses.extend(node.endpoints.lock().iter().map(|endpoint| endpoint.address));
     let hosts = dir.join("hosts");
     // In place, since a mount of a file does not follow a rename.
     if !std::fs::read_to_string(&hosts).is_ok_and(|text| text == view.hosts) {

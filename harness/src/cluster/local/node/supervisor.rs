@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::agent_link::AgentLink;
 use super::container::{ContainerSetup, main_container};
-use super::isolation::Isolation;
 use super::pod::Pod;
 use super::pod_status::{Container, Exit, State};
 use super::probe;
@@ -45,7 +45,7 @@ pub(super) async fn run(pod: &Pod, seat: Seat, status: &watch::Sender<Vec<Contai
         match role {
             Role::Run => exit = supervisor.take_turn(&mut setup).await,
             Role::StandBy => supervisor.stand_by(),
-            Role::Halted => supervisor
+            Role::Killed => supervisor
                 .show(State::Waiting { reason: "Killed", message: "orphanproof killed the process".to_owned() }),
         }
         tokio::select! {
@@ -77,7 +77,7 @@ struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     /// Shows the container as running, while another replica has the workload's one process.
     fn stand_by(&self) {
-        self.pod.node.record_once(Simulated::ReplicaNotRun, self.pod.first.reference());
+        self.pod.node.record(Simulated::ReplicaNotRun, self.pod.first.reference());
         self.show(State::running());
     }
 
@@ -136,14 +136,14 @@ impl<'a> Supervisor<'a> {
         };
         let image = image.transpose().map_err(|error| ("ImagePullBackOff", error.to_string()))?;
         let command = setup.prepare(image.as_deref(), &self.seat.workload.log).await.map_err(misconfigured)?;
-        if let Some(isolation) = &setup.isolation {
+        if let Some(link) = &setup.link {
             let what = match image {
                 Some(_) => {
                     format!("the container {} from {}", self.container.text("/name"), self.container.text("/image"))
                 }
                 None => "the entrypoint with the container's arguments".to_owned(),
             };
-            self.note(&format!("starting {what}: {}", isolation.command_line()));
+            self.note(&format!("starting {what}: {}", link.orders.borrow().command.join(" ")));
         }
         let child = Logged::spawn(command, &self.seat.workload.log);
         Ok((child.map_err(|error| ("RunContainerError", error.to_string()))?, setup))
@@ -152,18 +152,17 @@ impl<'a> Supervisor<'a> {
     /// Stays with the process until it has ended. Returns `None` if it is to be started again.
     async fn attend(&self, mut child: Logged, setup: &mut ContainerSetup<'_>) -> Option<Exit> {
         let started = now();
-        let route = self.pod.node.routes.open(self.pod.first.clone(), setup.route());
-        let isolation = setup.isolation.clone();
+        let route = self.pod.node.routes.open(setup.route());
         // The probe's own port is then somebody else's.
         let port = probe::port(&self.pod.first, self.container).filter(|_| !setup.is_told("ORPHANPROOF_PORT_"));
-        let probed = isolation.as_deref().zip(port);
+        let probed = setup.link.as_ref().zip(port);
         self.status.send_modify(|status| {
             status[self.index].state = State::Running { since: started.clone() };
             status[self.index].awaits_probe = probed.is_some();
         });
         let probe = async {
-            if let Some((isolation, port)) = probed {
-                probe::pass(&isolation.link.sockets, port, probe::of(self.container), |cause| self.note(cause)).await;
+            if let Some((link, port)) = probed {
+                probe::pass(&link.sockets, port, probe::of(self.container), |cause| self.note(cause)).await;
                 self.status.send_modify(|status| status[self.index].awaits_probe = false);
             }
             std::future::pending::<Infallible>().await
@@ -172,12 +171,12 @@ impl<'a> Supervisor<'a> {
             biased;
             status = child.process.wait() => Some(status.ok()),
             () = self.dismissed() => None,
-            never = setup.keep_volumes_fresh() => match never {},
+            never = setup.volumes.keep_fresh() => match never {},
             never = probe => match never {},
         };
         let status = match own_exit {
             Some(status) => status,
-            None => self.terminate(&mut child, isolation.as_deref()).await,
+            None => self.terminate(&mut child, setup.link.as_ref()).await,
         };
         drop(route);
         child.kill().await;
@@ -202,21 +201,22 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Sends SIGTERM and waits out the grace period, unless there is to be none.
-    async fn terminate(&self, child: &mut Logged, isolation: Option<&Isolation<'_>>) -> Option<ExitStatus> {
+    async fn terminate(&self, child: &mut Logged, link: Option<&AgentLink>) -> Option<ExitStatus> {
         let pod = self.pod.latest();
         let seconds = pod["metadata"]["deletionGracePeriodSeconds"].as_u64();
         let seconds = seconds.or(pod["spec"]["terminationGracePeriodSeconds"].as_u64());
         let grace = Duration::from_secs(seconds.unwrap_or_default());
         let graceful = async {
-            match isolation {
-                Some(isolation) => isolation.terminate(),
+            match link {
+                // A signal from outside would end bubblewrap, and with it the grace period.
+                Some(link) => link.orders.send_modify(|orders| orders.terminate = true),
                 None => child.process.terminate(),
             }
             tokio::time::timeout(grace, child.process.wait()).await.ok()?.ok()
         };
         tokio::select! {
             biased;
-            () = self.seat.doomed() => None,
+            () = self.seat.killed() => None,
             () = self.pod.gone() => None,
             status = graceful => status,
         }
@@ -227,7 +227,6 @@ impl<'a> Supervisor<'a> {
         tokio::select! {
             () = self.pod.deleted() => self.seat.leave(),
             () = self.seat.role_ends(Role::Run) => {}
-            () = self.seat.doomed() => {}
             () = self.pod.over(self.status) => {}
         }
     }

@@ -3,10 +3,9 @@
 //! The server's egress selector sends each one here as an HTTP `CONNECT`. TLS passes through, so
 //! webhook configurations keep their `clientConfig`, and operators their own certificates.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -28,8 +27,8 @@ const NO_SERVICE: &str = "the local cluster reaches only Services";
 const HEAD_LIMIT: u64 = 8 << 10;
 
 /// Where a running process may listen.
-#[derive(Clone)]
 pub(super) struct Route {
+    pub pod: Arc<Value>,
     pub webhook_port: u16,
     /// Then whatever listens on the Service's target port is somebody else.
     pub told_to_use_it: bool,
@@ -48,24 +47,17 @@ pub(super) trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
-/// The running processes, by their webhook port.
+/// The running processes.
 #[derive(Default)]
-pub(super) struct Routes(Mutex<BTreeMap<u16, (Arc<Value>, Route)>>);
+pub(super) struct Routes(Mutex<Vec<Weak<Route>>>);
 
 impl Routes {
     /// The route lasts as long as the result.
-    pub fn open(&self, pod: Arc<Value>, route: Route) -> OpenRoute<'_> {
-        let key = route.webhook_port;
-        self.0.lock().insert(key, (pod, route));
-        OpenRoute(self, key)
-    }
-}
-
-pub(super) struct OpenRoute<'a>(&'a Routes, u16);
-
-impl Drop for OpenRoute<'_> {
-    fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
+    pub fn open(&self, route: Route) -> Arc<Route> {
+        let (route, mut routes) = (Arc::new(route), self.0.lock());
+        routes.retain(|route| route.strong_count() > 0);
+        routes.push(Arc::downgrade(&route));
+        route
     }
 }
 
@@ -149,14 +141,13 @@ pub(super) async fn connect(node: &Node, target: SocketAddr, caller: Caller) -> 
 /// Those of ready Pods come first, and those of terminating ones last.
 fn ports_behind(node: &Node, service: &Value, target_port: &Value) -> Vec<(Option<Arc<Sockets>>, u16)> {
     let routes = node.routes.0.lock();
-    let latest = |(first, route): &(Arc<Value>, Route)| {
-        (node.mirrors.pods.latest(first).unwrap_or_else(|| first.clone()), route.clone())
-    };
-    let mut selected: Vec<_> = routes.values().map(latest).filter(|(pod, _)| selects_pod(service, pod)).collect();
+    let latest = |route: Arc<Route>| (node.mirrors.pods.latest(&route.pod).unwrap_or_else(|| route.pod.clone()), route);
+    let mut selected = Vec::from_iter(routes.iter().filter_map(Weak::upgrade).map(latest));
+    selected.retain(|(pod, _)| selects_pod(service, pod));
     selected.sort_by_key(|(pod, _)| {
         (pod.is_terminating(), pod.condition("Ready").is_none_or(|ready| ready["status"] != "True"))
     });
-    let ports = |(pod, route): (Arc<Value>, Route)| {
+    let ports = |(pod, route): (Arc<Value>, Arc<Route>)| {
         let free = Some(route.webhook_port).filter(|_| route.agent.is_none() || route.told_to_use_it);
         let ports = free.into_iter().chain(port_number(&pod, target_port).filter(|_| !route.told_to_use_it));
         ports.map(move |port| (route.agent.clone(), port))

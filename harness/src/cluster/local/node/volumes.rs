@@ -1,17 +1,21 @@
 //! A container's volumes, as files below a folder that stands for its root.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::downward;
 use super::environment::{Variables, expand};
 use super::pod::Pod;
+use super::projection::{Files, project};
 use super::sources::{Data, Source, Sources, is_optional};
-use crate::cluster::local::files::{self, Files};
+use super::{downward, webhooks};
+use crate::cluster::Simulated;
+use crate::cluster::local::sandbox::mounts::Mounts;
 use crate::image::rootfs;
-use crate::kube::object::Object;
+use crate::kube::object::{Object, ObjectRef};
+use crate::os::write::{make_dir, replace};
 use crate::{Context, Error, Result};
 
 /// What the node itself puts into volumes.
@@ -20,51 +24,34 @@ pub(super) struct Credentials {
     pub api_ca_pem: String,
     /// `tls.crt`, `tls.key` and `ca.crt`.
     pub certificate: Data,
-    /// Whether the API server calls the Pod, which explains a missing Secret: a Job or an injector would have made it.
-    pub serves_webhook: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Mounted {
-    /// The mounted Secret that most likely holds the webhooks' certificate.
-    pub cert_dir: Option<PathBuf>,
-    /// The Secrets whose certificate the node has issued.
-    pub issued: Vec<String>,
-}
-
-pub(super) struct Volumes {
-    root: PathBuf,
+pub(super) struct Volumes<'a> {
+    pub pod: &'a Pod,
+    pub container: &'a Value,
+    pub root: PathBuf,
+    pub credentials: Credentials,
+    /// The container's, which a `subPathExpr` may use.
+    pub variables: Variables,
+    pub sources: Sources<'a>,
     /// By the place of each mount.
-    written: BTreeMap<PathBuf, Files>,
+    pub written: BTreeMap<PathBuf, Files>,
 }
 
-impl Volumes {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root, written: BTreeMap::new() }
-    }
-
-    /// Brings the files up to date. A volume of any other type than these is an empty folder.
-    pub async fn write(
-        &mut self,
-        pod: &Value,
-        container: &Value,
-        variables: &Variables,
-        credentials: &Credentials,
-        sources: &mut Sources<'_>,
-    ) -> Result<Mounted> {
-        let mut reader = Reader { pod, container, credentials, sources, issued: Vec::new() };
-        let mut wanted = BTreeMap::new();
+impl Volumes<'_> {
+    /// Brings the files up to date. Returns the mounted Secret that most likely holds the webhooks' certificate.
+    pub async fn write(&mut self) -> Result<Option<PathBuf>> {
         let mut cert_dirs = Vec::new();
-        for mount in container.items("/volumeMounts") {
+        for mount in self.container.items("/volumeMounts") {
             let place = below(&self.root, mount.text("/mountPath"))?;
-            let volume = volume_of(pod, mount.text("/name"));
-            let content = reader.volume(volume, mount).await?;
-            let part = below(Path::new(""), &part_of(mount, variables))?;
+            let volume = volume_of(&self.pod.first, mount.text("/name"));
+            let content = self.content(volume, mount).await?;
+            let part = below(Path::new(""), &self.part_of(mount))?;
             if let Some((content, mode)) = content.get(&part) {
-                files::replace(&place, content, *mode)?;
+                replace(&place, content, *mode)?;
                 continue;
             }
-            files::make_dir(&place)?;
+            make_dir(&place)?;
             // An operator that issues its own certificate ships the Secret empty.
             let awaits_certificate = content.is_empty() && volume.get("secret").is_some();
             if awaits_certificate || content.contains_key(&part.join("tls.key")) {
@@ -72,69 +59,50 @@ impl Volumes {
                 let likelihood = (names.contains("webhook"), !awaits_certificate);
                 cert_dirs.push((likelihood, place.clone()));
             }
-            if is_projected(volume) {
-                let inner = |(path, file): (PathBuf, _)| Some((path.strip_prefix(&part).ok()?.to_owned(), file));
-                wanted.insert(place, Files::from_iter(content.into_iter().filter_map(inner)));
+            let inner = |(path, file): (PathBuf, _)| Some((path.strip_prefix(&part).ok()?.to_owned(), file));
+            let content = Files::from_iter(content.into_iter().filter_map(inner));
+            if is_projected(volume) && self.written.get(&place) != Some(&content) {
+                project(&place, &content)?;
+                self.written.insert(place, content);
             }
         }
-        for (place, content) in wanted.iter().filter(|(place, content)| self.written.get(*place) != Some(content)) {
-            files::project(place, content)?;
-        }
-        self.written = wanted;
-        let cert_dir = cert_dirs.into_iter().rev().max_by_key(|(likelihood, _)| *likelihood);
-        Ok(Mounted { cert_dir: cert_dir.map(|(_, dir)| dir), issued: reader.issued })
+        Ok(cert_dirs.into_iter().rev().max_by_key(|(likelihood, _)| *likelihood).map(|(_, dir)| dir))
     }
-}
 
-pub(super) fn volume_of<'p>(pod: &'p Value, name: &str) -> &'p Value {
-    pod.items("/spec/volumes").iter().find(|volume| volume["name"] == name).unwrap_or(&Value::Null)
-}
-
-/// The path in its volume that a mount shows.
-pub(super) fn part_of(mount: &Value, variables: &Variables) -> String {
-    mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), variables)
-}
-
-/// Whether the node writes the volume's files, which a container can then only read.
-pub(super) fn is_projected(volume: &Value) -> bool {
-    ["configMap", "secret", "projected", "downwardAPI"].iter().any(|kind| volume.get(kind).is_some())
-}
-
-/// Where `path` lies in a volume that outlasts its container: an emptyDir is the Pod's, and a claim outlives that too.
-pub(super) fn shared_folder(pod: &Pod, volume: &Value, path: &str) -> Result<Option<PathBuf>> {
-    let namespace = pod.first.namespace().unwrap_or_default().to_owned();
-    let name = match pod.node.mirrors.claims.get(&(namespace, volume.text("/persistentVolumeClaim/claimName").into())) {
-        Some(claim) => claim.uid().to_owned(),
-        None if volume["emptyDir"].is_object() => format!("{}-{}", pod.first.uid(), volume.text("/name")),
-        None => return Ok(None),
-    };
-    // A container may have put a link there, which must not lead to this machine's files.
-    let root = pod.node.dir.join("volumes").join(name);
-    let path = rootfs::resolve(&root, &below(Path::new(""), path)?).context("cannot find a path in a volume")?;
-    Ok(Some(root.join(path)))
-}
-
-/// `path`, taken as relative to `root`, which it must not leave.
-pub(super) fn below(root: &Path, path: &str) -> Result<PathBuf> {
-    Path::new(path).components().try_fold(root.to_owned(), |place, part| match part {
-        Component::Normal(name) => Ok(place.join(name)),
-        Component::RootDir | Component::CurDir => Ok(place),
-        Component::ParentDir | Component::Prefix(_) => {
-            Err(Error::Input(format!("the volume path {path:?} has `..`, which could lead out of the Pod's folder")))
+    /// Some operators write their certificate to a Secret, and wait for it to show in the volume.
+    pub async fn keep_fresh(&mut self) -> Infallible {
+        loop {
+            self.sources.outdated().await;
+            self.sources.forget();
+            // As under a kubelet, the files stay as they are while a source is missing.
+            if let Err(error) = self.write().await {
+                tracing::debug!(%error, "the volumes were not refreshed");
+            }
         }
-    })
-}
+    }
 
-struct Reader<'a, 'b> {
-    pod: &'a Value,
-    container: &'a Value,
-    credentials: &'a Credentials,
-    sources: &'a mut Sources<'b>,
-    issued: Vec<String>,
-}
+    /// Shows the volumes at their real paths, to a container that has its own namespaces.
+    pub fn mount(&self, mounts: &mut Mounts) -> Result<()> {
+        for mount in self.container.items("/volumeMounts") {
+            let (path, volume) = (mount.text("/mountPath"), volume_of(&self.pod.first, mount.text("/name")));
+            match shared_folder(self.pod, volume, &self.part_of(mount))? {
+                // A `subPath` may name a file that an init container has written.
+                Some(shared) if shared.is_file() => mounts.add(path, shared),
+                Some(shared) => make_dir(&shared).map(|()| mounts.add(path, shared))?,
+                None if is_projected(volume) => mounts.add_read_only(path, below(&self.root, path)?),
+                None => mounts.add(path, below(&self.root, path)?),
+            }
+        }
+        Ok(())
+    }
 
-impl Reader<'_, '_> {
-    async fn volume(&mut self, volume: &Value, mount: &Value) -> Result<Files> {
+    /// The path in its volume that a mount shows.
+    fn part_of(&self, mount: &Value) -> String {
+        mount.text("/subPath").to_owned() + &expand(mount.text("/subPathExpr"), &self.variables)
+    }
+
+    /// The files of a volume. One that is not projected starts empty.
+    async fn content(&mut self, volume: &Value, mount: &Value) -> Result<Files> {
         let projections = match volume.get("projected") {
             Some(projected) => projected.items("/sources"),
             None => std::slice::from_ref(volume),
@@ -167,7 +135,7 @@ impl Reader<'_, '_> {
         } else if let Some(spec) = projection.get("serviceAccountToken") {
             Ok(vec![entry(spec, self.credentials.token.clone().into())])
         } else {
-            let value = |item| downward::value(self.pod, self.container, item);
+            let value = |item| downward::value(&self.pod.latest(), self.container, item);
             let items = projection.items("/downwardAPI/items").iter();
             items.map(|item| Ok(entry(item, value(item)?.into()))).collect()
         }
@@ -176,8 +144,9 @@ impl Reader<'_, '_> {
     async fn secret(&mut self, spec: &Value, mount: &Value) -> Result<Vec<Entry>> {
         let name = spec["secretName"].as_str().unwrap_or(spec.text("/name"));
         if let Some(data) = self.sources.read(Source::Secret, name).await {
-            self.issued
-                .extend((data.get("ca.crt") == self.credentials.certificate.get("ca.crt")).then(|| name.to_owned()));
+            if data.get("ca.crt") == self.credentials.certificate.get("ca.crt") {
+                self.vouch_for(name).await;
+            }
             return select(data, spec, |key| Source::Secret.lacks(name, key));
         }
         // An operator may take any file in the place of another Secret for credentials.
@@ -185,7 +154,10 @@ impl Reader<'_, '_> {
         let is_for_a_webhook = match is_optional(spec) {
             // The Pod does not wait for it, and the webhook may not be registered yet.
             true => speaks_of_one(name),
-            false => self.credentials.serves_webhook && speaks_of_one(&format!("{spec} {mount}")),
+            // If the API server calls the Pod, a Job or an injector would have made it.
+            false => {
+                webhooks::is_called(&self.pod.node, &self.pod.latest()) && speaks_of_one(&format!("{spec} {mount}"))
+            }
         };
         if !is_for_a_webhook {
             return if is_optional(spec) { Ok(Vec::new()) } else { Err(Source::Secret.missing(name)) };
@@ -199,10 +171,51 @@ impl Reader<'_, '_> {
         }
         let entries = select(data, spec, |_| Source::Secret.missing(name))?;
         if !entries.is_empty() {
-            self.issued.push(name.to_owned());
+            self.vouch_for(name).await;
         }
         Ok(entries)
     }
+
+    /// The node has issued the certificate in this Secret, so it also does what a CA injector would.
+    async fn vouch_for(&self, secret: &str) {
+        let Pod { node, first, .. } = self.pod;
+        node.record(Simulated::CertificateIssued, ObjectRef::new("v1", "Secret", first.namespace(), secret));
+        webhooks::trust(node, &self.pod.latest()).await;
+    }
+}
+
+pub(super) fn volume_of<'p>(pod: &'p Value, name: &str) -> &'p Value {
+    pod.items("/spec/volumes").iter().find(|volume| volume["name"] == name).unwrap_or(&Value::Null)
+}
+
+/// Whether the node writes the volume's files, which a container can then only read.
+fn is_projected(volume: &Value) -> bool {
+    ["configMap", "secret", "projected", "downwardAPI"].iter().any(|kind| volume.get(kind).is_some())
+}
+
+/// Where `path` lies in a volume that outlasts its container: an emptyDir is the Pod's, and a claim outlives that too.
+pub(super) fn shared_folder(pod: &Pod, volume: &Value, path: &str) -> Result<Option<PathBuf>> {
+    let namespace = pod.first.namespace().unwrap_or_default().to_owned();
+    let name = match pod.node.mirrors.claims.get(&(namespace, volume.text("/persistentVolumeClaim/claimName").into())) {
+        Some(claim) => claim.uid().to_owned(),
+        None if volume["emptyDir"].is_object() => format!("{}-{}", pod.first.uid(), volume.text("/name")),
+        None => return Ok(None),
+    };
+    // A container may have put a link there, which must not lead to this machine's files.
+    let root = pod.node.dir.join("volumes").join(name);
+    let path = rootfs::resolve(&root, &below(Path::new(""), path)?).context("cannot find a path in a volume")?;
+    Ok(Some(root.join(path)))
+}
+
+/// `path`, taken as relative to `root`, which it must not leave.
+fn below(root: &Path, path: &str) -> Result<PathBuf> {
+    Path::new(path).components().try_fold(root.to_owned(), |place, part| match part {
+        Component::Normal(name) => Ok(place.join(name)),
+        Component::RootDir | Component::CurDir => Ok(place),
+        Component::ParentDir | Component::Prefix(_) => {
+            Err(Error::Input(format!("the volume path {path:?} has `..`, which could lead out of the Pod's folder")))
+        }
+    })
 }
 
 /// Path, content and mode.

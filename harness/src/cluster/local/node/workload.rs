@@ -25,15 +25,10 @@ pub(super) struct Workload {
 struct Roster {
     /// Those that are not terminating, oldest first.
     replicas: Vec<(String, Release)>,
-    chosen: Option<String>,
     /// Those whose turn it is; they may still be ending their process.
     turns: BTreeSet<String>,
-    /// Those that were there at a kill. One with its own network gets no further turn.
+    /// Those that were there at a kill. Their turn ends with SIGKILL, and they get no further one.
     killed: BTreeSet<String>,
-    /// Those whose turn must end with SIGKILL.
-    doomed: BTreeSet<String>,
-    /// After a kill, nobody is chosen until a new Pod comes.
-    halted: bool,
     /// Whether every replica runs, whatever its network.
     may_overlap: bool,
     /// Every set of labels that its Pods have had.
@@ -44,13 +39,11 @@ struct Roster {
 type Release = (String, ControllerProcess);
 
 impl Roster {
-    /// The release that came last wins; within it, whoever was chosen stays so.
-    fn choose(&mut self) {
-        let newest = self.replicas.last().filter(|_| !self.halted).map(|(_, release)| release);
-        let current = self.replicas.iter().filter(|(_, release)| Some(release) == newest);
-        let mut pods = current.map(|(pod, _)| pod);
-        let incumbent = pods.clone().find(|pod| Some(*pod) == self.chosen.as_ref());
-        self.chosen = incumbent.or_else(|| pods.next()).cloned();
+    /// The oldest Pod of the release that came last.
+    fn chosen(&self) -> Option<&String> {
+        let mut alive = self.replicas.iter().filter(|(pod, _)| !self.killed.contains(pod));
+        let (_, newest) = alive.clone().next_back()?;
+        alive.find(|(_, release)| release == newest).map(|(pod, _)| pod)
     }
 }
 
@@ -70,10 +63,6 @@ impl Workload {
             if !roster.labels.contains(labels) {
                 roster.labels.push(labels.clone());
             }
-            if std::mem::take(&mut roster.halted) {
-                roster.chosen = Some(uid.clone());
-            }
-            roster.choose();
         });
         Seat { workload: self.clone(), uid, program, has_an_end }
     }
@@ -89,13 +78,10 @@ impl Workload {
     /// Returns once the processes have ended; `None` if no Pod could have had one.
     pub async fn kill(&self) -> Option<()> {
         let had_pod = self.roster.send_if_modified(|roster| {
-            roster.doomed = roster.turns.clone();
-            roster.killed = roster.replicas.iter().map(|(pod, _)| pod.clone()).collect();
-            roster.halted = true;
-            roster.choose();
-            !roster.doomed.is_empty() || !roster.replicas.is_empty()
+            roster.killed = roster.replicas.iter().map(|(pod, _)| pod).chain(&roster.turns).cloned().collect();
+            !roster.killed.is_empty()
         });
-        self.until(|roster| roster.doomed.is_empty()).await;
+        self.until(|roster| roster.turns.is_disjoint(&roster.killed)).await;
         had_pod.then_some(())
     }
 
@@ -118,7 +104,7 @@ pub(super) struct Seat {
 pub(super) enum Role {
     Run,
     StandBy,
-    Halted,
+    Killed,
 }
 
 impl Seat {
@@ -131,12 +117,12 @@ impl Seat {
     }
 
     fn role_in(&self, roster: &Roster) -> Role {
-        match &roster.chosen {
-            _ if self.runs_beside_others(roster) && roster.killed.contains(&self.uid) => Role::Halted,
-            _ if self.runs_beside_others(roster) => Role::Run,
-            Some(chosen) if *chosen == self.uid => Role::Run,
-            _ if roster.halted => Role::Halted,
-            _ => Role::StandBy,
+        if roster.killed.contains(&self.uid) {
+            Role::Killed
+        } else if self.runs_beside_others(roster) || roster.chosen() == Some(&self.uid) {
+            Role::Run
+        } else {
+            Role::StandBy
         }
     }
 
@@ -144,8 +130,8 @@ impl Seat {
         self.workload.until(|roster| self.role_in(roster) != role).await;
     }
 
-    pub async fn doomed(&self) {
-        self.workload.until(|roster| roster.doomed.contains(&self.uid)).await;
+    pub async fn killed(&self) {
+        self.workload.until(|roster| roster.killed.contains(&self.uid)).await;
     }
 
     /// Waits until no other Pod has a process that could hold the same ports.
@@ -160,10 +146,7 @@ impl Seat {
 
     /// Makes way for another replica.
     pub fn leave(&self) {
-        self.workload.roster.send_modify(|roster| {
-            roster.replicas.retain(|(pod, _)| *pod != self.uid);
-            roster.choose();
-        });
+        self.workload.roster.send_modify(|roster| roster.replicas.retain(|(pod, _)| *pod != self.uid));
     }
 }
 
@@ -178,10 +161,7 @@ pub(super) struct Turn<'a>(&'a Seat);
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0.workload.roster.send_modify(|roster| {
-            roster.turns.remove(&self.0.uid);
-            roster.doomed.remove(&self.0.uid);
-        });
+        self.0.workload.roster.send_modify(|roster| _ = roster.turns.remove(&self.0.uid));
     }
 }
 
@@ -190,7 +170,7 @@ mod tests {
     use futures::FutureExt;
     use serde_json::json;
 
-    use super::Role::{Halted, Run, StandBy};
+    use super::Role::{Killed, Run, StandBy};
     use super::*;
 
     fn join(workload: &Workload, uid: &str, template: &str, program: &str) -> Seat {
@@ -232,7 +212,7 @@ mod tests {
         assert!((&mut kill).now_or_never().is_none());
         drop(second);
         assert_eq!(kill.await, Some(()));
-        assert_eq!([join("c").role(), seats[0].role()], [Run, Halted]);
+        assert_eq!([join("c").role(), seats[0].role()], [Run, Killed]);
     }
 
     #[tokio::test]
@@ -259,7 +239,7 @@ mod tests {
         assert!((&mut kill).now_or_never().is_none());
         drop(turn);
         assert_eq!(kill.await, Some(()));
-        assert_eq!(seats.each_ref().map(Seat::role), [Halted, Halted]);
+        assert_eq!(seats.each_ref().map(Seat::role), [Killed, Killed]);
         assert_eq!(join(&workload, "c", "1", "x").role(), Run);
     }
 }

@@ -1,30 +1,17 @@
-//! Writing files that a running process may be reading.
+//! Changes the files of a volume under a running process.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use crate::os::write::{make_dir, replace};
 use crate::{Context, Result};
 
 /// Content and mode, by path.
 pub(super) type Files = BTreeMap<PathBuf, (Vec<u8>, u32)>;
 
 const DATA_LINK: &str = "..data";
-
-/// Puts a file in place by one rename, and makes the folders above it.
-pub(super) fn replace(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let dir = path.parent().unwrap_or(path);
-        fs::create_dir_all(dir)?;
-        let mut file = tempfile::NamedTempFile::new_in(dir)?;
-        file.write_all(content)?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        Ok(file.into_temp_path().persist(path)?)
-    };
-    write().context(format_args!("cannot write {}", path.display()))
-}
 
 /// Fills a volume as a kubelet does: each name is a link through `..data`, and one rename of that changes them all.
 pub(super) fn project(dir: &Path, files: &Files) -> Result<()> {
@@ -47,10 +34,6 @@ pub(super) fn project(dir: &Path, files: &Files) -> Result<()> {
         old.map_or(Ok(()), |old| fs::remove_dir_all(dir.join(old)))
     };
     switch().context(format_args!("cannot write {}", dir.display()))
-}
-
-pub(super) fn make_dir(path: &Path) -> Result<()> {
-    fs::create_dir_all(path).context(format_args!("cannot make the folder {}", path.display()))
 }
 
 #[cfg(test)]
