@@ -76,11 +76,7 @@ impl Package {
         let release = self.release(site)?;
         let (folder, title) = (self.folder(cache, &release), format!("{} {release}", self.name));
         let is_whole = |folder: &Path| self.programs.iter().all(|name| is_executable(&folder.join(name)));
-        cache::fill_once(&folder, &title, progress, is_whole, |into| {
-            let fetch =
-                |path: &str, sha256: &str| site.fetch(path, sha256, cache::scratch_file(into)?, &title, progress);
-            self.download(site, &release, fetch, into)
-        })?;
+        cache::fill_once(&folder, &title, progress, is_whole, |into| self.download(site, &release, into, progress))?;
         Ok(folder)
     }
 
@@ -93,26 +89,22 @@ impl Package {
         release.context(format_args!("{path} of {} does not name a release of Kubernetes {minor}", site.name))
     }
 
-    /// `fetch` gets a file of `site` by its path and its digest.
-    fn download(
-        &self,
-        site: &Site,
-        release: &str,
-        fetch: impl Fn(&str, &str) -> Result<File>,
-        into: &Path,
-    ) -> Result<()> {
+    fn download(&self, site: &Site, release: &str, into: &Path, progress: &Progress) -> Result<()> {
+        let fetch = |name: &str, path: &str, sha256: &str| {
+            site.fetch(path, sha256, cache::scratch_file(into)?, &format!("{name} {release}"), progress)
+        };
         let Platform { conda, os, arch } = self.platform;
         let step = format!("cannot unpack {} {release} into {}", self.name, into.display());
         match self.source {
             Source::Conda((file, sha256)) => {
-                self.unpack_conda(file, fetch(&format!("{conda}/{file}"), sha256)?, into).context(step)
+                self.unpack_conda(file, fetch(self.name, &format!("{conda}/{file}"), sha256)?, into).context(step)
             }
             Source::KubernetesProject => self.programs.iter().try_for_each(|program| {
                 let path = format!("v{release}/bin/{os}/{arch}/{program}");
                 let listed = site.text(&format!("{path}.sha256"))?.ok_or_else(|| no_such_release(site, release))?;
                 let sha256 =
                     digest_in(&listed).context(format_args!("{path}.sha256 of {} holds no digest", site.name))?;
-                write_program(fetch(&path, sha256)?, &into.join(program)).context(&step)
+                write_program(fetch(program, &path, sha256)?, &into.join(program)).context(&step)
             }),
             Source::EtcdProject => {
                 let (stem, list) = (format!("etcd-v{release}-{os}-{arch}"), format!("v{release}/SHA256SUMS"));
@@ -120,7 +112,7 @@ impl Package {
                 let sha256 =
                     listed.lines().find(|line| line.split_whitespace().nth(1) == Some(&file)).and_then(digest_in);
                 let sha256 = sha256.context(format_args!("{list} of {} has no digest for {file}", site.name))?;
-                let archive = fetch(&format!("v{release}/{file}"), sha256)?;
+                let archive = fetch(self.name, &format!("v{release}/{file}"), sha256)?;
                 self.extract(flate2::read::GzDecoder::new(archive), &stem, into).context(step)
             }
         }

@@ -41,7 +41,7 @@ pub(super) struct Volumes<'a> {
 impl Volumes<'_> {
     /// Brings the files up to date. Returns the mounted Secret that most likely holds the webhooks' certificate.
     pub async fn write(&mut self) -> Result<Option<PathBuf>> {
-        let mut cert_dirs = Vec::new();
+        let (mut wanted, mut cert_dirs) = (BTreeMap::new(), Vec::new());
         for mount in self.container.items("/volumeMounts") {
             let place = below(&self.root, mount.text("/mountPath"))?;
             let volume = volume_of(&self.pod.first, mount.text("/name"));
@@ -59,13 +59,16 @@ impl Volumes<'_> {
                 let likelihood = (names.contains("webhook"), !awaits_certificate);
                 cert_dirs.push((likelihood, place.clone()));
             }
-            let inner = |(path, file): (PathBuf, _)| Some((path.strip_prefix(&part).ok()?.to_owned(), file));
-            let content = Files::from_iter(content.into_iter().filter_map(inner));
-            if is_projected(volume) && self.written.get(&place) != Some(&content) {
-                project(&place, &content)?;
-                self.written.insert(place, content);
+            if is_projected(volume) {
+                let inner = |(path, file): (PathBuf, _)| Some((path.strip_prefix(&part).ok()?.to_owned(), file));
+                wanted.insert(place, Files::from_iter(content.into_iter().filter_map(inner)));
             }
         }
+        // Last, so that no link of a volume takes the place of a mount inside it.
+        for (place, content) in wanted.iter().filter(|(place, content)| self.written.get(*place) != Some(content)) {
+            project(place, content)?;
+        }
+        self.written = wanted;
         Ok(cert_dirs.into_iter().rev().max_by_key(|(likelihood, _)| *likelihood).map(|(_, dir)| dir))
     }
 
