@@ -14,37 +14,12 @@ pub const FIRST_RELEASE: [&str; 20] = [
     "recreate", "change-then-delete", "delete-dependent", "bystanders",
 ];
 
-/// A scenario, as far as reports care.
-#[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    pub id: &'static str,
-    pub profile: &'static str,
-    pub description: &'static str,
-}
-
-pub fn scenarios() -> Vec<Entry> {
-    let entries = scenarios::ALL.iter().map(|scenario| Entry {
-        id: scenario.id,
-        profile: scenario.profile.id(),
-        description: scenario.description,
-    });
-    entries.collect()
-}
-
-pub fn scenario_ids() -> Vec<&'static str> {
-    scenarios::ALL.iter().map(|scenario| scenario.id).collect()
-}
-
-pub fn rule_ids() -> Vec<&'static str> {
-    rules::ALL.iter().map(|rule| rule.id).collect()
-}
-
 pub fn check_scenario(id: &str) -> Result<()> {
-    check("scenario", id, &scenario_ids())
+    check("scenario", id, &Vec::from_iter(scenarios::ALL.iter().map(|scenario| scenario.id)))
 }
 
 pub fn check_rule(id: &str) -> Result<()> {
-    check("rule", id, &rule_ids())
+    check("rule", id, &Vec::from_iter(rules::ALL.iter().map(|rule| rule.id)))
 }
 
 fn check(what: &str, id: &str, known: &[&str]) -> Result<()> {

@@ -4,14 +4,13 @@ mod args;
 mod catalog;
 mod commands;
 mod exit;
-mod folder;
+mod gate;
 mod inert;
-mod print;
-mod progress;
+mod init;
+mod output;
 mod render;
 mod report;
-mod signals;
-mod stored;
+mod terminal;
 mod words;
 
 use std::process::ExitCode;
@@ -22,6 +21,7 @@ use tracing_subscriber::EnvFilter;
 
 use args::{Cli, Command};
 use exit::Exit;
+use terminal::print;
 
 fn main() -> ExitCode {
     exit::note_panics();

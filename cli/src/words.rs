@@ -30,6 +30,11 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// The numbers in a version or in a file's name, by which those sort naturally.
+pub fn numbers(text: &str) -> Vec<u64> {
+    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+}
+
 /// One word of a shell command.
 pub fn quoted(word: &str) -> String {
     // Quoting fails only on a NUL, which no argument can hold.

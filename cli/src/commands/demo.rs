@@ -11,10 +11,11 @@ use tokio_util::sync::CancellationToken;
 use super::run::conduct;
 use crate::args::{Demo, Subject};
 use crate::exit::Exit;
-use crate::folder::Folder;
+use crate::gate::Gate;
+use crate::output::folder::Folder;
 use crate::render::terminal;
-use crate::report::{Gate, Named, Report, RunKey};
-use crate::{print, signals};
+use crate::report::{Named, Report, RunKey};
+use crate::terminal::{print, signals};
 
 struct Act {
     folder: &'static str,

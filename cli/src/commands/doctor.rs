@@ -15,8 +15,9 @@ use tokio::process::Command;
 
 use crate::args::Cluster;
 use crate::exit::Exit;
-use crate::render::text::{colour, table};
-use crate::{inert, print, words};
+use crate::terminal::print;
+use crate::terminal::text::{colour, table};
+use crate::{inert, words};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 /// Only an `entrypoint` needs them, so a machine without them is not broken.

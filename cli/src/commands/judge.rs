@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use orphanproof_harness::{Context, Error, Result};
+use orphanproof_suites::scenarios;
 
 use super::{publish, run};
 use crate::exit::Exit;
-use crate::folder::{Folder, Index, RUN_FILE, Slot};
-use crate::report::{Gate, Report};
-use crate::{args, catalog, inert, stored};
+use crate::gate::Gate;
+use crate::output::folder::{Folder, Index, RUN_FILE, Slot};
+use crate::output::stored;
+use crate::report::Report;
+use crate::{args, inert};
 
 pub fn judge(dir: &Path, gate: &args::Gate, detail: args::Detail) -> Result<Exit> {
     let no_run = |why: &str| Error::Input(format!("{} holds no run: {why}", dir.display()));
@@ -31,9 +34,9 @@ pub fn judge(dir: &Path, gate: &args::Gate, detail: args::Detail) -> Result<Exit
         Ok(run::settle(slot, outcome))
     };
     let runs: Vec<_> = index.runs.iter().map(judge_slot).collect::<Result<_>>()?;
-    let stored = index.gate();
+    let stored = index.gate;
     let gate = Gate { baseline: baseline.or(stored.baseline), fail_on: gate.fail_on.unwrap_or(stored.fail_on) };
-    let mut report = Report::new(&runs, gate, &catalog::scenarios())?;
+    let mut report = Report::new(&runs, gate, scenarios::ALL)?;
     report.compare_with(inert::copy(&index.previous).context("cannot encode the report")?);
     if let Some(baseline) = &report.baseline {
         baseline.check_operator(report.operator())?;

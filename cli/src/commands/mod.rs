@@ -18,10 +18,11 @@ use orphanproof_harness::{Context, Error, Result, config};
 
 use crate::args::{Cli, Cluster, Command, Detail, Schema};
 use crate::exit::Exit;
-use crate::folder::Folder;
+use crate::inert;
+use crate::output::folder::Folder;
 use crate::render::{Format, github, terminal};
 use crate::report::Report;
-use crate::{inert, print};
+use crate::terminal::print;
 
 pub async fn execute(command: Command) -> Result<Exit> {
     match command {

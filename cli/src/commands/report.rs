@@ -3,15 +3,19 @@
 use std::path::{Component, Path, PathBuf};
 
 use orphanproof_harness::{Error, Result};
+use orphanproof_suites::scenarios;
 
 use super::publish;
 use crate::exit::Exit;
-use crate::folder::{Folder, Index};
+use crate::gate::Gate;
+use crate::gate::diff::Diff;
+use crate::gate::merge::{self, Part};
+use crate::output::folder::{Folder, Index};
+use crate::output::stored;
 use crate::render::terminal;
-use crate::report::diff::Diff;
-use crate::report::merge::{self, Part};
-use crate::report::{Baseline, Gate, Report};
-use crate::{args, catalog, print, stored, words};
+use crate::report::{Baseline, Report};
+use crate::terminal::print;
+use crate::{args, words};
 
 pub fn execute(command: args::Report) -> Result<Exit> {
     match command {
@@ -70,12 +74,12 @@ fn merge(shards: &[PathBuf], out: &Path, gate: &args::Gate, detail: args::Detail
         }
         parts.push(part);
     }
-    let mut report = Report::new(&merge::merge(parts)?, Gate { baseline, fail_on }, &catalog::scenarios())?;
+    let mut report = Report::new(&merge::merge(parts)?, Gate { baseline, fail_on }, scenarios::ALL)?;
     // Each shard has judged the previous release where it had findings of its own.
     let mut previous = Vec::from_iter(reports.iter().flat_map(|shard| &shard.previous).flat_map(|it| it.to_runs()));
     previous.iter_mut().flat_map(|run| &mut run.outcome.cases).for_each(|case| case.journal = None);
     if !previous.is_empty() {
-        report.compare_with(Some(Report::new(&previous, Gate::default(), &catalog::scenarios())?));
+        report.compare_with(Some(Report::new(&previous, Gate::default(), scenarios::ALL)?));
     }
     if let Some(baseline) = &report.baseline {
         baseline.check_operator(report.operator())?;

@@ -5,9 +5,9 @@ use std::fmt::{Formatter, Result};
 use console::style;
 use orphanproof_suites::outcome::{Finding, Moment, MomentKind, Verdict};
 
-use super::text::{colour, hanging};
 use super::written;
 use crate::report::{Cause, Report, ReportedFinding};
+use crate::terminal::text::{colour, hanging};
 use crate::words;
 
 /// How much of a cause to show.

@@ -1,13 +1,12 @@
 //! `report.md`, for a release note or a job summary.
 
-use std::collections::BTreeSet;
 use std::fmt::{Formatter, Result};
 
-use orphanproof_suites::identity::gist;
 use orphanproof_suites::outcome::Verdict;
 
+use super::sections::{self, Block, Cell, Section};
 use super::{DISCLAIMER, cause, split_at_code, written};
-use crate::report::{Named, Report, footprint};
+use crate::report::{Named, Report};
 
 /// A job summary may not exceed a megabyte.
 const MOST_CAUSES: usize = 50;
@@ -24,11 +23,12 @@ pub fn render(report: &Report) -> String {
         for concern in &report.concerns {
             writeln!(f, "{}\n", block(&concern.reason))?;
         }
-        changes(f, report)?;
+        section(f, sections::since(report))?;
         causes(f, report)?;
-        results(f, report)?;
-        coverage(f, report)?;
-        limits(f, report)?;
+        section(f, profiles(report))?;
+        for part in [sections::scenarios, sections::tested, sections::coverage, sections::notes] {
+            section(f, part(report))?;
+        }
         writeln!(f, "### Provenance\n")?;
         for (label, value) in report.provenance() {
             writeln!(f, "- {label}: {}", code(&value))?;
@@ -81,61 +81,37 @@ fn block(raw: &str) -> String {
     format!("{fence}text\n{}\n{fence}", raw.trim_end())
 }
 
-fn cell(verdict: Option<Verdict>) -> String {
-    match verdict {
-        Some(Verdict::Fail) => "**fail**".to_owned(),
-        Some(other) => other.name(),
-        None => "-".to_owned(),
+fn section(f: &mut Formatter, section: Option<Section>) -> Result {
+    let Some(Section { title, blocks }) = section else { return Ok(()) };
+    writeln!(f, "### {}\n", text(&title))?;
+    let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let cell = |cell: &Cell| match cell {
+        Cell::Text(raw) => text(raw),
+        Cell::Verdict(Some(Verdict::Fail)) => "**fail**".to_owned(),
+        Cell::Verdict(verdict) => verdict.map_or("-".to_owned(), |verdict| verdict.name()),
+    };
+    for block in blocks {
+        let lines: Vec<String> = match block {
+            Block::Paragraph(raw) => vec![prose(&raw)],
+            Block::List(items) => items.iter().map(|item| format!("- {}", prose(item))).collect(),
+            Block::Changes(all) => {
+                all.iter().map(|(since, it)| format!("- **{}** {}", since.word(), prose(it))).collect()
+            }
+            Block::Table(head, rows) => {
+                let head = [head.iter().map(|name| text(name)).collect(), vec!["---".to_owned(); head.len()]];
+                head.into_iter().chain(rows.iter().map(|cells| cells.iter().map(cell).collect())).map(row).collect()
+            }
+        };
+        writeln!(f, "{}\n", lines.join("\n"))?;
     }
+    Ok(())
 }
 
-fn table(f: &mut Formatter, head: &[String], rows: impl Iterator<Item = Vec<String>>) -> Result {
-    writeln!(f, "| {} |\n|{}", head.join(" | "), " --- |".repeat(head.len()))?;
-    for row in rows {
-        writeln!(f, "| {} |", row.join(" | "))?;
-    }
-    writeln!(f)
-}
-
-fn results(f: &mut Formatter, report: &Report) -> Result {
-    writeln!(f, "### Results\n")?;
+fn profiles(report: &Report) -> Option<Section> {
     let rows = report.profiles.iter().map(|profile| {
-        let summary = text(profile.summary.as_deref().unwrap_or_default());
-        vec![text(&profile.id), profile.result.name(), summary]
+        [profile.id.clone(), profile.result.name(), profile.summary.clone().unwrap_or_default()].map(Cell::Text).into()
     });
-    table(f, &["Profile", "Result", "Why"].map(String::from), rows)?;
-
-    let runs = if report.runs.len() > 1 { &report.runs[..] } else { &[] };
-    let mut head = ["Scenario", "Verdict"].map(String::from).to_vec();
-    head.extend(runs.iter().map(|run| text(&run.key.label())));
-    head.push("Cases".to_owned());
-    let rows = report.scenarios.iter().map(|scenario| {
-        let mut row = vec![text(&scenario.id), cell(Some(scenario.verdict))];
-        row.extend((0..runs.len()).map(|run| cell(scenario.verdict_in(run))));
-        row.push(scenario.tally());
-        row
-    });
-    table(f, &head, rows)?;
-
-    let mut said = BTreeSet::new();
-    for (scenario, (reason, _)) in
-        report.scenarios.iter().flat_map(|it| it.reasons().into_iter().take(3).map(move |reason| (it, reason)))
-    {
-        for line in reason.lines().filter(|line| said.insert(gist(line))) {
-            writeln!(f, "- {}: {}", text(&scenario.id), prose(line))?;
-        }
-    }
-    if said.is_empty() { Ok(()) } else { writeln!(f) }
-}
-
-fn changes(f: &mut Formatter, report: &Report) -> Result {
-    let Some((version, comparison)) = report.previous_version().zip(report.comparison()) else { return Ok(()) };
-    writeln!(f, "### Since {}\n\n{}\n", text(version), text(&comparison))?;
-    let changes = report.changes();
-    for (since, cause) in changes.iter().take(MOST_CAUSES) {
-        writeln!(f, "- **{}** {}: {}", since.word(), cause.severity.name(), prose(&cause.title))?;
-    }
-    if changes.is_empty() { Ok(()) } else { writeln!(f) }
+    Section::new("Results", [Block::Table(["Profile", "Result", "Why"].map(String::from).into(), rows.collect())])
 }
 
 fn causes(f: &mut Formatter, report: &Report) -> Result {
@@ -152,43 +128,4 @@ fn causes(f: &mut Formatter, report: &Report) -> Result {
         Some(rest @ 1..) => writeln!(f, "`report.html` has {rest} more.\n"),
         _ => Ok(()),
     }
-}
-
-fn coverage(f: &mut Formatter, report: &Report) -> Result {
-    let coverage = &report.coverage;
-    let versions = coverage.versions();
-    let tested = footprint::summary(report);
-    if !coverage.is_empty() || !tested.is_empty() {
-        writeln!(f, "### Coverage\n")?;
-    }
-    tested.iter().try_for_each(|line| writeln!(f, "{}\n", prose(line)))?;
-    if let Some(kinds) = coverage.kinds() {
-        writeln!(f, "{}.\n", text(&kinds))?;
-    }
-    if !versions.is_empty() {
-        let head = ["From, to"].iter().chain(&versions).map(|name| text(name));
-        let rows = versions.iter().map(|from| {
-            let cells = versions.iter().map(|to| cell(coverage.switch(from, to)));
-            [text(from)].into_iter().chain(cells).collect()
-        });
-        table(f, &head.collect::<Vec<_>>(), rows)?;
-    }
-    if !coverage.fault_points.is_empty() {
-        let head = ["Fault points", "Existing", "Run", "Unreached", "Capped"];
-        let rows = coverage.fault_points.iter().map(|points| {
-            let counts = points.counts().map(|count| count.to_string());
-            [text(&points.scenario)].into_iter().chain(counts).collect()
-        });
-        table(f, &head.map(String::from), rows)?;
-    }
-    Ok(())
-}
-
-fn limits(f: &mut Formatter, report: &Report) -> Result {
-    let notes = report.caveats().into_iter();
-    let notes: Vec<String> = notes.map(|note| format!("- {}", prose(&note))).collect();
-    if notes.is_empty() {
-        return Ok(());
-    }
-    writeln!(f, "### Notes\n\n{}\n", notes.join("\n"))
 }

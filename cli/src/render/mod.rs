@@ -2,15 +2,14 @@
 
 mod badge;
 mod cause;
-mod details;
 pub mod github;
 mod html;
 mod junit;
 mod markdown;
+mod sections;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
-pub mod text;
 
 use std::fmt;
 

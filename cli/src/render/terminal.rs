@@ -1,17 +1,17 @@
 //! The report as a person reads it at the end of a run.
 
-use std::collections::BTreeSet;
 use std::fmt::{Formatter, Result};
 
 use console::style;
-use orphanproof_suites::identity::gist;
-use orphanproof_suites::outcome::Verdict;
+use orphanproof_suites::outcome::{Fate, Verdict};
 
 use super::cause::{self, Room};
-use super::text::{colour, coloured, hanging, heading, write_table};
-use super::{details, written};
-use crate::report::diff::{Diff, Distinct};
-use crate::report::{Conformance, Named, Report, footprint};
+use super::sections::{self, Block, Cell, Section};
+use super::written;
+use crate::gate::diff::{Diff, Distinct};
+use crate::report::footprint::{self, Node};
+use crate::report::{Conformance, Named, Report};
+use crate::terminal::text::{colour, coloured, hanging, heading, write_table};
 use crate::words;
 
 /// The most lines of reasons for a missing verdict that are shown by default.
@@ -24,21 +24,24 @@ pub fn render(report: &Report, verbose: bool) -> String {
             writeln!(f)?;
             cause::write(f, report, cause, if verbose { Room::AMPLE } else { Room::ONE_SCREEN })?;
         }
-        changes(f, report)?;
-        tested(f, report)?;
+        section(f, sections::since(report))?;
+        section(f, sections::tested(report))?;
         if verbose {
-            details::write(f, report)?;
+            footprints(f, report)?;
+            section(f, sections::notes(report))?;
+            section(f, sections::scenarios(report))?;
+            section(f, sections::coverage(report))?;
         } else {
-            limits(f, report)?;
+            notes(f, report)?;
             scenarios(f, report)?;
+            section(f, Section::new("By run", (report.runs.len() > 1).then(|| sections::verdicts(report))))?;
         }
-        by_run(f, report)?;
         conclusion(f, report)
     })
 }
 
 pub fn render_diff(diff: &Diff, new: &Report) -> String {
-    let section = |f: &mut Formatter, title: &str, groups: &[Distinct]| {
+    let list = |f: &mut Formatter, title: &str, groups: &[Distinct]| {
         writeln!(f, "{}", style(format!("{title}: {}", groups.len())).bold())?;
         groups.iter().try_for_each(|Distinct { first, scenarios }| {
             let scenarios = words::some_of(words::distinct(scenarios), 4);
@@ -47,11 +50,11 @@ pub fn render_diff(diff: &Diff, new: &Report) -> String {
         })
     };
     written(|f| {
-        section(f, "New", &diff.new)?;
-        section(f, "Fixed", &diff.fixed)?;
-        section(f, "Unchanged", &diff.unchanged)?;
+        list(f, "New", &diff.new)?;
+        list(f, "Fixed", &diff.fixed)?;
+        list(f, "Unchanged", &diff.unchanged)?;
         if !diff.unchecked.is_empty() {
-            section(f, "Not judged again", &diff.unchecked)?;
+            list(f, "Not judged again", &diff.unchecked)?;
         }
         if diff.verdict == Verdict::Inconclusive {
             writeln!(f, "Part of the new report is inconclusive, and may hide more.")?;
@@ -60,92 +63,91 @@ pub fn render_diff(diff: &Diff, new: &Report) -> String {
     })
 }
 
-fn changes(f: &mut Formatter, report: &Report) -> Result {
-    let Some((version, comparison)) = report.previous_version().zip(report.comparison()) else { return Ok(()) };
-    heading(f, format!("Since {version}"))?;
-    hanging(f, "  ", &comparison)?;
-    report.changes().iter().try_for_each(|(since, cause)| hanging(f, &format!("  {:<14}", since.word()), &cause.title))
+fn section(f: &mut Formatter, section: Option<Section>) -> Result {
+    let Some(Section { title, blocks }) = section else { return Ok(()) };
+    heading(f, title)?;
+    let cell = |cell| match cell {
+        Cell::Text(text) => text,
+        Cell::Verdict(verdict) => coloured(verdict),
+    };
+    blocks.into_iter().enumerate().try_for_each(|(index, block)| match block {
+        Block::Paragraph(text) => hanging(f, "  ", &text),
+        Block::List(items) => items.iter().try_for_each(|item| hanging(f, "  - ", item)),
+        Block::Changes(all) => {
+            all.iter().try_for_each(|(since, it)| hanging(f, &format!("  {:<14}", since.word()), it))
+        }
+        Block::Table(head, rows) => {
+            if index > 0 {
+                writeln!(f)?;
+            }
+            let head = head.into_iter().map(|name| style(name).dim().to_string()).collect();
+            let rows = rows.into_iter().map(|row| row.into_iter().map(cell).collect());
+            write_table(f, &Vec::from_iter([head].into_iter().chain(rows)))
+        }
+    })
 }
 
-fn tested(f: &mut Formatter, report: &Report) -> Result {
-    let lines = footprint::summary(report);
-    if !lines.is_empty() {
-        heading(f, "Tested")?;
+fn footprints(f: &mut Formatter, report: &Report) -> Result {
+    footprint::of(report).iter().try_for_each(|footprint| {
+        let case = report.runs[footprint.case.run].key.qualify(&footprint.case.id);
+        heading(f, format!("Footprint of {}, in {case}", footprint.sample))?;
+        footprint.roots.iter().try_for_each(|root| tree(f, root, "  ", "  "))
+    })
+}
+
+fn tree(f: &mut Formatter, node: &Node, lead: &str, indent: &str) -> Result {
+    write!(f, "{}{}", style(lead).dim(), node.item.object)?;
+    if !node.item.entries.is_empty() {
+        let entries = words::some_of(&node.item.entries, 3);
+        write!(f, " {}", style(format!("(shared: {entries})")).dim())?;
     }
-    lines.iter().try_for_each(|line| hanging(f, "  - ", line))
+    match node.item.fate {
+        Fate::Removed => writeln!(f)?,
+        Fate::Retained => writeln!(f, "  {}", style("retained").cyan())?,
+        Fate::Left => writeln!(f, "  {}", style("LEFT BEHIND").red().bold())?,
+    }
+    for (index, child) in node.children.iter().enumerate() {
+        let last = index + 1 == node.children.len();
+        let (branch, trunk) = if last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        tree(f, child, &(indent.to_owned() + branch), &(indent.to_owned() + trunk))?;
+    }
+    Ok(())
 }
 
 /// What a pass does not prove is never left to `--verbose`.
-fn limits(f: &mut Formatter, report: &Report) -> Result {
+fn notes(f: &mut Formatter, report: &Report) -> Result {
     let simulated = Vec::from_iter(report.simulated().into_iter().map(|(what, _)| what)).join("; ");
     let mut notes = Vec::from_iter((!simulated.is_empty()).then(|| format!("Simulated: {simulated}.")));
     let shown = report.notes_on(|case| case.verdict > Verdict::Waived);
     let hidden = report.notes().len() - shown.len();
     notes.extend(shown);
-    if !notes.is_empty() || hidden > 0 {
-        heading(f, "Notes")?;
-    }
-    notes.iter().try_for_each(|note| hanging(f, "  - ", note))?;
-    rest(f, "  - ", hidden)
+    notes.extend((hidden > 0).then(|| more(hidden)));
+    section(f, Section::new("Notes", [Block::List(notes)]))
 }
 
-fn rest(f: &mut Formatter, lead: &str, count: usize) -> Result {
-    if count == 0 { Ok(()) } else { writeln!(f, "{lead}{}", style(format!("{count} more with --verbose")).dim()) }
+fn more(count: usize) -> String {
+    style(format!("{count} more with --verbose")).dim().to_string()
 }
 
 /// A line for each verdict, and each reason once, however many scenarios give it.
 fn scenarios(f: &mut Formatter, report: &Report) -> Result {
     heading(f, "Scenarios")?;
-    let mut said = BTreeSet::new();
-    for verdict in [Verdict::Fail, Verdict::Inconclusive, Verdict::Waived, Verdict::Pass, Verdict::Skipped] {
-        let having = report.scenarios.iter().filter(|scenario| scenario.verdict == verdict);
-        let ids = words::all_of(having.clone().map(|scenario| &scenario.id));
+    let order = [Verdict::Fail, Verdict::Inconclusive, Verdict::Waived, Verdict::Pass, Verdict::Skipped];
+    let having = |verdict| report.scenarios.iter().filter(move |scenario| scenario.verdict == verdict);
+    // A case that a scenario skips, beside others that it runs, is a detail.
+    let reasons = sections::reasons(report, order.into_iter().flat_map(having), |scenario, case| {
+        case.verdict != Verdict::Skipped || scenario.verdict == Verdict::Skipped
+    });
+    for verdict in order {
+        let ids = words::all_of(having(verdict).map(|scenario| &scenario.id));
         if !ids.is_empty() {
             writeln!(f, "  {:<12}  {ids}", colour(verdict).apply_to(verdict.name()))?;
         }
-        // A case that a scenario skips, beside others that it runs, is a detail.
-        let mut reasons = Vec::new();
-        for scenario in having {
-            let cases =
-                scenario.cases.iter().filter(|it| it.verdict != Verdict::Skipped || verdict == Verdict::Skipped);
-            let own: Vec<_> = cases.filter_map(|case| Some((case.why()?, case.id.as_str()))).collect();
-            let of_scenario = scenario.reason.clone().filter(|_| own.is_empty()).map(|it| (it, scenario.id.as_str()));
-            reasons.extend(own.into_iter().chain(of_scenario).map(|(reason, id)| (report.shorten(reason), id)));
+        let mut lines = reasons.iter().filter(|reason| reason.verdict == verdict).flat_map(|it| it.text.lines());
+        lines.by_ref().take(MOST_REASONS).try_for_each(|line| writeln!(f, "      {line}"))?;
+        if let hidden @ 1.. = lines.count() {
+            writeln!(f, "      {}", more(hidden))?;
         }
-        let mut lines: Vec<(String, &str, Vec<&str>)> = Vec::new();
-        for (line, id) in reasons.iter().flat_map(|(reason, id)| reason.lines().map(move |line| (line, *id))) {
-            let gist = gist(line);
-            match lines.iter_mut().find(|(other, ..)| *other == gist) {
-                Some((.., cases)) => cases.push(id),
-                None if said.insert(gist.clone()) => lines.push((gist, line, vec![id])),
-                None => {}
-            }
-        }
-        let mut named = &Vec::new();
-        for (_, line, cases) in lines.iter().take(MOST_REASONS) {
-            // A quote and the advice follow their reason, and need no list of cases again.
-            if line.starts_with(char::is_uppercase) && named.contains(&cases[0]) {
-                hanging(f, "        ", line)?;
-            } else {
-                hanging(f, "      ", &format!("{}: {line}", words::some_of(words::distinct(cases), 2)))?;
-                named = cases;
-            }
-        }
-        rest(f, "      ", lines.len().saturating_sub(MOST_REASONS))?;
-    }
-    Ok(())
-}
-
-fn by_run(f: &mut Formatter, report: &Report) -> Result {
-    if report.runs.len() > 1 {
-        heading(f, "By run")?;
-        let labels = report.runs.iter().map(|run| run.key.label());
-        let mut rows = vec![[String::new()].into_iter().chain(labels).collect()];
-        rows.extend(report.scenarios.iter().map(|scenario| {
-            let cells = (0..report.runs.len()).map(|run| coloured(scenario.verdict_in(run)));
-            [scenario.id.clone()].into_iter().chain(cells).collect()
-        }));
-        write_table(f, &rows)?;
     }
     Ok(())
 }

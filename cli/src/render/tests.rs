@@ -8,9 +8,9 @@ use rstest::rstest;
 use serde_json::Value;
 
 use super::*;
-use crate::report::Run;
-use crate::report::diff::Diff;
-use crate::report::testing::*;
+use crate::gate::Run;
+use crate::gate::diff::Diff;
+use crate::gate::testing::*;
 
 fn leaked_role() -> Finding {
     let (owner, role) = (Some(object("Widget", "demo/a")), Some(object("ClusterRole", "widget-a")));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orphanproof_suites::identity::sample_of;
 use orphanproof_suites::outcome::{Fate, FootprintItem, Verdict};
 
 use super::{Case, Report};
@@ -30,9 +31,9 @@ pub fn of(report: &Report) -> Vec<Footprint<'_>> {
     };
     let leaks =
         |case: &&Case| case.judged == Verdict::Fail && case.footprint.iter().any(|item| item.fate == Fate::Left);
-    let samples = words::distinct(cases().map(sample_of)).into_iter();
+    let samples = words::distinct(cases().map(|case| sample_of(&case.id))).into_iter();
     let footprints = samples.filter_map(|sample| {
-        let own = || cases().filter(|case| sample_of(case) == sample);
+        let own = || cases().filter(|case| sample_of(&case.id) == sample);
         let case = own().find(leaks).or_else(|| own().next())?;
         Some(Footprint { sample, case, roots: forest(&case.footprint) })
     });
@@ -46,8 +47,9 @@ pub fn summary(report: &Report) -> Vec<String> {
     // An inconclusive case lists only what went.
     let plain = plain.filter(|(_, case)| case.judged != Verdict::Inconclusive || case.footprint.len() > 1);
     let mut samples = BTreeSet::new();
-    let plain = plain.map(|(_, case)| case).filter(|case| samples.insert(sample_of(case)));
-    let mut lines = Vec::from_iter(plain.map(|case| format!("`{}` {}.", sample_of(case), contents(&case.footprint))));
+    let plain = plain.map(|(_, case)| case).filter(|case| samples.insert(sample_of(&case.id)));
+    let mut lines =
+        Vec::from_iter(plain.map(|case| format!("`{}` {}.", sample_of(&case.id), contents(&case.footprint))));
     let lacking = || report.runs.iter().map(|run| &run.info.kinds_not_created);
     let kinds = lacking().next().into_iter().flatten().filter(|kind| lacking().all(|all| all.contains(kind)));
     let kinds = Some(words::some_of(kinds, MOST_KINDS)).filter(|kinds| !kinds.is_empty() && !lines.is_empty());
@@ -69,10 +71,6 @@ fn contents(items: &[FootprintItem]) -> String {
         holders if holders.is_empty() => format!("made {made}"),
         holders => format!("made {made}, and added to {holders}"),
     }
-}
-
-fn sample_of(case: &Case) -> &str {
-    case.id.split('/').nth(1).unwrap_or(&case.id)
 }
 
 /// Every item appears once, even if its parent is missing or the parents form a cycle.

@@ -14,6 +14,9 @@ use super::v1::Migrated;
 /// Raised when a field goes or changes its meaning. Fields may be added without that.
 pub const FORMAT_VERSION: u32 = 2;
 
+/// In a profile's summary, labels the scenarios that nobody asked for.
+pub const NOT_RUN: &str = "not run";
+
 /// What orphanproof found out about an operator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -28,7 +28,7 @@ pub struct Migrated {
 }
 
 impl Migrated {
-    pub(super) fn of(finding: &Finding) -> Option<Self> {
+    pub fn of(finding: &Finding) -> Option<Self> {
         Self::deserialize(finding.migrated.as_ref()?).ok()
     }
 }
@@ -148,7 +148,7 @@ impl StoredBaseline {
 }
 
 /// Compares a finding with those of a baseline, where one of the two is migrated.
-pub(super) struct Lookup<'b> {
+pub struct Lookup<'b> {
     judged: &'b BTreeSet<String>,
     /// By guessed fingerprint and by race.
     by_key: HashMap<String, Vec<&'b KnownFinding>>,

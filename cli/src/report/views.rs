@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use orphanproof_harness::cluster::Simulated;
+use orphanproof_harness::config::Waiver;
 use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_suites::identity::sample_of;
-use orphanproof_suites::outcome::{Severity, Verdict};
+use orphanproof_suites::outcome::{Attempts, Severity, Verdict};
 use serde::Serialize;
 
 use super::*;
@@ -34,6 +35,19 @@ pub fn worst<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Option<Verdict> {
     cases.into_iter().map(|case| case.verdict).max()
 }
 
+/// Whether a case with this verdict says anything about the operator.
+pub fn conclusive(verdict: Verdict) -> bool {
+    !matches!(verdict, Verdict::Skipped | Verdict::Inconclusive)
+}
+
+/// "the waiver for orphaned ClusterRole widget-* in delete".
+pub fn describe_waiver(waiver: &Waiver) -> String {
+    let scenario = waiver.scenario.as_ref().map(|id| format!("in {id}"));
+    let parts = [&waiver.kind, &waiver.name, &scenario].into_iter().flatten();
+    let start = format!("the waiver for {}", waiver.rule);
+    parts.fold(start, |text, part| format!("{text} {part}"))
+}
+
 impl ReportedFinding {
     /// `error`, `waived` or `warning`, which is also the order of their weight.
     pub fn level(&self) -> String {
@@ -48,6 +62,61 @@ impl ReportedFinding {
             Excuse::Waiver { reason, expires } => format!("until {expires}: {reason}"),
             Excuse::Baseline => "the baseline has it too".to_owned(),
         })
+    }
+}
+
+impl Since {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::NotCompared => "not compared",
+            Self::Known => "known",
+            Self::Fixed => "fixed",
+        }
+    }
+
+    /// The word, and what it says of the release with this version.
+    fn sentence(self, version: &str) -> String {
+        let meaning = match self {
+            Self::New => "does not have it",
+            Self::NotCompared => "got no verdict where it shows",
+            Self::Known => "has it too",
+            Self::Fixed => "had it",
+        };
+        format!("{}: {version} {meaning}", self.word())
+    }
+}
+
+impl Cause {
+    /// The lines that each format shows below the title and the message, with at most `most` names in each.
+    pub fn facts(&self, report: &Report, most: usize) -> Vec<(&'static str, String)> {
+        let (simplest, mut objects) = (&self.simplest, words::some_of(&self.objects, most));
+        if self.excused_objects > 0 {
+            objects += &format!("; {} more excused", self.excused_objects);
+        }
+        let consequences =
+            self.consequences.iter().map(|it| format!("{} {}", it.rule, words::some_of(&it.objects, most)));
+        let related = Some(&simplest.finding.related).filter(|related| !related.is_empty());
+        let related = related.map(|related| format!("with {}", words::some_of(related, most)));
+        let attempts = match simplest.finding.attempts {
+            Some(Attempts { failed, of }) if failed < of => format!(", a race: failed {failed} of {of}"),
+            Some(Attempts { failed, of }) if of > 1 => format!(", failed {failed} of {of}"),
+            _ => String::new(),
+        };
+        let case = report.runs[simplest.run].key.qualify(&simplest.case);
+        let others = self.cases.iter().filter(|other| **other != case);
+        let facts = [
+            (
+                "history",
+                self.since.zip(report.previous_version()).map(|(it, old)| it.sentence(old)).unwrap_or_default(),
+            ),
+            ("waived", simplest.excuse().unwrap_or_default()),
+            ("objects", [objects].into_iter().chain(related).collect::<Vec<_>>().join("; ")),
+            ("leads to", consequences.collect::<Vec<_>>().join("; ")),
+            ("case", format!("{case}{attempts}")),
+            ("also in", words::some_of(others, most)),
+        ];
+        facts.into_iter().filter(|(_, text)| !text.is_empty()).collect()
     }
 }
 
@@ -78,10 +147,6 @@ impl ScenarioReport {
         !self.cases.is_empty() && self.cases.iter().all(|case| case.inapplicable)
     }
 
-    pub fn is_flaky(&self) -> bool {
-        self.cases.iter().any(|case| !case.flaky.is_empty())
-    }
-
     pub fn verdict_in(&self, run: usize) -> Option<Verdict> {
         worst(self.cases.iter().filter(|case| case.run == run))
     }
@@ -100,36 +165,9 @@ impl ScenarioReport {
         let counts = counts.map(|(verdict, count)| format!("{count} {}", verdict.name()));
         format!("{cases}: {}", words::all_of(counts))
     }
-
-    /// Each reason that its cases give, with the cases that give it.
-    pub fn reasons(&self) -> Vec<(String, Vec<&str>)> {
-        if self.cases.iter().all(|case| case.why().is_none()) {
-            let own = self.reason.iter();
-            return own.map(|reason| (reason.clone(), Vec::new())).collect();
-        }
-        let reasons = words::distinct(self.cases.iter().filter_map(Case::why));
-        let with_cases = |reason: String| {
-            let cases = self.cases.iter();
-            let cases = cases.filter(|case| case.why().as_ref() == Some(&reason));
-            let ids = words::distinct(cases.map(|case| case.id.as_str()));
-            (reason, ids)
-        };
-        reasons.into_iter().map(with_cases).collect()
-    }
-}
-
-impl FaultPoints {
-    /// Existing, run, unreached and capped.
-    pub fn counts(&self) -> [usize; 4] {
-        [self.existing, self.run, self.unreached, self.capped]
-    }
 }
 
 impl Coverage {
-    pub fn is_empty(&self) -> bool {
-        self.kinds_installed.is_empty() && self.version_pairs.is_empty() && self.fault_points.is_empty()
-    }
-
     /// "2 of 3 custom kinds exercised; not: Gadget.example.com".
     pub fn kinds(&self) -> Option<String> {
         let installed = &self.kinds_installed;
@@ -144,24 +182,6 @@ impl Coverage {
                 Some(format!("{exercised} of {of} exercised; not {idle}"))
             }
         }
-    }
-
-    /// The versions that head the rows and columns of the from/to matrix, in natural order.
-    pub fn versions(&self) -> Vec<&str> {
-        let pairs = self.version_pairs.iter().map(|pair| &pair.versions);
-        let mut versions = words::distinct(pairs.flat_map(|pair| [&*pair.from, &*pair.to]));
-        versions.sort_by_key(|version| {
-            let numbers = version.split(|c: char| !c.is_ascii_digit());
-            let numbers: Vec<u64> = numbers.filter_map(|part| part.parse().ok()).collect();
-            (numbers.is_empty(), numbers)
-        });
-        versions
-    }
-
-    pub fn switch(&self, from: &str, to: &str) -> Option<Verdict> {
-        let mut pairs = self.version_pairs.iter();
-        let pair = pairs.find(|pair| pair.versions.from == from && pair.versions.to == to);
-        pair.map(|pair| pair.verdict)
     }
 }
 
@@ -232,10 +252,37 @@ impl Report {
         tally
     }
 
-    /// A case's reason, less what ended the run, which is said once among the concerns.
-    pub fn shorten(&self, reason: String) -> String {
-        let is_said = |cause: &str| self.concerns.iter().any(|concern| concern.reason.contains(cause));
-        if reason.strip_prefix("not run: ").is_some_and(is_said) { "not run".to_owned() } else { reason }
+    /// What reports call the previous release, if it was judged.
+    pub fn previous_version(&self) -> Option<&str> {
+        self.previous.as_ref()?.runs.first()?.info.operator_version.as_deref()
+    }
+
+    /// The causes of both releases by what became of them, the new ones first.
+    pub fn changes(&self) -> Vec<(Since, &Cause)> {
+        let causes = self.causes.iter().chain(self.previous.iter().flat_map(|previous| &previous.causes));
+        let mut changes = Vec::from_iter(causes.filter_map(|cause| Some((cause.since?, cause))));
+        changes.sort_by_key(|(since, _)| *since);
+        changes
+    }
+
+    /// References that pass are only a part of their scenario, so they count for no profile unless it was asked for.
+    pub fn scenarios_that_count(&self) -> impl Iterator<Item = &ScenarioReport> {
+        let is_incidental =
+            |case: &Case| case.verdict == Verdict::Pass && self.runs[case.run].info.is_only_a_reference(&case.id);
+        self.scenarios.iter().filter(move |it| it.cases.is_empty() || !it.cases.iter().all(is_incidental))
+    }
+
+    /// The ids of the scenarios that were asked for and got a verdict.
+    pub fn tested_scenarios(&self) -> Vec<&str> {
+        let judged = self.scenarios_that_count().filter(|scenario| conclusive(scenario.verdict));
+        judged.map(|scenario| &*scenario.id).collect()
+    }
+
+    /// What the profiles lack, less the scenarios that the run was not asked for.
+    pub fn shortfalls(&self) -> impl Iterator<Item = (&str, &str)> {
+        let summaries = self.profiles.iter().filter_map(|profile| Some((&*profile.id, profile.summary.as_ref()?)));
+        let gaps = summaries.flat_map(|(id, summary)| summary.split("; ").map(move |gap| (id, gap)));
+        gaps.filter(|(_, gap)| !gap.starts_with(NOT_RUN))
     }
 
     pub fn duration_ms(&self) -> u64 {
@@ -267,11 +314,7 @@ impl Report {
     pub fn unused_waivers(&self) -> Vec<String> {
         let waivers = self.waivers.iter();
         let unused = waivers.filter(|entry| entry.status == WaiverStatus::Unused);
-        let warn = |entry: &WaiverUse| {
-            let waiver = waivers::describe(&entry.waiver);
-            format!("{waiver} is unused: remove it if the bug is fixed")
-        };
-        unused.map(warn).collect()
+        unused.map(|it| format!("{} is unused: remove it if the bug is fixed", describe_waiver(&it.waiver))).collect()
     }
 
     /// Each kind of pretence, with the objects that it touched.
@@ -286,20 +329,11 @@ impl Report {
         described.collect()
     }
 
-    /// All that a reader of a published report should know of its limits.
-    pub fn caveats(&self) -> Vec<String> {
-        let simulated = self
-            .simulated()
-            .into_iter()
-            .map(|(what, objects)| format!("Simulated, {what}: {}", words::some_of(objects, 2)));
-        simulated.chain(self.notes()).chain(self.unused_waivers()).collect()
-    }
-
     /// What a reader of a release page needs first: which code was tested, and how far.
     pub fn scope(&self) -> Vec<(&'static str, String)> {
         let commit = |report: &Self| report.runs.iter().find_map(|run| run.info.commit.clone());
         let previous = self.previous.as_deref().and_then(commit).zip(self.previous_version());
-        let judged = self.cases().filter(|(_, case)| gate::conclusive(case.judged));
+        let judged = self.cases().filter(|(_, case)| conclusive(case.judged));
         let pairs = self.coverage.version_pairs.iter();
         let pairs =
             pairs.map(|pair| format!("{} to {} ({})", pair.versions.from, pair.versions.to, pair.verdict.name()));

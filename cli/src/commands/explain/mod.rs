@@ -2,18 +2,18 @@
 
 use console::style;
 use orphanproof_harness::{Context, Result};
-use orphanproof_suites::rules;
+use orphanproof_suites::{rules, scenarios};
 
+use crate::catalog;
 use crate::exit::Exit;
-use crate::render::text::table;
-use crate::{catalog, print};
+use crate::terminal::print;
+use crate::terminal::text::table;
 
 /// Each rule's text follows a line `# id`, and each of its parts a line `## title`.
 const EXPLANATIONS: &str = include_str!("rules.txt");
 
 pub fn list() -> Exit {
-    let scenarios = catalog::scenarios().into_iter();
-    let scenarios = scenarios.map(|one| [one.id, one.profile, one.description].map(String::from).to_vec());
+    let scenarios = scenarios::ALL.iter().map(|it| [it.id, it.profile.id(), it.description].map(String::from).to_vec());
     let rules = rules::ALL.iter().map(|rule| vec![rule.id.to_owned(), rule.summary.to_owned()]);
     for (title, rows) in [("Scenarios", Vec::from_iter(scenarios)), ("Rules", rules.collect())] {
         print::out(format!("{}\n{}\n", style(title).bold(), table(&rows).join("\n")));
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn every_rule_is_explained_for_every_framework() {
-        for id in catalog::rule_ids() {
+        for id in rules::ALL.iter().map(|rule| rule.id) {
             let text = explanation(id).unwrap_or_else(|| panic!("{id} is not explained"));
             let titles: Vec<_> = text.lines().filter_map(|l| l.strip_prefix("## ")).collect();
             let expected = ["What it means", "Why it matters", "In controller-runtime", "In kube-rs", "In kopf"];

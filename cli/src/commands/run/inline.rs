@@ -12,9 +12,10 @@ use orphanproof_suites::Options;
 use serde_json::{Value, json};
 
 use crate::args::{Cluster, Inline};
-use crate::commands::init::installed;
-use crate::progress::Display;
-use crate::{print, words};
+use crate::init::installed;
+use crate::terminal::print;
+use crate::terminal::progress::Display;
+use crate::words;
 
 /// Stands where messages would name the file.
 const ORIGIN: &str = "command line";

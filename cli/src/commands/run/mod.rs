@@ -14,17 +14,20 @@ use jiff::Timestamp;
 use orphanproof_harness::config::Config;
 use orphanproof_harness::{Context, Error, Result};
 use orphanproof_suites::outcome::{Outcome, RunInfo, Severity};
-use orphanproof_suites::{Kept, MoreJobs, Options};
+use orphanproof_suites::{Kept, MoreJobs, Options, scenarios};
 use tokio_util::sync::CancellationToken;
 
 pub use self::preview::validate;
 use super::publish;
 use crate::args::{self, Jobs, Subject};
 use crate::exit::{self, Exit};
-use crate::folder::{Folder, Index, Slot};
-use crate::progress::Display;
-use crate::report::{Gate, Report, Run, RunKey};
-use crate::{catalog, inert, print, signals, stored, words};
+use crate::gate::{Gate, Run};
+use crate::output::folder::{Folder, Index, Slot};
+use crate::output::stored;
+use crate::report::{Report, RunKey};
+use crate::terminal::progress::Display;
+use crate::terminal::{print, signals};
+use crate::{inert, words};
 
 const NEVER_BEGAN: &str = "it was interrupted before it wrote a record";
 
@@ -158,7 +161,7 @@ pub(super) async fn conduct(
             print::warning(&error.to_string());
         }
     }
-    let report = Report::new(&runs, index.gate(), &catalog::scenarios())?;
+    let report = Report::new(&runs, index.gate, scenarios::ALL)?;
     Ok((report, kept))
 }
 

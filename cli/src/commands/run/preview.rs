@@ -10,9 +10,11 @@ use orphanproof_suites::{Options, Review};
 use super::{programs, series};
 use crate::args::Validate;
 use crate::exit::Exit;
-use crate::progress::Display;
-use crate::report::{RunKey, waivers};
-use crate::{inert, print, words};
+use crate::gate::waivers;
+use crate::report::{RunKey, describe_waiver};
+use crate::terminal::print;
+use crate::terminal::progress::Display;
+use crate::{inert, words};
 
 pub async fn validate(mut args: Validate) -> Result<Exit> {
     let config = args.subject.load().await?;
@@ -54,7 +56,7 @@ async fn show(config: &Config, series: Vec<(RunKey, Options)>, lines: fn(&Review
     }
     for waiver in &config.waivers {
         if waivers::has_expired(waiver, Timestamp::now()) {
-            let waiver = waivers::describe(waiver);
+            let waiver = describe_waiver(waiver);
             print::warning(&format!("{waiver} has expired, and will fail the run"));
         }
     }

@@ -10,9 +10,11 @@ use orphanproof_suites::Options;
 use tokio_util::sync::CancellationToken;
 
 use super::{conduct, programs};
-use crate::folder::{Folder, Index};
-use crate::report::{Gate, Report, RunKey};
-use crate::{inert, print};
+use crate::gate::Gate;
+use crate::inert;
+use crate::output::folder::{Folder, Index};
+use crate::report::{Report, RunKey};
+use crate::terminal::print;
 
 /// Below the output folder, that of the previous release.
 const FOLDER: &str = "previous-release";

@@ -5,11 +5,11 @@ use std::path::Path;
 use orphanproof_harness::config::Config;
 use orphanproof_harness::git::Commit;
 use orphanproof_harness::{Error, Result};
-use orphanproof_suites::Options;
+use orphanproof_suites::{Options, scenarios};
 
 use super::previous;
 use crate::args::{DEFAULT_CONFIG, Inline, Selection, Subject};
-use crate::report::waivers;
+use crate::gate::waivers;
 use crate::{catalog, words};
 
 impl Subject {
@@ -79,15 +79,14 @@ impl Selection {
             named.extend(of_cases.clone());
             profiles.extend(named.is_empty().then_some("core"));
         }
-        let chosen = catalog::scenarios().into_iter().filter(|entry| {
-            named.contains(&entry.id) || profiles.contains(&entry.profile) || profiles.contains(&"all")
+        let chosen = scenarios::ALL.iter().filter(|entry| {
+            named.contains(&entry.id) || profiles.contains(&entry.profile.id()) || profiles.contains(&"all")
         });
         let chosen: Vec<String> = chosen.map(|entry| entry.id.to_owned()).collect();
         match of_cases.into_iter().find(|id| !chosen.iter().any(|own| own == id)) {
             Some(id) => {
                 Err(Error::Input(format!("--case names a case of `{id}`, which --profile and --scenario leave out")))
             }
-            None if chosen.is_empty() => Err(Error::Input("no scenario is selected".to_owned())),
             None => Ok(chosen),
         }
     }

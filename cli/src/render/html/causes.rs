@@ -2,34 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::{pill, timeline, with_code};
-use crate::report::{Cause, Named, Report, Since};
+use super::{mark, pill, timeline, with_code};
+use crate::report::{Cause, Report};
 
 /// The most findings that a card lists. `report.json` has all.
 const MOST_FINDINGS: usize = 200;
-
-/// A line for each cause of this release and of the previous one.
-pub fn changes(report: &Report) -> Markup {
-    let Some((version, comparison)) = report.previous_version().zip(report.comparison()) else { return html! {} };
-    let changes = report.changes();
-    html! {
-        section {
-            h2 { "Since " (version) }
-            p.lead.soft { (comparison) }
-            @if !changes.is_empty() {
-                ul.card.changes {
-                    @for (since, cause) in changes {
-                        li { (mark(since)) span { (cause.severity.name()) ": " (with_code(&cause.title)) } }
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn mark(since: Since) -> Markup {
-    html! { span class={ "pill " (since.name()) } { (since.word()) } }
-}
 
 pub fn section(report: &Report) -> Markup {
     html! {

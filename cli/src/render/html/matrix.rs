@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::{cell, pill, with_code};
+use crate::render::sections::reasons;
 use crate::report::{Named, Report, ScenarioReport};
 use crate::words;
 
@@ -60,11 +61,6 @@ fn cases(report: &Report, scenario: &ScenarioReport) -> Markup {
                 a class=(cause.simplest.level()) href={ "#cause-" (index) } { (cause.title) } " "
             }
         }
-        @for (reason, cases) in scenario.reasons() {
-            p.soft.prose {
-                @if !cases.is_empty() && cases.len() < scenario.cases.len() { code { (words::some_of(cases, 2)) } ": " }
-                (with_code(&reason))
-            }
-        }
+        @for reason in reasons(report, [scenario], |_, _| true) { p.soft.prose { (with_code(&reason.text)) } }
     }
 }

@@ -1,7 +1,6 @@
 //! `report.html`: one page with no script and no link to anything that it needs.
 
 mod causes;
-mod coverage;
 mod graph;
 mod matrix;
 mod timeline;
@@ -9,8 +8,9 @@ mod timeline;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use orphanproof_suites::outcome::Verdict;
 
+use super::sections::{self, Block, Cell, Section};
 use super::{DISCLAIMER, split_at_code};
-use crate::report::{Named, Report};
+use crate::report::{Named, Report, Since};
 use crate::words;
 
 pub fn render(report: &Report) -> String {
@@ -27,12 +27,13 @@ pub fn render(report: &Report) -> String {
             body {
                 (header(report))
                 main {
-                    (causes::changes(report))
+                    (section(sections::since(report)))
                     (causes::section(report))
                     (matrix::section(report))
                     (graph::section(report))
-                    (coverage::section(report))
-                    (limits(report))
+                    (section(sections::tested(report)))
+                    (section(sections::coverage(report)))
+                    (section(sections::notes(report)))
                     (provenance(report))
                 }
                 footer { (DISCLAIMER) }
@@ -45,6 +46,10 @@ pub fn render(report: &Report) -> String {
 /// A word in a coloured pill. The word is also the class that picks the colour.
 fn pill(word: &str) -> Markup {
     html! { span class={ "pill " (word) } { (word) } }
+}
+
+fn mark(since: Since) -> Markup {
+    html! { span class={ "pill " (since.name()) } { (since.word()) } }
 }
 
 /// Text in which backticks mark code.
@@ -99,15 +104,30 @@ fn figures(report: &Report) -> Markup {
     }
 }
 
-fn limits(report: &Report) -> Markup {
-    let notes = report.caveats();
-    html! {
-        @if !notes.is_empty() {
-            section {
-                h2 { "Limits of the evidence" }
-                ul.card.notes { @for note in &notes { li.prose { (with_code(note)) } } }
+fn section(section: Option<Section>) -> Markup {
+    let Some(Section { title, blocks }) = section else { return html! {} };
+    html! { section.blocks { h2 { (title) } @for own in blocks { (block(own)) } } }
+}
+
+fn block(block: Block) -> Markup {
+    let cell = |own: Cell| match own {
+        Cell::Text(text) => html! { td { (text) } },
+        Cell::Verdict(verdict) => cell(verdict),
+    };
+    match block {
+        Block::Paragraph(text) => html! { p.soft { (with_code(&text)) } },
+        Block::List(items) => html! { ul.card.notes { @for item in items { li.prose { (with_code(&item)) } } } },
+        Block::Changes(causes) => html! {
+            ul.card.changes { @for (since, text) in causes { li { (mark(since)) span { (with_code(&text)) } } } }
+        },
+        Block::Table(head, rows) => html! {
+            .card.scroll {
+                table {
+                    tr { @for name in head { th { (name) } } }
+                    @for row in rows { tr { @for own in row { (cell(own)) } } }
+                }
             }
-        }
+        },
     }
 }
 

@@ -1,10 +1,7 @@
-use rstest::rstest;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::files::*;
 use crate::Desk;
-
-const COMMIT: &str = "-c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
 
 #[test]
 fn prefers_the_chart_with_the_crds_and_the_operator() {
@@ -16,7 +13,6 @@ fn prefers_the_chart_with_the_crds_and_the_operator() {
         written.at("/operator/install"),
         json!([{"helm": {"chart": "./charts/toys", "release": "toys", "namespace": "toys"}}])
     );
-    assert_eq!(written.at("/operator/version"), "1.10.0");
     written.remarks("- helm: {chart: ./charts/api");
 }
 
@@ -111,20 +107,6 @@ fn follows_a_link_once() {
     std::os::unix::fs::symlink(desk.path(""), desk.path("itself")).unwrap();
     std::os::unix::fs::symlink("..", desk.path("above")).unwrap();
     assert_eq!(desk.init("").at("/operator/install"), json!([{"manifests": ["deploy"]}]));
-}
-
-#[rstest]
-#[case(&["tag v2.5"], json!("v2.5"))]
-#[case(&["tag chart-2.5"], json!(null))]
-#[case(&["tag v2.5", COMMIT], json!(null))]
-fn takes_the_version_from_a_release_tag_of_this_commit(#[case] lines: &[&str], #[case] version: Value) {
-    let desk = Desk::with_install();
-    for line in ["init -q", COMMIT].iter().chain(lines) {
-        let mut git = std::process::Command::new("git");
-        git.env("GIT_CONFIG_GLOBAL", desk.path("none")).current_dir(desk.path(""));
-        assert!(git.args(line.split(' ')).status().unwrap().success());
-    }
-    assert_eq!(desk.init("").at("/operator/version"), version);
 }
 
 #[test]

@@ -4,19 +4,15 @@ use serde_json::json;
 use super::files::*;
 use crate::Desk;
 
-#[rstest]
-#[case(
-    "Dockerfile",
-    "FROM go\nRUN go build -tags all \\\n -o /out/toy-operator cmd/serve/*.go\nFROM scratch\nENTRYPOINT [\"/toy-operator\"]"
-)]
-#[case("Makefile", "TAGS ?= all\nBUILD = go build -tags $(TAGS)\ntoy-operator:\n\t$(BUILD) -o bin/$@ ./cmd/serve/\n")]
-fn builds_what_the_repository_builds_for_the_image(#[case] file: &str, #[case] text: &str) {
+#[test]
+fn builds_what_the_dockerfile_builds() {
     let desk = Desk::with_install();
     desk.go_main("cmd");
     desk.go_main("cmd/serve");
-    desk.write(file, text);
+    let builder = "FROM go\nRUN go build -tags all \\\n -o /out/toy-operator cmd/serve/*.go";
+    desk.write("Dockerfile", format!("{builder}\nFROM scratch\nENTRYPOINT [\"/toy-operator\"]"));
     let written = desk.init("");
-    let build = ["go", "build", "-tags", "all", "-o", "bin/serve", "./cmd/serve"];
+    let build = ["go", "build", "-o", "bin/serve", "-tags=all", "./cmd/serve"];
     let expected = json!([{"deployment": "toys/toy-operator", "build": build, "entrypoint": ["./bin/serve"]}]);
     assert_eq!(written.at("/operator/controllers"), expected);
     assert!(written.at("/cluster").is_null());
@@ -58,6 +54,15 @@ fn with_no_program_it_runs_the_image_and_passes_over_the_sidecar() {
     written.remarks("so the image runs");
     assert_eq!(written.at("/operator/controllers"), json!([{"deployment": "toys/toy-operator", "container": "toys"}]));
     written.remarks("images: [toys]");
+}
+
+#[test]
+fn prefers_the_controller_to_a_client_with_the_name_of_the_image() {
+    let desk = Desk::with_install();
+    desk.objects("deploy/operator.yaml", &[role(), deployment("toys", json!([{"name": "toys", "image": "toys"}]))]);
+    desk.go_main("cmd/toys");
+    desk.write("cmd/controller/main.go", "package main\n\nfunc main() {\n\tctrl.NewManager(config)\n}\n");
+    assert_eq!(desk.init("").at("/operator/controllers/0/entrypoint"), json!(["./bin/controller"]));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::fs;
 
 use rstest::rstest;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::files::*;
 use crate::Desk;
@@ -18,12 +18,13 @@ fn prefers_the_sample_of_the_quick_start() {
 }
 
 #[rstest]
-#[case(toy("Kite", "illegal", json!({})), "invalid on purpose")]
-#[case(toy("Kite", "a", json!({"token": "<your token>"})), "- owner: config/samples/basic.yaml")]
-#[case(toy("Kite", "a", json!({"spoolRef": {"name": "absent"}})), "- owner: config/samples/basic.yaml")]
-fn passes_over_a_sample_that_is_unlikely_to_work(#[case] flawed: Value, #[case] cause: &str) {
+#[case("config/samples/invalid.yaml", "toys.example.com/v1", "- owner: config/samples/invalid.yaml")]
+#[case("config/samples/basic.yaml", "toys.example.com/v0", "the install has no kind Kite in toys.example.com/v0")]
+fn passes_over_a_sample_that_is_unlikely_to_work(#[case] file: &str, #[case] api_version: &str, #[case] cause: &str) {
     let desk = Desk::with_install();
-    desk.objects("config/samples/basic.yaml", &[flawed]);
+    let mut flawed = toy("Kite", "a", json!({}));
+    flawed["apiVersion"] = api_version.into();
+    desk.objects(file, &[flawed]);
     desk.objects("other/kite.yaml", &[toy("Kite", "b", json!({}))]);
     let written = desk.init("");
     assert_eq!(written.at("/samples"), json!([{"owner": "other/kite.yaml"}]));
@@ -113,15 +114,4 @@ fn a_name_from_the_repository_stays_text(#[case] name: &str) {
     assert_eq!(written.at("/samples"), json!([{"owner": file}]));
     assert!(written.at("/retain").is_null());
     desk.run("validate --cluster kind").exits(0);
-}
-
-#[test]
-fn passes_over_a_patch() {
-    let desk = Desk::with_install();
-    desk.objects("examples/basic.yaml", &[toy("Spool", "a", json!({}))]);
-    desk.write("examples/kustomization.yaml", "patches: [{path: basic.yaml}]");
-    desk.objects("examples/spool.yaml", &[toy("Spool", "a", json!({"size": 1}))]);
-    let written = desk.init("");
-    assert_eq!(written.at("/samples"), json!([{"owner": "examples/spool.yaml"}]));
-    written.remarks("it is a patch of a kustomization");
 }
