@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use orphanproof_harness::kube::api::{ApiError, Propagation};
 use orphanproof_harness::kube::object::{Object, ObjectRef};
-use serde_json::Value;
 
 use super::expectations::{Cleanup, CleanupEnd, wait_for};
-use super::{Case, Flow, Owner, Quiet, Stop};
+use super::{Case, Flow, Owner, Quiet, Stop, answered};
 use crate::journal::{Checkpoint, Role, Step};
 use crate::model::Model;
 use crate::model::history::ObjectHistory;
@@ -29,11 +28,6 @@ impl Case<'_> {
         self.remove(&owner.name, &owner.uid, propagation, vec![owner.uid.clone()]).await
     }
 
-    /// Writes down that these needs go with the owner, and so must what the operator made for them.
-    pub(crate) fn begin_pruning(&self, needs: &[Value]) {
-        self.step(Step::Pruning { needs: needs.iter().map(|need| need.uid().to_owned()).collect() });
-    }
-
     /// Deletes any object, and waits until the recorder has seen that. `owners` go with it.
     pub(crate) async fn remove(
         &mut self,
@@ -46,12 +40,11 @@ impl Case<'_> {
         self.mark_log().await;
         self.session.recorder.mention(uid);
         self.step(Step::Deleting { uid: uid.to_owned(), propagation, owners });
-        match self.session.admitted(|| self.session.api.delete(name, propagation)).await {
+        match answered(self.session.admitted(|| self.session.api.delete(name, propagation)).await)? {
             Ok(_) => {
                 self.until(uid, |object| object.is_none_or(Object::is_terminating)).await;
                 Ok(None)
             }
-            Err(error) if error.code.is_none() => Err(error.into()),
             Err(refusal) => {
                 self.session.steps.lock().pop();
                 Ok(Some(refusal))
@@ -74,6 +67,12 @@ impl Case<'_> {
         self.await_checkpoint(Checkpoint::Cleanup, window).await
     }
 
+    /// Deletes an owner with background propagation, and waits for the cleanup.
+    pub(crate) async fn delete_and_await_cleanup(&mut self, owner: &Owner) -> Flow {
+        self.delete(owner, Propagation::Background).await?;
+        self.await_cleanup().await
+    }
+
     /// Gives the cleanup its time while the harness still holds objects, and judges nothing yet.
     pub(crate) async fn await_cleanup_behind_holds(&mut self) -> Flow {
         if self.held.is_empty() {
@@ -90,18 +89,13 @@ impl Case<'_> {
             self.note("A wait ended early: all that was left had already outlived a whole deadline in this run.");
             self.step(Step::KnownCause);
         }
-        self.missed_deadline = matches!(end, CleanupEnd::Overdue | CleanupEnd::KnownLeftovers);
-        if self.missed_deadline {
+        self.has_missed_deadline = matches!(end, CleanupEnd::Overdue | CleanupEnd::KnownLeftovers);
+        if self.has_missed_deadline {
             self.record_complaint().await?;
             self.step(Step::DeadlineExceeded);
             self.uncleared = Some(checkpoint);
         }
         self.checkpoint(checkpoint).await
-    }
-
-    /// Whether the last cleanup ran out of time.
-    pub(crate) fn has_missed_deadline(&self) -> bool {
-        self.missed_deadline
     }
 
     async fn await_clean(&mut self, checkpoint: Checkpoint, window: Duration) -> Flow<CleanupEnd> {

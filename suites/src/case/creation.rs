@@ -2,14 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::Error;
-use orphanproof_harness::kube::api::{ApiResult, Propagation, absent_as_none};
+use orphanproof_harness::kube::api::{ApiError, ApiResult, absent_as_none};
 use orphanproof_harness::kube::groups::is_built_in;
 use orphanproof_harness::kube::object::{Object, ObjectRef, RUN_LABEL};
-use orphanproof_harness::teardown::force::put_back;
 use serde_json::{Value, json};
 
-use super::{Case, Flow, Owner, Quiet, Stop};
+use super::{Case, Flow, Owner, Quiet, Stop, answered};
 use crate::journal::{Role, Step};
 use crate::model::leaves::leaves;
 use crate::model::names::made_up_namespace;
@@ -23,31 +21,36 @@ const LONGEST_SETUP: Duration = Duration::from_secs(10);
 impl Case<'_> {
     /// Creates the sample, with what it needs, and waits until the operator has finished its work for it.
     pub async fn create_owner(&mut self) -> Flow<Owner> {
-        let manifest = self.stage().await?;
+        let manifest = self.set_up_sample().await?;
+        self.create_ready(manifest).await
+    }
+
+    /// Like [`Case::create`], and waits until the operator has finished its work for the owner.
+    pub(crate) async fn create_ready(&mut self, manifest: Value) -> Flow<Owner> {
         let owner = self.create(manifest).await?;
         self.await_ready(&owner).await?;
         Ok(owner)
     }
 
     /// Makes the sample's namespace and needs, and returns the owner that is to go with them.
-    pub(crate) async fn stage(&mut self) -> Flow<Value> {
+    pub(crate) async fn set_up_sample(&mut self) -> Flow<Value> {
         self.clear_findings().await?;
         self.probe().await?;
         let namespace = self.sample_namespace().await?;
         self.create_needs(&namespace).await?;
-        self.stage_alone().await
+        self.set_up_without_needs().await
     }
 
-    /// Like [`Case::stage`], without the needs.
-    pub(crate) async fn stage_alone(&mut self) -> Flow<Value> {
+    /// Like [`Case::set_up_sample`], without the needs.
+    pub(crate) async fn set_up_without_needs(&mut self) -> Flow<Value> {
         let namespace = self.sample_namespace().await?;
         let owner = self.assign_namespace(self.sample.owner.object.clone(), &namespace).await?;
-        self.rest_after_staging().await?;
+        self.await_sample_setup().await?;
         Ok(owner)
     }
 
     /// What the operator does about a new namespace or a need is not an owner's footprint.
-    pub(crate) async fn rest_after_staging(&mut self) -> Flow {
+    pub(crate) async fn await_sample_setup(&mut self) -> Flow {
         // After a restart, or on a busy machine, the work for a need may pause for longer than any quiet period.
         let reference = self.reference().filter(|_| !self.needs.is_empty());
         if let Some(reference) = reference {
@@ -84,7 +87,7 @@ impl Case<'_> {
         recorder.until(self.timeouts().startup, || !is_leaving()).await;
         if self.session.api.get(&reference).await?.is_none() {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-            let made = self.make(namespace, Role::Scaffold).await?;
+            let made = self.make(namespace, Role::Scaffold).await??;
             self.session.own_namespaces.insert(made.uid);
         }
         Ok(())
@@ -98,7 +101,7 @@ impl Case<'_> {
                 continue;
             }
             let role = if object.is("", "Namespace") { Role::Scaffold } else { Role::Need };
-            let made = self.make(object.clone(), role).await.map_err(|error| rejected(&need.origin, error))?;
+            let made = self.make(object.clone(), role).await?.map_err(|refusal| rejected(&need.origin, &refusal))?;
             if role == Role::Need {
                 self.needs.push((made.uid, object));
             }
@@ -116,7 +119,7 @@ impl Case<'_> {
                 None if Instant::now() < deadline => tokio::time::sleep(BETWEEN_DISCOVERIES).await,
                 None => {
                     let (kind, version) = (object.kind(), object.text("/apiVersion"));
-                    return Err(Stop::Lifeless(format!(
+                    return Err(Stop::NoWork(format!(
                         "the cluster does not serve {kind} in {version}; is its CRD in the install?"
                     )));
                 }
@@ -132,15 +135,14 @@ impl Case<'_> {
         Ok(object)
     }
 
-    /// Creates an owner from a staged manifest, without waiting for the operator.
+    /// Creates an owner from the manifest of a sample that is set up, without waiting for the operator.
     pub(crate) async fn create(&mut self, manifest: Value) -> Flow<Owner> {
         self.clear_findings().await?;
-        let origin = self.sample.owner.origin.clone();
-        self.make(manifest, Role::Owner).await.map_err(|error| rejected(&origin, error))
+        self.make(manifest, Role::Owner).await?.map_err(|refusal| rejected(&self.sample.owner.origin, &refusal))
     }
 
-    /// Creates an object, and writes down why.
-    pub(crate) async fn make(&mut self, mut object: Value, role: Role) -> ApiResult<Owner> {
+    /// Creates an object, and writes down why. The inner error is a refusal of the API server.
+    pub(crate) async fn make(&mut self, mut object: Value, role: Role) -> Flow<ApiResult<Owner>> {
         let mut supplied = object.clone();
         if let Some(Value::Object(plain)) = supplied.as_object_mut().and_then(|fields| fields.remove("stringData")) {
             plain.keys().for_each(|key| supplied["data"][key] = "".into());
@@ -155,33 +157,22 @@ impl Case<'_> {
         if role.is_owner() {
             self.session.recorder.add_owner_name(object.name());
         }
-        let made = self.session.admitted(|| self.session.api.create(&object)).await?;
+        let made = match self.session.admitted(|| self.session.api.create(&object)).await {
+            Ok(made) => made,
+            Err(error) => return answered(Err(error)),
+        };
         let uid = made.uid().to_owned();
         if role.is_owner() {
             self.session.recorder.add_owner(&uid);
         }
         self.step(Step::Created { uid: uid.clone(), role, supplied: leaves(&supplied).into_keys().collect() });
         self.session.recorder.until(self.timeouts().ready, || self.session.recorder.has_seen(&uid)).await;
-        Ok(Owner { name: made.reference(), uid })
+        Ok(Ok(Owner { name: made.reference(), uid }))
     }
 
-    /// Makes an object again that the case has removed.
-    pub(crate) async fn put_back(&mut self, copy: &Value) -> Flow {
-        put_back(&self.session.api, copy).await?;
-        // The reset removes only what the journal says that the harness made.
-        if let Some(object) = self.get(&copy.reference()).await? {
-            self.step(Step::Created {
-                uid: object.uid().to_owned(),
-                role: Role::Scaffold,
-                supplied: Default::default(),
-            });
-        }
-        Ok(())
-    }
-
-    /// Deletes an object that only served a check of the cluster's health. No rule asks for it to go.
-    pub(crate) async fn discard(&self, object: &ObjectRef) -> ApiResult<()> {
-        self.session.api.delete(object, Propagation::Background).await.map(drop)
+    /// Writes down that an object is the harness's own, so that no rule judges it and the reset removes it.
+    pub(crate) fn record_scaffold(&self, uid: &str) {
+        self.step(Step::Created { uid: uid.to_owned(), role: Role::Scaffold, supplied: Default::default() });
     }
 
     /// Edits an owner with a JSON merge patch. It is no error if the owner is gone.
@@ -191,9 +182,6 @@ impl Case<'_> {
     }
 }
 
-fn rejected(origin: &str, error: orphanproof_harness::kube::api::ApiError) -> Stop {
-    match error.code {
-        None => Error::from(error).into(),
-        Some(_) => Stop::Lifeless(format!("{origin}: the API server refused it: {error}")),
-    }
+fn rejected(origin: &str, refusal: &ApiError) -> Stop {
+    Stop::NoWork(format!("{origin}: the API server refused it: {refusal}"))
 }

@@ -9,7 +9,7 @@ use orphanproof_harness::record::Request;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Case, Flow, Owner, Quiet, Stop};
+use super::{Case, Flow, Owner, Propagation, Quiet, Stop};
 use crate::journal::Step;
 use crate::model::Model;
 use crate::model::classify::{Class, own_finalizers};
@@ -43,26 +43,29 @@ fn is_repeat(first: &Attempt, second: &Attempt) -> bool {
 
 impl Case<'_> {
     pub(crate) fn injector(&self) -> Flow<&Injector> {
-        self.session.injector().ok_or_else(|| {
-            self.session
-                .injection()
-                .obstacle()
-                .map_or_else(|| Stop::Doubt("the fault injector is not set up".to_owned()), Stop::not_run)
-        })
+        self.session.injector()
     }
 
-    /// Answers the request at this case's point with `answer`, once.
-    pub(crate) fn arm(&mut self, owner: &ObjectRef, answer: Answer) -> Flow<Trap> {
-        self.arm_with(owner, answer, |_| {})
-    }
-
-    /// Like [`Case::arm`], and calls `before_answer` while that request is in admission.
-    pub(crate) fn arm_with(
+    /// Creates the owner and, if this case's point is in cleanup, deletes it.
+    ///
+    /// The request at the point gets `answer`, once. `before_answer` is called while that request is in admission.
+    pub(crate) async fn head_for_point(
         &mut self,
-        owner: &ObjectRef,
         answer: Answer,
         before_answer: impl Fn(&Attempt) + Send + 'static,
-    ) -> Flow<Trap> {
+    ) -> Flow<(Owner, Trap)> {
+        if self.variant.is_in(Phase::Creation) {
+            let manifest = self.set_up_sample().await?;
+            let trap = self.arm(&manifest.reference(), answer, before_answer)?;
+            return Ok((self.create(manifest).await?, trap));
+        }
+        let owner = self.create_owner().await?;
+        let trap = self.arm(&owner.name, answer, before_answer)?;
+        self.delete(&owner, Propagation::Background).await?;
+        Ok((owner, trap))
+    }
+
+    fn arm(&self, owner: &ObjectRef, answer: Answer, before_answer: impl Fn(&Attempt) + Send + 'static) -> Flow<Trap> {
         let point = self.variant.point.clone().ok_or_else(|| Stop::Skip("this case has no fault point".to_owned()))?;
         let progress = Arc::new(Mutex::new(Progress::default()));
         let (state, wanted, owner, recorder) =
@@ -90,8 +93,13 @@ impl Case<'_> {
     /// `what` says what the fault is: "refused with a conflict".
     pub(crate) async fn await_fault(&mut self, trap: &Trap, what: &str) -> Flow {
         let at = self.await_point(trap).await?;
-        self.session.steps.lock().push((at, Step::Fault { what: format!("{}: {what}", trap.point.name) }));
+        self.record_fault(at, format!("{}: {what}", trap.point.name));
         Ok(())
+    }
+
+    /// Writes down a fault, once it is known to have taken effect.
+    pub(crate) fn record_fault(&self, at: Instant, what: String) {
+        self.session.steps.lock().push((at, Step::Fault { what }));
     }
 
     /// Waits until the request at the point has had its answer, and returns when it came.
@@ -105,7 +113,7 @@ impl Case<'_> {
         let deleted = self.deleted_owners();
         loop {
             // An operator that still holds a deleted owner has more to do, however long it is silent.
-            let may_be_done = trap.point.optional && !deleted.iter().any(|uid| self.session.recorder.exists(uid));
+            let may_be_done = trap.point.is_optional() && !deleted.iter().any(|uid| self.session.recorder.exists(uid));
             let patience = delay.unwrap_or_default() + if may_be_done { quiet } else { limit };
             let fired = trap.progress.lock().fired.clone();
             if let Some((at, _)) = fired.filter(|(_, attempt)| self.took_effect(trap.answer, attempt)) {
@@ -124,7 +132,7 @@ impl Case<'_> {
                     self.injector()?.disarm();
                     self.await_cleanup().await?;
                 }
-                return Err(if trap.point.optional { Stop::Skip(cause) } else { Stop::Doubt(cause) });
+                return Err(if trap.point.is_optional() { Stop::Skip(cause) } else { Stop::Doubt(cause) });
             }
             // The trap is in another task, and not every request that springs it makes a change.
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -141,7 +149,7 @@ impl Case<'_> {
 
     fn took_effect(&self, answer: Answer, attempt: &Attempt) -> bool {
         match (answer, attempt) {
-            (Answer::LoseReply, _) => self.session.injector().is_some_and(Injector::has_lost_reply),
+            (Answer::LoseReply, _) => self.session.injector().is_ok_and(Injector::has_lost_reply),
             (Answer::AdmitLast, Attempt::Write(Write { new, old, .. })) if old.is_null() => {
                 self.session.recorder.has_seen(new.uid())
             }
@@ -150,15 +158,6 @@ impl Case<'_> {
             }
             _ => true,
         }
-    }
-
-    /// Kills the controllers while the injector holds their writes, and refuses those.
-    pub(crate) async fn kill_controllers_at_gate(&mut self) -> Flow {
-        // The audit log has no result for a write whose client died before the reply.
-        self.session.recorder.wait_for_audit().await?;
-        self.kill_controllers().await?;
-        self.injector()?.drop_held().await;
-        Ok(())
     }
 
     /// Touches an owner, since a correct operator may back off for minutes after an error.

@@ -54,12 +54,12 @@ impl Case<'_> {
         self.clear_findings().await?;
         self.clear_retained().await?;
         let name = manifest.reference();
-        let fresh = match self.make(manifest, Role::Owner).await {
-            Err(refusal) if refusal.code.is_some() => {
+        let fresh = match self.make(manifest, Role::Owner).await? {
+            Ok(fresh) => fresh,
+            Err(refusal) => {
                 self.leave_unjudged(format!("a fresh {} was refused: {refusal}", name.kind));
                 return Ok(None);
             }
-            other => other?,
         };
         let signs = self.await_fresh(&fresh, changed).await?.join(", and ");
         let kept = self.ask(|model| list(model.surplus(&changed.uid, &fresh.uid).iter().map(|it| &it.name))).await?;
@@ -116,11 +116,6 @@ impl Case<'_> {
             self.wait_until(what, limit, has_it_all).await?;
         }
         Ok(self.await_own_work(fresh, self.patience_for_work(), Duration::ZERO).await?.signs)
-    }
-
-    /// Whether a change has added an object to an owner's footprint, or taken one out, or should have.
-    pub(crate) async fn has_altered_footprint(&self, owner: &Owner) -> Flow<bool> {
-        self.ask(|model| model.has_altered_footprint(&owner.uid)).await
     }
 }
 

@@ -126,13 +126,7 @@ impl Case<'_> {
 
     async fn release(&mut self, objects: &[Held]) -> Flow {
         for Held { uid, name, .. } in objects {
-            self.session
-                .admitted(|| {
-                    edit_finalizers(&self.session.api, name, |finalizers| {
-                        finalizers.retain(|finalizer| finalizer != HOLD)
-                    })
-                })
-                .await?;
+            self.session.release_hold(name).await?;
             self.held.retain(|held| held.uid != *uid);
         }
         Ok(())

@@ -22,9 +22,8 @@ use std::path::Path;
 pub(crate) use faults::Trap;
 use futures::future::BoxFuture;
 pub(crate) use holds::Turn;
-use orphanproof_harness::Error;
 use orphanproof_harness::config::{Config, Sample, Timeouts};
-use orphanproof_harness::kube::api::ApiError;
+use orphanproof_harness::kube::api::ApiResult;
 pub(crate) use orphanproof_harness::kube::api::Propagation;
 use orphanproof_harness::kube::object::ObjectRef;
 use serde_json::Value;
@@ -34,55 +33,21 @@ pub(crate) use crate::journal::{Checkpoint, Role};
 use crate::journal::{Journal, Step};
 use crate::model::Model;
 use crate::outcome::Event;
-use crate::plan::{NotRun, SampleKey, Variant};
+pub use crate::plan::Stop;
+use crate::plan::{SampleKey, Variant};
 pub(crate) use crate::reference::pace::Quiet;
 use crate::reference::{Experiments, Lifecycle, Reference};
 
-/// Why a scenario ends before its last line. What was recorded is judged all the same.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Stop {
-    /// The case cannot pass. The text gives the cause, and what to try.
-    Doubt(String),
-    /// The case was not run, for this reason. Another configuration or cluster could have run it.
-    Skip(String),
-    /// The scenario cannot apply to this sample or operator, so its profile is complete without it.
-    Inapplicable(String),
-    /// A cleanup has missed its deadline, and what it left is to stay for inspection.
-    Overdue,
-    /// The operator does nothing for the sample, which no other scenario will change.
-    Lifeless(String),
-    /// The cluster or the harness broke.
-    Broke(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Broke(error)
-    }
-}
-
-impl From<ApiError> for Stop {
-    fn from(error: ApiError) -> Self {
-        match error.code {
-            Some(_) => Self::Doubt(format!("the API server refused a request of the harness: {error}")),
-            None => Self::Broke(error.into()),
-        }
-    }
-}
-
-impl Stop {
-    pub(crate) fn not_run(cause: NotRun) -> Self {
-        match cause {
-            NotRun::Skipped(reason) => Self::Skip(reason),
-            NotRun::Inapplicable(reason) => Self::Inapplicable(reason),
-            NotRun::Inconclusive(cause) => Self::Doubt(cause),
-        }
-    }
-}
-
 /// The result of a verb, and of a scenario.
 pub type Flow<T = ()> = Result<T, Stop>;
+
+/// Leaves a refusal of the API server to the caller. A request with no answer ends the case.
+pub(crate) fn answered<T>(result: ApiResult<T>) -> Flow<ApiResult<T>> {
+    match result {
+        Err(error) if error.code.is_none() => Err(error.into()),
+        answer => Ok(answer),
+    }
+}
 
 /// The steps of a scenario: `|case| Box::pin(my_async_fn(case))`.
 pub type Script = for<'a, 's> fn(&'a mut Case<'s>) -> BoxFuture<'a, Flow>;
@@ -108,6 +73,13 @@ pub(crate) struct Briefing<'r> {
     pub tell: &'r (dyn Fn(Event) + Sync),
 }
 
+impl<'r> Briefing<'r> {
+    /// For a case outside the ledger, which no other case bears on.
+    pub fn empty(tell: &'r (dyn Fn(Event) + Sync)) -> Self {
+        Self { experiments: Experiments::default(), awaits_surplus: false, is_known: &|_, _, _| false, tell }
+    }
+}
+
 /// One run of a scenario on one sample. Everything done through it goes into the journal.
 pub struct Case<'s> {
     pub(crate) session: &'s mut Session,
@@ -128,7 +100,7 @@ pub struct Case<'s> {
     /// The last checkpoint, if it found something that has yet to be cleared away.
     uncleared: Option<Checkpoint>,
     /// Whether the last cleanup ran out of time.
-    missed_deadline: bool,
+    pub(crate) has_missed_deadline: bool,
 }
 
 impl<'s> Case<'s> {
@@ -147,7 +119,7 @@ impl<'s> Case<'s> {
             held: Vec::new(),
             log_before: BTreeMap::new(),
             uncleared: None,
-            missed_deadline: false,
+            has_missed_deadline: false,
         };
         case.enter_release(release);
         case

@@ -40,30 +40,6 @@ impl Case<'_> {
         self.scale_up().await
     }
 
-    /// Gives the operator new processes that reach only the cluster. One that cannot start so is waiting, which is right.
-    pub(crate) async fn cut_off_outside(&mut self) -> Flow {
-        self.set_cut_off(true);
-        self.step(Step::Fault { what: "the route out of the cluster is taken away".to_owned() });
-        match self.restart_controllers().await {
-            Err(Stop::Broke(_)) if self.session.cluster.breakdown().is_none() => {
-                self.note("The operator did not start without a route out of the cluster.");
-                Ok(())
-            }
-            other => other,
-        }
-    }
-
-    /// Gives the operator new processes that reach the outside again.
-    pub(crate) async fn restore_outside(&mut self) -> Flow {
-        self.set_cut_off(false);
-        self.step(Step::Fault { what: "the route comes back".to_owned() });
-        self.restart_controllers().await
-    }
-
-    fn set_cut_off(&self, is_cut_off: bool) {
-        self.session.cluster.node().inspect(|node| node.set_cut_off(is_cut_off));
-    }
-
     async fn scale_up(&mut self) -> Flow {
         self.step(Step::ControllersUp);
         let started = self.session.start_controllers().await;

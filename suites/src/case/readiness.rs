@@ -7,7 +7,7 @@ use orphanproof_harness::controllers::diagnosis;
 
 use super::expectations::{Created, Creation, Least, wait_for};
 use super::{Case, Flow, Owner, Quiet, Stop};
-use crate::journal::Step;
+use crate::journal::{Checkpoint, Step};
 use crate::model::Model;
 use crate::model::progress::Progress;
 use crate::plan::samples_of;
@@ -15,8 +15,7 @@ use crate::plan::samples_of;
 impl Case<'_> {
     /// Waits until the operator has finished its work for an owner. If it never does, the case goes on and cannot pass.
     pub(crate) async fn await_ready(&mut self, owner: &Owner) -> Flow {
-        let Created { progress, timing } = self.await_work(owner, self.timeouts().ready).await?;
-        self.record_readiness(owner, &progress).await?;
+        let Created { progress, timing } = self.await_and_record(owner).await?;
         if let Some(mut cause) = self.unfinished(owner, &progress).filter(|_| progress.untouched) {
             // A controller that lacks a kind or a file may run on, and log that only when it starts.
             let mut said = self.ask(|model| model.complaint_before(model.end()).to_vec()).await?;
@@ -25,7 +24,7 @@ impl Case<'_> {
             }
             let advice = said.iter().find_map(|text| diagnosis::advice(text));
             cause.extend(advice.map(|advice| format!("\nIts log suggests a cause. {advice}")));
-            return Err(Stop::Lifeless(cause));
+            return Err(Stop::NoWork(cause));
         }
         self.observed.creation.get_or_insert(timing);
         self.check_probe().await
@@ -48,15 +47,17 @@ impl Case<'_> {
         Ok(wait_for(self, &mut creation).await?.progress)
     }
 
-    async fn record_readiness(&mut self, owner: &Owner, progress: &Progress) -> Flow {
-        let step = match self.unfinished(owner, progress) {
+    /// Gives the operator all of `timeouts.ready`, and writes down whether it has finished.
+    async fn await_and_record(&mut self, owner: &Owner) -> Flow<Created> {
+        let created = self.await_work(owner, self.timeouts().ready).await?;
+        match self.unfinished(owner, &created.progress) {
             Some(cause) => {
-                self.record_complaint().await.map(|()| Step::Unfinished { owner: owner.uid.clone(), cause })?
+                self.record_complaint().await?;
+                self.step(Step::Unfinished { owner: owner.uid.clone(), cause });
             }
-            None => Step::Ready { owner: owner.uid.clone() },
-        };
-        self.step(step);
-        Ok(())
+            None => self.step(Step::Ready { owner: owner.uid.clone() }),
+        }
+        Ok(created)
     }
 
     /// Why an owner cannot pass. `None` if the operator has finished.
@@ -99,8 +100,7 @@ impl Case<'_> {
     ///
     /// `after` says where they come from: "the rollout".
     pub(crate) async fn await_takeover(&self, owner: &Owner, after: &str) -> Flow {
-        let is_unfinished = |step: &Step| matches!(step, Step::Unfinished { .. });
-        let was_unfinished = self.ask(|model| model.has_step(0..model.end(), is_unfinished)).await?;
+        let was_unfinished = self.session.has_step(|step| matches!(step, Step::Unfinished { .. }));
         let limit = if was_unfinished { self.settling_time() } else { self.timeouts().ready };
         let progress = self.await_own_work(owner, limit, self.settling_time()).await?;
         if let Some(cause) = self.unfinished(owner, &progress).filter(|_| !was_unfinished) {
@@ -112,12 +112,11 @@ impl Case<'_> {
     /// Waits until the operator has finished its work for an owner that has its predecessor's name. It may get nothing,
     /// since what was retained is there already.
     pub(crate) async fn await_second_owner(&mut self, owner: &Owner) -> Flow {
-        let created = self.await_work(owner, self.timeouts().ready).await?;
-        self.record_readiness(owner, &created.progress).await?;
+        self.await_and_record(owner).await?;
         self.probe().await
     }
 
-    /// The same for a successor that must have as many objects of each kind as `kinds`.
+    /// The same for a successor that must have as many objects of each kind as `kinds`. The rules then judge it.
     pub(crate) async fn await_successor(&mut self, successor: &Owner, kinds: BTreeMap<String, usize>) -> Flow {
         self.step(Step::Expecting { owner: successor.uid.clone(), kinds: kinds.clone() });
         let began = Instant::now();
@@ -127,7 +126,8 @@ impl Case<'_> {
         self.wait_until("the successor has what its predecessor had", limit, is_complete).await?;
         self.let_pass(self.settling_time(), began, "the predecessor's delayed cleanup").await;
         self.settle().await;
-        self.probe().await
+        self.probe().await?;
+        self.checkpoint(Checkpoint::Survival).await
     }
 
     /// How long the operator took to finish the owners of the reference.

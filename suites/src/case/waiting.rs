@@ -107,19 +107,14 @@ impl Case<'_> {
     ///
     /// A reconcile that has gone on for a while may also pause for a while, so the silence must be as long.
     pub(crate) async fn await_end_of_reconcile(&self) -> Flow {
-        let (recorder, began) = (&self.session.recorder, Instant::now());
-        let has_paused = self.await_no_requests().await?;
-        let lasted = began.elapsed().saturating_sub(self.length_of(Quiet::Reaction)).min(self.settling_time());
+        let (recorder, began, quiet) = (&self.session.recorder, Instant::now(), self.length_of(Quiet::Reaction));
+        // Writes that change nothing count too.
+        let has_paused = recorder.wait_for_no_requests(quiet, began + self.timeouts().cleanup).await?;
+        let lasted = began.elapsed().saturating_sub(quiet).min(self.settling_time());
         let deadline = Instant::now() + lasted + self.timeouts().cleanup;
         if !has_paused || !recorder.wait_for_no_requests(lasted, deadline).await? {
             self.step(Step::StillReconciling);
         }
         Ok(())
-    }
-
-    /// Waits until the operator sends no more writes, not even such as change nothing. Returns whether it stopped.
-    pub(crate) async fn await_no_requests(&self) -> Flow<bool> {
-        let deadline = Instant::now() + self.timeouts().cleanup;
-        Ok(self.session.recorder.wait_for_no_requests(self.length_of(Quiet::Reaction), deadline).await?)
     }
 }

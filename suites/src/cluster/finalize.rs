@@ -2,8 +2,8 @@
 //! leak whatever it has made outside the cluster.
 
 use orphanproof_harness::Result;
-use orphanproof_harness::kube::api::Propagation;
-use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::kube::api::{ApiResult, Propagation};
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::teardown::force::{HOLD, edit_finalizers};
 
 use super::Session;
@@ -25,7 +25,7 @@ impl Session {
     /// Deletes the needs of the operator's own kinds, unless an owner is there to block that.
     pub(super) async fn finalize_needs(&mut self, model: &Model<'_>) {
         let is_untried = |need: &&ObjectHistory| {
-            self.kinds_installed.contains(&format!("{}.{}", need.name.kind, need.name.group()))
+            self.is_of_the_operators_kinds(&need.name)
                 && (self.recorder.object(need.uid()))
                     .is_some_and(|need| !need.is_terminating() && !own_finalizers(&need).is_empty())
         };
@@ -40,11 +40,16 @@ impl Session {
         if !self.is_used {
             return;
         }
-        self.injector().inspect(|injector| injector.disarm());
+        self.injector().iter().for_each(|injector| injector.disarm());
         let journal = self.journal_as_is();
         let model = Model::of(&journal);
         self.finalize_owners(&model).await;
         self.finalize_needs(&model).await;
+    }
+
+    /// Takes the harness's finalizer off an object.
+    pub async fn release_hold(&self, object: &ObjectRef) -> ApiResult<bool> {
+        self.admitted(|| edit_finalizers(&self.api, object, |finalizers| finalizers.retain(|name| name != HOLD))).await
     }
 
     async fn finalize(&mut self, model: &Model<'_>, mut objects: Vec<&ObjectHistory<'_>>) -> bool {
@@ -67,8 +72,7 @@ impl Session {
             history.at(model.end()).is_some_and(|object| object.finalizers().contains(&HOLD))
         };
         for held in model.objects.iter().filter(is_held) {
-            let release = |finalizers: &mut Vec<String>| finalizers.retain(|name| name != HOLD);
-            self.admitted(|| edit_finalizers(&self.api, &held.name, release)).await?;
+            self.release_hold(&held.name).await?;
         }
         for history in objects {
             self.admitted(|| self.api.delete(&history.name, Propagation::Background)).await?;

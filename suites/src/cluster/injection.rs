@@ -1,10 +1,10 @@
 //! Sets the fault injector up, when the first case needs it.
 
 use orphanproof_harness::Result;
-use orphanproof_harness::fault::Injector;
+use orphanproof_harness::fault::{Injector, Views};
 
 use super::Session;
-use crate::plan::Injection;
+use crate::plan::Stop;
 use crate::reference::pace::Quiet;
 
 pub(super) enum Faults {
@@ -60,22 +60,39 @@ impl Session {
         Ok(())
     }
 
-    /// The fault injector, if it works.
-    pub fn injector(&self) -> Option<&Injector> {
-        match &self.faults {
-            Faults::Ready(injector) => Some(injector),
-            _ => None,
-        }
+    /// The fault injector, or why no fault can be injected.
+    pub fn injector(&self) -> Result<&Injector, Stop> {
+        let cause = match &self.faults {
+            Faults::Ready(injector) => return Ok(injector),
+            Faults::NoRoute => {
+                "the API server cannot reach this machine, so no fault was injected; use the local cluster, \
+                 or leave this scenario out"
+            }
+            Faults::Unanswered(injector) if injector.refusal().is_some() => {
+                "a policy of this cluster forbids the fault injector's webhook, so no fault was injected; \
+                 use another cluster, or leave this scenario out"
+            }
+            Faults::Untried | Faults::Unanswered(_) => {
+                "the API server did not call the fault injector in time, so no fault was injected; \
+                 check that no firewall stands between the cluster and this machine, and run again with less load"
+            }
+        };
+        Err(Stop::Doubt(cause.to_owned()))
     }
 
-    pub fn injection(&self) -> Injection {
-        match &self.faults {
-            Faults::NoRoute => Injection::NoRoute,
-            Faults::Unanswered(injector) if injector.refusal().is_some() => Injection::Forbidden,
-            Faults::Untried | Faults::Unanswered(_) => Injection::Unanswered,
-            Faults::Ready(injector) if injector.is_proxy_used() => Injection::WritesAndReads,
-            Faults::Ready(injector) if injector.has_proxy() => Injection::ProxyUnused,
-            Faults::Ready(_) => Injection::Writes,
-        }
+    /// What the proxy shows the operator, or why that cannot be stale.
+    pub fn views(&self) -> Result<&Views, Stop> {
+        let cause = match self.injector()? {
+            injector if injector.is_proxy_used() => return Ok(injector.views()),
+            injector if injector.has_proxy() => {
+                "the operator did not talk through the proxy, so it got no stale view; a Pod must find the API server \
+                 by KUBERNETES_SERVICE_HOST, and be allowed to reach this machine. Or use the local cluster"
+            }
+            _ => {
+                "on an existing cluster the operator does not talk through the proxy, so it got no stale view; \
+                 use another cluster, or leave this scenario out"
+            }
+        };
+        Err(Stop::Doubt(cause.to_owned()))
     }
 }

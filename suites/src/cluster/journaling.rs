@@ -1,4 +1,4 @@
-//! Joins the recorder's tape and the harness's steps into a journal.
+//! Joins the recorder's records and the harness's steps into a journal.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -13,14 +13,14 @@ use crate::model::vocabulary::hash_unneeded_words;
 
 impl Session {
     /// Begins the journal of a case.
-    pub async fn begin(&mut self) -> Result<()> {
-        self.turn_page().await?;
+    pub async fn begin_case(&mut self) -> Result<()> {
+        self.begin_journal().await?;
         self.is_used = true;
         Ok(())
     }
 
     /// Begins a new journal.
-    pub(super) async fn turn_page(&mut self) -> Result<()> {
+    pub(super) async fn begin_journal(&mut self) -> Result<()> {
         let (began, ended) = self.recorder.turn().await?;
         let made =
             self.reset_at.map(|since| made_since(&ended, since, &self.header.startup.objects)).unwrap_or_default();

@@ -20,7 +20,7 @@ use orphanproof_harness::controllers::build::{BuildLog, prepare_programs};
 use orphanproof_harness::controllers::collector::Collector;
 use orphanproof_harness::install::{Installer, Prepared};
 use orphanproof_harness::kube::api::{Api, ApiResult, HARNESS_AGENT};
-use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
 use orphanproof_harness::record::Recorder;
 use orphanproof_harness::stand_in::Updater;
@@ -218,13 +218,18 @@ impl Session {
 
     /// Learns who else is at work, while there is no owner for the operator to work on.
     async fn watch_strangers(&mut self) -> Result<()> {
-        self.turn_page().await?;
+        self.begin_journal().await?;
         self.recorder.set_operator_idle(true);
         self.recorder
             .silence(self.length_of(Quiet::OpenEnded), Instant::now(), self.setup.config.timeouts.startup)
             .await;
         self.recorder.set_operator_idle(false);
         Ok(())
+    }
+
+    /// Whether the operator's install defines an object's kind.
+    pub fn is_of_the_operators_kinds(&self, object: &ObjectRef) -> bool {
+        self.kinds_installed.contains(&format!("{}.{}", object.kind, object.group()))
     }
 
     /// Makes the garbage collector know every kind, or fails.
@@ -246,12 +251,16 @@ impl Session {
     /// Sends a request once the operator's webhook is there to answer it: its Pod can be ready
     /// a moment before its Service routes to it.
     pub async fn admitted<T, F: Future<Output = ApiResult<T>>>(&self, request: impl Fn() -> F) -> ApiResult<T> {
+        if self.controllers.is_stopped() { request().await } else { self.past_webhooks(request).await }
+    }
+
+    /// Sends a request again for as long as a webhook cannot be reached. The API server also needs a moment to notice
+    /// that one was opened.
+    pub async fn past_webhooks<T, F: Future<Output = ApiResult<T>>>(&self, request: impl Fn() -> F) -> ApiResult<T> {
         let deadline = Instant::now() + self.setup.config.timeouts.ready;
         loop {
             match request().await {
-                Err(error)
-                    if error.is_webhook_outage() && !self.controllers.is_stopped() && Instant::now() < deadline =>
-                {
+                Err(error) if error.is_webhook_outage() && Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 other => return other,

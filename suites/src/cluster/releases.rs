@@ -39,7 +39,7 @@ impl Session {
             self.bring_to(Start::on(release), sample).await?;
         } else {
             self.reset(Some(sample)).await?;
-            self.turn_page().await?;
+            self.begin_journal().await?;
             self.start_controllers().await?;
         }
         self.is_used = true;
@@ -55,7 +55,7 @@ impl Session {
         self.wipe().await?;
         self.header.control = None;
         self.release = release;
-        self.turn_page().await?;
+        self.begin_journal().await?;
         self.install(release).await?;
         self.switched = release != CURRENT;
         self.learn_startup().await

@@ -114,7 +114,7 @@ impl Session {
         if !self.is_used {
             return Ok(());
         }
-        self.injector().inspect(|injector| injector.disarm());
+        self.injector().iter().for_each(|injector| injector.disarm());
         self.cluster.node().inspect(|node| node.set_cut_off(false));
         self.reset_at = Some(Instant::now());
         let journal = self.journal().await?;

@@ -1,10 +1,9 @@
 //! A journal on disk: a header line, a line for each entry, and a line that counts them.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
-use orphanproof_harness::{Context, Error, Result};
+use orphanproof_harness::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -23,14 +22,6 @@ struct Versioned {
 }
 
 impl Journal {
-    pub fn save(&self, path: &Path) -> Result<()> {
-        let save = || {
-            path.parent().map(std::fs::create_dir_all).transpose()?;
-            self.write(BufWriter::new(File::create(path)?))
-        };
-        save().context(format_args!("cannot write {}", path.display()))
-    }
-
     pub fn load(path: &Path) -> Result<Self> {
         let file = orphanproof_harness::os::file::open(path).map_err(|error| error.to_string());
         file.and_then(Self::read)

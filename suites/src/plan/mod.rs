@@ -2,39 +2,16 @@
 
 mod releases;
 mod sites;
+mod stop;
 mod trace;
 
 pub(crate) use releases::{CURRENT, SampleKey, samples_of, version_of};
 pub(crate) use sites::{DerivedChange, UsedName, pauses, speaks_of_pausing};
-pub(crate) use trace::{Injection, Phase, Point, Target, Trace, Written};
+pub use stop::Stop;
+pub(crate) use trace::{Phase, Point, Target, Trace, Written};
 
 /// A scenario's variants for one sample, or the reason for which it has none.
-pub(crate) type Variants = Result<Vec<Variant>, NotRun>;
-
-/// Why a case does not run.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum NotRun {
-    /// Another configuration or cluster could have run it.
-    Skipped(String),
-    /// The scenario cannot apply to this sample or operator.
-    Inapplicable(String),
-    /// The scenario applies, and the harness could not run it.
-    Inconclusive(String),
-}
-
-impl NotRun {
-    pub fn skipped(reason: &str) -> Self {
-        Self::Skipped(reason.to_owned())
-    }
-
-    pub fn inconclusive(cause: &str) -> Self {
-        Self::Inconclusive(cause.to_owned())
-    }
-
-    pub fn inapplicable(reason: &str) -> Self {
-        Self::Inapplicable(reason.to_owned())
-    }
-}
+pub(crate) type Variants = Result<Vec<Variant>, Stop>;
 
 /// What a case expects to find on the cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -146,6 +123,8 @@ pub(crate) struct Variant {
     pub point: Option<Point>,
     pub used_name: Option<UsedName>,
     pub derived: Option<DerivedChange>,
+    /// A line for the report about the cases that were left out.
+    pub note: Option<String>,
     pub start: Start,
     /// For one of many objects of the footprint: what identical ones have in common. Only the first of them is run,
     /// and `maxPoints` caps the rest.
@@ -171,10 +150,6 @@ impl Variant {
         Self { name, way, point: Some(point.clone()), ..Self::default() }
     }
 
-    pub fn at_name(used: &UsedName) -> Self {
-        Self { used_name: Some(used.clone()), target_form: Some(used.form.clone()), ..Self::about(&used.label) }
-    }
-
     pub fn with_change(change: &DerivedChange) -> Self {
         let name = format!("derived-{}", change.name);
         Self { derived: Some(change.clone()), target_form: Some(name.clone()), ..Self::about(&name) }
@@ -188,7 +163,9 @@ impl Variant {
 
 /// `variants` or, if there is none, the reason for which the scenario cannot apply.
 pub(crate) fn unless_empty(variants: impl IntoIterator<Item = Variant>, reason: &str) -> Variants {
-    Some(Vec::from_iter(variants)).filter(|variants| !variants.is_empty()).ok_or_else(|| NotRun::inapplicable(reason))
+    Some(Vec::from_iter(variants))
+        .filter(|variants| !variants.is_empty())
+        .ok_or_else(|| Stop::Inapplicable(reason.to_owned()))
 }
 
 /// `text` as part of a case's id: lower-case words joined by `-`.

@@ -25,8 +25,6 @@ pub(crate) struct DerivedChange {
     pub name: String,
     /// A JSON merge patch.
     pub patch: Value,
-    /// On the first change only: the names of those that are too many to try.
-    pub left_out: Vec<String>,
 }
 
 /// Whether a text speaks of making the operator rest. An owner that is created so gets less than one that was put so.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orphanproof_harness::fault::GroupResource;
 use orphanproof_harness::kube::object::ObjectRef;
 
-use super::{DerivedChange, NotRun, UsedName};
+use super::{DerivedChange, Stop, UsedName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -19,9 +19,6 @@ pub(crate) struct Point {
     pub phase: Phase,
     /// What the request does: `delete-clusterrole`.
     pub name: String,
-    pub is_read: bool,
-    /// Whether a plain lifecycle may do without it.
-    pub optional: bool,
     /// The kinds whose objects are told apart by name.
     pub by_name: BTreeSet<String>,
     /// Set for a write.
@@ -46,6 +43,11 @@ impl Written {
 }
 
 impl Point {
+    /// Whether a plain lifecycle may do without it, as it may without a read or a write of a status.
+    pub fn is_optional(&self) -> bool {
+        self.written.as_ref().is_none_or(|written| written.verb == "status")
+    }
+
     /// The start of a case's variant name.
     pub fn id(&self) -> String {
         format!("{}-{}", if self.phase == Phase::Creation { "creation" } else { "cleanup" }, self.name)
@@ -66,77 +68,27 @@ pub(crate) struct Target {
     pub has_finalizer: bool,
 }
 
-/// Which faults the harness can inject on a cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Injection {
-    /// The cluster has no route to this machine.
-    NoRoute,
-    /// A policy of the cluster forbids the webhook.
-    Forbidden,
-    /// It should have one, but the API server did not call the webhook in time.
-    Unanswered,
-    Writes,
-    /// Writes alone, since the operator does not talk through the proxy that it was pointed at.
-    ProxyUnused,
-    /// The operator also talks through the proxy, so reads can be failed, replies lost and views stale.
-    WritesAndReads,
-}
-
-impl Injection {
-    /// Why no fault can be injected, if none can.
-    pub fn obstacle(self) -> Option<NotRun> {
-        match self {
-            Self::NoRoute => Some(NotRun::inconclusive(
-                "the API server cannot reach this machine, so no fault was injected; use the local cluster, \
-                 or leave this scenario out",
-            )),
-            Self::Forbidden => Some(NotRun::inconclusive(
-                "a policy of this cluster forbids the fault injector's webhook, so no fault was injected; \
-                 use another cluster, or leave this scenario out",
-            )),
-            Self::Unanswered => Some(NotRun::inconclusive(
-                "the API server did not call the fault injector in time, so no fault was injected; \
-                 check that no firewall stands between the cluster and this machine, and run again with less load",
-            )),
-            Self::Writes | Self::ProxyUnused | Self::WritesAndReads => None,
-        }
-    }
-
-    /// Why the operator cannot be given a stale view, if it cannot.
-    pub fn obstacle_to_stale_views(self) -> Option<NotRun> {
-        match self {
-            Self::Writes => Some(NotRun::inconclusive(
-                "on an existing cluster the operator does not talk through the proxy, so it got no stale view; \
-                 use another cluster, or leave this scenario out",
-            )),
-            Self::ProxyUnused => Some(NotRun::inconclusive(
-                "the operator did not talk through the proxy, so it got no stale view; a Pod must find the API server \
-                 by KUBERNETES_SERVICE_HOST, and be allowed to reach this machine. Or use the local cluster",
-            )),
-            other => other.obstacle(),
-        }
-    }
-}
-
 /// What the resilience scenarios make their cases from.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Trace {
     pub points: Vec<Point>,
     pub targets: Vec<Target>,
     pub names: Vec<UsedName>,
+    /// Those that are likeliest to remove an object come first.
     pub changes: Vec<DerivedChange>,
-    /// The changes that flip a switch, and so may turn a feature on or off.
-    pub switches: Vec<DerivedChange>,
     /// Whether the operator reconciles one of the needs too.
     pub serves_a_need: bool,
     /// The kinds that the operator watches, if it talks through the proxy.
     pub watched: BTreeSet<GroupResource>,
-    pub injection: Injection,
+    /// Why no fault can be injected.
+    pub no_injector: Option<Stop>,
+    /// Why no read can be failed, no reply lost and no view made stale.
+    pub no_proxy: Option<Stop>,
 }
 
 impl Trace {
     /// The points that are writes, or the reason for which none can be used.
-    pub fn writes(&self) -> Result<impl Iterator<Item = &Point>, NotRun> {
-        self.injection.obstacle().map_or(Ok(self.points.iter().filter(|point| !point.is_read)), Err)
+    pub fn writes(&self) -> Result<impl Iterator<Item = &Point>, Stop> {
+        self.no_injector.clone().map_or(Ok(self.points.iter().filter(|point| point.written.is_some())), Err)
     }
 }

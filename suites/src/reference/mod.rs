@@ -21,7 +21,7 @@ use crate::journal::{Checkpoint, ControlRun, Doubt, Header, Journal, LearnedName
 use crate::model::Model;
 use crate::model::leftovers::Tree;
 use crate::model::work::Work;
-use crate::plan::{NotRun, SampleKey, Trace};
+use crate::plan::{SampleKey, Stop, Trace};
 
 /// One plain lifecycle: its journal, and what only the live case could see.
 #[derive(Clone, Default)]
@@ -141,9 +141,9 @@ impl Reference {
     }
 
     /// The operator's requests, or why the cases at them cannot run.
-    pub fn trace(&self) -> Result<&Trace, NotRun> {
+    pub fn trace(&self) -> Result<&Trace, Stop> {
         let cause = self.no_work.as_deref().unwrap_or("no case was run, since a plain lifecycle must finish first");
-        self.trace.as_ref().ok_or_else(|| NotRun::inconclusive(cause))
+        self.trace.as_ref().ok_or_else(|| Stop::Doubt(cause.to_owned()))
     }
 }
 

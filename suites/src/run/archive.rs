@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
-use orphanproof_harness::kube::object::ObjectRef;
 use orphanproof_harness::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +44,8 @@ struct Listed {
 /// With no folder, nothing is written.
 pub(super) struct Archive {
     dir: Option<PathBuf>,
-    run: String,
+    /// The id that ties its journals to its index.
+    pub run: String,
 }
 
 impl Archive {
@@ -68,26 +68,20 @@ impl Archive {
         Ok(Self { dir: Some(dir.to_owned()), run })
     }
 
-    /// Writes a journal, and returns its path within the folder.
-    pub fn store(&self, journal: &Journal) -> Result<Option<String>> {
+    /// Writes the journal of an attempt, and returns its path within the folder.
+    pub fn store(&self, id: &str, journal: &[u8]) -> Result<Option<String>> {
         let Some(dir) = &self.dir else { return Ok(None) };
-        let path = format!("journals/{}.jsonl", file_name(&journal.header.case));
-        let mut journal = journal.clone();
-        journal.header.run = Some(self.run.clone());
-        journal.save(&dir.join(&path)).map(|()| Some(path))
+        let path = format!("journals/{}.jsonl", file_name(id));
+        let write =
+            || std::fs::create_dir_all(dir.join("journals")).and_then(|()| std::fs::write(dir.join(&path), journal));
+        write().context(format_args!("cannot write {}", dir.join(&path).display()))?;
+        Ok(Some(path))
     }
 
-    pub fn append_log(&self, workload: &ObjectRef, text: &str) -> Result<()> {
-        self.append_to(&format!("{}/{}", workload.namespace.as_deref().unwrap_or_default(), workload.name), text)
-    }
-
-    pub fn append_build_log(&self, text: &str) -> Result<()> {
-        self.append_to("build/output", text)
-    }
-
-    fn append_to(&self, log: &str, text: &str) -> Result<()> {
+    /// `name` is that of the workload that has printed `text`.
+    pub fn append_log(&self, namespace: &str, name: &str, text: &str) -> Result<()> {
         let Some(dir) = &self.dir else { return Ok(()) };
-        let path = dir.join(format!("logs/{}.log", file_name(log)));
+        let path = dir.join(format!("logs/{}_{}.log", file_name(namespace), file_name(name)));
         let file = std::fs::File::options().create(true).append(true).open(&path);
         file.and_then(|mut file| file.write_all(text.as_bytes()))
             .context(format_args!("cannot write {}", path.display()))
@@ -140,7 +134,8 @@ pub(super) fn unreached(id: &str, at_fault_point: bool, info: &RunInfo) -> CaseR
     inconclusive(id, at_fault_point, format!("not run: {cause}"))
 }
 
-pub(super) fn judge(dir: &Path) -> Result<Outcome> {
+/// Judges a stored run again, with no cluster.
+pub fn judge(dir: &Path) -> Result<Outcome> {
     let path = dir.join(INDEX);
     let unreadable = |cause: String| Error::Input(format!("cannot read a run from {}: {cause}", path.display()));
     let text = orphanproof_harness::os::file::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;

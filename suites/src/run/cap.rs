@@ -43,7 +43,8 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::plan::{Point, Way};
+    use crate::plan::Way;
+    use crate::run::testing::write_in;
 
     fn kept(mut variants: Vec<Variant>, cap: Option<usize>) -> (String, usize) {
         let over_cap = apply(&mut variants, cap);
@@ -62,17 +63,7 @@ mod tests {
     #[case(3, "at-once creation-a cleanup-x cleanup-y", 2)]
     #[case(9, "at-once creation-a creation-b creation-c cleanup-x cleanup-y", 0)]
     fn a_cap_covers_cleanup_before_creation(#[case] cap: usize, #[case] names: &str, #[case] over_cap: usize) {
-        let at = |phase, name: &str| {
-            let point = Point {
-                phase,
-                name: name.into(),
-                is_read: false,
-                optional: false,
-                by_name: BTreeSet::new(),
-                written: None,
-            };
-            Variant::at(&point, Way::Only)
-        };
+        let at = |phase, name: &str| Variant::at(&write_in(phase, name), Way::Only);
         let mut variants = vec![Variant::of(Way::AtOnce)];
         variants.extend(["a", "b", "c"].map(|name| at(Phase::Creation, name)));
         variants.extend(["x", "y"].map(|name| at(Phase::Cleanup, name)));

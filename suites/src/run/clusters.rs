@@ -90,8 +90,9 @@ pub(super) async fn start_first_workers(
     }
     let workers = slots.iter_mut().zip(opened.into_iter().flatten()).map(|(slot, worker)| slot.insert(worker));
     let mut prepared = join_all(workers.map(|worker| worker.session.prepare())).await;
-    let is_sound =
-        |at: &usize| prepared[*at].is_ok() && slots[*at].as_ref().is_some_and(|it| !it.has_restarted_controller());
+    let is_sound = |at: &usize| {
+        prepared[*at].is_ok() && slots[*at].as_ref().is_some_and(|it| !it.session.controllers.has_restarted())
+    };
     let mut sound: Vec<_> = (0..prepared.len()).filter(is_sound).collect();
     if sound.is_empty() {
         sound.push(prepared.iter().position(Result::is_ok).unwrap_or_default());
@@ -139,7 +140,7 @@ pub(super) async fn start_further_worker(
         started = start => started,
         () = unneeded => return None,
     };
-    let worker = started.ok().filter(|worker| !worker.has_restarted_controller());
+    let worker = started.ok().filter(|worker| !worker.session.controllers.has_restarted());
     if worker.is_none() {
         *may_start = false;
         let note = "A further cluster did not start, so the cases ran on those that had.";

@@ -32,7 +32,7 @@ pub(super) fn expected(planned: &Planned, timeouts: Timeouts) -> Effort {
     let Ok(variant) = &planned.variant else { return Effort::default() };
     let Timeouts { late_work, cleanup, .. } = timeouts;
     let settling = settling_time(timeouts);
-    let (lifecycles, installs, waits) = match (planned.scenario, variant.way) {
+    let (lifecycles, installs, waits) = match (planned.scenario.id, variant.way) {
         (_, Way::LongLived | Way::StaysGone) => (1, 0, settling + late_work),
         (_, Way::Alone | Way::AloneSecond) => (1, 1, settling),
         ("delete" | "rollout" | "bystanders", _) => (1, 0, settling),

@@ -35,7 +35,7 @@ pub(super) struct Ledger<'o> {
     own: Vec<Planned>,
     /// By the id of their case.
     attempts: BTreeMap<String, Vec<Attempt>>,
-    experiments: Experiments,
+    pub experiments: Experiments,
     /// How often a case has been reported again.
     repeats: usize,
     coverage: Coverage,
@@ -68,11 +68,6 @@ impl<'o> Ledger<'o> {
         self.own.extend(is_own.then(|| planned.clone()));
     }
 
-    /// Reports a case that does not fit within the time limit.
-    pub fn leave_out(&mut self, id: &str) {
-        self.info.over_time_limit.push(id.to_owned());
-    }
-
     pub fn add_points_over_cap(&mut self, scenario: &str, count: usize) {
         if count > 0 {
             *self.info.points_over_cap.entry(scenario.to_owned()).or_default() += count;
@@ -87,10 +82,6 @@ impl<'o> Ledger<'o> {
     /// Whether nothing but plain lifecycles has been judged.
     pub fn has_only_references(&self) -> bool {
         self.attempts.keys().all(|id| self.info.references.contains(id))
-    }
-
-    pub fn experiments(&self) -> &Experiments {
-        &self.experiments
     }
 
     fn of_case(&self, id: &str) -> &[Attempt] {
@@ -114,28 +105,27 @@ impl<'o> Ledger<'o> {
         let model = Model::of(&journal);
         self.coverage.add(&model, planned);
         self.info.simulated.extend(failed_execs(&model));
-        self.store(&journal, case_run.stages.clone(), case_run.controller_age)
-    }
-
-    /// The same for an attempt that did not run to its end.
-    pub fn record_cut_off(&mut self, journal: &Journal) -> Result<()> {
-        self.store(journal, Vec::new(), Duration::ZERO)
+        self.store(journal, case_run.stages.clone(), case_run.controller_age)
     }
 
     /// A journal whose attempt is there already gives that attempt its new judgement.
-    fn store(&mut self, journal: &Journal, stages: Vec<SampleKey>, controller_age: Duration) -> Result<()> {
-        let (model, stored) = (Model::of(journal), self.archive.store(journal));
-        let mut attempt = Attempt {
-            journal: Vec::new(),
+    ///
+    /// An attempt that was cut off has no `stages`.
+    pub fn store(&mut self, mut journal: Journal, stages: Vec<SampleKey>, controller_age: Duration) -> Result<()> {
+        journal.header.run = Some(self.archive.run.clone());
+        let mut bytes = Vec::new();
+        journal.write(&mut bytes).context("cannot keep a journal")?;
+        let (model, stored) = (Model::of(&journal), self.archive.store(&journal.header.case, &bytes));
+        let attempt = Attempt {
+            journal: bytes,
             header: journal.header.clone(),
             stages,
             controller_age,
-            result: CaseResult { journal: stored.clone().ok().flatten(), ..judge(journal) },
+            result: CaseResult { journal: stored.clone().ok().flatten(), ..judge(&journal) },
             doubtful_writes: questions::doubtful_writes(&model, controller_age),
             has_missed_a_deadline: model.has_step(0..model.end(), |it| matches!(it, Step::DeadlineExceeded)),
             has_unawaited_surplus: model.has_unawaited_surplus(),
         };
-        journal.write(&mut attempt.journal).context("cannot keep a journal")?;
         let id = attempts::case_of(&journal.header.case);
         let before = self.result_of(id).map(|result| result.verdict);
         let all = self.attempts.entry(id.to_owned()).or_default();
@@ -189,7 +179,7 @@ impl<'o> Ledger<'o> {
         for (bytes, stages, controller_age) in due {
             let mut journal = Journal::read(&bytes[..]).map_err(Error::Environment)?;
             amend(&mut journal, &stages);
-            self.store(&journal, stages, controller_age)?;
+            self.store(journal, stages, controller_age)?;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ mod testing;
 mod trial;
 mod worker;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +31,7 @@ use orphanproof_harness::tools::Tools;
 use orphanproof_harness::{Context, Error, Result, install};
 use tokio_util::sync::CancellationToken;
 
+pub use self::archive::judge;
 pub use self::review::{Review, review};
 pub use self::trial::{SampleTrial, Trial, try_samples};
 use self::worker::Worker;
@@ -118,11 +119,6 @@ pub async fn run(config: &Config, options: &Options) -> Result<Finished> {
     let called = tokio::time::Instant::now();
     let prepared = options.cancel.run_until_cancelled(prepare(config, options)).await;
     Box::pin(runner::run(Arc::new(prepared.context(runner::INTERRUPTED)??), options, called)).await
-}
-
-/// Judges a stored run again, with no cluster.
-pub fn judge(dir: &Path) -> Result<Outcome> {
-    archive::judge(dir)
 }
 
 /// Removes what a killed run has left on an existing cluster. Returns a line for each thing.

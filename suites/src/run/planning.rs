@@ -1,17 +1,13 @@
 //! Which cases a run has.
 
 use orphanproof_harness::config::{Config, Sample};
-use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::{Error, Result, suggest};
 
-use super::dispatch::CaseRun;
 use super::{Options, cap};
-use crate::case::Script;
-use crate::cluster::Setup;
-use crate::journal::{FORMAT_VERSION, Header, Step};
+use crate::journal::Header;
 use crate::outcome::VersionPair;
 use crate::plan::{
-    CURRENT, NotRun, Purpose, SampleKey, Start, Trace, Variant, Variants, Way, samples_of, slug, version_of,
+    CURRENT, Purpose, SampleKey, Start, Stop, Trace, Variant, Variants, Way, samples_of, slug, version_of,
 };
 use crate::scenarios::{ALL, Cases, Profile, Scenario, WITH_REFERENCES};
 
@@ -19,20 +15,26 @@ use crate::scenarios::{ALL, Cases, Profile, Scenario, WITH_REFERENCES};
 #[derive(Clone)]
 pub(super) struct Planned {
     pub id: String,
-    pub scenario: &'static str,
-    pub script: Script,
+    pub scenario: Scenario,
     pub sample: Sample,
-    pub variant: Result<Variant, NotRun>,
+    pub variant: Result<Variant, Stop>,
     pub versions: Option<VersionPair>,
     /// The references that it reads, or the one that it is a lifecycle of.
     pub references: Vec<SampleKey>,
-    pub is_core: bool,
-    pub needs_injector: bool,
 }
 
 impl Planned {
     pub fn purpose(&self) -> Purpose {
         self.variant.as_ref().map_or(Purpose::Ordinary, |variant| variant.purpose)
+    }
+
+    pub fn is_core(&self) -> bool {
+        self.scenario.profile == Profile::Core
+    }
+
+    pub fn needs_injector(&self) -> bool {
+        self.scenario.profile == Profile::Resilience
+            || self.variant.as_ref().is_ok_and(|variant| variant.is_traced || variant.way == Way::HandOver)
     }
 
     pub fn is_at_fault_point(&self) -> bool {
@@ -41,7 +43,7 @@ impl Planned {
 
     /// Writes into a header which case its journal is of.
     pub fn describe(&self, header: &mut Header) {
-        (header.case, header.scenario) = (self.id.clone(), self.scenario.to_owned());
+        (header.case, header.scenario) = (self.id.clone(), self.scenario.id.to_owned());
         header.versions.clone_from(&self.versions);
         (header.at_fault_point, header.inapplicable) = (self.is_at_fault_point(), false);
         // A sample's promises are about the release under test.
@@ -50,25 +52,10 @@ impl Planned {
         header.finalizers = promises.map(|sample| sample.finalizers.clone()).unwrap_or_default();
         header.terminating = promises.and_then(|sample| sample.terminating.clone());
     }
-
-    /// A journal that says only why the case did not run.
-    pub fn not_run(&self, cause: NotRun) -> CaseRun {
-        let mut case_run = CaseRun::default();
-        let journal = &mut case_run.lifecycle.journal;
-        self.describe(&mut journal.header);
-        journal.header.format_version = FORMAT_VERSION;
-        journal.header.inapplicable = matches!(cause, NotRun::Inapplicable(_));
-        journal.append(match cause {
-            NotRun::Skipped(reason) | NotRun::Inapplicable(reason) => Step::Skipped { reason },
-            NotRun::Inconclusive(cause) => Step::limitation(cause),
-        });
-        case_run
-    }
 }
 
-pub(super) fn case(config: &Config, scenario: &Scenario, sample: &Sample, variant: Result<Variant, NotRun>) -> Planned {
+pub(super) fn case(config: &Config, scenario: &Scenario, sample: &Sample, variant: Result<Variant, Stop>) -> Planned {
     let name = variant.as_ref().map_or("", |variant| &variant.name);
-    let holds_a_write = variant.as_ref().is_ok_and(|variant| variant.way == Way::HandOver);
     let releases = match &variant {
         Err(_) => Vec::new(),
         Ok(Variant { start: Start::Previous(previous), purpose: Purpose::Ordinary, .. }) => vec![*previous, CURRENT],
@@ -76,14 +63,11 @@ pub(super) fn case(config: &Config, scenario: &Scenario, sample: &Sample, varian
     };
     Planned {
         id: format!("{}/{}/{name}", scenario.id, sample.name).trim_end_matches('/').to_owned(),
-        scenario: scenario.id,
-        script: scenario.script,
+        scenario: *scenario,
         sample: sample.clone(),
         variant,
         versions: None,
         references: releases.into_iter().map(|release| SampleKey::of(config, release, sample)).collect(),
-        is_core: scenario.profile == Profile::Core,
-        needs_injector: holds_a_write || scenario.profile == Profile::Resilience,
     }
 }
 
@@ -109,9 +93,6 @@ pub(super) fn selected(options: &Options) -> Result<Vec<Scenario>> {
 
 fn expand(config: &Config, scenario: &Scenario, sample: &Sample, variants: Variants) -> Vec<Planned> {
     match variants {
-        Ok(variants) if variants.is_empty() => {
-            expand(config, scenario, sample, Err(NotRun::inapplicable("the operator made no such request")))
-        }
         Ok(variants) => variants.into_iter().map(|variant| case(config, scenario, sample, Ok(variant))).collect(),
         Err(reason) => vec![case(config, scenario, sample, Err(reason))],
     }
@@ -126,7 +107,7 @@ fn of_scenario(config: &Config, scenario: &Scenario) -> Vec<Planned> {
         Cases::Declared(variants) => for_each_sample(&|sample| variants(config, sample)),
         Cases::Traced(_) => Vec::new(),
         Cases::Releases(_) if config.previous.is_empty() => {
-            for_each_sample(&|_| Err(NotRun::skipped("the configuration lists no `previous` release")))
+            for_each_sample(&|_| Err(Stop::Skip("the configuration lists no `previous` release".to_owned())))
         }
         Cases::Releases(paths) => (1..=config.previous.len())
             .flat_map(|previous| across_releases(config, scenario, previous, paths()))
@@ -174,7 +155,6 @@ pub(super) fn declared(config: &Config, options: &Options) -> Result<Vec<Planned
     lifecycles.retain_mut(|case| {
         let Ok(variant @ Variant { purpose: Purpose::Reference, .. }) = &mut case.variant else { return false };
         variant.is_traced = variant.start.release() == CURRENT && is_traced(&case.sample);
-        case.needs_injector = variant.is_traced;
         variant.is_traced || asked.iter().any(|other| other.references.contains(&case.references[0]))
     });
     asked.retain(|case| case.purpose() != Purpose::Reference);
@@ -187,7 +167,7 @@ pub(super) fn traced(
     options: &Options,
     scenario: &Scenario,
     sample: &Sample,
-    trace: Result<&Trace, NotRun>,
+    trace: Result<&Trace, Stop>,
 ) -> Result<(Vec<Planned>, usize)> {
     let Cases::Traced(variants) = scenario.cases else { return Ok((Vec::new(), 0)) };
     let mut variants = trace.and_then(|trace| variants(trace, sample));
@@ -196,7 +176,7 @@ pub(super) fn traced(
         return Ok((expand(config, scenario, sample, variants), over_cap));
     }
     // Which points a cap keeps may differ between runs, and a report's command must replay its case.
-    let (named, is_unknown) = (named(options, scenario, sample), matches!(variants, Err(NotRun::Inconclusive(_))));
+    let (named, is_unknown) = (named(options, scenario, sample), matches!(variants, Err(Stop::Doubt(_))));
     let mut cases = expand(config, scenario, sample, variants);
     cases.retain(|case| named.contains(&&case.id) || (is_unknown && !named.is_empty()));
     match named.iter().find(|id| !is_unknown && cases.iter().all(|case| case.id != ***id)) {
@@ -225,49 +205,21 @@ pub(super) fn check_cases(config: &Config, options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn describe_cluster(options: &Options) -> String {
-    let context = options.cluster.context.as_ref().map(|name| format!(", context {name}")).unwrap_or_default();
-    format!("cluster: {}{context}", options.cluster.provider.name())
-}
-
-pub(super) fn describe(setup: &Setup, options: &Options) -> Result<Vec<String>> {
-    let current = &setup.releases[CURRENT];
-    let mut lines = vec![describe_cluster(options)];
-    let stand_ins = &setup.config.stand_ins;
-    lines.extend(stand_ins.kinds.iter().map(|it| format!("stub, unless served: {} in {}", it.kind, it.api_version)));
-    lines.extend(stand_ins.updates.iter().map(|it| format!("update: {}, as {} asks", it.objects.kind, it.origin)));
-    lines.extend(current.objects.iter().map(|object| format!("install: {}", object.reference())));
-    lines.extend(current.controllers.iter().map(|controller| format!("scale down and up: {}", controller.workload)));
-    lines.extend(declared(&setup.config, options)?.into_iter().map(|case| match case.variant {
-        Ok(_) => format!("run: {}", case.id),
-        Err(NotRun::Skipped(reason) | NotRun::Inapplicable(reason) | NotRun::Inconclusive(reason)) => {
-            format!("skip: {}: {reason}", case.id)
-        }
-    }));
-    let traced = selected(options)?.into_iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_)));
-    lines.extend(traced.map(|scenario| format!("run: {}, with cases from the operator's own trace", scenario.id)));
-    Ok(lines)
-}
-
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::plan::{Injection, Phase};
+    use crate::plan::Phase;
     use crate::run::testing::{at_point, config};
 
     #[rstest]
-    fn a_fault_that_the_cluster_cannot_carry_is_inconclusive(
-        #[values("crash", "api-errors", "stale-cache")] id: &str,
-        #[values(Injection::NoRoute, Injection::Forbidden, Injection::Unanswered)] injection: Injection,
-    ) {
+    fn a_fault_that_the_cluster_cannot_carry_is_inconclusive(#[values("crash", "api-errors", "stale-cache")] id: &str) {
         let (config, scenario) = (config(), ALL.iter().find(|scenario| scenario.id == id).unwrap());
-        let points = Vec::from_iter(at_point(id, Phase::Cleanup, "delete-role", false).variant.unwrap().point);
-        let (targets, names, changes, watched) = Default::default();
-        let trace =
-            Trace { points, targets, names, changes, switches: Vec::new(), serves_a_need: false, watched, injection };
+        let points = Vec::from_iter(at_point(id, Phase::Cleanup, "delete-role").variant.unwrap().point);
+        let no_route = Some(Stop::Doubt("there is no route".to_owned()));
+        let trace = Trace { points, no_injector: no_route.clone(), no_proxy: no_route, ..Trace::default() };
         let (cases, _) = traced(&config, &Options::default(), scenario, &config.samples[0], Ok(&trace)).unwrap();
-        assert!(matches!(cases[..], [Planned { variant: Err(NotRun::Inconclusive(_)), .. }]));
+        assert!(matches!(cases[..], [Planned { variant: Err(Stop::Doubt(_)), .. }]));
     }
 }

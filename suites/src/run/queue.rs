@@ -67,7 +67,7 @@ impl Queue {
             match order {
                 // Other cases wait for a reference, and only late work takes longer than they all do.
                 Order::LongestFirst => (purpose == Purpose::Ordinary, 0, u64::MAX - seconds),
-                _ if planned.is_core => (false, usize::from(purpose == Purpose::LateWork), 0),
+                _ if planned.is_core() => (false, usize::from(purpose == Purpose::LateWork), 0),
                 Order::MostTellingFirst if purpose == Purpose::Ordinary => (true, *round + 1, seconds),
                 _ => (true, 0, 0),
             }
@@ -113,12 +113,12 @@ impl Queue {
 
     pub fn end(&mut self, worker: usize) {
         if let Some((planned, began)) = self.running.remove(&worker) {
-            self.experience.add(planned.scenario, effort::expected(&planned, self.timeouts), began.elapsed());
+            self.experience.add(planned.scenario.id, effort::expected(&planned, self.timeouts), began.elapsed());
         }
     }
 
     fn expected(&self, planned: &Planned) -> Duration {
-        self.experience.correct(planned.scenario, effort::expected(planned, self.timeouts))
+        self.experience.correct(planned.scenario.id, effort::expected(planned, self.timeouts))
     }
 
     /// Whether a case that begins now would end within the limit.
@@ -132,7 +132,7 @@ impl Queue {
         let mut dropped = Vec::new();
         while let Some(at) = self.first_ready() {
             let planned = &self.waiting[at].planned;
-            if self.has_time_for(planned) || (planned.is_core && planned.purpose() == Purpose::Reference) {
+            if self.has_time_for(planned) || (planned.is_core() && planned.purpose() == Purpose::Reference) {
                 break;
             }
             let planned = self.waiting.remove(at).planned;
@@ -162,7 +162,7 @@ impl Queue {
 fn rounds(cases: &[Planned]) -> Vec<usize> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (at, planned) in cases.iter().enumerate() {
-        let group = groups.entry((planned.scenario, &planned.sample.name)).or_default();
+        let group = groups.entry((planned.scenario.id, &planned.sample.name)).or_default();
         let is_in_creation = planned.variant.as_ref().is_ok_and(|variant| variant.is_in(Phase::Creation));
         let earlier = group.iter().filter(|(other, _, _)| *other == is_in_creation).count();
         group.push((is_in_creation, earlier.reverse_bits(), at));
@@ -192,8 +192,8 @@ mod tests {
 
     #[test]
     fn the_most_telling_cases_are_spread_over_scenarios_samples_and_points() {
-        let mut cases = vec![at_point("crash", Phase::Creation, "0", false)];
-        cases.extend(["1", "2", "3", "4"].map(|name| at_point("crash", Phase::Cleanup, name, false)));
+        let mut cases = vec![at_point("crash", Phase::Creation, "0")];
+        cases.extend(["1", "2", "3", "4"].map(|name| at_point("crash", Phase::Cleanup, name)));
         cases.extend([case("orphan", "a"), case("orphan", "b"), case("delete", "a")]);
         assert_eq!(
             ids(queue(Order::MostTellingFirst, None, cases).queued()).replace("crash/a/", ""),

@@ -7,13 +7,12 @@ use orphanproof_harness::config::Config;
 use orphanproof_harness::install::Prepared;
 use orphanproof_harness::kube::object::Object;
 
-use super::{Options, planning, prepare};
+use super::planning::{self, Planned};
+use super::{Options, prepare};
 use crate::cluster::Setup;
-use crate::plan::{CURRENT, version_of};
+use crate::model::list;
+use crate::plan::{CURRENT, Stop, version_of};
 use crate::scenarios::Cases;
-
-/// How many names a line of the summary shows.
-const MOST_NAMES: usize = 4;
 
 /// What is known of a run before a cluster starts. The text is for people, and may change.
 #[derive(Clone, Debug)]
@@ -31,32 +30,48 @@ pub struct Review {
 pub async fn review(config: &Config, options: &Options) -> Result<Review> {
     let setup = prepare(config, options).await?;
     let warnings: BTreeSet<_> = setup.releases.iter().flat_map(Prepared::cluster_admin_warnings).collect();
+    let context = options.cluster.context.as_ref().map(|name| format!(", context {name}")).unwrap_or_default();
+    let cluster = vec![format!("cluster: {}{context}", options.cluster.provider.name())];
+    let (cases, scenarios) = (planning::declared(config, options)?, planning::selected(options)?);
+    let traced = Vec::from_iter(scenarios.iter().filter(|it| matches!(it.cases, Cases::Traced(_))).map(|it| it.id));
     Ok(Review {
-        summary: summarize(&setup, options)?,
-        plan: planning::describe(&setup, options)?,
+        summary: [cluster.clone(), summary(&setup, &cases, &traced)].concat(),
+        plan: [cluster, plan(&setup, &cases, &traced)].concat(),
         warnings: warnings.into_iter().collect(),
     })
 }
 
-fn summarize(setup: &Setup, options: &Options) -> Result<Vec<String>> {
+/// `traced` are the scenarios whose cases are not known yet.
+fn plan(setup: &Setup, cases: &[Planned], traced: &[&str]) -> Vec<String> {
+    let (stand_ins, current, mut lines) = (&setup.config.stand_ins, &setup.releases[CURRENT], Vec::new());
+    lines.extend(stand_ins.kinds.iter().map(|it| format!("stub, unless served: {} in {}", it.kind, it.api_version)));
+    lines.extend(stand_ins.updates.iter().map(|it| format!("update: {}, as {} asks", it.objects.kind, it.origin)));
+    lines.extend(current.objects.iter().map(|object| format!("install: {}", object.reference())));
+    lines.extend(current.controllers.iter().map(|controller| format!("scale down and up: {}", controller.workload)));
+    lines.extend(cases.iter().map(|case| match &case.variant {
+        Err(Stop::Skip(reason) | Stop::Inapplicable(reason)) => format!("skip: {}: {reason}", case.id),
+        _ => format!("run: {}", case.id),
+    }));
+    lines.extend(traced.iter().map(|id| format!("run: {id}, with cases from the operator's own trace")));
+    lines
+}
+
+fn summary(setup: &Setup, cases: &[Planned], traced: &[&str]) -> Vec<String> {
     let (config, current) = (&setup.config, &setup.releases[CURRENT]);
-    let scenarios = planning::selected(options)?;
-    let cases = planning::declared(config, options)?.into_iter();
-    let (run, skipped): (Vec<_>, Vec<_>) = cases.partition(|case| case.variant.is_ok());
-    let traced = scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_)));
+    let (run, skipped): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.variant.is_ok());
     let samples = config.samples.iter().map(|sample| format!("{} ({})", sample.name, sample.owner.object.kind()));
-    let lists = [
+    let lines = [
+        Some(describe_install(current)),
         line("controllers", current.controllers.iter().map(|controller| controller.workload.to_string())),
         line("previous releases", (1..setup.releases.len()).map(|release| version_of(config, release))),
         line("stub kinds", config.stand_ins.kinds.iter().map(|stub| stub.kind.clone())),
         line("updated kinds", config.stand_ins.updates.iter().map(|update| update.objects.kind.clone())),
         line("samples", samples),
-        line("cases", run.into_iter().map(|case| case.id)),
-        line("cases from the operator's own trace", traced.map(|scenario| scenario.id.to_owned())),
-        line("skipped", skipped.into_iter().map(|case| case.id)),
+        line("cases", run.into_iter().map(|case| case.id.clone())),
+        line("cases from the operator's own trace", traced.iter().map(ToString::to_string)),
+        line("skipped", skipped.into_iter().map(|case| case.id.clone())),
     ];
-    let first = [planning::describe_cluster(options), describe_install(current)];
-    Ok(first.into_iter().chain(lists.into_iter().flatten()).collect())
+    lines.into_iter().flatten().collect()
 }
 
 fn describe_install(prepared: &Prepared) -> String {
@@ -77,9 +92,6 @@ fn describe_install(prepared: &Prepared) -> String {
 /// The first few names, each once. `None` if there is none.
 fn line(title: &str, names: impl Iterator<Item = String>) -> Option<String> {
     let mut seen = BTreeSet::new();
-    let names: Vec<_> = names.filter(|name| seen.insert(name.clone())).collect();
-    match names.split_at_checked(MOST_NAMES) {
-        Some((shown, rest)) if rest.len() > 1 => Some(format!("{title}: {} and {} more", shown.join(", "), rest.len())),
-        _ => (!names.is_empty()).then(|| format!("{title}: {}", names.join(", "))),
-    }
+    let names = list(names.filter(|name| seen.insert(name.clone())));
+    (!names.is_empty()).then(|| format!("{title}: {names}"))
 }

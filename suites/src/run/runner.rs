@@ -84,8 +84,9 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
     let mut ledger = dispatcher.into_ledger();
     let stop = ended.as_ref().err().map_or("the run ended".to_owned(), Error::to_string);
     ended = ended.and(ledger.doubt_the_unexplained(stop.lines().next().unwrap_or_default()));
-    let store =
-        |text: String| if text.is_empty() { Ok(()) } else { ledger.archive.append_build_log(&redact(&workers, text)) };
+    let store = |text: String| {
+        if text.is_empty() { Ok(()) } else { ledger.archive.append_log("build", "output", &redact(&workers, text)) }
+    };
     ended = ended.and(build_log.text().and_then(store));
     let mut kept = None;
     for (index, mut worker) in workers.into_iter().enumerate().filter_map(|(index, slot)| Some((index, slot?))) {
@@ -96,7 +97,8 @@ pub(super) async fn run(setup: Arc<Setup>, options: &Options, called: Instant) -
         let notes = worker.describe(&mut ledger.info);
         ledger.notes.extend(notes);
         if is_kept {
-            let (kubeconfig, removal) = (worker.cluster().kubeconfig().to_owned(), worker.cluster().detach());
+            let (kubeconfig, removal) =
+                (worker.session.cluster.kubeconfig().to_owned(), worker.session.cluster.detach());
             kept = Some(Kept { kubeconfig, removal, _worker: Box::new(worker) });
         } else if let Err(error) = closed {
             let before = ended.err().map(|earlier| format!("{earlier}; also ")).unwrap_or_default();
@@ -135,7 +137,7 @@ async fn work(
             *slot = start_further_worker(setup, dispatcher, &may_start).await;
         }
         let Some(worker) = slot else { return Ok(()) };
-        running.lock().push((Arc::clone(worker.cluster()), Arc::clone(worker.recorder())));
+        running.lock().push((Arc::clone(&worker.session.cluster), Arc::clone(&worker.session.recorder)));
         dispatcher.serve(index, worker).await
     };
     let served = async {
@@ -173,7 +175,7 @@ async fn has_newer_etcd(setup: &Setup, dispatcher: &Dispatcher<'_>) -> bool {
 
 /// An error with its deeper cause, if a cluster knows one, and with no Secret in it.
 pub(super) async fn explain(workers: &[Option<Worker>], error: Error) -> Error {
-    let breakdown = || workers.iter().flatten().find_map(|worker| worker.cluster().breakdown());
+    let breakdown = || workers.iter().flatten().find_map(|worker| worker.session.cluster.breakdown());
     // A server's connections close a moment before its exit can be seen.
     let deadline = Instant::now() + Duration::from_secs(5);
     while error.to_string().contains(UNANSWERED) && breakdown().is_none() && Instant::now() < deadline {
@@ -189,7 +191,7 @@ pub(super) async fn explain(workers: &[Option<Worker>], error: Error) -> Error {
 }
 
 fn redact(workers: &[Option<Worker>], text: String) -> String {
-    let redactors = workers.iter().flatten().filter_map(|worker| worker.recorder().redactor().ok());
+    let redactors = workers.iter().flatten().filter_map(|worker| worker.session.recorder.redactor().ok());
     redactors.fold(text, |text, redactor| redactor.text(&text))
 }
 
@@ -197,7 +199,10 @@ fn redact(workers: &[Option<Worker>], text: String) -> String {
 async fn wind_up(ledger: &mut Ledger<'_>, worker: &mut Worker, error: Option<&Error>) -> Result<()> {
     let cut_off = error.map(|error| worker.cut_off(&error.to_string())).transpose()?.flatten();
     if let Some(journal) = cut_off {
-        ledger.record_cut_off(&journal)?;
+        ledger.store(journal, Vec::new(), Duration::ZERO)?;
     }
-    worker.logs().await?.iter().try_for_each(|(workload, text)| ledger.archive.append_log(workload, text))
+    for (workload, text) in worker.logs().await? {
+        ledger.archive.append_log(&workload.namespace.unwrap_or_default(), &workload.name, &text)?;
+    }
+    Ok(())
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use orphanproof_fixtures::Project;
 use orphanproof_harness::config::Config;
+use orphanproof_harness::fault::GroupResource;
 
 use super::planning::{self, Planned};
-use crate::plan::{Phase, Point, Variant, Way};
+use crate::plan::{Phase, Point, Variant, Way, Written};
 use crate::scenarios::ALL;
 
 pub(super) fn config() -> Config {
@@ -26,7 +27,12 @@ pub(super) fn case(scenario: &str, sample: &str) -> Planned {
     with_variant(scenario, sample, Variant::default())
 }
 
-pub(super) fn at_point(scenario: &str, phase: Phase, name: &str, optional: bool) -> Planned {
-    let point = Point { phase, name: name.into(), is_read: false, optional, by_name: BTreeSet::new(), written: None };
-    with_variant(scenario, "a", Variant::at(&point, Way::Only))
+pub(super) fn write_in(phase: Phase, name: &str) -> Point {
+    let resource = GroupResource::new("", "secrets");
+    let written = Written { resource, verb: "delete".into(), is_owner: false, has_owner_reference: false };
+    Point { phase, name: name.into(), by_name: BTreeSet::new(), written: Some(written) }
+}
+
+pub(super) fn at_point(scenario: &str, phase: Phase, name: &str) -> Planned {
+    with_variant(scenario, "a", Variant::at(&write_in(phase, name), Way::Only))
 }

@@ -19,7 +19,6 @@ use crate::cluster::Setup;
 use crate::journal::Journal;
 use crate::model::Model;
 use crate::plan::Variant;
-use crate::reference::Experiments;
 use crate::scenarios::Scenario;
 use crate::verdict;
 
@@ -68,9 +67,7 @@ pub async fn try_samples(config: &Config, options: &Options) -> Trial {
 }
 
 async fn create(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
-    let owner = case.create(manifest).await?;
-    case.await_ready(&owner).await
+    case.create_owner().await.map(drop)
 }
 
 /// A sample that breaks its cluster leaves the others to a new one.
@@ -101,13 +98,7 @@ async fn try_one(worker: &mut Worker, setup: &Setup, options: &Options, index: u
     let (samples, variant) = (&setup.config.samples, Variant::default());
     options.tell_step(format!("trying {}, sample {} of {}", samples[index].name, index + 1, samples.len()));
     let planned = planning::case(&setup.config, &SCENARIO, &samples[index], Ok(variant.clone()));
-    let briefing = Briefing {
-        experiments: Experiments::default(),
-        awaits_surplus: false,
-        is_known: &|_, _, _| false,
-        tell: &|event| options.tell(event),
-    };
-    Ok(worker.run(&planned, &variant, &briefing).await?.lifecycle.journal)
+    Ok(worker.run(&planned, &variant, &Briefing::empty(&|event| options.tell(event))).await?.lifecycle.journal)
 }
 
 fn read(journal: &Journal, index: usize, trial: &mut Trial) {

@@ -5,21 +5,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use orphanproof_harness::Result;
-use orphanproof_harness::cluster::Cluster;
 use orphanproof_harness::kube::object::ObjectRef;
-use orphanproof_harness::record::Recorder;
 
 use super::Options;
 use super::dispatch::{CaseRun, Work};
 use super::planning::Planned;
 use super::questions::Question;
-use crate::case::{Briefing, Case, Flow, Stop};
+use crate::case::{Briefing, Case, Stop};
 use crate::cluster::{Session, Setup};
-use crate::journal::{ControlRun, Journal, Step, millis};
+use crate::journal::{ControlRun, FORMAT_VERSION, Header, Journal, Step, millis};
 use crate::model::Model;
 use crate::outcome::RunInfo;
 use crate::plan::{Start, Variant};
-use crate::reference::{Experiments, Lifecycle};
+use crate::reference::Lifecycle;
 
 pub(super) struct Worker {
     pub session: Session,
@@ -31,26 +29,29 @@ impl Work for Worker {
     async fn run(&mut self, planned: &Planned, variant: &Variant, briefing: &Briefing<'_>) -> Result<CaseRun> {
         let session = &mut self.session;
         session.bring_to(variant.start, &planned.sample.name).await?;
-        if planned.needs_injector {
+        if planned.needs_injector() {
             session.set_up_injector().await?;
         }
-        session.begin().await?;
+        session.begin_case().await?;
         planned.describe(&mut session.header);
         self.is_in_a_case = true;
         let controller_age = session.controllers_started.elapsed();
         let mut case = Case::new(session, briefing, planned.sample.clone(), variant.clone());
         case.mark_log().await;
-        let mut flow = (planned.script)(&mut case).await;
+        let mut flow = (planned.scenario.script)(&mut case).await;
         if !matches!(flow, Err(Stop::Broke(_))) {
             flow = case.record_complaint().await.and(flow);
         }
         // A case that deletes an owner early does not see for itself that the operator never finishes.
         let unfinished = case.reference().and_then(|reference| reference.unfinished.clone());
         let (stages, mut lifecycle) = case.into_results();
-        if let Err(Stop::Lifeless(cause)) = &flow {
+        if let Err(Stop::NoWork(cause)) = &flow {
             lifecycle.no_work = Some(cause.clone());
         }
-        conclude(session, flow)?;
+        if let Err(stop) = flow {
+            let step = last_step(stop, &mut session.header)?;
+            session.step(step);
+        }
         if Model::of(&session.journal_as_is()).owners().any(|owner| owner.settled.is_none()) {
             unfinished.into_iter().for_each(|cause| session.step(Step::limitation(cause)));
         }
@@ -63,17 +64,12 @@ impl Work for Worker {
         let (session, Question { stages, sample, window }) = (&mut self.session, question);
         session.restart_without_owners(stages[0].release, &sample.name).await?;
         "control run".clone_into(&mut session.header.case);
-        let experiments = Experiments::default();
-        let briefing = Briefing {
-            experiments,
-            awaits_surplus: false,
-            is_known: &|_, _, _| false,
-            tell: &|event| options.tell(event),
-        };
+        let tell = |event| options.tell(event);
+        let briefing = Briefing::empty(&tell);
         let variant = Variant { start: Start::on(stages[0].release), ..Variant::default() };
         let mut case = Case::new(session, &briefing, sample.clone(), variant);
         let flow = async {
-            case.stage().await?;
+            case.set_up_sample().await?;
             for (position, stage) in stages.iter().enumerate() {
                 if position > 0 {
                     case.switch_to(stage.release).await?;
@@ -83,8 +79,8 @@ impl Work for Worker {
             Ok(())
         }
         .await;
-        if !conclude(session, flow)? {
-            return Ok(None);
+        if let Err(stop) = flow {
+            return last_step(stop, &mut session.header).map(|_| None);
         }
         let mut journal = session.complete_journal().await?;
         journal.redact(&session.recorder.redactor()?);
@@ -92,40 +88,32 @@ impl Work for Worker {
     }
 }
 
-/// Journals why a script has stopped. Returns whether it ran to its end.
-fn conclude(session: &mut Session, flow: Flow) -> Result<bool> {
-    let step = match flow {
-        Ok(()) => return Ok(true),
-        Err(Stop::Broke(error)) => return Err(error),
-        Err(Stop::Overdue) => Step::EndedEarly,
-        Err(Stop::Skip(reason)) => Step::Skipped { reason },
-        Err(Stop::Inapplicable(reason)) => {
-            session.header.inapplicable = true;
-            Step::Skipped { reason }
-        }
-        Err(Stop::Doubt(cause) | Stop::Lifeless(cause)) => Step::limitation(cause),
-    };
-    session.step(step);
-    Ok(false)
+/// The step that says why a case has stopped. An error is for the run, and for no journal.
+fn last_step(stop: Stop, header: &mut Header) -> Result<Step> {
+    header.inapplicable = matches!(stop, Stop::Inapplicable(_));
+    match stop {
+        Stop::Broke(error) => Err(error),
+        Stop::Overdue => Ok(Step::EndedEarly),
+        Stop::Skip(reason) | Stop::Inapplicable(reason) => Ok(Step::Skipped { reason }),
+        Stop::Doubt(cause) | Stop::NoWork(cause) => Ok(Step::limitation(cause)),
+    }
+}
+
+/// A journal that says only why a case did not run.
+pub(super) fn not_run(planned: &Planned, stop: Stop) -> Result<CaseRun> {
+    let mut case_run = CaseRun::default();
+    let journal = &mut case_run.lifecycle.journal;
+    planned.describe(&mut journal.header);
+    journal.header.format_version = FORMAT_VERSION;
+    let step = last_step(stop, &mut journal.header)?;
+    journal.append(step);
+    Ok(case_run)
 }
 
 impl Worker {
     /// Gets a cluster and starts recording it.
     pub async fn open(setup: Arc<Setup>) -> Result<Self> {
         Ok(Self { session: Session::open(setup).await?, is_in_a_case: false })
-    }
-
-    pub fn cluster(&self) -> &Arc<dyn Cluster> {
-        &self.session.cluster
-    }
-
-    pub fn recorder(&self) -> &Arc<Recorder> {
-        &self.session.recorder
-    }
-
-    /// Whether a controller has exited since its Pod was made.
-    pub fn has_restarted_controller(&self) -> bool {
-        self.session.controllers.has_restarted()
     }
 
     /// The journal of the case that `cause` has cut off, if one had begun.

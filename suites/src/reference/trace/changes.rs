@@ -69,7 +69,7 @@ pub(crate) fn candidates(sample: &Value, spec: &Value) -> Vec<DerivedChange> {
     for (_, (edit, path, patch)) in found {
         let name = slug(&format!("{} {}", edit.verb(), path.join(" ")));
         if changes.iter().all(|other| other.name != name) {
-            changes.push(DerivedChange { name, patch, left_out: Vec::new() });
+            changes.push(DerivedChange { name, patch });
         }
     }
     changes

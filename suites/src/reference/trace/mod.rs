@@ -6,18 +6,17 @@ mod naming;
 mod tests;
 pub(crate) mod used_names;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use naming::Action;
 pub(crate) use naming::{Namer, describe};
-use orphanproof_harness::fault::GroupResource;
 use orphanproof_harness::kube::object::Object;
 
 use super::Lifecycle;
 use crate::model::Model;
 use crate::model::classify::own_finalizers;
 use crate::model::history::ObjectHistory;
-use crate::plan::{DerivedChange, Injection, Phase, Point, Target, Trace, UsedName, slug};
+use crate::plan::{Phase, Point, Target, Trace, slug};
 
 /// The objects that the operator has made for the owner, and the shared ones that it has changed.
 pub(crate) fn targets(model: &Model) -> Vec<Target> {
@@ -33,7 +32,7 @@ pub(crate) fn targets(model: &Model) -> Vec<Target> {
             && !model.header().controllers.contains(&history.name)
             && model.attribution.additions_to(history.id).iter().any(|addition| addition.owner.is_some())
     };
-    let objects: Vec<_> = model
+    let mut objects: Vec<_> = model
         .objects
         .iter()
         .filter(|history| history.is_live(at) && (is_part(history) || is_shared(history)))
@@ -57,7 +56,6 @@ pub(crate) fn targets(model: &Model) -> Vec<Target> {
         }
     };
     // Sorted, so that the numbers in labels do not depend on the order of creation.
-    let mut objects = objects;
     objects.sort_by_cached_key(|history| model.normalize_name(&history.name.name));
     objects.iter().map(target).collect()
 }
@@ -75,12 +73,8 @@ fn form(model: &Model, history: &ObjectHistory) -> String {
 pub(crate) struct Requests {
     pub creation: Vec<Action>,
     pub cleanup: Vec<Action>,
-    pub names: Vec<UsedName>,
-    pub changes: Vec<DerivedChange>,
-    pub switches: Vec<DerivedChange>,
-    pub serves_a_need: bool,
-    pub watched: BTreeSet<GroupResource>,
-    pub injection: Injection,
+    /// Its points and targets are yet to come from the comparison of two lifecycles.
+    pub trace: Trace,
 }
 
 /// `None` unless there are two lifecycles, and both have their requests.
@@ -89,9 +83,9 @@ pub(super) fn of(lifecycles: &[Lifecycle]) -> Option<Trace> {
         let (mut requests, model) = (lifecycle.requests.clone()?, Model::of(&lifecycle.journal));
         // Start-up work is not done again for a later owner, so no case could reach it.
         for actions in [&mut requests.creation, &mut requests.cleanup] {
-            actions.retain(|action| !model.is_made_in_control_run(action.object()));
+            actions.retain(|action| !model.is_made_in_control_run(&action.object));
         }
-        requests.names.retain(|used| !model.is_made_in_control_run(&used.name.to_string()));
+        requests.trace.names.retain(|used| !model.is_made_in_control_run(&used.name.to_string()));
         Some(requests)
     };
     let [one, other] = lifecycles else { return None };
@@ -101,14 +95,15 @@ pub(super) fn of(lifecycles: &[Lifecycle]) -> Option<Trace> {
 
 /// Two lifecycles tell the requests that the operator always makes from those that timing decides.
 fn compare(one: &Requests, other: Requests, targets: Vec<Target>) -> Trace {
-    let creation = points(Phase::Creation, &one.creation, &other.creation).filter(|point| !point.is_read);
-    let points = creation.chain(points(Phase::Cleanup, &one.cleanup, &other.cleanup)).collect();
-    let Requests { mut names, changes, switches, serves_a_need, watched, injection, .. } = other;
-    names.retain(|used| one.names.iter().any(|earlier| earlier.label == used.label));
-    Trace { points, targets, names, changes, switches, serves_a_need, watched, injection }
+    let mut creation = points(Phase::Creation, &one.creation, &other.creation);
+    creation.retain(|point| point.written.is_some());
+    let points = [creation, points(Phase::Cleanup, &one.cleanup, &other.cleanup)].concat();
+    let mut trace = Trace { points, targets, ..other.trace };
+    trace.names.retain(|used| one.trace.names.iter().any(|earlier| earlier.label == used.label));
+    trace
 }
 
-fn points(phase: Phase, one: &[Action], other: &[Action]) -> impl Iterator<Item = Point> {
+fn points(phase: Phase, one: &[Action], other: &[Action]) -> Vec<Point> {
     let by_name = naming::kinds_with_stable_names(one, other);
     let named = |actions: &[Action]| -> Vec<_> {
         let mut namer = Namer::new(by_name.clone());
@@ -116,13 +111,6 @@ fn points(phase: Phase, one: &[Action], other: &[Action]) -> impl Iterator<Item 
     };
     let (one, other) = (BTreeMap::from_iter(named(one)), named(other));
     // A point that only one lifecycle has is left out, so that every shard plans the same cases.
-    let common: Vec<_> = other.into_iter().filter(|(name, _)| one.contains_key(name)).collect();
-    common.into_iter().map(move |(name, action)| Point {
-        phase,
-        name,
-        is_read: action.is_read(),
-        optional: action.is_read() || action.is_status(),
-        written: action.written().cloned(),
-        by_name: by_name.clone(),
-    })
+    let common = other.into_iter().filter(|(name, _)| one.contains_key(name));
+    common.map(|(name, action)| Point { phase, name, written: action.written, by_name: by_name.clone() }).collect()
 }

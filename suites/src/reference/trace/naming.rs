@@ -17,37 +17,13 @@ pub(crate) struct Action {
     verb: String,
     /// In lower case; `owner` for the owner.
     kind: String,
-    /// The namespace and name, which tell objects apart within one lifecycle.
-    identity: String,
+    /// The kind, namespace and name of what it writes, which tell objects apart within one lifecycle.
+    pub object: String,
     normalized_name: String,
     /// For a status, the word that it changes to.
     detail: String,
     /// Set for a write.
-    written: Option<Written>,
-}
-
-impl Action {
-    pub fn is_read(&self) -> bool {
-        matches!(self.verb.as_str(), "get" | "list")
-    }
-
-    pub fn is_status(&self) -> bool {
-        self.verb == "status"
-    }
-
-    /// Whether it takes a finalizer off the owner.
-    pub fn is_release(&self) -> bool {
-        self.written.as_ref().is_some_and(Written::is_release)
-    }
-
-    /// The kind, namespace and name of what it writes.
-    pub(super) fn object(&self) -> &str {
-        &self.identity
-    }
-
-    pub(super) fn written(&self) -> Option<&Written> {
-        self.written.as_ref()
-    }
+    pub written: Option<Written>,
 }
 
 /// `None` for a request that can change nothing.
@@ -69,7 +45,7 @@ pub(super) fn describe_read(verb: &str, resource: &str) -> Option<Action> {
     (!matches!(resource, "events" | "leases")).then(|| Action {
         verb: verb.to_owned(),
         kind: resource.to_owned(),
-        identity: String::new(),
+        object: String::new(),
         normalized_name: String::new(),
         detail: String::new(),
         written: None,
@@ -114,7 +90,7 @@ pub(super) fn describe_write(write: &Write, owner: &ObjectRef) -> Option<Action>
         verb: verb.to_owned(),
         kind: if is_owner { "owner".to_owned() } else { name.kind.to_lowercase() },
         normalized_name: normalize_name(&name.name, known),
-        identity: name.to_string(),
+        object: name.to_string(),
         detail: detail.unwrap_or_default().to_owned(),
         written: Some(Written {
             resource: GroupResource::new(name.group(), &write.resource),
@@ -159,7 +135,7 @@ impl Namer {
         let name = if self.by_name.contains(&action.kind) { action.normalized_name.as_str() } else { "" };
         let name = slug(&format!("{} {} {name} {}", action.verb, action.kind, action.detail));
         let objects = self.taken.entry(name.clone()).or_default();
-        if !objects.insert(action.identity.clone()) {
+        if !objects.insert(action.object.clone()) {
             return None;
         }
         Some(if objects.len() > 1 { format!("{name}-{}", objects.len()) } else { name })

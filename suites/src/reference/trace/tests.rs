@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use orphanproof_harness::fault::Write;
 use orphanproof_harness::record::Party;
 use rstest::rstest;
@@ -30,17 +32,7 @@ fn status(status: Value) -> Option<Action> {
 fn ids(lifecycles: [[Vec<Option<Action>>; 2]; 2]) -> Vec<String> {
     let [one, other] = lifecycles.map(|phases| {
         let [creation, cleanup] = phases.map(|actions| actions.into_iter().flatten().collect());
-        let (names, changes, watched) = Default::default();
-        Requests {
-            switches: Vec::new(),
-            creation,
-            cleanup,
-            names,
-            changes,
-            serves_a_need: false,
-            watched,
-            injection: Injection::WritesAndReads,
-        }
+        Requests { creation, cleanup, trace: Trace::default() }
     });
     compare(&one, other, Vec::new()).points.iter().map(Point::id).collect()
 }

@@ -13,13 +13,13 @@ use super::ledger::Ledger;
 use super::planning::{self, Planned};
 use super::questions::Question;
 use super::queue::Queue;
-use super::shards::Shards;
-use super::{Options, attempts};
+use super::worker::not_run;
+use super::{Options, attempts, shards};
 use crate::case::Briefing;
 use crate::journal::ControlRun;
 use crate::model::list;
 use crate::outcome::{Estimate, Event, Verdict};
-use crate::plan::{CURRENT, NotRun, Purpose, SampleKey, Variant};
+use crate::plan::{CURRENT, Purpose, SampleKey, Stop, Variant};
 use crate::reference::{Lifecycle, Reference};
 use crate::scenarios::{Cases, Scenario};
 
@@ -50,7 +50,6 @@ pub(super) struct Dispatcher<'r> {
     config: &'r Config,
     options: &'r Options,
     scenarios: &'r [Scenario],
-    shards: Shards,
     state: Mutex<State<'r>>,
 }
 
@@ -75,9 +74,8 @@ impl<'r> Dispatcher<'r> {
         queue: Queue,
     ) -> Self {
         let state = Mutex::new(State { ledger, queue, first_lifecycles: BTreeMap::new(), workers: 0, kept: None });
-        let dispatcher =
-            Self { config, options, scenarios, shards: Shards::new(options.shard, config.timeouts), state };
-        dispatcher.enqueue(declared, Shards::deal_by_time);
+        let dispatcher = Self { config, options, scenarios, state };
+        dispatcher.enqueue(&shards::deal_by_time(&declared, options.shard, config.timeouts), declared);
         dispatcher
     }
 
@@ -99,12 +97,12 @@ impl<'r> Dispatcher<'r> {
         (state.kept.is_none() && !state.queue.is_exhausted()).then(|| state.queue.has_a_case_ready())
     }
 
-    fn enqueue(&self, cases: Vec<Planned>, deal: impl Fn(&Shards, &[Planned]) -> Vec<bool>) {
-        let state = &mut *self.state.lock();
-        let own = deal(&self.shards, &cases);
-        cases.iter().zip(&own).for_each(|(case, is_own)| state.ledger.plan(case, *is_own));
-        state.queue.extend(cases.into_iter().zip(own).filter_map(|(case, is_own)| is_own.then_some(case)).collect());
-        state.ledger.announce();
+    /// `own` says of each case whether it is this shard's.
+    fn enqueue(&self, own: &[bool], cases: Vec<Planned>) {
+        let State { ledger, queue, .. } = &mut *self.state.lock();
+        cases.iter().zip(own).for_each(|(case, is_own)| ledger.plan(case, *is_own));
+        queue.extend(cases.into_iter().zip(own).filter_map(|(case, is_own)| is_own.then_some(case)).collect());
+        ledger.announce();
     }
 
     /// Runs cases on a worker until none is left.
@@ -131,8 +129,8 @@ impl<'r> Dispatcher<'r> {
     fn next_case(&self, index: usize) -> Option<Planned> {
         let State { queue, ledger, .. } = &mut *self.state.lock();
         let left_out = queue.drop_unfitting();
-        left_out.iter().for_each(|planned| ledger.leave_out(&planned.id));
         if !left_out.is_empty() {
+            ledger.info.over_time_limit.extend(left_out.into_iter().map(|planned| planned.id));
             ledger.announce();
         }
         queue.begin(index)
@@ -154,18 +152,18 @@ impl<'r> Dispatcher<'r> {
     /// Runs a case once more, and records that.
     async fn attempt(&self, worker: &mut impl Work, planned: &Planned) -> Result<Lifecycle> {
         let (experiments, number) =
-            self.with_ledger(|ledger| (ledger.experiments().clone(), ledger.attempts_at(&planned.id).len() + 1));
+            self.with_ledger(|ledger| (ledger.experiments.clone(), ledger.attempts_at(&planned.id).len() + 1));
         let no_work = planned.references.iter().find_map(|key| experiments.reference(key)?.no_work.clone());
         let attempt = Planned { id: attempts::id_of(&planned.id, number), ..planned.clone() };
         let case_run = match (&planned.variant, no_work) {
-            (Err(not_run), _) => attempt.not_run(not_run.clone()),
-            (Ok(_), Some(cause)) => attempt.not_run(NotRun::Inconclusive(cause)),
+            (Err(stop), _) => not_run(&attempt, stop.clone())?,
+            (Ok(_), Some(cause)) => not_run(&attempt, Stop::NoWork(cause))?,
             (Ok(variant), None) => {
                 // Only a reference tells how long a cleanup that works may take.
                 let may_end_early = planned.references.iter().all(|key| experiments.reference(key).is_some());
                 let briefing = Briefing {
                     experiments,
-                    awaits_surplus: self.lacks_deadline(planned),
+                    awaits_surplus: self.with_ledger(|ledger| ledger.lacks_deadline(&planned.id)),
                     is_known: &|journal, stages, checkpoint| {
                         may_end_early
                             && self.with_ledger(|ledger| ledger.has_outlived_a_deadline(journal, stages, checkpoint))
@@ -187,7 +185,9 @@ impl<'r> Dispatcher<'r> {
             result.verdict >= Verdict::Inconclusive || result.findings.iter().any(|found| found.severity >= least)
         };
         // A control run may clear the case. It also removes what the user wants to look at.
-        if is_of_interest() && (self.explain(worker, planned).await? || self.lacks_deadline(planned)) {
+        if is_of_interest()
+            && (self.explain(worker, planned).await? || self.with_ledger(|ledger| ledger.lacks_deadline(&planned.id)))
+        {
             self.attempt(worker, planned).await?;
         }
         if is_of_interest() {
@@ -211,7 +211,7 @@ impl<'r> Dispatcher<'r> {
         let lifecycles = {
             let State { first_lifecycles, ledger, .. } = &mut *self.state.lock();
             match first_lifecycles.remove(key) {
-                _ if ledger.experiments().reference(key).is_some() => return Ok(()),
+                _ if ledger.experiments.reference(key).is_some() => return Ok(()),
                 None if lifecycle.no_work.is_none() => {
                     first_lifecycles.insert(key.clone(), lifecycle);
                     return Ok(());
@@ -221,7 +221,7 @@ impl<'r> Dispatcher<'r> {
         };
         // Every case would wait for start-up work that had passed for the owner's, so this control run cannot be last.
         self.explain(worker, planned).await?;
-        let control = self.with_ledger(|ledger| ledger.experiments().control(&planned.references).cloned());
+        let control = self.with_ledger(|ledger| ledger.experiments.control(&planned.references).cloned());
         let reference = Arc::new(Reference::of(lifecycles, control.as_ref()));
         self.with_ledger(|ledger| ledger.learn(|known| known.add_reference(key.clone(), Arc::clone(&reference))))?;
         if key.release == CURRENT { self.plan_from_trace(&reference, &planned.sample) } else { Ok(()) }
@@ -231,7 +231,7 @@ impl<'r> Dispatcher<'r> {
         for scenario in self.scenarios.iter().filter(|scenario| matches!(scenario.cases, Cases::Traced(_))) {
             let (cases, over_cap) = planning::traced(self.config, self.options, scenario, sample, reference.trace())?;
             self.with_ledger(|ledger| ledger.add_points_over_cap(scenario.id, over_cap));
-            self.enqueue(cases, Shards::deal_by_id);
+            self.enqueue(&shards::deal_by_id(&cases, self.options.shard), cases);
         }
         Ok(())
     }
@@ -250,10 +250,6 @@ impl<'r> Dispatcher<'r> {
         ));
         let Some(control) = worker.run_control(&question, self.options).await? else { return Ok(()) };
         self.with_ledger(|ledger| ledger.learn(|experiments| experiments.add_control(question.stages, control)))
-    }
-
-    fn lacks_deadline(&self, planned: &Planned) -> bool {
-        self.with_ledger(|ledger| ledger.lacks_deadline(&planned.id))
     }
 
     /// What is left to do once every case has run.

@@ -28,7 +28,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
 }
 
 async fn long_lived(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
+    let manifest = case.set_up_sample().await?;
     let (owner, created) = (case.create(manifest).await?, Instant::now());
     case.await_ready(&owner).await?;
     case.let_pass(case.timeouts().late_work, created, "late work for the owner").await;
@@ -37,13 +37,12 @@ async fn long_lived(case: &mut Case<'_>) -> Flow {
     case.settle().await;
     case.restart_controllers().await?;
     case.await_takeover(&owner, "a restart").await?;
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&owner).await
 }
 
 /// This needs an owner of its own, since a restart drops the timers that could outlive it.
 async fn stays_gone(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
+    let manifest = case.set_up_sample().await?;
     let (owner, created) = (case.create(manifest).await?, Instant::now());
     case.await_ready(&owner).await?;
     case.let_pass(case.settling_time(), created, "the operator to start its timers").await;

@@ -37,7 +37,7 @@ async fn block(case: &mut Case<'_>, owner: &Owner) -> Flow<Owner> {
         "uid": owner.uid, "blockOwnerDeletion": true});
     let blocker = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "orphanproof-blocker",
         "namespace": namespace, "finalizers": [HOLD], "ownerReferences": [reference]}});
-    let blocker = case.make(blocker, Role::Scaffold).await?;
+    let blocker = case.make(blocker, Role::Scaffold).await??;
     case.track_hold(&blocker.uid, &blocker.name);
     Ok(blocker)
 }

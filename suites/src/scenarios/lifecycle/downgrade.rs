@@ -13,7 +13,8 @@ pub const SCENARIO: Scenario = Scenario {
 
 // Every path starts on the previous release, since a rollback needs something to go back to.
 async fn run(case: &mut Case<'_>) -> Flow {
-    let previous = case.announce_release();
+    let previous = case.session.release;
+    case.announce(previous);
     let owner = if case.variant.way == Way::RoundTrip {
         let owner = case.create_owner().await?;
         case.carry_over_to(CURRENT, &owner).await?;

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use crate::case::{Case, Flow, Owner, Propagation};
-use crate::plan::{CURRENT, Purpose, Variant, Way};
+use crate::plan::{CURRENT, Purpose, Variant, Way, version_of};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -18,9 +18,13 @@ fn variants() -> Vec<Variant> {
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    let previous = case.announce_release();
+    let previous = case.session.release;
+    case.announce(previous);
     if case.variant.purpose == Purpose::Reference {
-        case.tolerate_everything(format!("it is a defect of the previous release, {}.", case.version(previous)));
+        case.tolerate_everything(format!(
+            "it is a defect of the previous release, {}.",
+            version_of(case.config(), previous)
+        ));
         return case.create_and_delete().await;
     }
     let owner = case.create_owner().await?;
@@ -38,7 +42,7 @@ pub(super) async fn delete_on(case: &mut Case<'_>, owner: &Owner, release: usize
     }
     let compares = case.variant.way == Way::Live;
     if compares {
-        case.begin_change(owner, format!("the switch to version {}", case.version(release)));
+        case.begin_change(owner, format!("the switch to version {}", version_of(case.config(), release)));
     }
     case.carry_over_to(release, owner).await?;
     let is_comparable = compares && !case.is_in_doubt();
@@ -48,6 +52,5 @@ pub(super) async fn delete_on(case: &mut Case<'_>, owner: &Owner, release: usize
     }
     case.await_cleanup().await?;
     let Some(fresh) = case.create_fresh(final_state, owner, true).await? else { return Ok(()) };
-    case.delete(&fresh, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&fresh).await
 }

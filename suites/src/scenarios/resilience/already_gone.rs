@@ -20,10 +20,8 @@ fn variants(trace: &Trace) -> Variants {
 
 async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
-    let target = missing::target(case).await?;
-    let object =
-        case.current(&target.uid).ok_or_else(|| Stop::Doubt(format!("{} went away by itself", target.name)))?;
-    if target.shared && !case.is_exclusive() {
+    let (target, object) = missing::target(case).await?;
+    if target.shared && !case.session.cluster.is_exclusive() {
         return Err(Stop::Skip("a shared object is not removed from a cluster that others use".to_owned()));
     }
     // The operator must be kept from both cleaning up and making the object again.

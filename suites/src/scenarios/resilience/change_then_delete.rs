@@ -2,7 +2,8 @@ use orphanproof_harness::config::Sample;
 use serde_json::{Value, json};
 
 use crate::case::{Case, Flow, Owner, Propagation, Stop};
-use crate::plan::{DerivedChange, NotRun, Trace, Variant, Variants, pauses};
+use crate::plan::{DerivedChange, Trace, Variant, Variants, pauses};
+use crate::reference::trace::changes::MOST_CHANGES;
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -15,10 +16,16 @@ pub const SCENARIO: Scenario = Scenario {
 
 fn variants(trace: &Trace, sample: &Sample) -> Variants {
     let declared = sample.changes.iter().map(|change| Variant::about(&change.name));
-    let mut derived: Vec<_> = trace.changes.iter().map(Variant::with_change).collect();
+    let mut undeclared = trace.changes.iter().filter(|it| sample.changes.iter().all(|change| change.patch != it.patch));
+    let mut derived: Vec<_> = undeclared.by_ref().take(MOST_CHANGES).map(Variant::with_change).collect();
+    let names = Vec::from_iter(undeclared.map(|change| change.name.as_str())).join(", ");
+    if !names.is_empty() {
+        let note = format!("More changes could be derived than are tried. Declare those that matter of: {names}.");
+        derived[0].note = Some(note);
+    }
     derived.retain(|variant| sample.changes.iter().all(|change| change.name != variant.name));
     let variants = Some(Vec::from_iter(declared.chain(derived))).filter(|variants| !variants.is_empty());
-    variants.ok_or_else(|| NotRun::skipped("the sample declares no `changes`, and none could be derived"))
+    variants.ok_or_else(|| Stop::Skip("the sample declares no `changes`, and none could be derived".to_owned()))
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
@@ -35,11 +42,8 @@ async fn run(case: &mut Case<'_>) -> Flow {
 }
 
 async fn derived(case: &mut Case<'_>, change: &DerivedChange) -> Flow {
-    let DerivedChange { name, patch, left_out } = change;
-    if !left_out.is_empty() {
-        let names = left_out.join(", ");
-        case.note(format!("More changes could be derived than are tried. Declare those that matter of: {names}."));
-    }
+    let DerivedChange { name, patch } = change;
+    case.variant.note.take().into_iter().for_each(|note| case.note(note));
     let owner = case.create_owner().await?;
     case.tolerate_everything(format!(
         "the change was derived from the sample. To declare it, give the sample `changes: [{}]`.",
@@ -52,7 +56,7 @@ async fn derived(case: &mut Case<'_>, change: &DerivedChange) -> Flow {
         Err(other) => return Err(other),
     }
     delete_and_compare(case, &owner, patch, None).await?;
-    match case.has_altered_footprint(&owner).await? {
+    match case.ask(|model| model.has_altered_footprint(&owner.uid)).await? {
         true => Ok(()),
         false => Err(Stop::Inapplicable(format!("the change {name} neither adds an object nor makes one needless"))),
     }
@@ -75,22 +79,15 @@ async fn delete_and_compare(case: &mut Case<'_>, owner: &Owner, patch: &Value, l
         case.final_state(owner, patch).await?
     };
     delete(case, owner, lift).await?;
-    match case.create_fresh(final_state, owner, has_finished).await? {
-        Some(fresh) => {
-            if let Some(lift) = lift {
-                case.change(&fresh, lift).await?;
-            }
-            delete(case, &fresh, None).await
-        }
-        None => Ok(()),
+    let Some(fresh) = case.create_fresh(final_state, owner, has_finished).await? else { return Ok(()) };
+    if let Some(lift) = lift {
+        case.change(&fresh, lift).await?;
     }
+    case.delete_and_await_cleanup(&fresh).await
 }
 
 async fn delete(case: &mut Case<'_>, owner: &Owner, lift: Option<&Value>) -> Flow {
-    let Some(lift) = lift else {
-        case.delete(owner, Propagation::Background).await?;
-        return case.await_cleanup().await;
-    };
+    let Some(lift) = lift else { return case.delete_and_await_cleanup(owner).await };
     let refused = case.try_delete(owner, Propagation::Background).await?.is_some();
     case.settle().await;
     if case.current(&owner.uid).is_none() {

@@ -1,9 +1,8 @@
 use orphanproof_harness::config::Sample;
 use orphanproof_harness::fault::Answer;
-use orphanproof_harness::kube::object::Object;
 
-use crate::case::{Case, Flow, Owner, Propagation, Quiet, Trap};
-use crate::plan::{Phase, Trace, Variant, Variants, Way};
+use crate::case::{Case, Flow, Propagation, Quiet, Trap};
+use crate::plan::{Phase, Trace, Variant, Variants, Way, unless_empty};
 use crate::scenarios::{Cases, Profile, Scenario};
 
 pub const SCENARIO: Scenario = Scenario {
@@ -22,31 +21,26 @@ fn variants(trace: &Trace, sample: &Sample) -> Variants {
         (Phase::Cleanup, false) => &[Way::Only],
         (Phase::Cleanup, true) => &[Way::Only, Way::Late],
     };
-    Ok(trace.writes()?.flat_map(|point| ways(point.phase).iter().map(|way| Variant::at(point, *way))).collect())
+    let variants = trace.writes()?.flat_map(|point| ways(point.phase).iter().map(|way| Variant::at(point, *way)));
+    unless_empty(variants, "the operator made no such request")
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    if case.variant.is_in(Phase::Cleanup) {
-        let owner = case.create_owner().await?;
-        let trap = case.arm(&owner.name, Answer::AdmitLast)?;
-        case.delete(&owner, Propagation::Background).await?;
-        crash(case, &trap).await?;
-        case.start_controllers().await?;
-        lift_halt(case, &owner).await?;
-        return case.await_cleanup().await;
-    }
-    let manifest = case.stage().await?;
-    let trap = case.arm(&manifest.reference(), Answer::AdmitLast)?;
-    let owner = case.create(manifest).await?;
+    let (owner, trap) = case.head_for_point(Answer::AdmitLast, |_| {}).await?;
     crash(case, &trap).await?;
-    if matches!(case.variant.way, Way::Down | Way::LateDown) {
-        case.delete_and_restart(&owner).await?;
-    } else {
-        case.start_controllers().await?;
-        case.await_recovery(&owner).await?;
-        case.delete(&owner, Propagation::Background).await?;
+    match case.variant.way {
+        Way::Down | Way::LateDown => case.delete_and_restart(&owner).await?,
+        Way::Back | Way::LateBack => {
+            case.start_controllers().await?;
+            case.await_recovery(&owner).await?;
+            case.delete(&owner, Propagation::Background).await?;
+        }
+        _ => case.start_controllers().await?,
     }
-    lift_halt(case, &owner).await?;
+    if let Some(patch) = case.sample.after_crash.clone() {
+        case.settle().await;
+        case.change(&owner, &patch).await?;
+    }
     case.await_cleanup().await
 }
 
@@ -57,11 +51,9 @@ async fn crash(case: &mut Case<'_>, trap: &Trap) -> Flow {
         // What the operator does outside the cluster is then done, and not yet written down.
         case.injector()?.await_held(case.length_of(Quiet::Reaction)).await;
     }
-    case.kill_controllers_at_gate().await
-}
-
-async fn lift_halt(case: &mut Case<'_>, owner: &Owner) -> Flow {
-    let Some(patch) = case.sample.after_crash.clone() else { return Ok(()) };
-    case.settle().await;
-    case.change(owner, &patch).await
+    // The audit log has no result for a write whose client died before the reply.
+    case.session.recorder.wait_for_audit().await?;
+    case.kill_controllers().await?;
+    case.injector()?.drop_held().await;
+    Ok(())
 }

@@ -1,5 +1,5 @@
 use super::missing;
-use crate::case::{Case, Flow, Propagation, Stop};
+use crate::case::{Case, Flow};
 use crate::plan::{Trace, Variant, Variants, unless_empty};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -18,11 +18,8 @@ fn variants(trace: &Trace) -> Variants {
 
 async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
-    let target = missing::target(case).await?;
-    let object =
-        case.current(&target.uid).ok_or_else(|| Stop::Doubt(format!("{} went away by itself", target.name)))?;
+    let (_, object) = missing::target(case).await?;
     missing::remove(case, &object).await?;
     case.await_cleanup().await?;
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&owner).await
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::missing;
 use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
+use crate::journal::Step;
 use crate::plan::{Start, Trace, Variant, Variants, Way, slug, unless_empty};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -34,11 +35,10 @@ fn variants(trace: &Trace, sample: &Sample) -> Variants {
 
 async fn run(case: &mut Case<'_>) -> Flow {
     let owner = case.create_owner().await?;
-    if case.variant.way == Way::Instances {
-        return with_instances(case, &owner).await;
-    }
-    if case.variant.way == Way::Together {
-        return together(case, &owner).await;
+    match case.variant.way {
+        Way::Instances => return with_instances(case, &owner).await,
+        Way::Together => return together(case, &owner).await,
+        _ => {}
     }
     let need =
         case.needs.iter().find(|(_, need)| label(need) == case.variant.subject).and_then(|(uid, _)| case.current(uid));
@@ -61,7 +61,7 @@ async fn together(case: &mut Case<'_>, owner: &Owner) -> Flow {
     if case.sample.without_needs == Some(Promise::Waits) {
         case.tolerate_hangs("its needs were deleted too, and the sample says `withoutNeeds: waits`.");
     }
-    case.begin_pruning(&needs);
+    case.step(Step::Pruning { needs: needs.iter().map(|need| need.uid().to_owned()).collect() });
     // All are terminating before the operator can act on one.
     case.injector().iter().for_each(|injector| injector.hold());
     let mut refused = Vec::new();
@@ -87,8 +87,8 @@ async fn with_instances(case: &mut Case<'_>, owner: &Owner) -> Flow {
     let mut instances = Vec::new();
     for manifest in crds.iter().flat_map(|crd| manifests(&case.sample, crd)).collect::<Vec<_>>() {
         let manifest = case.assign_namespace(manifest, &home).await?;
-        match case.make(manifest, Role::Instance).await {
-            Err(refusal) if refusal.code.is_some() && case.sample.instances.is_empty() => {
+        match case.make(manifest, Role::Instance).await? {
+            Err(refusal) if case.sample.instances.is_empty() => {
                 return Err(Stop::Skip(format!("an empty instance is refused; list one under `instances`: {refusal}")));
             }
             other => instances.push(other?),

@@ -14,12 +14,11 @@ pub const SCENARIO: Scenario = Scenario {
 };
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    let mut manifest = case.stage().await?;
+    let mut manifest = case.set_up_sample().await?;
     if case.variant.way == Way::Before {
         manifest["metadata"]["finalizers"] = [HOLD].into_iter().chain(manifest.finalizers()).collect();
     }
-    let owner = case.create(manifest).await?;
-    case.await_ready(&owner).await?;
+    let owner = case.create_ready(manifest).await?;
     if case.variant.way == Way::Dependents {
         case.hold_dependents(&owner).await?;
         // A reconcile that replaces its objects erases the finalizer even before any deletion.

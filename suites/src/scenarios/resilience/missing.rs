@@ -2,21 +2,25 @@
 
 use orphanproof_harness::config::Promise;
 use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::teardown::force::put_back;
 use orphanproof_harness::teardown::infrastructure::is_volume;
 use serde_json::Value;
 
 use crate::case::{Case, Flow, Owner, Propagation, Stop};
 use crate::plan::Target;
+use crate::reference::trace::targets;
 
-/// This lifecycle's object for the target that the case is about, if that may be removed.
-pub(super) async fn target(case: &Case<'_>) -> Flow<Target> {
+/// The target that the case is about, and its object in this lifecycle, if that may be removed.
+pub(super) async fn target(case: &Case<'_>) -> Flow<(Target, Value)> {
     let label = &case.variant.subject;
-    let found = case.targets().await?.into_iter().find(|target| target.label == *label);
+    let found = case.ask(targets).await?.into_iter().find(|target| target.label == *label);
     let target = found.ok_or_else(|| Stop::Doubt(format!("the operator did not make {label} this time")))?;
-    if case.may_have_infrastructure() && case.current(&target.uid).is_some_and(|object| is_volume(&object)) {
+    let object =
+        case.current(&target.uid).ok_or_else(|| Stop::Doubt(format!("{} went away by itself", target.name)))?;
+    if case.session.may_have_infrastructure() && is_volume(&object) {
         return Err(Stop::Skip("a volume is not deleted from a cluster that may have real disks".to_owned()));
     }
-    Ok(target)
+    Ok((target, object))
 }
 
 /// Deletes an object that is not an owner. A refusal means that it is protected, which is safe.
@@ -40,7 +44,8 @@ pub(super) async fn await_cleanup_without(
         Some(Promise::Waits) => {
             case.settle().await;
             if case.current(&owner.uid).is_some() && case.current(missing.uid()).is_none() {
-                case.put_back(missing).await?;
+                put_back(&case.session.api, missing).await?;
+                case.get(&missing.reference()).await?.inspect(|again| case.record_scaffold(again.uid()));
                 case.nudge(owner).await?;
             }
         }

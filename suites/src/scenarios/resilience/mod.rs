@@ -14,6 +14,6 @@ mod missing;
 pub(super) mod name_collision;
 pub(super) mod namespace;
 pub(super) mod orphan;
-pub mod outside_down;
+pub(super) mod outside_down;
 pub(super) mod recreate;
 pub(super) mod stale_cache;

@@ -20,19 +20,21 @@ pub const SCENARIO: Scenario = Scenario {
 const NAMESPACE_CONTROLLER: Duration = Duration::from_secs(60);
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
+    let manifest = case.set_up_sample().await?;
     let name = ObjectRef::new(
         "v1",
         "Namespace",
         None,
         manifest.namespace().ok_or_else(|| Stop::Inapplicable("the owner is cluster-scoped".to_owned()))?,
     );
-    let uid = case.named(&name).map(|namespace| namespace.uid().to_owned()).filter(|uid| case.has_made_namespace(uid));
+    let uid = case
+        .named(&name)
+        .map(|namespace| namespace.uid().to_owned())
+        .filter(|uid| case.session.own_namespaces.contains(uid));
     let uid = uid.ok_or_else(|| {
         Stop::Skip(format!("{name} is not the harness's to delete; leave the namespace out of the sample"))
     })?;
-    let owner = case.create(manifest).await?;
-    case.await_ready(&owner).await?;
+    let owner = case.create_ready(manifest).await?;
     // Losing the needs is `dependency-first`, so here they last for as long as the operator wants.
     if case.sample.without_needs != Some(Promise::Finishes) {
         for (uid, need) in case.needs.clone() {

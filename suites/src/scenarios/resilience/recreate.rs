@@ -1,4 +1,4 @@
-use crate::case::{Case, Checkpoint, Flow, Propagation, Role};
+use crate::case::{Case, Flow, Propagation, Role};
 use crate::plan::{Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -11,11 +11,10 @@ pub const SCENARIO: Scenario = Scenario {
 };
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    let mut manifest = case.stage().await?;
-    let first = case.create(manifest.clone()).await?;
-    case.await_ready(&first).await?;
+    let mut manifest = case.set_up_sample().await?;
+    let first = case.create_ready(manifest.clone()).await?;
     manifest["metadata"]["name"] = first.name.name.as_str().into();
-    let kinds = case.footprint_kinds().await?;
+    let kinds = case.ask(|model| model.kinds_at(model.end())).await?;
 
     let mut successor = None;
     if case.variant.way == Way::Down {
@@ -23,7 +22,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         let deleted = case.delete_in_outage(&first).await?;
         // A finalizer or a webhook keeps the name taken until the controller is back.
         if deleted && case.current(&first.uid).is_none() {
-            successor = case.make(manifest.clone(), Role::Owner).await.ok();
+            successor = case.make(manifest.clone(), Role::Owner).await?.ok();
         }
         case.start_controllers().await?;
         if !deleted {
@@ -39,7 +38,5 @@ async fn run(case: &mut Case<'_>) -> Flow {
     };
 
     case.await_successor(&successor, kinds).await?;
-    case.checkpoint(Checkpoint::Survival).await?;
-    case.delete(&successor, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&successor).await
 }

@@ -23,9 +23,8 @@ impl Case<'_> {
     pub(super) async fn create_copy(&mut self, manifest: Value) -> Flow<Copy> {
         self.clear_findings().await?;
         let name = manifest.reference();
-        let copy = match self.make(manifest, Role::Copy).await {
+        let copy = match self.make(manifest, Role::Copy).await? {
             Ok(copy) => copy,
-            Err(error) if error.code.is_none() => return Err(error.into()),
             Err(refusal) => {
                 self.note(format!("The copy {name} was refused: {refusal}"));
                 return Ok(Copy::Rejected);
@@ -50,7 +49,7 @@ impl Case<'_> {
     /// Creates again a copy for which the operator writes nothing, as an owner that may rely on the sample's objects.
     pub(super) async fn create_unanswered_copy(&mut self, manifest: Value) -> Flow<Owner> {
         self.clear_findings().await?;
-        let copy = self.make(manifest, Role::Copy).await?;
+        let copy = self.make(manifest, Role::Copy).await??;
         self.settle().await;
         self.step(Step::Ignored { owner: copy.uid.clone() });
         Ok(copy)

@@ -4,7 +4,7 @@ use orphanproof_harness::kube::object::Object;
 use serde_json::Value;
 
 use self::copies::Copy;
-use crate::case::{Case, Flow, Owner, Propagation, Stop};
+use crate::case::{Case, Flow, Stop};
 use crate::plan::{Variant, Way, unless_empty};
 use crate::scenarios::{Cases, Scenario};
 
@@ -24,11 +24,10 @@ pub const SCENARIO: Scenario = Scenario {
 const SUFFIX: &str = "-b2";
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
+    let manifest = case.set_up_sample().await?;
     let home = case.sample_namespace().await?;
-    let elsewhere = stage_elsewhere(case, &manifest, &home).await?;
-    let first = case.create(manifest.clone()).await?;
-    case.await_ready(&first).await?;
+    let elsewhere = set_up_elsewhere(case, &manifest, &home).await?;
+    let first = case.create_ready(manifest.clone()).await?;
 
     let named = |mut copy: Value, name: String| {
         copy["metadata"]["name"] = name.into();
@@ -39,9 +38,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
     match case.sample.sibling.clone() {
         Some(own) => {
             let manifest = case.assign_namespace(own.object, &home).await?;
-            let sibling = case.create(manifest).await?;
-            case.await_ready(&sibling).await?;
-            siblings.push(sibling);
+            siblings.push(case.create_ready(manifest).await?);
         }
         None => copies.insert(0, named(manifest, format!("{}{SUFFIX}", first.name.name))),
     }
@@ -51,9 +48,9 @@ async fn run(case: &mut Case<'_>) -> Flow {
             Copy::Served(copy) => siblings.push(copy),
             Copy::Rejected => {}
             // Deleting a copy that the operator does not serve must harm nobody, and must finish.
-            Copy::Declined(copy) => delete(case, &copy).await?,
+            Copy::Declined(copy) => case.delete_and_await_cleanup(&copy).await?,
             Copy::Unanswered(copy) => {
-                delete(case, &copy).await?;
+                case.delete_and_await_cleanup(&copy).await?;
                 unanswered.push(manifest);
             }
         }
@@ -70,7 +67,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         }
     }
     for owner in &owners {
-        delete(case, owner).await?;
+        case.delete_and_await_cleanup(owner).await?;
     }
     has_sibling.then_some(()).ok_or_else(|| {
         Stop::Skip(
@@ -79,13 +76,8 @@ async fn run(case: &mut Case<'_>) -> Flow {
     })
 }
 
-async fn delete(case: &mut Case<'_>, owner: &Owner) -> Flow {
-    case.delete(owner, Propagation::Background).await?;
-    case.await_cleanup().await
-}
-
 /// Makes a second namespace with the sample's needs, before any owner could be blamed for it.
-async fn stage_elsewhere(case: &mut Case<'_>, manifest: &Value, home: &str) -> Flow<Option<Value>> {
+async fn set_up_elsewhere(case: &mut Case<'_>, manifest: &Value, home: &str) -> Flow<Option<Value>> {
     if manifest.namespace().is_none() {
         return Ok(None);
     }
@@ -97,7 +89,7 @@ async fn stage_elsewhere(case: &mut Case<'_>, manifest: &Value, home: &str) -> F
         }
     }
     case.create_needs(&namespace).await?;
-    case.rest_after_staging().await?;
+    case.await_sample_setup().await?;
     let mut copy = manifest.clone();
     copy["metadata"]["namespace"] = namespace.into();
     Ok(Some(copy))

@@ -4,14 +4,13 @@
 //! status, and what the old cluster had assigned.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use orphanproof_harness::kube::api::{ApiError, ApiResult, Propagation};
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::teardown::webhooks;
 use serde_json::{Value, json};
 
-use crate::case::{Case, Flow, Owner, Stop};
+use crate::case::{Case, Flow, Owner, Stop, answered};
 use crate::journal::{Role, Step};
 use crate::model::Model;
 use crate::model::history::ObjectHistory;
@@ -83,7 +82,7 @@ impl Case<'_> {
         let in_place = inventory.in_place.iter().filter_map(|uid| self.current(uid));
         for object in in_place.filter(|object| !object.owner_references().is_empty()) {
             let (name, patch) = (object.reference(), json!({"metadata": {"ownerReferences": null}}));
-            self.past_webhooks(|| self.session.api.merge(&name, "", &patch)).await?;
+            self.session.past_webhooks(|| self.session.api.merge(&name, "", &patch)).await?;
             unowned.push(object.uid().to_owned());
         }
         let (uid, propagation) = (owner.uid.clone(), Propagation::Background);
@@ -102,19 +101,17 @@ impl Case<'_> {
         objects: &[Value],
         mut unowned: Vec<String>,
     ) -> Flow<Restored> {
-        let refused = |error: ApiError| match error.code {
-            Some(_) => Stop::Skip(format!("the API server refuses an object of the backup: {error}")),
-            None => error.into(),
-        };
+        let refused =
+            |refusal: ApiError| Stop::Skip(format!("the API server refuses an object of the backup: {refusal}"));
         let manifest = as_restored(saved);
-        self.past_webhooks(|| self.session.api.create_dry(&manifest)).await.map_err(refused)?;
-        let owner = self.make(manifest, Role::Owner).await?;
+        answered(self.session.past_webhooks(|| self.session.api.create_dry(&manifest)).await)?.map_err(refused)?;
+        let owner = self.make(manifest, Role::Owner).await??;
         let mut made = BTreeSet::new();
         let outcome = async {
             self.restore_managed_fields(saved).await?;
             for object in objects {
                 let manifest = as_restored(object);
-                let uid = self.past_webhooks(|| self.session.api.create(&manifest)).await?.uid().to_owned();
+                let uid = self.session.past_webhooks(|| self.session.api.create(&manifest)).await?.uid().to_owned();
                 unowned.extend((!object.owner_references().is_empty()).then(|| uid.clone()));
                 made.insert(uid);
                 self.restore_managed_fields(object).await?;
@@ -124,7 +121,7 @@ impl Case<'_> {
         .await;
         // Also after a refusal, since the reset removes only what the journal explains.
         self.step(Step::Restored { owner: owner.uid.clone(), objects: made });
-        outcome.map_err(refused)?;
+        answered(outcome)?.map_err(refused)?;
         self.session.recorder.sync_watches().await?;
         // The owner is as the scenario knew it, whatever version it is stored at.
         Ok(Restored { owner: Owner { name: lost.name.clone(), ..owner }, unowned })
@@ -134,20 +131,7 @@ impl Case<'_> {
     async fn restore_managed_fields(&self, saved: &Value) -> ApiResult<()> {
         let (name, patch) =
             (saved.reference(), json!({"metadata": {"managedFields": saved["metadata"]["managedFields"]}}));
-        self.past_webhooks(|| self.session.api.merge(&name, "", &patch)).await.map(drop)
-    }
-
-    /// The API server needs a moment to notice that a webhook was opened.
-    async fn past_webhooks<T, F: Future<Output = ApiResult<T>>>(&self, request: impl Fn() -> F) -> ApiResult<T> {
-        let deadline = Instant::now() + self.timeouts().ready;
-        loop {
-            match request().await {
-                Err(error) if error.is_webhook_outage() && Instant::now() < deadline => {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-                other => return other,
-            }
-        }
+        self.session.past_webhooks(|| self.session.api.merge(&name, "", &patch)).await.map(drop)
     }
 
     /// Waits until the operator has taken a restored owner up. Returns why it has not, if so.

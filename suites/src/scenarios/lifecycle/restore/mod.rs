@@ -1,6 +1,6 @@
 mod backup;
 
-use crate::case::{Case, Flow, Propagation, Stop};
+use crate::case::{Case, Flow, Stop};
 use crate::plan::Variant;
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -13,7 +13,7 @@ pub const SCENARIO: Scenario = Scenario {
 };
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    if !case.is_exclusive() {
+    if !case.session.cluster.is_exclusive() {
         let cause = "it removes a live owner and its footprint by force, which is not done on a cluster that others \
                      use; use another cluster, or leave this scenario out";
         return Err(Stop::Doubt(cause.to_owned()));
@@ -33,6 +33,5 @@ async fn run(case: &mut Case<'_>) -> Flow {
         Some(state) => case.note(format!("After the restore, {state}.")),
         None => {}
     }
-    case.delete(&restored.owner, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&restored.owner).await
 }

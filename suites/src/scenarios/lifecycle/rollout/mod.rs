@@ -1,6 +1,6 @@
 mod pods;
 
-use crate::case::{Case, Checkpoint, Flow, Propagation, Quiet, Stop};
+use crate::case::{Case, Checkpoint, Flow, Quiet, Stop};
 use crate::plan::{Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -13,7 +13,7 @@ pub const SCENARIO: Scenario = Scenario {
 };
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    if case.config().operator.install.is_empty() && !case.is_exclusive() {
+    if case.config().operator.install.is_empty() && !case.session.cluster.is_exclusive() {
         return Err(Stop::Skip(
             "the operator was already installed, and a rollout would change its workload".to_owned(),
         ));
@@ -26,8 +26,7 @@ async fn restart(case: &mut Case<'_>) -> Flow {
     case.roll_controllers().await?;
     case.await_takeover(&owner, "the rollout").await?;
     case.checkpoint(Checkpoint::Survival).await?;
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&owner).await
 }
 
 async fn hand_over(case: &mut Case<'_>) -> Flow {

@@ -57,7 +57,7 @@ impl Case<'_> {
                     .to_owned(),
             ));
         }
-        self.session.steps.lock().push((released, Step::Fault { what: what.to_owned() }));
+        self.record_fault(released, what.to_owned());
         Ok(())
     }
 
@@ -81,8 +81,9 @@ impl Case<'_> {
     pub(super) async fn hand_over_in_cleanup(&mut self, owner: &Owner, standby: Standby) -> Flow<bool> {
         let (name, recorder, mut has_begun) = (owner.name.clone(), self.session.recorder.clone(), false);
         let mut write = self.injector()?.hold_write(move |attempt| {
-            let action = describe(attempt, &name, &recorder).filter(|action| !action.is_status());
-            action.is_some_and(|action| std::mem::replace(&mut has_begun, true) || action.is_release())
+            let written = describe(attempt, &name, &recorder).and_then(|action| action.written);
+            written
+                .is_some_and(|it| it.verb != "status" && (std::mem::replace(&mut has_begun, true) || it.is_release()))
         });
         self.delete(owner, Propagation::Background).await?;
         let (began, timeouts, recorder) = (Instant::now(), self.timeouts(), self.session.recorder.clone());
@@ -102,7 +103,7 @@ impl Case<'_> {
             return Err(Stop::Doubt(cause.to_owned()));
         }
         let what = "the leader's Pod deleted during a write of cleanup; another replica takes the lead".to_owned();
-        self.session.steps.lock().push((deleted, Step::Fault { what }));
+        self.record_fault(deleted, what);
         Ok(true)
     }
 }

@@ -8,13 +8,12 @@ use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
-use crate::journal::Step;
 use crate::model::history::ObjectHistory;
 use crate::model::{Model, list};
 use crate::scenarios::resilience::inert;
 
 pub(super) async fn run(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
+    let manifest = case.set_up_sample().await?;
     let mut namespaces = BTreeSet::from([case.sample_namespace().await?]);
     namespaces.extend(case.session.controllers.workloads().filter_map(|workload| workload.namespace.clone()));
     let (mut planted, mut lacking) = (Vec::new(), BTreeSet::new());
@@ -30,9 +29,8 @@ pub(super) async fn run(case: &mut Case<'_>) -> Flow {
         let places = BTreeSet::from_iter(namespaces.iter().map(|it| resource.namespaced.then(|| it.clone())));
         for namespace in places.into_iter().filter(|place| scopes.contains(&None) || scopes.contains(place)) {
             object["metadata"]["namespace"] = namespace.into();
-            match case.make(object.clone(), Role::Bystander).await {
+            match case.make(object.clone(), Role::Bystander).await? {
                 Ok(bystander) => planted.push(bystander),
-                Err(error) if error.code.is_none() => return Err(error.into()),
                 Err(_) => _ = lacking.insert(resource.kind.clone()),
             }
         }
@@ -49,18 +47,16 @@ pub(super) async fn run(case: &mut Case<'_>) -> Flow {
     retire_served(case, planted).await?;
     // A sweep for leftovers runs when a process starts.
     case.restart_controllers().await?;
-    let owner = case.create(manifest).await?;
-    case.await_ready(&owner).await?;
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await
+    let owner = case.create_ready(manifest).await?;
+    case.delete_and_await_cleanup(&owner).await
 }
 
 fn bystander(case: &Case, resource: &Resource) -> Option<Value> {
     let kind = json!({"apiVersion": resource.api_version, "kind": resource.kind});
     // On a cluster that others use, an object of another's kind may order real infrastructure.
-    let schema = case.schema_of(&kind.reference()).filter(|_| case.is_exclusive());
+    let schema = case.schema_of(&kind.reference()).filter(|_| case.session.cluster.is_exclusive());
     let mut object = inert::of_kind(&kind, schema.as_ref())?;
-    let mut name = format!("bystander-{}", case.run_id());
+    let mut name = format!("bystander-{}", case.session.id);
     if object.is_crd() {
         name = format!("{}.{}", object.text("/spec/names/plural"), object.text("/spec/group"));
     }
@@ -82,9 +78,9 @@ async fn retire_served(case: &mut Case<'_>, mut planted: Vec<Owner>) -> Flow {
     let served = case.ask(served).await?;
     planted.retain(|it| !is_built_in(it.name.group()) && served.contains(&it.uid));
     for Owner { name, uid } in &planted {
-        case.step(Step::Created { uid: uid.clone(), role: Role::Scaffold, supplied: BTreeSet::new() });
+        case.record_scaffold(uid);
         // What is refused here is removed by force below.
-        let _ = case.discard(name).await;
+        let _ = case.session.api.delete(name, Propagation::Background).await;
     }
     if !planted.is_empty() {
         case.rest(Quiet::OpenEnded).await;

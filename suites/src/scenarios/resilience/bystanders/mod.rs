@@ -4,7 +4,7 @@ use orphanproof_harness::kube::object::Object;
 use serde_json::{Value, json};
 
 use super::inert;
-use crate::case::{Case, Flow, Propagation, Quiet, Role, Stop};
+use crate::case::{Case, Flow, Quiet, Role, Stop};
 use crate::plan::{Variant, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -42,13 +42,12 @@ async fn run(case: &mut Case<'_>) -> Flow {
         let by_label = labels
             .filter(|label| !selects(&spec, label, false))
             .enumerate()
-            .map(|(index, labels)| (format!("bystander-{}-{planted}-{index}", case.run_id()), labels));
+            .map(|(index, labels)| (format!("bystander-{}-{planted}-{index}", case.session.id), labels));
         for (name, labels) in by_label.chain([(format!("{}-bystander", model.name()), json!({}))]).collect::<Vec<_>>() {
             let mut bystander = inert.clone();
             bystander["metadata"] = json!({"name": name, "namespace": model.namespace(), "labels": labels});
-            match case.make(bystander, Role::Bystander).await {
+            match case.make(bystander, Role::Bystander).await? {
                 Ok(_) => planted += 1,
-                Err(error) if error.code.is_none() => return Err(error.into()),
                 Err(refusal) => {
                     case.note(format!("No bystander could be planted beside {}: {refusal}", model.reference()))
                 }
@@ -61,8 +60,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         ));
     }
     case.rest(Quiet::Brief).await;
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&owner).await
 }
 
 /// Whether a selector in the owner asks for this label. Adopting what has it is then the user's wish.

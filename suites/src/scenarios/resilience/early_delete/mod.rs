@@ -7,6 +7,8 @@ use orphanproof_harness::fault::Answer;
 use orphanproof_harness::kube::object::Object;
 
 use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
+use crate::model::Model;
+use crate::model::classify::Class;
 use crate::plan::{Phase, Trace, Variant, Variants, Way};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -32,15 +34,17 @@ fn variants(trace: &Trace, sample: &Sample) -> Variants {
 }
 
 async fn run(case: &mut Case<'_>) -> Flow {
-    if case.variant.way == Way::NeverReady {
-        return never_ready(case).await;
+    match case.variant.way {
+        Way::NeverReady => never_ready(case).await,
+        Way::Refused => refused(case).await,
+        _ => between_writes(case).await,
     }
-    if case.variant.way == Way::Refused {
-        return refused(case).await;
-    }
+}
+
+async fn between_writes(case: &mut Case<'_>) -> Flow {
     case.injector()?;
-    let manifest = case.stage().await?;
     let owner = if case.variant.way == Way::AtOnce {
+        let manifest = case.set_up_sample().await?;
         case.injector()?.hold();
         let owner = case.create(manifest).await?;
         if !case.injector()?.await_held(case.timeouts().ready).await {
@@ -48,8 +52,7 @@ async fn run(case: &mut Case<'_>) -> Flow {
         }
         owner
     } else {
-        let trap = case.arm(&manifest.reference(), Answer::AdmitLast)?;
-        let owner = case.create(manifest).await?;
+        let (owner, trap) = case.head_for_point(Answer::AdmitLast, |_| {}).await?;
         case.await_fault(&trap, "the owner is deleted after this write").await?;
         // After the last write there is no next one to wait for.
         case.injector()?.await_held(case.length_of(Quiet::Brief)).await;
@@ -61,16 +64,15 @@ async fn run(case: &mut Case<'_>) -> Flow {
 }
 
 async fn refused(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
+    let manifest = case.set_up_sample().await?;
     let quota = case.refuse_creates(&case.variant.subject)?;
     let owner = case.create(manifest).await?;
     case.await_refusal(&quota).await?;
     // The operator may go on with what does not depend on the refused object.
     case.rest(Quiet::Brief).await;
     quota.spare_the_cleanup();
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await?;
-    if case.has_missed_deadline() {
+    case.delete_and_await_cleanup(&owner).await?;
+    if case.has_missed_deadline {
         case.excuse_silence(&quota);
     }
     Ok(())
@@ -79,9 +81,8 @@ async fn refused(case: &mut Case<'_>) -> Flow {
 async fn never_ready(case: &mut Case<'_>) -> Flow {
     let owner = create_never_ready(case).await?;
     let readiness = case.shows_ready(&owner);
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await?;
-    let is_touched = case.has_operator_worked().await?;
+    case.delete_and_await_cleanup(&owner).await?;
+    let is_touched = case.ask(has_worked_for_an_owner).await?;
     match (readiness, &case.sample.never_ready) {
         (Some(true), Some(_)) => Err(Stop::Doubt("the owner became ready in spite of `neverReady`".to_owned())),
         (Some(true), None) => {
@@ -98,7 +99,7 @@ async fn never_ready(case: &mut Case<'_>) -> Flow {
 async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
     let manifest = match case.sample.never_ready.clone() {
         Some(patch) => {
-            let mut manifest = case.stage().await?;
+            let mut manifest = case.set_up_sample().await?;
             json_patch::merge(&mut manifest, &patch);
             manifest
         }
@@ -109,18 +110,51 @@ async fn create_never_ready(case: &mut Case<'_>) -> Flow<Owner> {
                 );
             }
             case.sample_namespace().await?;
-            if !case.is_served(&case.sample.owner.object).await {
+            let owner = case.sample.owner.object.reference();
+            if case.session.api.resource(&owner.api_version, &owner.kind).await.is_err() {
                 return Err(Stop::Skip("the owner's kind does not exist without its needs".to_owned()));
             }
-            case.stage_alone().await?
+            case.set_up_without_needs().await?
         }
     };
-    let owner = match case.make(manifest, Role::Owner).await {
-        Err(refusal) if refusal.code.is_some() => {
-            return Err(Stop::Skip(format!("such an owner is refused, which is safe: {refusal}")));
-        }
-        other => other?,
-    };
+    let made = case.make(manifest, Role::Owner).await?;
+    let owner = made.map_err(|refusal| Stop::Skip(format!("such an owner is refused, which is safe: {refusal}")))?;
     case.rest(Quiet::OpenEnded).await;
     Ok(owner)
+}
+
+fn has_worked_for_an_owner(model: &Model) -> bool {
+    model.owners().any(|owner| owner.is_written_after(owner.first().at))
+        || model.footprint().any(|(history, part)| part.direct && history.class != Class::Lease)
+        || model.attribution.additions.iter().any(|addition| addition.owner.is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use orphanproof_harness::record::Party::Operator;
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::verdict::tests::{Story, object};
+
+    #[rstest]
+    #[case("status")]
+    #[case("object")]
+    #[case("entry")]
+    fn housekeeping_is_no_work_for_an_owner(#[case] work: &str) {
+        let mut story = Story::new();
+        let ports = story.create(Operator, object("ConfigMap", "system/ports"));
+        story.edit(Operator, ports, json!({"data": {"syncs": "1"}}));
+        let web = story.owner("ns/web");
+        story.create(Operator, object("Lease", "system/leader"));
+        story.edit(Operator, ports, json!({"data": {"syncs": "2"}}));
+        assert!(!has_worked_for_an_owner(&Model::of(&story.journal)));
+        match work {
+            "status" => story.edit(Operator, web, json!({"status": {"phase": "Waiting"}})),
+            "entry" => story.edit(Operator, ports, json!({"data": {"web": "8080"}})),
+            _ => _ = story.create(Operator, object("ConfigMap", "ns/web")),
+        }
+        assert!(has_worked_for_an_owner(&Model::of(&story.journal)));
+    }
 }

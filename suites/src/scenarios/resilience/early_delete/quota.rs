@@ -67,7 +67,7 @@ impl Case<'_> {
         let at = refused.ok().and_then(|state| state.ok()?.first_refusal).ok_or_else(|| {
             Stop::Doubt(format!("the operator created no {} this time, so nothing was refused", quota.kind))
         })?;
-        self.session.steps.lock().push((at, Step::Fault { what: format!("create-{}: refused for good", quota.kind) }));
+        self.record_fault(at, format!("create-{}: refused for good", quota.kind));
         Ok(())
     }
 

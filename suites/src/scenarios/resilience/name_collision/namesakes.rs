@@ -15,11 +15,12 @@ impl Case<'_> {
     /// Puts the sample into the namespace of an earlier lifecycle, so that the operator comes to the same names.
     pub(super) async fn return_to(&mut self, namespace: &str) -> Flow {
         let earlier = self.named(&ObjectRef::new("v1", "Namespace", None, namespace));
-        if let Some(earlier) = earlier.filter(|it| !it.is_terminating() && self.has_made_namespace(it.uid())) {
+        if let Some(earlier) =
+            earlier.filter(|it| !it.is_terminating() && self.session.own_namespaces.contains(it.uid()))
+        {
             // The journal must know it for the harness's, or its name would show in fingerprints.
             self.session.recorder.mention(earlier.uid());
-            let uid = earlier.uid().to_owned();
-            self.step(Step::Created { uid, role: Role::Scaffold, supplied: Default::default() });
+            self.record_scaffold(earlier.uid());
         }
         self.ensure_namespace(namespace).await?;
         self.namespace = Some(namespace.to_owned());
@@ -42,17 +43,13 @@ impl Case<'_> {
     pub(super) async fn plant(&mut self, name: &ObjectRef, made: Option<&Value>, role: Role) -> Flow<String> {
         let kind = json!({"apiVersion": name.api_version, "kind": name.kind});
         // The copy would name the same disk or snapshot as the operator's volume, and its deletion could destroy that.
-        if self.may_have_infrastructure() && is_volume(&kind) {
+        if self.session.may_have_infrastructure() && is_volume(&kind) {
             return Err(Stop::Skip("a volume is not planted in a cluster that may have real disks".to_owned()));
         }
         let mut object = inert::of_any_kind(made.unwrap_or(&kind), self.schema_of(name).as_ref());
         object["metadata"] = json!({"name": name.name, "namespace": name.namespace});
-        let planted = match self.make(object, role).await {
-            Err(refusal) if refusal.code.is_some() => {
-                return Err(Stop::Skip(format!("no object could be planted as {name}: {refusal}")));
-            }
-            other => other?,
-        };
+        let made = self.make(object, role).await?;
+        let planted = made.map_err(|refusal| Stop::Skip(format!("no object could be planted as {name}: {refusal}")))?;
         self.step(Step::Fault { what: format!("a user's {name} has the name") });
         self.rest(if is_built_in(name.group()) { Quiet::Brief } else { Quiet::OpenEnded }).await;
         Ok(planted.uid)
@@ -61,13 +58,9 @@ impl Case<'_> {
     /// Creates the owner, and gives the operator the time that its work usually takes. Returns whether it finished,
     /// which it need not.
     pub(super) async fn create_beside(&mut self, manifest: Value, planted: &ObjectRef) -> Flow<(Owner, bool)> {
-        let owner = match self.make(manifest, Role::Owner).await {
-            Err(refusal) if refusal.code.is_some() => {
-                let reason = format!("the owner is refused while {planted} exists, which is safe: {refusal}");
-                return Err(Stop::Inapplicable(reason));
-            }
-            other => other?,
-        };
+        let owner = self.make(manifest, Role::Owner).await?.map_err(|refusal| {
+            Stop::Inapplicable(format!("the owner is refused while {planted} exists, which is safe: {refusal}"))
+        })?;
         let limit = self.timeouts().ready.min(self.usual_time() + self.length_of(Quiet::OpenEnded));
         let is_finished = self.await_work(&owner, limit).await?.progress.signs.is_empty();
         if !is_finished {

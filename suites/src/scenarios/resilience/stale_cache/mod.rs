@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orphanproof_harness::fault::Staleness;
 use orphanproof_harness::kube::object::Object;
 
-use crate::case::{Case, Checkpoint, Flow, Owner, Propagation, Stop};
+use crate::case::{Case, Flow, Owner, Propagation, Stop};
 use crate::plan::{Phase, Trace, Variant, Variants, Way, Written, unless_empty};
 use crate::scenarios::{Cases, Profile, Scenario};
 
@@ -19,7 +19,7 @@ pub const SCENARIO: Scenario = Scenario {
 
 /// A lag begins with a write that the operator expects to see in its cache: the first of each sort to a watched kind.
 fn variants(trace: &Trace) -> Variants {
-    trace.injection.obstacle_to_stale_views().map_or(Ok(()), Err)?;
+    trace.no_proxy.clone().map_or(Ok(()), Err)?;
     let writes = || trace.points.iter().filter_map(|point| Some((point, point.written.as_ref()?)));
     let (mut variants, mut sorts) = (Vec::new(), BTreeSet::new());
     for (point, written) in writes().filter(|(_, written)| trace.watched.contains(&written.resource)) {
@@ -57,10 +57,7 @@ fn written<'c>(case: &'c Case) -> Option<&'c Written> {
 }
 
 async fn lag_in_creation(case: &mut Case<'_>) -> Flow {
-    let manifest = case.stage().await?;
-    let trap = case.arm_lag(&manifest.reference(), Staleness::Lag)?;
-    let owner = case.create(manifest).await?;
-    case.await_lag(&trap).await?;
+    let owner = case.lag_from_point(Staleness::Lag).await?;
     case.let_operator_act().await?;
     if case.variant.way == Way::Unseen {
         case.delete(&owner, Propagation::Background).await?;
@@ -77,16 +74,12 @@ async fn lag_in_creation(case: &mut Case<'_>) -> Flow {
     }
     case.await_recovery(&owner).await?;
     case.note_duplicates().await?;
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&owner).await
 }
 
 async fn lag_in_cleanup(case: &mut Case<'_>) -> Flow {
     let is_midway = case.variant.way == Way::Midway;
-    let owner = case.create_owner().await?;
-    let trap = case.arm_lag(&owner.name, if is_midway { Staleness::LagUntilNextRequest } else { Staleness::Lag })?;
-    case.delete(&owner, Propagation::Background).await?;
-    case.await_lag(&trap).await?;
+    let owner = case.lag_from_point(if is_midway { Staleness::LagUntilNextRequest } else { Staleness::Lag }).await?;
     if is_midway {
         case.let_operator_act().await?;
         if case.is_view_stale() {
@@ -115,11 +108,9 @@ async fn finish_cleanup(case: &mut Case<'_>, owner: &Owner) -> Flow {
 
 async fn back_in_time(case: &mut Case<'_>) -> Flow {
     case.require_old_lists_of(&case.sample.owner.object.reference()).await?;
-    let mut manifest = case.stage().await?;
-    let first = case.create(manifest.clone()).await?;
-    case.await_ready(&first).await?;
-    case.delete(&first, Propagation::Background).await?;
-    case.await_cleanup().await?;
+    let mut manifest = case.set_up_sample().await?;
+    let first = case.create_ready(manifest.clone()).await?;
+    case.delete_and_await_cleanup(&first).await?;
     let versions = case.terminating_versions(&first).await?;
     if versions.is_empty() {
         return Err(Stop::Doubt("the owner went at once this time, so no view has it terminating".to_owned()));
@@ -128,13 +119,11 @@ async fn back_in_time(case: &mut Case<'_>) -> Flow {
     manifest["metadata"]["name"] = first.name.name.as_str().into();
     let successor = case.create(manifest).await?;
     case.await_second_owner(&successor).await?;
-    let kinds = case.footprint_kinds().await?;
+    let kinds = case.ask(|model| model.kinds_at(model.end())).await?;
     for version in versions {
         case.restart_in_the_past(&first, version).await?;
         case.catch_up().await?;
     }
     case.await_successor(&successor, kinds).await?;
-    case.checkpoint(Checkpoint::Survival).await?;
-    case.delete(&successor, Propagation::Background).await?;
-    case.await_cleanup().await
+    case.delete_and_await_cleanup(&successor).await
 }

@@ -5,12 +5,12 @@
 
 use std::time::{Duration, Instant};
 
-use orphanproof_harness::fault::{Answer, Attempt, GroupResource, Staleness, Views};
+use orphanproof_harness::fault::{Answer, Attempt, GroupResource, Staleness};
 use orphanproof_harness::kube::api::Propagation;
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Op;
 
-use crate::case::{Case, Flow, Owner, Quiet, Stop, Trap};
+use crate::case::{Case, Flow, Owner, Quiet, Stop};
 use crate::journal::Step;
 use crate::model::Model;
 use crate::plan::Phase;
@@ -24,11 +24,6 @@ const MOST_PAUSES: u32 = 3;
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 impl Case<'_> {
-    fn views(&self) -> Flow<Views> {
-        let obstacle = self.session.injection().obstacle_to_stale_views();
-        obstacle.map_or_else(|| Ok(self.injector()?.views().clone()), |obstacle| Err(Stop::not_run(obstacle)))
-    }
-
     async fn resource_of(&self, object: &ObjectRef) -> Flow<GroupResource> {
         let resource = self.session.api.resource(&object.api_version, &object.kind).await?;
         Ok(GroupResource::new(resource.group(), &resource.plural))
@@ -38,26 +33,25 @@ impl Case<'_> {
         self.session.steps.lock().extend([(since, Step::StaleView), (since, Step::Fault { what })]);
     }
 
-    /// From the write at this case's point on, holds the events of the kind that is written.
-    pub(super) fn arm_lag(&mut self, owner: &ObjectRef, staleness: Staleness) -> Flow<Trap> {
-        let views = self.views()?;
-        self.arm_with(owner, Answer::Admit, move |attempt| {
+    /// Takes an owner to this case's point, and from that write on holds the events of the kind that is written.
+    ///
+    /// Returns once an event of the object that the operator wrote is held.
+    pub(super) async fn lag_from_point(&mut self, staleness: Staleness) -> Flow<Owner> {
+        let views = self.session.views()?.clone();
+        let make_stale = move |attempt: &Attempt| {
             if let Attempt::Write(write) = attempt {
                 let object = if write.new.is_null() { &write.old } else { &write.new };
                 views.make_stale(staleness, GroupResource::new(object.group(), &write.resource), object.uid());
             }
-        })
-    }
-
-    /// Waits until the operator has reached the point, and an event of the object that it wrote is held.
-    pub(super) async fn await_lag(&mut self, trap: &Trap) -> Flow {
-        let since = self.await_point(trap).await?;
+        };
+        let (owner, trap) = self.head_for_point(Answer::Admit, make_stale).await?;
+        let since = self.await_point(&trap).await?;
         let resource = trap.point.written.as_ref().map(|written| written.resource.to_string()).unwrap_or_default();
         if self.await_proof().await? {
             self.record_stale_view(since, format!("{}: events of {resource} held from this write on", trap.point.name));
-            return Ok(());
+            return Ok(owner);
         }
-        self.views()?.catch_up();
+        self.session.views()?.catch_up();
         if trap.point.phase == Phase::Cleanup {
             self.await_cleanup().await?;
         }
@@ -66,7 +60,7 @@ impl Case<'_> {
 
     /// Deletes an owner, and holds the events of its kind, so that the operator does not learn of it.
     pub(super) async fn delete_unseen(&mut self, owner: &Owner) -> Flow {
-        let (views, resource) = (self.views()?, self.resource_of(&owner.name).await?);
+        let (views, resource) = (self.session.views()?, self.resource_of(&owner.name).await?);
         if !views.watched().contains(&resource) {
             return Err(Stop::Inapplicable(format!("the operator does not watch {resource}")));
         }
@@ -81,7 +75,7 @@ impl Case<'_> {
     }
 
     async fn await_proof(&self) -> Flow<bool> {
-        let (views, began) = (self.views()?, Instant::now());
+        let (views, began) = (self.session.views()?, Instant::now());
         while !views.is_proven() && self.session.recorder.working_time(began) < EVENT_LIMIT {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
@@ -95,7 +89,7 @@ impl Case<'_> {
     }
 
     async fn await_idle(&self, quiet: Duration, limit: Duration) -> Flow {
-        let (views, recorder, began) = (self.views()?, &self.session.recorder, Instant::now());
+        let (views, recorder, began) = (self.session.views()?, &self.session.recorder, Instant::now());
         let last_activity = || views.last_request().unwrap_or(began).max(recorder.last_work()).max(began);
         while recorder.working_time(last_activity()) < quiet && recorder.working_time(began) < limit {
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -105,12 +99,12 @@ impl Case<'_> {
 
     /// Whether events are still held.
     pub(super) fn is_view_stale(&self) -> bool {
-        self.session.injector().is_some_and(|injector| injector.views().is_stale())
+        self.session.views().is_ok_and(|views| views.is_stale())
     }
 
     /// Releases the held events, and gives the operator the time to act on them.
     pub(super) async fn catch_up(&self) -> Flow {
-        let views = self.views()?;
+        let views = self.session.views()?;
         views.catch_up();
         if let Some(at) = views.caught_up_at() {
             self.session.steps.lock().push((at, Step::CaughtUp));
@@ -142,7 +136,7 @@ impl Case<'_> {
         let reason = format!(
             "the operator asks for the most recent {resource} when it starts, so no API server gives it old ones"
         );
-        self.views()?.accepts_old(&resource).then_some(()).ok_or(Stop::Inapplicable(reason))
+        self.session.views()?.accepts_old(&resource).then_some(()).ok_or(Stop::Inapplicable(reason))
     }
 
     /// The first and the last resource version at which a deleted owner was terminating.
@@ -161,7 +155,7 @@ impl Case<'_> {
     /// Restarts the controllers on the cluster as it was at `version`, when `predecessor` was still there, and gives
     /// them the time to act on that.
     pub(super) async fn restart_in_the_past(&mut self, predecessor: &Owner, version: u64) -> Flow {
-        let (views, resource) = (self.views()?, self.resource_of(&predecessor.name).await?);
+        let (views, resource) = (self.session.views()?.clone(), self.resource_of(&predecessor.name).await?);
         self.stop_controllers().await?;
         let since = Instant::now();
         views.make_stale(Staleness::Past(version), resource.clone(), &predecessor.uid);
