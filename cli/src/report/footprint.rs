@@ -53,7 +53,9 @@ pub fn summary(report: &Report) -> Vec<String> {
     let lacking = || report.runs.iter().map(|run| &run.info.kinds_not_created);
     let kinds = lacking().next().into_iter().flatten().filter(|kind| lacking().all(|all| all.contains(kind)));
     let kinds = Some(words::some_of(kinds, MOST_KINDS)).filter(|kinds| !kinds.is_empty() && !lines.is_empty());
-    lines.extend(kinds.map(|kinds| format!("Not tested: the operator may create {kinds}, and no sample made it.")));
+    lines.extend(
+        kinds.map(|kinds| format!("Not tested: the operator may create {kinds}, and itself made none for an owner.")),
+    );
     lines
 }
 

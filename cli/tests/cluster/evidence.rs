@@ -115,3 +115,14 @@ fn streaming_lists_ask_for_a_newer_etcd_and_the_run_says_why_it_has_none() {
     let mut command = desk.command("run --case stale-cache/shop/back-in-time --bin-dir");
     Ran::of(command.arg(old.path())).exits(3).says("is older than 3.5.13").says("asks for streaming lists");
 }
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn an_owners_namespace_has_the_labels_that_its_need_gives_it() {
+    let sample = json!({"owner": "shop.yaml", "namespace": "tenant", "needs": ["tenant.yaml"]});
+    let desk = project("FixedName", json!({"samples": [sample]}));
+    let metadata = json!({"name": "tenant", "labels": {"example.com/type": "root"}});
+    desk.write("tenant.yaml", json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+    desk.run(DELETE).exits(0);
+    assert!(desk.read("orphanproof-out/journals/delete_shop.jsonl").contains(r#""example.com/type":"root""#));
+}

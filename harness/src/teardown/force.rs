@@ -37,7 +37,10 @@ pub async fn remove(api: &Api, recorder: &Recorder, uids: &[String]) -> Result<(
     // This one removes a CRD's objects from storage; without it they would come back.
     let may_strip = |_: &Value, finalizer: &str| !finalizer.starts_with("customresourcecleanup.");
     match remove_with(api, recorder, uids, Some(0), |_| false, may_strip).await?.first() {
-        Some(left) => Err(Error::Environment(format!("{} cannot be removed, even by force", left.reference()))),
+        Some(left) => Err(Error::Environment(format!(
+            "{} cannot be removed, even by force; if the machine is busy, run again with less load",
+            left.reference()
+        ))),
         None => Ok(()),
     }
 }

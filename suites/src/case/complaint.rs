@@ -72,7 +72,7 @@ fn is_noise(text: &str) -> bool {
 
 /// The last of the lines that say the same most often, and their number.
 fn commonest_error(log: &str) -> Option<(&str, usize)> {
-    let mut groups: BTreeMap<String, (bool, usize, Reverse<usize>, &str)> = BTreeMap::new();
+    let mut groups: BTreeMap<String, (Option<usize>, bool, usize, Reverse<usize>, &str)> = BTreeMap::new();
     // The frames of a stack trace are indented, or have no space before their arguments.
     let is_frame =
         |line: &str| line.starts_with([' ', '\t']) || !line.contains([' ', '\t', '{']) || line.starts_with("Traceback");
@@ -81,11 +81,13 @@ fn commonest_error(log: &str) -> Option<(&str, usize)> {
         let is_klog_error = line.strip_prefix('E').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
         let is_error = is_klog_error || LEVELS.iter().any(|word| lower.contains(word));
         if is_error || TROUBLES.iter().any(|word| lower.contains(word)) {
-            let group = groups.entry(gist(line)).or_insert((is_error, 0, Reverse(number), line));
-            (group.1, group.3) = (group.1 + 1, line);
+            // Java wraps an error in others that say less, and prints the innermost last.
+            let depth = line.starts_with("Caused by: ").then_some(number);
+            let group = groups.entry(gist(line)).or_insert((depth, is_error, 0, Reverse(number), line));
+            (group.0, group.2, group.4) = (depth, group.2 + 1, line);
         }
     }
-    groups.into_values().max().map(|(_, count, _, line)| (line, count))
+    groups.into_values().max().map(|(.., count, _, line)| (line, count))
 }
 
 /// Structured logs bury the error among the names and ids of the reconcile.
@@ -118,6 +120,11 @@ mod tests {
     )]
     #[case::klog("E0101 00:00:0#.0 1 sync.go:7] no zone", "E0101 00:00:03.0 1 sync.go:7] no zone")]
     #[case::python("Traceback (most recent call last):\n  raise KeyError(#)\nKeyError: 'size'", "KeyError: 'size'")]
+    #[case::java(
+        "ERROR Reconcile failed\nClientException: An error has occurred.\n\tat a.B(B.java:#)\n\
+         Caused by: IOException: unreadable\nCaused by: PropertyException: unknown field",
+        "Caused by: PropertyException: unknown field"
+    )]
     fn the_most_repeated_error_is_quoted_without_its_context(#[case] repeated: &str, #[case] quote: &str) {
         let round = |number: u8| {
             let own = repeated.replace('#', &number.to_string());

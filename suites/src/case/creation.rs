@@ -86,7 +86,11 @@ impl Case<'_> {
         let is_leaving = || recorder.named(&reference).is_some_and(|namespace| namespace.is_terminating());
         recorder.until(self.timeouts().startup, || !is_leaving()).await;
         if self.session.api.get(&reference).await?.is_none() {
-            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+            // The sample may give it labels that the operator looks for.
+            let mut needs = self.sample.needs.iter().map(|need| &need.object);
+            let namespace = needs.find(|need| need.is("", "Namespace") && need.name() == name).cloned();
+            let namespace =
+                namespace.unwrap_or(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
             let made = self.make(namespace, Role::Scaffold).await??;
             self.session.own_namespaces.insert(made.uid);
         }

@@ -123,7 +123,9 @@ impl Install {
     }
 
     fn has_role_for_its_kinds(&self) -> bool {
-        self.definitions().any(|crd| grants(&self.objects, crd.text("/spec/group")) || grants(&self.objects, "*"))
+        let has_all =
+            grants(&self.objects, "*") || self.objects.iter().any(|it| it["roleRef"]["name"] == "cluster-admin");
+        self.definitions().any(|crd| has_all || grants(&self.objects, crd.text("/spec/group")))
     }
 
     pub fn provides_namespace(&self, name: &str) -> bool {

@@ -136,6 +136,18 @@ fn a_chart_with_no_role_for_a_kind_of_its_own_is_a_guess() {
 }
 
 #[test]
+fn a_chart_that_binds_cluster_admin_has_a_role_for_its_kinds() {
+    let desk = Desk::new();
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "toys"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+    });
+    desk.chart("chart", "toys", &[crd("Kite"), binding, operator()]);
+    let ran = desk.run("init").exits(0);
+    assert!(!ran.out.contains("has no role") && !desk.read("orphanproof.yaml").contains("has no role"), "{}", ran.out);
+}
+
+#[test]
 fn lets_a_chart_watch_every_namespace() {
     let desk = Desk::new();
     desk.chart("chart", "toys", &[crd("Kite"), role(), operator()]);

@@ -51,7 +51,8 @@ impl<'a> Installation<'a> {
     }
 
     fn add_word(&mut self, word: &str) {
-        self.paths.insert(self.project.join(word));
+        // Java's class path names the jars of a folder as `lib/*`.
+        self.paths.insert(self.project.join(word.strip_suffix("/*").unwrap_or(word)));
         if let Ok(program) = which::which_in(word, Some(self.search_path), self.project) {
             self.add_program(program);
         }
@@ -140,6 +141,7 @@ mod tests {
     #[case::pipx("kopf", "~/.local/bin", "kopf kopf run pyvenv.cfg os.py")]
     #[case::cargo("exec cargo run", "~/.cargo/bin", "cargo crate")]
     #[case::script("../lib/main.py", "", "handlers.py main.py")]
+    #[case::class_path("classes:../lib/*", "", "handlers.py main.py")]
     #[case::settings("--config=~/.aws/config", "", "config")]
     fn a_program_gets_its_installation_and_no_login(#[case] command: &str, #[case] path: &str, #[case] files: &str) {
         let dir = tempfile::Builder::new().prefix("home").tempdir().unwrap();
