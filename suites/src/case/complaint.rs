@@ -41,6 +41,8 @@ impl Case<'_> {
         }
         let uids = |model: &Model| -> BTreeSet<String> {
             let own = model.owners().chain(model.footprint().map(|(history, _)| history));
+            // Kubernetes misses the storage class of a claim that the simulated node binds anyway.
+            let own = own.filter(|it| !(model.header().simulated_node && it.is("", "PersistentVolumeClaim")));
             own.map(|history| history.uid().to_owned()).collect()
         };
         let (uids, events) = (self.ask(uids).await?, self.session.api.get_path(WARNINGS).await.unwrap_or_default());

@@ -122,7 +122,8 @@ pub(crate) struct PlainLifecycle {
     pub finishes: bool,
     /// The signature of each object and entry that both lifecycles left, with how many had it.
     pub leaves: BTreeMap<String, usize>,
-    /// Whether the operator kept reading Pods while its work or its cleanup did not finish.
+    /// Whether the operator's work or its cleanup did not finish, and it kept reading Pods or tried to reach one. A case
+    /// does not wait again for what a plain lifecycle has waited for in vain, so it may not see that itself.
     #[serde(default)]
-    pub polls_pods: bool,
+    pub waits_for_pods: bool,
 }

@@ -78,12 +78,14 @@ impl<'a> Model<'a> {
         self.steps.iter().find(|(_, step)| matches!(step, Step::Unfinished { .. })).map(|(at, _)| *at)
     }
 
+    /// A simulated Pod such as the plain lifecycles have waited for in vain.
+    pub fn usually_awaited_pod(&self, at: Position) -> Option<&ObjectHistory<'a>> {
+        self.header().plain_lifecycle.as_ref().filter(|plain| plain.waits_for_pods)?;
+        self.simulated_pods(at).next()
+    }
+
     /// A simulated Pod in whose namespace the operator has kept reading Pods during a span, and up to its second half.
     pub fn polled_pod(&self, span: Range<Position>) -> Option<&ObjectHistory<'a>> {
-        // A case does not wait again for what a plain lifecycle has waited for in vain, so it sees too few reads.
-        if self.header().plain_lifecycle.as_ref().is_some_and(|plain| plain.polls_pods) {
-            return self.simulated_pods(span.end).next();
-        }
         let middle = self.millis_at(span.start).midpoint(self.millis_at(span.end));
         let is_poll = |request: &Request| request.resource == "pods" && ["get", "list"].contains(&&*request.verb);
         let polls = Vec::from_iter(self.requests().filter(|(at, request)| span.contains(at) && is_poll(request)));

@@ -135,9 +135,11 @@ impl Reference {
         let earlier = self.plain.take();
         leaves.retain(|left, _| earlier.as_ref().is_none_or(|earlier| earlier.leaves.contains_key(left)));
         let wait = model.unfinished_at().map(|end| 0..end).or((!leaves.is_empty()).then_some(deleted..at));
-        let polls_pods = wait.is_some_and(|wait| model.polled_pod(wait).is_some());
+        let waits_for_pods = wait.is_some_and(|wait| {
+            model.attempts_at_pods().iter().any(|(at, _)| wait.contains(at)) || model.polled_pod(wait).is_some()
+        });
         let finishes = finishes || earlier.is_some_and(|it| it.finishes);
-        self.plain = Some(PlainLifecycle { finishes, leaves, polls_pods });
+        self.plain = Some(PlainLifecycle { finishes, leaves, waits_for_pods });
     }
 
     /// The operator's requests, or why the cases at them cannot run.

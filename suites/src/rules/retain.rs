@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::model::Model;
 use crate::model::history::key_of;
 use crate::model::leaves::outermost;
+use crate::model::names::has_made_up_namespace;
 
 /// The lines that declare these entries of an object to stay or, with none, the object.
 ///
@@ -17,7 +18,13 @@ pub(super) fn retain_lines(model: &Model, object: &ObjectRef, entries: &[&str]) 
     let is_new = model.with_key(key_of(object)).any(|history| history.creation().is_some());
     let name = if is_new || entries.is_empty() { model.with_placeholders(&object.name) } else { object.name.clone() };
     name.replace("{random}", "").contains(char::is_alphanumeric).then_some(())?;
-    let namespace = object.namespace.iter().map(|namespace| field("namespace", model.with_placeholders(namespace)));
+    let namespace = object.namespace.iter().map(|name| {
+        let is_new = model.with_key(("", "Namespace", None, name)).any(|history| history.creation().is_some());
+        field(
+            "namespace",
+            if is_new || has_made_up_namespace(name) { model.with_placeholders(name) } else { name.clone() },
+        )
+    });
     let place = field("name", name) + &namespace.collect::<String>();
     // All that lies below an entry is part of it, whatever a later owner has there.
     let tops = outermost(entries.iter().copied());

@@ -49,6 +49,8 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
     let misses_a_file = model.complaint_before(at).iter().any(|quote| quote.to_lowercase().contains("no such file"));
     Some(if !model.attempts_at_pods().is_empty() {
         return None;
+    } else if model.usually_awaited_pod(at).is_some() {
+        "In a plain lifecycle it has waited for a Pod that really runs. Use --cluster kind.".to_owned()
     } else if !owner.is_written_after(life.start) && model.requests().any(|(_, request)| is_refused_stream(request)) {
         "The API server refuses its streaming lists. They need etcd 3.5.13 or newer, and Kubernetes 1.32 or 1.34 and \
          later; see the notes, or use --cluster kind."

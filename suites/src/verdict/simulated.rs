@@ -73,6 +73,8 @@ fn wait_for_a_pod(model: &Model, violations: &Violations) -> Option<Limitation> 
     };
     let cause = if let Some(pod) = model.polled_pod(span.clone()) {
         format!("the operator kept reading Pods, and may be waiting for {}, which does not run; {USE_KIND}", pod.name)
+    } else if let Some(pod) = model.usually_awaited_pod(span.end) {
+        format!("a plain lifecycle has waited for a Pod, and {} does not run; {USE_KIND}", pod.name)
     } else if !is_waiting {
         return None;
     } else if let Some(pod) = (model.simulated_pods(span.end).chain(model.simulated_jobs().map(|(_, pod)| pod)))

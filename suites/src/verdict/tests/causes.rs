@@ -125,7 +125,7 @@ fn a_leak_that_a_plain_lifecycle_has_too_is_not_blamed_on_the_outage() {
     let mut story = in_scenario("controller-down");
     let leaves = [("ClusterRole {owner}-a".to_owned(), 1)].into();
     story.journal.header.plain_lifecycle =
-        Some(crate::journal::PlainLifecycle { finishes: true, leaves, polls_pods: false });
+        Some(crate::journal::PlainLifecycle { finishes: true, leaves, waits_for_pods: false });
     let web = story.finalized_owner("ns/web");
     story.create(Operator, object(ROLE.0, ROLE.1));
     story.ready(web);

@@ -273,3 +273,14 @@ fn a_crd_must_go_only_if_it_is_particular_to_its_owner(
     story.request_delete(web);
     story.checkpoint().gives(verdict, &[&format!("{severity} orphaned CustomResourceDefinition {name}: outlived")]);
 }
+
+#[test]
+fn a_line_for_retain_names_a_namespace_from_before_the_case_in_full() {
+    let mut story = Story::new();
+    story.existing(object("Namespace", "team-alpha2"));
+    let web = story.owner("ns/web");
+    story.create(Operator, object("Secret", "team-alpha2/copy"));
+    story.request_delete(web);
+    let lines = story.checkpoint().judge().findings[0].retain.clone().unwrap();
+    assert!(lines.contains(r#"namespace: "team-alpha2""#), "{lines}");
+}

@@ -31,6 +31,18 @@ fn the_advice_fits_the_cause(#[case] work: fn(&mut Story, Handle), #[case] advic
 }
 
 #[test]
+fn a_case_that_did_not_wait_again_has_the_advice_of_the_plain_lifecycle() {
+    let reason = reason_after(|story, web| {
+        story.journal.header.simulated_node = true;
+        story.journal.header.plain_lifecycle =
+            Some(crate::journal::PlainLifecycle { waits_for_pods: true, ..Default::default() });
+        story.create_under(Operator, web, object("Pod", "ns/web-0"));
+        complain(story, "not yet");
+    });
+    assert!(reason.ends_with("Use --cluster kind."), "{reason}");
+}
+
+#[test]
 fn a_reason_says_each_thing_once_and_has_no_endless_line() {
     let reason = reason_after(|story, _| {
         complain(story, &"and so on ".repeat(500));

@@ -118,7 +118,7 @@ fn neither_a_pod_nor_a_log_line_excuses_a_hang_and_the_hang_quotes_the_line() {
 
 #[rstest]
 #[case::polls(|story: &mut Story, _| poll(story), "kept reading Pods")]
-#[case::polled_in_the_reference(|story: &mut Story, _| story.journal.header.plain_lifecycle = Some(PlainLifecycle { polls_pods: true, ..PlainLifecycle::default() }), "kept reading Pods")]
+#[case::awaited_in_the_reference(|story: &mut Story, _| story.journal.header.plain_lifecycle = Some(PlainLifecycle { waits_for_pods: true, ..PlainLifecycle::default() }), "has waited for a Pod")]
 #[case::rights(|story: &mut Story, pod| _ = story.journal.header.pods_with_rights.insert(story.uid(pod)), "may write to the API")]
 #[case::unseen_dials(|story: &mut Story, _| story.journal.header.shows_dials = false, "may be dialling Pod ns/web-0")]
 #[case::hidden_dials(|story: &mut Story, _| story.journal.header.startup.dials.extend([Dial::Address]), "may be dialling Pod ns/web-0")]
