@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use orphanproof_harness::kube::api::Propagation;
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::Party;
+use serde_json::Value;
 
 use super::Model;
 use super::attribution::{Addition, Subject};
@@ -71,14 +72,24 @@ impl<'a> Model<'a> {
             && !self.is_retained(history)
     }
 
-    /// The object that another hangs from.
-    fn above(&self, id: Id) -> Option<Id> {
-        let by_reference = || {
-            self.by_uid(self.objects[id].first().object.owner_references().first()?.text("/uid"))
-                .map(|history| history.id)
+    /// The objects from which one hangs, nearest first. An adoption counts, since after a restore nothing else shows it.
+    fn above(&self, id: Id, at: Position) -> Vec<Id> {
+        let owner_in = |object: &Value| Some(self.by_uid(object.owner_references().first()?.text("/uid"))?.id);
+        let parent = |id: Id| {
+            let (history, parts) = (&self.objects[id], &self.attribution.parts);
+            let adopter = history.at(at).and_then(owner_in).filter(|owner| parts.contains_key(owner));
+            adopter.or(parts.get(&id).map(|part| part.parent)).or_else(|| owner_in(history.first().object))
         };
-        // Owner references can form a cycle; ids that only go down cannot.
-        self.attribution.parts.get(&id).map(|part| part.parent).or_else(by_reference).filter(|above| *above < id)
+        let mut chain = vec![id];
+        while let Some(next) = parent(chain[chain.len() - 1]) {
+            // Owner references can form a cycle, whose oldest object is then its top.
+            if let Some(start) = chain.iter().position(|id| *id == next) {
+                chain.truncate((start..chain.len()).min_by_key(|at| chain[*at]).unwrap_or(start) + 1);
+                break;
+            }
+            chain.push(next);
+        }
+        chain.split_off(1)
     }
 
     /// Everything that must be gone at a checkpoint and is not, a tree for each cause.
@@ -89,8 +100,7 @@ impl<'a> Model<'a> {
             let deleted = history.is_delete_requested(at) && history.role != Some(Role::Scaffold);
             let from_install = checkpoint == Checkpoint::Uninstall
                 && (self.came_with_install(history)
-                    || std::iter::successors(self.above(history.id), |id| self.above(*id))
-                        .any(|id| self.came_with_install(&self.objects[id])));
+                    || self.above(history.id, at).into_iter().any(|id| self.came_with_install(&self.objects[id])));
             let is_declared = self.is_retained(history);
             // What may stay must still finish a deletion that has begun.
             let from_owner = self.is_due(history.id, at) && !(self.stays(history.id) && history.is_live(at));
@@ -100,8 +110,7 @@ impl<'a> Model<'a> {
         }
         let mut trees: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
         for id in &left {
-            let above = std::iter::successors(self.above(*id), |id| self.above(*id));
-            let top = above.filter(|id| left.contains(id)).last().unwrap_or(*id);
+            let top = self.above(*id, at).into_iter().rfind(|id| left.contains(id)).unwrap_or(*id);
             let namespace = self.objects[top].name.namespace.as_deref();
             let namespaces = namespace.into_iter().flat_map(|name| self.with_key(("", "Namespace", None, name)));
             let root = namespaces.map(|namespace| namespace.id).find(|id| left.contains(id)).unwrap_or(top);

@@ -43,6 +43,18 @@ fn a_restored_footprint_that_goes_passes() {
     story.checkpoint().passes();
 }
 
+#[test]
+fn what_a_restored_dependent_has_adopted_is_part_of_its_finding() {
+    let Restored { mut story, owner, service, ports } = restored(true);
+    let pod = story.create(Harness, object("Pod", "ns/web"));
+    story.step(Step::Restored { owner: story.uid(owner), objects: [story.uid(pod)].into() });
+    story.set_owners(Operator, service, &[pod]);
+    story.request_delete(owner);
+    story.edit(Operator, ports, json!({"data": {"web": null}}));
+    let result = story.checkpoint().fails(&["error orphaned Pod ns/web: came back from a backup"]);
+    assert_eq!(result.findings[0].related[0].kind, "Service");
+}
+
 #[rstest]
 #[case(true, Verdict::Fail, "error orphaned Service ns/web: came back from a backup and has no owner reference")]
 #[case(false, Verdict::Pass, "warning orphaned Service ns/web: no promise")]
