@@ -1,16 +1,15 @@
-# `checkout` is metacontroller/metacontroller at 63f0836, with its controller in bin/. The hook listens on port 80.
+# `checkout` is metacontroller/metacontroller at 63f0836, with its controller in bin/.
 operator:
   name: catset
   install:
-    - kustomize: .
+    - kustomize: ./checkout/manifests/production
+    - kustomize: ./checkout/examples/catset/v1
   controllers:
     - statefulSet: metacontroller/metacontroller
-      run: ./checkout/bin/metacontroller --metrics-address=0 --health-probe-bind-address=0
+      entrypoint: [./checkout/bin/metacontroller]
+    # The server reads its hooks from the volume below /node.
     - deployment: metacontroller/catset-controller
-      run:
-        - sh
-        - -c
-        - cp checkout/examples/nodejs/server.js "$ORPHANPROOF_POD_ROOT/node" && cd "$ORPHANPROOF_POD_ROOT/node" && exec node server.js
+      entrypoint: [sh, -c, "(cd /node && exec node) < checkout/examples/nodejs/server.js"]
 samples:
   - owner: cats.yaml
     sibling: sibling.yaml
