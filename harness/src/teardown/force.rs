@@ -1,5 +1,6 @@
 //! Puts objects back as they were, whatever holds them.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -38,7 +39,7 @@ pub async fn remove(api: &Api, recorder: &Recorder, uids: &[String]) -> Result<(
     let may_strip = |_: &Value, finalizer: &str| !finalizer.starts_with("customresourcecleanup.");
     match remove_with(api, recorder, uids, Some(0), |_| false, may_strip).await?.first() {
         Some(left) => Err(Error::Environment(format!(
-            "{} cannot be removed, even by force; if the machine is busy, run again with less load",
+            "{} cannot be removed within {PATIENCE:?}, even by force",
             left.reference()
         ))),
         None => Ok(()),
@@ -61,6 +62,8 @@ pub(super) async fn remove_with(
         let policies = [object.text("/spec/persistentVolumeReclaimPolicy"), object.text("/spec/deletionPolicy")];
         !is_spared(&object) || object.is_terminating() || policies.contains(&"Delete")
     };
+    // A CRD can have megabytes, so needless requests would slow the API server's own work on it.
+    let mut deleted = BTreeSet::new();
     loop {
         for object in left() {
             let strip = |live: &mut Value| {
@@ -69,15 +72,19 @@ pub(super) async fn remove_with(
                 }
             };
             let removal = async {
-                if !is_spared(&object) {
+                if !is_spared(&object) && !deleted.contains(object.uid()) {
                     api.delete_exactly(&object, grace_seconds).await?;
+                    deleted.insert(object.uid().to_owned());
                 }
-                api.update(&object.reference(), strip).await
+                if object.finalizers().iter().any(|finalizer| may_strip(&object, finalizer)) {
+                    api.update(&object.reference(), strip).await?;
+                }
+                ApiResult::Ok(())
             };
             match removal.await {
                 // The API server needs a moment to notice that a webhook was opened.
                 Err(error) if error.is_webhook_outage() && Instant::now() < deadline => {}
-                other => _ = other.context(format_args!("cannot remove {}", object.reference()))?,
+                other => other.context(format_args!("cannot remove {}", object.reference()))?,
             }
         }
         if recorder.until(Duration::from_secs(1), || !left().any(may_go)).await || Instant::now() > deadline {

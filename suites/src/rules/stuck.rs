@@ -30,6 +30,14 @@ fn check(model: &Model) -> Vec<Violation> {
         trees.iter_mut().for_each(|tree| look_into_namespace(model, tree, at));
         let root = |tree: &Tree| &model.objects[tree.root];
         let crds: Vec<_> = trees.iter().map(root).filter(|history| history.first().object.is_crd()).collect();
+        for crd in &crds {
+            // The instance may lie below something that is live, such as a leaked Namespace.
+            if !trees.iter().any(|tree| waits_for(crd, root(tree), at)) {
+                let instance =
+                    model.judged().find(|it| it.at(at).is_some() && !it.is_live(at) && waits_for(crd, it, at));
+                trees.splice(..0, instance.map(|instance| Tree { root: instance.id, rest: Vec::new() }));
+            }
+        }
         for tree in &trees {
             let history = root(tree);
             // The instance is the cause, so its finding speaks for the CRD.
@@ -42,6 +50,9 @@ fn check(model: &Model) -> Vec<Violation> {
                 let cause = if model.is_uninstalled(at) { Cause::HangWithNoController } else { Cause::HangBelowCrd };
                 violation = violation.with([*crd]).because(cause);
             }
+            // A quote comes last, since it may not end as a sentence does.
+            let said = complaint(model, history, at).filter(|_| !model.is_uninstalled(at));
+            violation.message.extend(said.map(|said| format!(" {said}")));
             violations.push(violation);
         }
     }
@@ -105,8 +116,6 @@ fn hang(model: &Model, tree: &Tree, at: Position) -> Violation {
     let behind = Vec::from_iter(objects_behind(model, tree, at).chain(entries_behind(model, tree, at)));
     let versions = across_versions(model, tree, &behind, at);
     story.extend(versions.clone());
-    // A quote comes last, since it may not end as a sentence does.
-    story.extend(complaint(model, history, at).filter(|_| !model.is_uninstalled(at)).map(|said| format!(" {said}")));
     let cause = match versions {
         Some(_) => Cause::HangAcrossVersions,
         None if model.is_uninstalled(at) => Cause::HangWithNoController,

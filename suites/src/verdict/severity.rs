@@ -1,5 +1,8 @@
 //! Decides which violations are errors.
 
+use std::collections::BTreeSet;
+
+use super::consequences;
 use super::limitations::Limitation;
 use crate::journal::Step;
 use crate::model::Model;
@@ -30,10 +33,19 @@ pub(super) fn weigh(
         (rule, violation, weight)
     };
     let weighed: Vec<_> = violations.into_iter().map(weigh).collect();
-    let has_error = weighed.iter().any(|(.., weight)| *weight == Weight::Error);
-    let least_for_an_error = if has_error { Weight::Contributing } else { Weight::Error };
-    let severity = |weight| if weight >= least_for_an_error { Severity::Error } else { Severity::Warning };
-    weighed.into_iter().map(|(rule, violation, weight)| (rule, violation, severity(weight))).collect()
+    let fired = Vec::from_iter(weighed.iter().map(|(rule, violation, _)| (*rule, violation)));
+    let roots = consequences::roots(model, &fired).into_iter().zip(&weighed);
+    // The rules from which the errors follow.
+    let behind_errors =
+        BTreeSet::from_iter(roots.filter(|(_, it)| it.2 == Weight::Error).map(|(root, _)| fired[root].0.id));
+    let with_severity = |(rule, violation, weight): (&'static Rule, Violation, Weight)| {
+        // A refusal or a crash may harm in any way. The harm of making an object again can be traced.
+        let may_explain = |id: &&str| rule.id != "recreated" || *id == rule.id;
+        let is_error =
+            weight == Weight::Error || (weight == Weight::Contributing && behind_errors.iter().any(may_explain));
+        (rule, violation, if is_error { Severity::Error } else { Severity::Warning })
+    };
+    weighed.into_iter().map(with_severity).collect()
 }
 
 /// Why a scenario has asked that this violation not fail the operator.

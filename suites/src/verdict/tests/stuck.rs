@@ -163,3 +163,23 @@ fn a_pod_may_use_its_grace_period(#[case] seconds: u64, #[case] verdict: Verdict
     story.edit(Kubernetes, pod, json!({"metadata": {"deletionGracePeriodSeconds": seconds}}));
     story.checkpoint().gives(verdict, &[&format!("{severity} stuck Widget ns/web: still terminating")]);
 }
+
+#[test]
+fn an_instance_in_a_leaked_namespace_is_named_in_place_of_its_crd() {
+    let mut story = Story::new();
+    let spec = json!({"spec": {"group": "example.com", "names": {"kind": "Sprocket"}}});
+    let crd = story.create(Installer, object_with("CustomResourceDefinition", "sprockets.example.com", spec));
+    story.create(Operator, object("Namespace", "agents"));
+    let instance = story.create(Operator, held_by(FINALIZER, "Sprocket", "agents/one"));
+    let web = story.owner("ns/web");
+    story.request_delete(web);
+    story.checkpoint();
+    story.step(Step::Uninstalling);
+    story.set_finalizers(Kubernetes, crd, &["customresourcecleanup.apiextensions.k8s.io"]);
+    story.delete(Installer, crd);
+    story.delete(Kubernetes, instance);
+    story.checkpoint_at(Checkpoint::Uninstall).fails(&[
+        "error stuck Sprocket agents/one: It keeps CustomResourceDefinition sprockets",
+        "error orphaned Namespace agents: outlived the uninstall",
+    ]);
+}

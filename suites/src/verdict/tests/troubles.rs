@@ -105,3 +105,17 @@ fn other_exits_are_no_crashes(#[case] deployment: &str, #[case] before: Step) {
     exit(&mut story, pod);
     story.passes();
 }
+
+#[test]
+fn one_reconcile_in_flight_is_no_error_beside_a_leak_that_it_did_not_cause() {
+    let mut story = Story::new();
+    let web = story.finalized_owner("ns/web");
+    story.create(Operator, object("ClusterRole", "r"));
+    let settings = story.create_under(Operator, web, object("ConfigMap", "ns/web"));
+    story.request_delete(web);
+    story.delete(Collector, settings);
+    let again = story.create_under(Operator, web, object("ConfigMap", "ns/web"));
+    story.release(web);
+    story.delete(Collector, again);
+    story.checkpoint().fails(&["error orphaned ClusterRole r: outlived", "warning recreated ConfigMap ns/web: once"]);
+}
