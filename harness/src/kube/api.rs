@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::kube::inventory::Inventory;
-use crate::kube::object::{Object, ObjectRef, RUN_LABEL, group_of};
+use crate::kube::object::{Object, ObjectRef, RUN_LABEL, group_of, merge_patch};
 use crate::{Context, Error, Result};
 
 /// The user agent, and so the field manager, of scenarios' own requests.
@@ -196,8 +196,11 @@ impl Api {
     /// Sends `body` to `path` and parses the reply.
     pub async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> ApiResult<Value> {
         let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let reply = self.request_text(request, bytes).await?;
+        let text = if body.is_null() { String::new() } else { body.to_string() };
+        // Go escapes these. A ControllerRevision's data is compared byte for byte, so no patch would be accepted for
+        // one that was created without.
+        let text = text.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026");
+        let reply = self.request_text(request, text.into_bytes()).await?;
         serde_json::from_str(&reply).map_err(ApiError::unanswered)
     }
 
@@ -296,11 +299,6 @@ impl Api {
         self.send(Method::POST, &(resource.path(object.namespace()) + "?dryRun=All"), JSON, object).await
     }
 
-    /// Replaces an object. With a resource version in it, a concurrent write is a 409.
-    pub async fn replace(&self, object: &Value) -> ApiResult<Value> {
-        self.send(Method::PUT, &self.path_of(&object.reference()).await?, JSON, object).await
-    }
-
     /// Rewrites an object, unless `edit` leaves it as it is. `edit` is called again after a concurrent write.
     ///
     /// Returns whether the object exists.
@@ -313,7 +311,10 @@ impl Api {
             if edited == current {
                 return Ok(true);
             }
-            match absent_as_none(self.replace(&edited).await) {
+            // The whole object would come back with its keys sorted, which changes a ControllerRevision's data.
+            let mut patch = merge_patch(&current, &edited);
+            patch["metadata"]["resourceVersion"] = current.resource_version().into();
+            match absent_as_none(self.merge(name, "", &patch).await) {
                 Err(error) if error.code == Some(409) && conflicts < 100 => conflicts += 1,
                 other => return other.map(|object| object.is_some()),
             }
@@ -322,11 +323,7 @@ impl Api {
 
     /// Creates an object, or overwrites what has its name.
     pub(crate) async fn put(&self, object: &Value) -> ApiResult<()> {
-        let overwrite = |live: &mut Value| {
-            let version = live["metadata"]["resourceVersion"].take();
-            live.clone_from(object);
-            live["metadata"]["resourceVersion"] = version;
-        };
+        let overwrite = |live: &mut Value| live.clone_from(object);
         if !self.update(&object.reference(), overwrite).await? {
             match self.create(object).await {
                 // Kubernetes makes some objects by itself, such as a namespace's default ServiceAccount.

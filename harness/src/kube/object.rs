@@ -143,6 +143,13 @@ pub fn is_timestamp(text: &str) -> bool {
         })
 }
 
+/// The JSON merge patch that turns `old` into `new`.
+pub fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Some(before), Some(after)) = (old.as_object(), new.as_object()) else { return new.clone() };
+    let keys = before.keys().chain(after.keys().filter(|key| !before.contains_key(*key)));
+    keys.filter(|key| old[key] != new[key]).map(|key| (key.clone(), merge_patch(&old[key], &new[key]))).collect()
+}
+
 pub fn defines(crd: &Value, object: &Value) -> bool {
     object.is(crd.text("/spec/group"), crd.text("/spec/names/kind"))
 }

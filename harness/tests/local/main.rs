@@ -1,6 +1,7 @@
 //! The local cluster, on the real control plane.
 
 mod aggregated;
+mod api;
 mod control_plane;
 mod infrastructure;
 mod lifetime;

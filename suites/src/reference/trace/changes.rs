@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use orphanproof_harness::kube::object::merge_patch;
 use serde_json::{Map, Value};
 
 use crate::plan::{DerivedChange, slug, speaks_of_pausing};
@@ -129,13 +130,6 @@ fn edits(value: &Value) -> Vec<(Edit, Vec<String>, Value)> {
         Value::Null => {}
     }
     found
-}
-
-/// The JSON merge patch that turns `old` into `new`, which has no key that `old` lacks.
-fn merge_patch(old: &Value, new: &Value) -> Value {
-    let Some(fields) = old.as_object().filter(|_| new.is_object()) else { return new.clone() };
-    let changed = fields.iter().filter(|(key, value)| new[key] != **value);
-    changed.map(|(key, value)| (key.clone(), merge_patch(value, &new[key]))).collect()
 }
 
 #[cfg(test)]
