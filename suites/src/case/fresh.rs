@@ -61,7 +61,11 @@ impl Case<'_> {
                 return Ok(None);
             }
         };
-        let signs = self.await_fresh(&fresh, changed).await?.join(", and ");
+        let mut signs = self.await_fresh(&fresh, changed).await?;
+        // A sample's own `ready` overrules refused requests, but it was not written for this state.
+        let invalid = |model: &Model| model.invalid_kind(&fresh.uid).map(|kind| format!("asks for an invalid {kind}"));
+        signs.extend(self.ask(invalid).await?);
+        let signs = signs.join(", and ");
         let kept = self.ask(|model| list(model.surplus(&changed.uid, &fresh.uid).iter().map(|it| &it.name))).await?;
         if !signs.is_empty() {
             self.leave_unjudged(format!("a fresh {} in the same state {signs}", name.kind));

@@ -96,7 +96,9 @@ pub(crate) fn is_denial(request: &Request) -> bool {
 }
 
 fn is_caused_by_harness(request: &Request) -> bool {
-    request.message.contains(INJECTED) || request.message.contains("being terminated")
+    // A write that was under way when its controller was killed.
+    let is_cut_off = request.code == 504 && request.message.ends_with("context canceled");
+    is_cut_off || request.message.contains(INJECTED) || request.message.contains("being terminated")
 }
 
 /// Whether a request needs a container that really runs.

@@ -77,6 +77,15 @@ impl<'a> Model<'a> {
         surplus
     }
 
+    /// The kind of an object that the operator could not create for a fresh owner, since its spec makes that invalid.
+    /// The operator may have stopped there, so what the owner lacks says nothing.
+    pub fn invalid_kind(&self, fresh: &str) -> Option<&str> {
+        let since = self.by_uid(fresh)?.first().at;
+        let invalid = self.requests().filter(|(at, it)| *at > since && it.verb == "create" && it.code == 422);
+        let is_made_after = |at, kind: &str| self.objects.iter().any(|it| it.name.kind == kind && it.first().at > at);
+        invalid.map(|(at, it)| (at, it.kind.as_str())).find(|(at, kind)| !is_made_after(*at, kind)).map(|(_, it)| it)
+    }
+
     /// Whether a changed owner had surplus, which the operator might have removed by a deadline that it did not get.
     pub fn has_unawaited_surplus(&self) -> bool {
         self.comparisons().any(|(_, changed, fresh)| {

@@ -1,6 +1,6 @@
 //! Finds the violations of a case that only follow from another.
 
-use orphanproof_harness::kube::object::Object;
+use orphanproof_harness::kube::object::{Object, defines};
 use orphanproof_harness::record::Request;
 
 use crate::journal::Role;
@@ -35,6 +35,7 @@ fn depth(model: &Model, violation: &Violation) -> Option<u8> {
         RecreatedOnce | RecreatedRepeatedly => 2,
         LeakAfterUninstall | InstallLeftBehind if is_served_by_a_service(violation) => 2,
         Damage if violation.object.kind.ends_with("RoleBinding") => 4,
+        RemovedWithCrd => 4,
         HangWithNoController | Damage => 3,
         Hang | HangBelowCrd if model.objects[*violation.objects.first()?].role == Some(Role::Instance) => 3,
         _ => return None,
@@ -86,6 +87,12 @@ fn explains(model: &Model, root: &Violation, (rule, other): Fired) -> bool {
                 || (is_leak
                     && model.is_uninstalled(other.at)
                     && other.objects.iter().any(|id| is_of_an_owner(&model.objects[*id])))
+        }
+        // The uninstall takes the user's objects of the operator's other kinds in the same way.
+        RemovedWithCrd => {
+            let mut removed = model.judged().filter(|it| it.first().object.is_crd() && it.deletion().is_some());
+            other.cause == RemovedByUninstall
+                && history.is_some_and(|it| removed.any(|crd| defines(crd.first().object, it.first().object)))
         }
         // A CRD waits for its instances, and whatever waits for the CRD does too.
         Hang | HangBelowCrd => {

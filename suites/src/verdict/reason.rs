@@ -69,6 +69,9 @@ fn advice(model: &Model, owner: &ObjectHistory, at: Position) -> Option<String> 
             "{} is of a stub kind, and has no controller. Give it the status that the operator waits for under `standIns.updates`.",
             stub.name
         )
+    } else if model.has_step(life, |step| matches!(step, Step::Fault { .. })) {
+        // The sample is not to blame, and the reason says what else to try.
+        return None;
     } else if !model.has_footprint(owner) {
         // An idle operator's log may hold a harmless error.
         let start = if has_complained { "Unless that is the cause, choose" } else { "Choose" };

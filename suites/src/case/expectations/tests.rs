@@ -235,6 +235,8 @@ fn a_counter_is_told_from_progress_once() {
 #[case(422, "is invalid", true)]
 #[case(409, "already exists", false)]
 #[case(500, INJECTED, false)]
+#[case(504, "Timeout: request did not complete within requested timeout - context canceled", false)]
+#[case(504, "Timeout: request did not complete within requested timeout - context deadline exceeded", true)]
 fn a_create_that_keeps_failing_is_unfinished_work(
     #[case] code: u16,
     #[case] message: &str,

@@ -26,13 +26,18 @@ pub(super) fn attribute(histories: &Histories, strangers: &Strangers, attributio
     };
     for history in &histories.objects {
         if let Some(role) = history.role {
-            pass.has_users_object |= matches!(role, Role::Need | Role::Bystander);
+            pass.has_users_object |= role == Role::Need || is_planted(role);
         } else if let Some(subject) = strangers.claim_object(history) {
             pass.attribution.others.insert(history.id, subject);
         } else if history.creation().is_some() {
             pass.attribute(history);
         }
     }
+}
+
+/// Whether it is a user's object that the sample does not ask for.
+fn is_planted(role: Role) -> bool {
+    matches!(role, Role::Bystander | Role::AtOwnName | Role::AtUnmadeName)
 }
 
 /// The operator's objects that a control run accounts for.
@@ -90,7 +95,7 @@ struct Pass<'p, 'a> {
     histories: &'p Histories<'a>,
     attribution: &'p mut Attribution,
     in_control_run: BTreeSet<Id>,
-    /// Whether the harness has made a need or a bystander by now.
+    /// Whether the harness has made a need or planted an object by now.
     has_users_object: bool,
     /// The install's objects of custom kinds, on which another controller may act, each with all that it came to say.
     orders: Vec<(Id, String)>,
@@ -135,9 +140,11 @@ impl Pass<'_, '_> {
             |other: &&ObjectHistory| other.id < history.id && (other.is_owner() || parts.contains_key(&other.id));
         // A reference may be added after creation, or taken away again.
         let references = history.versions.iter().flat_map(|version| version.object.owner_references());
-        let referenced = references.filter_map(|reference| histories.by_uid(reference.text("/uid"))).find(is_ours);
-        let (parent, basis, kept_by_policy) = match (referenced, self.source(history)) {
+        let mut referenced = references.filter_map(|reference| histories.by_uid(reference.text("/uid")));
+        let (parent, basis, kept_by_policy) = match (referenced.clone().find(is_ours), self.source(history)) {
             (Some(parent), _) => (parent.id, Basis::OwnerReference, false),
+            // The operator also serves a user's object of one of its own kinds.
+            (None, _) if referenced.any(|parent| parent.role.is_some_and(is_planted)) => return None,
             (None, _) if matches!(created.party(), Some(Party::Harness | Party::Installer | Party::Background)) => {
                 return None;
             }

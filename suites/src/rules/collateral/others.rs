@@ -63,7 +63,10 @@ fn lost_in_a_cleanup(model: &Model, history: &ObjectHistory, at: Position) -> Op
     } else {
         // An owner may claim a spare that a need has kept ready.
         let is_claimed = model.names_an_owner(&deletion.object.to_string());
-        history.creation().filter(|_| is_before_any_owner && model.created_needs().next().is_some() && !is_claimed)?;
+        // A namespace is emptied in any order, so a need in it may outlast what was made for it.
+        let needs_stay = model.created_needs().next().is_some()
+            && !model.created_needs().any(|need| model.removed_by_harness(need, deletion.at));
+        history.creation().filter(|_| is_before_any_owner && needs_stay && !is_claimed)?;
         "was made before any owner, for a need that lives"
     };
     // A process that ends or starts may make its objects anew.

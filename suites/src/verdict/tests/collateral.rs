@@ -283,6 +283,19 @@ fn an_owners_cleanup_must_spare_what_was_made_for_the_install_or_for_a_live_need
     ]);
 }
 
+#[test]
+fn what_was_made_for_a_need_may_go_once_its_namespace_is_deleted() {
+    let mut story = Story::new();
+    let namespace = story.make(Role::Scaffold, object("Namespace", "ns"));
+    story.make(Role::Need, object("Sprocket", "ns/database"));
+    let agent = story.create(Operator, object("Deployment", "elsewhere/agent"));
+    let web = story.owner("ns/web");
+    story.request_delete_with(namespace, Propagation::Background, &[web]);
+    story.delete(Operator, agent);
+    story.delete(Kubernetes, web);
+    assert!(!story.checkpoint().judge().findings.iter().any(|finding| finding.rule == "collateral"));
+}
+
 #[rstest]
 #[case::its_need_has_gone(|story: &mut Story, _, [_, need, claim]: [Handle; 3]| {
     story.request_delete(need);

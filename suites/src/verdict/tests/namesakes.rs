@@ -30,6 +30,14 @@ fn leaving_it_alone_passes_although_the_owner_is_never_ready(
     collision(role, |_, _, _| {}, |_, _| {}).passes();
 }
 
+#[rstest]
+fn what_the_operator_makes_for_it_may_stay(#[values(Role::AtOwnName, Role::Bystander)] role: Role) {
+    let worker = || object("Deployment", "ns/web-worker");
+    collision(role, |story, _, users| _ = story.create_under(Operator, users, worker()), |_, _| {}).passes();
+    collision(role, |story, _, _| _ = story.create(Operator, worker()), |_, _| {})
+        .fails(&["error orphaned Deployment ns/web-worker: outlived"]);
+}
+
 #[test]
 fn destroying_it_at_a_name_that_the_operator_never_creates_is_an_error() {
     collision(Role::AtUnmadeName, |story, _, users| story.delete(Operator, users), |_, _| {})

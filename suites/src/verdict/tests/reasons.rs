@@ -31,6 +31,13 @@ fn the_advice_fits_the_cause(#[case] work: fn(&mut Story, Handle), #[case] advic
 }
 
 #[test]
+fn an_owner_that_a_fault_has_stopped_gets_no_advice_about_the_sample() {
+    assert!(reason_after(|_, _| {}).contains("a sample"));
+    let reason = reason_after(|story, _| story.step(Step::Fault { what: "the controller dies".to_owned() }));
+    assert!(!reason.contains("a sample"), "{reason}");
+}
+
+#[test]
 fn a_case_that_did_not_wait_again_has_the_advice_of_the_plain_lifecycle() {
     let reason = reason_after(|story, web| {
         story.journal.header.simulated_node = true;

@@ -39,6 +39,20 @@ fn shrunk(story: Story, change: impl FnOnce(&mut Story, Handle, &mut Vec<Handle>
     compared(story, &services(&["web-0", "web-1"]), change, &services(&["web-0"]))
 }
 
+#[rstest]
+#[case::refused(422, false, Some("Service"))]
+#[case::mended(422, true, None)]
+#[case::there_already(409, false, None)]
+fn a_fresh_owner_may_ask_for_an_invalid_object(#[case] code: u16, #[case] made: bool, #[case] kind: Option<&str>) {
+    let mut story = Story::new();
+    let (web, service) = (story.owner("ns/web"), object("Service", "ns/web"));
+    story.request("create", "services", &service, code);
+    if made {
+        story.create_under(Operator, web, service);
+    }
+    assert_eq!(crate::model::Model::of(&story.journal).invalid_kind(&story.uid(web)), kind);
+}
+
 #[test]
 fn what_only_the_final_deletion_removes_is_surplus() {
     let result =

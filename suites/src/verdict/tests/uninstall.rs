@@ -78,6 +78,25 @@ fn an_uninstall_that_takes_live_owners_with_their_crd_is_an_error_if_they_were_p
 }
 
 #[test]
+fn a_need_that_goes_with_its_crd_has_the_cause_of_the_owner_that_does() {
+    let mut story = Story::new();
+    let crds = ["Widget", "Template"].map(|kind| {
+        let spec = json!({"spec": {"group": "example.com", "names": {"kind": kind}}});
+        story.create(Installer, object_with("CustomResourceDefinition", &kind.to_lowercase(), spec))
+    });
+    let template = object_with("ConfigMap", "ns/base", json!({"apiVersion": "example.com/v1", "kind": "Template"}));
+    let needs = [template, object("Secret", "ns/login")].map(|need| story.make(Role::Need, need));
+    let web = story.owner("ns/web");
+    story.step(Step::Uninstalling);
+    crds.into_iter().for_each(|crd| story.delete(Installer, crd));
+    needs.into_iter().chain([web]).for_each(|gone| story.delete(Kubernetes, gone));
+    let findings = story.checkpoint_at(Checkpoint::Survival).checkpoint_at(Checkpoint::Uninstall).judge().findings;
+    let cause_of = |name: &str| &findings.iter().find(|it| it.message.starts_with(name)).unwrap().diagnosis.id;
+    assert_eq!([cause_of("Widget"), cause_of("Template")], ["collateral/crd"; 2]);
+    assert_eq!(cause_of("Secret"), "collateral/uninstall");
+}
+
+#[test]
 fn an_owner_that_hangs_below_its_crd_is_not_called_destroyed() {
     let spec = json!({"spec": {"group": "example.com", "names": {"kind": "Widget"}}});
     let mut story = Story::new();
