@@ -72,9 +72,19 @@ fn is_noise(text: &str) -> bool {
     NOISE.iter().any(|noise| text.contains(noise))
 }
 
+/// The lines of a log that say the same. The greatest is the most worth quoting, so the fields' order matters.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SameLines<'l> {
+    depth: Option<usize>,
+    is_error: bool,
+    count: usize,
+    first: Reverse<usize>,
+    last: &'l str,
+}
+
 /// The last of the lines that say the same most often, and their number.
 fn commonest_error(log: &str) -> Option<(&str, usize)> {
-    let mut groups: BTreeMap<String, (Option<usize>, bool, usize, Reverse<usize>, &str)> = BTreeMap::new();
+    let mut groups = BTreeMap::new();
     // The frames of a stack trace are indented, or have no space before their arguments.
     let is_frame =
         |line: &str| line.starts_with([' ', '\t']) || !line.contains([' ', '\t', '{']) || line.starts_with("Traceback");
@@ -85,11 +95,12 @@ fn commonest_error(log: &str) -> Option<(&str, usize)> {
         if is_error || TROUBLES.iter().any(|word| lower.contains(word)) {
             // Java wraps an error in others that say less, and prints the innermost last.
             let depth = line.starts_with("Caused by: ").then_some(number);
-            let group = groups.entry(gist(line)).or_insert((depth, is_error, 0, Reverse(number), line));
-            (group.0, group.2, group.4) = (depth, group.2 + 1, line);
+            let first = SameLines { depth, is_error, count: 0, first: Reverse(number), last: line };
+            let group = groups.entry(gist(line)).or_insert(first);
+            (group.depth, group.count, group.last) = (depth, group.count + 1, line);
         }
     }
-    groups.into_values().max().map(|(.., count, _, line)| (line, count))
+    groups.into_values().max().map(|group| (group.last, group.count))
 }
 
 /// Structured logs bury the error among the names and ids of the reconcile.

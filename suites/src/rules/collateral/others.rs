@@ -19,6 +19,7 @@ use crate::rules::{Cause, Violation};
 pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<Violation> {
     let settled = checkpoint.ends_deletion() && model.all_gone(at);
     let judge = |history: &ObjectHistory| match history.role {
+        Some(Role::Bystander) if went_with_a_dependent(model, history) => None,
         Some(Role::Need | Role::Bystander) => {
             let what =
                 if history.role == Some(Role::Need) { "is the user's" } else { "has nothing to do with the owner" };
@@ -52,6 +53,12 @@ pub(super) fn check(model: &Model, at: Position, checkpoint: Checkpoint) -> Vec<
         None => lost_entries(model, history, at).filter(|_| settled),
     };
     model.judged().filter_map(judge).collect()
+}
+
+/// Whether an object is in a Namespace that was made for an owner, and has been deleted.
+fn went_with_a_dependent(model: &Model, history: &ObjectHistory) -> bool {
+    let mut namespaces = model.footprint().map(|(it, _)| it).filter(|it| it.is("", "Namespace"));
+    namespaces.any(|it| history.name.namespace.as_ref() == Some(&it.name.name) && it.deletion().is_some())
 }
 
 /// What was made for the install or for a need must outlast an owner's cleanup, since its subject lives on.

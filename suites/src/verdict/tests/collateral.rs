@@ -256,6 +256,20 @@ fn what_an_earlier_cases_need_left_may_go_at_any_time() {
     story.passes();
 }
 
+#[rstest]
+#[case("for-web", &[])]
+#[case("elsewhere", &["error collateral Role elsewhere/reader: has nothing to do with the owner"])]
+fn a_bystander_may_go_with_the_namespace_of_an_owner(#[case] namespace: &str, #[case] errors: &[&str]) {
+    let mut story = Story::new();
+    let web = story.owner("ns/web");
+    let own = story.create(Operator, object("Namespace", "for-web"));
+    let bystander = story.make(Role::Bystander, object("Role", &format!("{namespace}/reader")));
+    story.request_delete(web);
+    story.delete(Operator, own);
+    story.delete(Kubernetes, bystander);
+    story.checkpoint().gives(if errors.is_empty() { Verdict::Pass } else { Verdict::Fail }, errors);
+}
+
 /// An owner beside a ClusterRole that the operator made at start-up, and a claim that it made for a need.
 fn beside_the_operators_own() -> (Story, Handle, [Handle; 3]) {
     let mut story = Story::new();
