@@ -92,6 +92,9 @@ pub struct Release {
 }
 
 impl Release {
+    /// What journals and reports call the release under test if it has no `version`.
+    pub const UNNAMED: &str = "current";
+
     /// Whether a step of its install is a command, of which nothing is known before it has run.
     pub fn has_install_command(&self) -> bool {
         self.install.iter().any(|step| matches!(step, InstallStep::Command { .. }))

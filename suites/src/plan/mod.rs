@@ -5,7 +5,7 @@ mod sites;
 mod stop;
 mod trace;
 
-pub(crate) use releases::{CURRENT, SampleKey, UNNAMED, samples_of, version_of};
+pub(crate) use releases::{CURRENT, SampleKey, samples_of, version_of};
 pub(crate) use sites::{DerivedChange, UsedName, pauses, speaks_of_pausing};
 pub use stop::Stop;
 pub(crate) use trace::{Phase, Point, Target, Trace, Written};

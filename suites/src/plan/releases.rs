@@ -6,16 +6,13 @@ use orphanproof_harness::kube::object::Object;
 /// The index of the release under test. Previous releases follow it.
 pub(crate) const CURRENT: usize = 0;
 
-/// What reports call the release under test if it has no `version`.
-pub(crate) const UNNAMED: &str = "current";
-
 fn release(config: &Config, index: usize) -> &Release {
     index.checked_sub(1).map_or(&config.operator, |previous| &config.previous[previous])
 }
 
 /// What reports call a release.
 pub(crate) fn version_of(config: &Config, index: usize) -> String {
-    let unnamed = || if index == CURRENT { UNNAMED.to_owned() } else { format!("previous-{index}") };
+    let unnamed = || if index == CURRENT { Release::UNNAMED.to_owned() } else { format!("previous-{index}") };
     release(config, index).version.clone().unwrap_or_else(unnamed)
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use orphanproof_harness::config::Release;
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::Op;
 
@@ -10,7 +11,6 @@ use crate::model::history::{Id, LONG_STALL_MS, ObjectHistory, Position};
 use crate::model::leaves::{is_below, leaves, outermost};
 use crate::model::{Model, list};
 use crate::outcome::{Moment, MomentKind};
-use crate::plan::UNNAMED;
 use crate::rules::{Cause, Violation};
 
 /// The most objects that one timeline follows.
@@ -89,7 +89,7 @@ fn step_line(step: &Step, is_verdict: bool) -> Option<(MomentKind, String)> {
         Step::ControllersDown { killed: true } => (MomentKind::ControllerDown, "controller killed".to_owned()),
         Step::ControllersDown { .. } => (MomentKind::ControllerDown, "controller scaled to zero".to_owned()),
         Step::ControllersUp => (MomentKind::ControllerUp, "controller scaled up".to_owned()),
-        Step::Switching { version } if version == UNNAMED => {
+        Step::Switching { version } if version == Release::UNNAMED => {
             (MomentKind::ControllerUp, "release under test installed".to_owned())
         }
         Step::Switching { version } => (MomentKind::ControllerUp, format!("version {version} installed")),
