@@ -28,7 +28,7 @@ fn an_interrupted_run_reports_what_it_has_judged() {
     run.finish().exits(3).says("interrupted");
     let report = desk.json(REPORT);
     let verdicts: Vec<_> = of_scenarios(&report, "cases").iter().map(|case| &case["verdict"]).collect();
-    assert_eq!(verdicts, [["pass"; 3], ["inconclusive"; 3]].concat());
+    assert_eq!(verdicts, [&["pass"; 3][..], &["inconclusive"; 4]].concat());
 }
 
 #[test]
