@@ -40,6 +40,17 @@ fn a_victim_is_there_for_a_wrongful_deletion(
 
 #[test]
 #[ignore = "live run; ci/nightly runs it"]
+fn a_bystander_that_the_operator_serves_puts_no_other_at_risk() {
+    let install = json!([{"manifests": ["install.yaml", "tills.yaml"]}]);
+    let desk = project("TwoKinds", json!({"operator": {"install": install}}));
+    let shops = desk.read("install.yaml").split("---").nth(1).unwrap().to_owned();
+    desk.write("tills.yaml", shops.replace("shop", "till").replace("Shop", "Till"));
+    desk.run("run --case bystanders/shop/every-kind").exits(0);
+    assert_eq!(causes(&desk), [""; 0]);
+}
+
+#[test]
+#[ignore = "live run; ci/nightly runs it"]
 fn a_copy_that_was_never_served_shares_nothing() {
     let desk = project("FixedName careless", json!({}));
     desk.run("run --case siblings/shop").exits(0);

@@ -25,6 +25,7 @@ VERSIONS = {
     "Gauge": "metrics.example.org/v1",
     "Job": "batch/v1",
     "Shop": "example.com/v1",
+    "Till": "example.com/v1",
 }
 
 
@@ -181,6 +182,20 @@ class DeletesKind(Operator):
         request("DELETE", "Secret", self.namespace, "?labelSelector=made-by%3Dsmall" * (OPTION == "careful"))
 
 
+class TwoKinds(Operator):
+    """Also gives each Till a Secret of its name, in place of any other."""
+
+    @staticmethod
+    def serve_tills():
+        for till in request("GET", "Till")["items"]:
+            name, namespace, uid = (till["metadata"][key] for key in ("name", "namespace", "uid"))
+            found = request("GET", "Secret", namespace, f"/{name}")
+            if not (found and found["metadata"].get("ownerReferences")):
+                request("DELETE", "Secret", namespace, f"/{name}")
+                owner = {"apiVersion": "example.com/v1", "kind": "Till", "name": name, "uid": uid}
+                request("POST", "Secret", namespace, body={"metadata": {"name": name, "ownerReferences": [owner]}})
+
+
 class Feature(Operator):
     """Has a Secret while `spec.metrics` is set, and finds it in a list, as in a cache."""
 
@@ -278,6 +293,8 @@ def main():
         try:
             for shop in request("GET", "Shop")["items"]:
                 operator(shop).reconcile()
+            if operator is TwoKinds:
+                operator.serve_tills()
         except (OSError, LookupError, TypeError) as error:
             print("\x1b[31merror:\x1b[0m", error, flush=True)
         time.sleep(0.3)

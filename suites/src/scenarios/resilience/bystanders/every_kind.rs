@@ -17,12 +17,13 @@ pub(super) async fn run(case: &mut Case<'_>) -> Flow {
     let mut namespaces = BTreeSet::from([case.sample_namespace().await?]);
     namespaces.extend(case.session.controllers.workloads().filter_map(|workload| workload.namespace.clone()));
     let (mut planted, mut lacking) = (Vec::new(), BTreeSet::new());
-    for (resource, scopes) in case.session.kinds_allowed(&["delete", "deletecollection"]) {
+    let kinds = case.session.kinds_allowed(&["delete", "deletecollection"]);
+    for (number, (resource, scopes)) in kinds.into_iter().enumerate() {
         // An object of an owner's kind is no bystander, and `siblings` has those.
         if case.config().samples.iter().any(|sample| sample.owner.object.is(resource.group(), &resource.kind)) {
             continue;
         }
-        let Some(mut object) = bystander(case, &resource) else {
+        let Some(mut object) = bystander(case, &resource, number) else {
             lacking.insert(resource.kind);
             continue;
         };
@@ -51,12 +52,13 @@ pub(super) async fn run(case: &mut Case<'_>) -> Flow {
     case.delete_and_await_cleanup(&owner).await
 }
 
-fn bystander(case: &Case, resource: &Resource) -> Option<Value> {
+fn bystander(case: &Case, resource: &Resource, number: usize) -> Option<Value> {
     let kind = json!({"apiVersion": resource.api_version, "kind": resource.kind});
     // On a cluster that others use, an object of another's kind may order real infrastructure.
     let schema = case.schema_of(&kind.reference()).filter(|_| case.session.cluster.is_exclusive());
     let mut object = inert::of_kind(&kind, schema.as_ref())?;
-    let mut name = format!("bystander-{}", case.session.id);
+    // Each kind has its own name, since the operator may serve one bystander and name a dependent after it.
+    let mut name = format!("bystander-{number}-{}", case.session.id);
     if object.is_crd() {
         name = format!("{}.{}", object.text("/spec/names/plural"), object.text("/spec/group"));
     }
