@@ -10,6 +10,7 @@ use crate::journal::Doubt::{MayCauseErrors, MayHideErrors};
 use crate::journal::Step;
 use crate::model::Model;
 use crate::model::classify::own_finalizers;
+use crate::model::history::Position;
 
 const USE_KIND: &str = "use --cluster kind";
 
@@ -24,7 +25,13 @@ pub(super) fn doubts(model: &Model, violations: &Violations) -> Vec<Limitation> 
     jobs(model, violations).chain(of_install).chain(others.into_iter().flatten()).collect()
 }
 
-/// A Job that may write could have leaked. One of a deletion, an uninstall or a change of release could have cleaned up.
+/// Whether the operator may have something to remove: after a deletion, or after a change such as a scale-down.
+fn may_be_removing(model: &Model, at: Position) -> bool {
+    let mut changes = model.owners().filter_map(|owner| model.changed(owner.uid()));
+    model.in_cleanup(at) || changes.any(|change| (change.began..change.deleted).contains(&at))
+}
+
+/// A Job that may write could have leaked. One of a deletion, an uninstall or a change could have cleaned up.
 fn jobs<'m>(model: &'m Model, violations: &'m Violations) -> impl Iterator<Item = Limitation> + 'm {
     let has_outside_leak = violations.iter().any(|(rule, _)| rule.id == "external-leak");
     model.simulated_jobs().filter_map(move |(job, pod)| {
@@ -33,7 +40,8 @@ fn jobs<'m>(model: &'m Model, violations: &'m Violations) -> impl Iterator<Item 
         let migrates =
             model.owners().any(|owner| owner.at(at).is_some() && model.has_step(owner.first().at..at, is_switch));
         if model.has_rights(pod) {
-            Some(if model.in_cleanup(at) || migrates { MayCauseErrors } else { MayHideErrors }.because(not_run(&job)))
+            let doubt = if may_be_removing(model, at) || migrates { MayCauseErrors } else { MayHideErrors };
+            Some(doubt.because(not_run(&job)))
         } else {
             // What lies outside the cluster takes no rights in it.
             let cause = format!("the cleanup may rely on {job}, which the simulated node did not run; {USE_KIND}");
@@ -52,10 +60,10 @@ fn not_run(job: &ObjectRef) -> String {
 /// The reason, and whether the operator may have left something for want of an answer.
 fn attempt_at_a_pod(model: &Model) -> Option<(String, bool)> {
     let attempts = model.attempts_at_pods();
-    let of_cleanup = attempts.iter().find(|(at, _)| model.in_cleanup(*at));
+    let is_for_a_removal = attempts.iter().any(|(at, _)| may_be_removing(model, *at));
     let (_, attempt) = attempts.first()?;
     let cause = format!("the operator {attempt}, and the simulated node runs no Pod that could answer; {USE_KIND}");
-    Some((cause, of_cleanup.is_some() || model.unfinished_at().is_some()))
+    Some((cause, is_for_a_removal || model.unfinished_at().is_some()))
 }
 
 /// A wait that never ended, and that a real Pod might have ended.

@@ -1,5 +1,7 @@
 //! What a changed owner has beyond a fresh one.
 
+use orphanproof_harness::cluster::Dial;
+
 use super::*;
 use crate::outcome::VersionPair;
 
@@ -51,6 +53,18 @@ fn a_fresh_owner_may_ask_for_an_invalid_object(#[case] code: u16, #[case] made: 
         story.create_under(Operator, web, service);
     }
     assert_eq!(crate::model::Model::of(&story.journal).invalid_kind(&story.uid(web)), kind);
+}
+
+#[test]
+fn a_pod_that_cannot_be_drained_excuses_surplus_and_an_earlier_dial_does_not() {
+    let dial = What::Dial(Dial::Service(object("Service", "ns/web-1").reference()));
+    let mut story = shrunk(Story::on_simulated_node(), |story, _, _| story.push(dial));
+    story.is_inconclusive("dialled Service ns/web-1", &["warning surplus Service ns/web-1: stayed"]);
+
+    let entries = &mut story.journal.entries;
+    let change = entries.iter().position(|it| matches!(it.what, What::Step(Step::Changing { .. }))).unwrap();
+    entries.swap(change, change + 1);
+    story.fails(&["error surplus Service ns/web-1: stayed"]);
 }
 
 #[test]
