@@ -50,6 +50,7 @@ pub(super) fn find(model: &Model, violations: &Violations) -> Vec<Limitation> {
     limitations.extend(earlier_reconcile(model, violations));
     limitations.extend(under_another_manager(model));
     limitations.extend(ambiguous(model));
+    limitations.extend(beside_an_unfinished_owner(model, violations));
     limitations.extend(with_no_control_run(model, violations));
     limitations.extend(late_finish(model, violations));
     limitations.extend(unawaited_surplus(model));
@@ -146,6 +147,21 @@ fn ambiguous(model: &Model) -> Option<Limitation> {
          run again while nobody else uses the operator",
         survivor.name
     )))
+}
+
+/// Timing points to the latest owner, and misleads while the operator is still at work for an earlier one.
+fn beside_an_unfinished_owner(model: &Model, violations: &Violations) -> Option<Limitation> {
+    let unfinished = model.steps.iter().filter_map(|(since, step)| match step {
+        Step::Unfinished { owner, .. } => Some((*since, model.by_uid(owner)?)),
+        _ => None,
+    });
+    let is_another = |at, owner: &ObjectHistory| model.current_owner(at).is_some_and(|it| it.id != owner.id);
+    let at_work = |at| unfinished.clone().find(|(since, it)| *since < at && it.is_live(at) && is_another(at, it));
+    let (_, owner) = violations.iter().filter_map(|(_, violation)| violation.by_timing).find_map(at_work)?;
+    Some(Limitation {
+        cause: format!("the operator may still have been working for {}; raise timeouts.ready", owner.name),
+        may_cause: |_, violation| violation.by_timing.is_some(),
+    })
 }
 
 fn with_no_control_run(model: &Model, violations: &Violations) -> Option<Limitation> {

@@ -55,7 +55,7 @@ pub(crate) struct Part {
     pub direct: bool,
     /// Whether a retention policy keeps it, or the custom that a CRD stays once it is installed.
     pub kept_by_policy: bool,
-    /// The later owners that use it too.
+    /// The other owners that use it too.
     pub sharers: Vec<Sharer>,
 }
 

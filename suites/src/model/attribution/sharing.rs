@@ -1,4 +1,4 @@
-//! Finds the objects that were made for one owner, and that a later owner uses too.
+//! Finds the objects that were made for one owner, and that another owner uses too.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,6 +12,15 @@ use crate::model::leaves::strings;
 
 pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
     for later in histories.owners().filter(|owner| owner.role != Some(Role::Instance)) {
+        // An owner reference shows the use, whenever the object was made and whichever owner came first.
+        let is_owned = |history: &ObjectHistory| {
+            history.versions.iter().flat_map(|it| it.object.owner_references()).any(|it| it["uid"] == later.uid())
+        };
+        for (id, part) in &mut attribution.parts {
+            if part.owner != later.id && is_owned(&histories.objects[*id]) {
+                part.sharers.push(Sharer { owner: later.id, seen: true });
+            }
+        }
         for earlier in histories.owners().take_while(|owner| owner.id < later.id) {
             let (theirs, ours) =
                 (direct_parts(histories, attribution, earlier), direct_parts(histories, attribution, later));
@@ -19,10 +28,8 @@ pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
             let used = ours.iter().filter_map(|history| history.at(later.settled?)).flat_map(strings);
             let used: BTreeSet<_> = used.chain(strings(&later.first().object["spec"])).collect();
             let namespaces: BTreeSet<_> = ours.iter().filter_map(|history| history.name.namespace.as_deref()).collect();
-            for history in theirs {
-                let owned =
-                    history.versions.iter().flat_map(|v| v.object.owner_references()).any(|r| r["uid"] == later.uid());
-                if owned || (unpaired.contains(&history.id) && is_within_reach(histories, history, earlier, later)) {
+            for history in theirs.into_iter().filter(|history| !is_owned(history)) {
+                if unpaired.contains(&history.id) && is_within_reach(histories, history, earlier, later) {
                     let window = later.first().at..later.settled.unwrap_or(histories.end());
                     let written =
                         history.versions.iter().any(|version| version.by_operator() && window.contains(&version.at));
@@ -30,8 +37,7 @@ pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
                         && later.name.name == earlier.name.name
                         && histories.names(&history.name.name, later);
                     let lived_in = history.is("", "Namespace") && namespaces.contains(history.name.name.as_str());
-                    let seen = owned
-                        || written
+                    let seen = written
                         || (!later.ignored && (same_name || lived_in || used.contains(history.name.name.as_str())));
                     // A copy that got nothing may be waiting for a name that the earlier owner controls.
                     let is_controller = |it: &Value| it["uid"] == earlier.uid() && it["controller"] == true;

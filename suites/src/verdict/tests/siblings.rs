@@ -48,6 +48,42 @@ fn a_shared_object_loses_one_owner_at_a_time_and_goes_with_the_last() {
     story.checkpoint().passes();
 }
 
+#[rstest]
+fn an_owner_reference_shares_an_object_that_came_late(#[values(0, 1)] maker: usize) {
+    let mut story = Story::new();
+    let first = story.owner("ns/web");
+    story.ready(first);
+    let owners = [first, story.make(Role::Copy, object("Widget", "ns/web-b2"))];
+    let account = story.create_under(Operator, owners[maker], object("ServiceAccount", "ns/runner"));
+    story.set_owners(Operator, account, &owners);
+    story.ready(owners[1]);
+    story.request_delete(owners[maker]);
+    let mut damaged = story.clone();
+    damaged.delete(Operator, account);
+    damaged.checkpoint().fails(&["error collateral ServiceAccount ns/runner: the live"]);
+    story.set_owners(Collector, account, &[owners[1 - maker]]);
+    story.checkpoint().passes();
+}
+
+#[rstest]
+fn timing_blames_no_sibling_while_an_earlier_owner_is_unfinished(#[values(true, false)] is_finished: bool) {
+    let mut story = Story::new();
+    let first = story.owner("ns/web");
+    match is_finished {
+        true => story.ready(first),
+        false => story.step(Step::Unfinished { owner: story.uid(first), cause: "it shows 65%".to_owned() }),
+    }
+    let second = story.make(Role::Copy, object("Widget", "ns/web-b2"));
+    story.create(Operator, object("ClusterRole", "r-11111"));
+    story.ready(second);
+    story.request_delete(second);
+    story.checkpoint();
+    match is_finished {
+        true => _ = story.fails(&["error orphaned ClusterRole r-11111: outlived Widget ns/web-b2"]),
+        false => story.is_inconclusive("65%", &["warning orphaned ClusterRole r-11111: may still have been working"]),
+    }
+}
+
 #[test]
 fn a_shared_object_must_lose_the_reference_to_a_deleted_owner() {
     sharing_an_account()
