@@ -47,6 +47,9 @@ fn a_bystander_that_the_operator_serves_puts_no_other_at_risk() {
     desk.write("tills.yaml", shops.replace("shop", "till").replace("Shop", "Till"));
     desk.run("run --case bystanders/shop/every-kind").exits(0);
     assert_eq!(causes(&desk), [""; 0]);
+    let journal = desk.read("orphanproof-out/journals/bystanders_shop_every-kind.jsonl");
+    let is_served = |line: &str| line.contains(r#""ownerReferences""#) && line.contains(r#""kind":"Till""#);
+    assert!(journal.lines().any(is_served), "the operator served no Till");
 }
 
 #[test]

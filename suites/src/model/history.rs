@@ -115,6 +115,11 @@ impl<'a> ObjectHistory<'a> {
         self.versions.iter().any(|version| version.at > position && version.by_operator())
     }
 
+    /// Every owner reference that it ever had, since one may be added after creation, or taken away again.
+    pub fn owner_references(&self) -> impl Iterator<Item = &'a Value> + Clone {
+        self.versions.iter().flat_map(|version| version.object.owner_references())
+    }
+
     /// Whether it existed at a position, and was not terminating.
     pub fn is_live(&self, position: Position) -> bool {
         self.at(position).is_some_and(|object| !object.is_terminating())

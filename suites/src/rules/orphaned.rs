@@ -71,7 +71,7 @@ fn survivor(model: &Model, tree: &Tree, at: Position, checkpoint: Checkpoint) ->
         _ => String::new(),
     });
     let is_a_needs = references.iter().any(|owner| model.created_needs().any(|need| need.uid() == owner["uid"]));
-    let was_owned = |saved: &ObjectHistory| saved.versions.iter().any(|it| !it.object.owner_references().is_empty());
+    let was_owned = |saved: &ObjectHistory| saved.owner_references().next().is_some();
     let is_unadopted =
         history.restored_for.is_some() && references.is_empty() && model.with_key(key_of(&history.name)).any(was_owned);
     let cause = match (part, checkpoint) {

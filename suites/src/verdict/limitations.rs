@@ -157,11 +157,12 @@ fn beside_an_unfinished_owner(model: &Model, violations: &Violations) -> Option<
     });
     let is_another = |at, owner: &ObjectHistory| model.current_owner(at).is_some_and(|it| it.id != owner.id);
     let at_work = |at| unfinished.clone().find(|(since, it)| *since < at && it.is_live(at) && is_another(at, it));
-    let (_, owner) = violations.iter().filter_map(|(_, violation)| violation.by_timing).find_map(at_work)?;
-    Some(Limitation {
-        cause: format!("the operator may still have been working for {}; raise timeouts.ready", owner.name),
-        may_cause: |_, violation| violation.by_timing.is_some(),
-    })
+    // Damage to a user's object is wrong for whichever owner it was done.
+    let may_cause = |rule: &Rule, violation: &Violation| needs_a_fair_wait(rule) && violation.by_timing.is_some();
+    let leaks = violations.iter().filter(|(rule, violation)| may_cause(rule, violation));
+    let (_, owner) = leaks.filter_map(|(_, leak)| leak.by_timing).find_map(at_work)?;
+    let cause = format!("the operator may still have been working for {}; raise timeouts.ready", owner.name);
+    Some(Limitation { cause, may_cause })
 }
 
 fn with_no_control_run(model: &Model, violations: &Violations) -> Option<Limitation> {

@@ -133,6 +133,9 @@ impl Clues<'_> {
         if let Some(owner) = owners().rfind(has_uid) {
             return (owner.id, Basis::Uid);
         }
+        // An operator that serves one owner at a time turns to a copy that it had ignored, once the first has gone.
+        let next_in_line = histories.live_owners(self.at).find(|owner| owner.ignored && owner.settled < Some(self.at));
+        let by_timing = next_in_line.filter(|_| by_timing.at(self.at).is_none()).unwrap_or(by_timing);
         let mention = |owner: &ObjectHistory| {
             let mention = histories.mention(self.identity, owner);
             let is_new = mention & !histories.mention(self.before, owner) != 0;

@@ -138,9 +138,8 @@ impl Pass<'_, '_> {
         let direct = created.by_operator() || created.by.is_some_and(|actor| self.has_account(&actor.name));
         let is_ours =
             |other: &&ObjectHistory| other.id < history.id && (other.is_owner() || parts.contains_key(&other.id));
-        // A reference may be added after creation, or taken away again.
-        let references = history.versions.iter().flat_map(|version| version.object.owner_references());
-        let mut referenced = references.filter_map(|reference| histories.by_uid(reference.text("/uid")));
+        let mut referenced =
+            history.owner_references().filter_map(|reference| histories.by_uid(reference.text("/uid")));
         let (parent, basis, kept_by_policy) = match (referenced.clone().find(is_ours), self.source(history)) {
             (Some(parent), _) => (parent.id, Basis::OwnerReference, false),
             // The operator also serves a user's object of one of its own kinds.

@@ -11,16 +11,13 @@ use crate::model::history::{Histories, Id, ObjectHistory};
 use crate::model::leaves::strings;
 
 pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
-    for later in histories.owners().filter(|owner| owner.role != Some(Role::Instance)) {
-        // An owner reference shows the use, whenever the object was made and whichever owner came first.
-        let is_owned = |history: &ObjectHistory| {
-            history.versions.iter().flat_map(|it| it.object.owner_references()).any(|it| it["uid"] == later.uid())
-        };
-        for (id, part) in &mut attribution.parts {
-            if part.owner != later.id && is_owned(&histories.objects[*id]) {
-                part.sharers.push(Sharer { owner: later.id, seen: true });
-            }
-        }
+    let may_share = || histories.owners().filter(|owner| owner.role != Some(Role::Instance));
+    // An owner reference shows the use, whenever the object was made and whichever owner came first.
+    for (id, part) in &mut attribution.parts {
+        let others = may_share().filter(|owner| owner.id != part.owner && owns(owner, &histories.objects[*id]));
+        part.sharers = others.map(|owner| Sharer { owner: owner.id, seen: true }).collect();
+    }
+    for later in may_share() {
         for earlier in histories.owners().take_while(|owner| owner.id < later.id) {
             let (theirs, ours) =
                 (direct_parts(histories, attribution, earlier), direct_parts(histories, attribution, later));
@@ -28,7 +25,7 @@ pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
             let used = ours.iter().filter_map(|history| history.at(later.settled?)).flat_map(strings);
             let used: BTreeSet<_> = used.chain(strings(&later.first().object["spec"])).collect();
             let namespaces: BTreeSet<_> = ours.iter().filter_map(|history| history.name.namespace.as_deref()).collect();
-            for history in theirs.into_iter().filter(|history| !is_owned(history)) {
+            for history in theirs.into_iter().filter(|history| !owns(later, history)) {
                 if unpaired.contains(&history.id) && is_within_reach(histories, history, earlier, later) {
                     let window = later.first().at..later.settled.unwrap_or(histories.end());
                     let written =
@@ -57,6 +54,10 @@ pub(super) fn mark(histories: &Histories, attribution: &mut Attribution) {
         let inherited = attribution.parts.get(&attribution.parts[&id].parent).map(|parent| parent.sharers.clone());
         attribution.parts.entry(id).and_modify(|part| part.sharers.extend(inherited.into_iter().flatten()));
     }
+}
+
+fn owns(owner: &ObjectHistory, history: &ObjectHistory) -> bool {
+    history.owner_references().any(|reference| reference["uid"] == owner.uid())
 }
 
 /// Whether `later` could be using an object at all.

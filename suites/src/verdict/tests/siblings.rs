@@ -85,6 +85,37 @@ fn timing_blames_no_sibling_while_an_earlier_owner_is_unfinished(#[values(true, 
 }
 
 #[test]
+fn damage_to_a_need_is_an_error_beside_an_unfinished_owner() {
+    let mut story = Story::new();
+    let need = story.make(Role::Need, object("Secret", "ns/login"));
+    let first = story.owner("ns/web");
+    story.step(Step::Unfinished { owner: story.uid(first), cause: "it shows 65%".to_owned() });
+    let second = story.make(Role::Copy, object("Widget", "ns/web-b2"));
+    story.ready(second);
+    story.request_delete(second);
+    story.delete(Operator, need);
+    story.checkpoint().fails(&["error collateral Secret ns/login: deleted"]);
+}
+
+#[test]
+fn an_ignored_copy_may_be_served_once_the_first_owner_has_gone() {
+    let mut story = Story::new();
+    let first = story.owner("ns/web");
+    let role = story.create(Operator, object("ClusterRole", "engine"));
+    story.ready(first);
+    let copy = story.make(Role::Copy, object("Widget", "ns/web-b2"));
+    story.step(Step::Ignored { owner: story.uid(copy) });
+    story.request_delete(first);
+    story.delete(Operator, role);
+    let next = story.create(Operator, object("ClusterRole", "motor"));
+    story.checkpoint();
+    story.request_delete(copy);
+    story.clone().checkpoint().fails(&["error orphaned ClusterRole motor: outlived Widget ns/web-b2"]);
+    story.delete(Operator, next);
+    story.checkpoint().passes();
+}
+
+#[test]
 fn a_shared_object_must_lose_the_reference_to_a_deleted_owner() {
     sharing_an_account()
         .story
