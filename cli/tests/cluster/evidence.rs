@@ -32,6 +32,13 @@ fn an_error_state_is_inconclusive_and_the_complaint_is_quoted_once() {
 }
 
 #[test]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_controller_that_dies_halfway_does_not_pass() {
+    let ran = project("Dies", json!({})).run(DELETE).exits(3);
+    ran.says("has got nothing new since its controller exited").says("panic: the size is nil");
+}
+
+#[test]
 fn a_hang_on_a_dial_to_a_simulated_pod_is_no_error() {
     project("Dials name", json!({})).run(DELETE).exits(3).says("the operator dialled Service op-");
 }

@@ -6,6 +6,7 @@
 pub(crate) mod attribution;
 pub(crate) mod classify;
 pub(crate) mod control;
+mod exits;
 pub(crate) mod history;
 pub(crate) mod leaves;
 pub(crate) mod leftovers;

@@ -13,6 +13,7 @@ use super::leaves::{is_below, leaves};
 use super::status::{
     describe, error_state, has_final_phase, has_summary, passing_phase, says_ready, unfinished_conditions,
 };
+use crate::journal::Step;
 
 /// A status field has stopped once it has been still for this many of its own longest pauses.
 const PAUSES_UNTIL_STILL: u64 = 2;
@@ -64,6 +65,11 @@ impl Progress {
         let failing = model.failing_request(owner, now_ms, !is_vouched_for);
         if let Some(request) = failing.filter(|_| is_automatic || !progress.signs.is_empty()) {
             progress.signs.push(format!("has a request that keeps failing: {request}"));
+        }
+        // A controller that has died is as quiet as one that has finished. Exiting is one way to meet an injected fault.
+        let has_fault = model.has_step(owner.first().at..model.end(), |step| matches!(step, Step::Fault { .. }));
+        if !has_fault && model.exits_since_work_for(owner) > usize::from(is_vouched_for) {
+            progress.signs.push("has got nothing new since its controller exited".to_owned());
         }
         progress
     }

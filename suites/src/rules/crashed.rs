@@ -1,15 +1,8 @@
-use std::time::Duration;
-
 use orphanproof_harness::kube::object::{Object, workload_of};
-use serde_json::Value;
 
 use super::{Cause, Rule, Violation};
-use crate::journal::Step;
 use crate::model::Model;
 use crate::model::history::ObjectHistory;
-
-/// How long client-go tries to renew a Lease by default.
-const LEASE_RENEWAL: Duration = Duration::from_secs(10);
 
 pub(super) const RULE: Rule = Rule {
     id: "crashed",
@@ -19,36 +12,12 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(model: &Model) -> Vec<Violation> {
-    model.judged().filter(|history| history.is("", "Pod")).filter_map(|pod| crash(model, pod)).collect()
+    model.controller_pods().filter_map(|pod| crash(model, pod)).collect()
 }
 
-/// A kubelet shows an exit first as a terminated state, and counts it only at the restart.
-fn exits(pod: &Value) -> u64 {
-    let count = |container: &Value| {
-        let down = container["state"]["terminated"].is_object()
-            || container["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-        container["restartCount"].as_u64().unwrap_or_default() + u64::from(down)
-    };
-    pod.items("/status/containerStatuses").iter().map(count).sum()
-}
-
-fn crash(model: &Model, pod: &ObjectHistory) -> Option<Violation> {
-    let workload = workload_of(pod.first().object).filter(|workload| model.header().controllers.contains(workload))?;
-    let (_, after) = pod
-        .writes()
-        .find(|(before, after)| !after.object.is_terminating() && exits(after.object) > exits(before.object))?;
-    let stops_it = |step: &Step| matches!(step, Step::Uninstalling | Step::ControllersDown { .. });
-    // A leader that cannot renew its Lease is right to exit.
-    let follows_a_stall = model
-        .long_stalls()
-        .any(|(at, length)| at < after.at && model.time_between(at, after.at) < length + LEASE_RENEWAL);
-    // Pods have ports of their own, which two processes on the harness's machine have not.
-    let lacked_a_port = model.replacement().is_some_and(|since| since < after.at)
-        && model.has_step(0..model.end(), |step| matches!(step, Step::PortTaken));
-    if follows_a_stall || lacked_a_port || model.has_step(pod.first().at..after.at, stops_it) {
-        return None;
-    }
-    let code = after.object.items("/status/containerStatuses").iter().find_map(|container| {
+fn crash<'a>(model: &Model<'a>, pod: &ObjectHistory<'a>) -> Option<Violation> {
+    let (workload, exit) = (workload_of(pod.first().object)?, model.exits(pod).next()?);
+    let code = exit.object.items("/status/containerStatuses").iter().find_map(|container| {
         container["state"]["terminated"]["exitCode"]
             .as_i64()
             .or(container["lastState"]["terminated"]["exitCode"].as_i64())
@@ -57,7 +26,7 @@ fn crash(model: &Model, pod: &ObjectHistory) -> Option<Violation> {
     Some(Violation::about(
         Cause::ControllerExited,
         workload.clone(),
-        after.at,
+        exit.at,
         format!("The controller of {workload} exited by itself{status}."),
     ))
 }

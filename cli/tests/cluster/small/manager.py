@@ -117,6 +117,14 @@ class Leaks(Operator):
             self.delete(kind, self.name)
 
 
+class Dies(Operator):
+    """Exits halfway through its work, and has no status to show that."""
+
+    def build(self):
+        super().build()
+        sys.exit("panic: the size is nil")
+
+
 class Dials(Operator):
     """Its cleanup must reach an address first."""
 

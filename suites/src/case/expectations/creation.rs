@@ -132,7 +132,7 @@ impl Expectation for Creation<'_> {
         let like = self.reference.filter(|reference| model.work_for(owner).covers(&reference.work));
         let usually = self.reference.map_or(Duration::ZERO, |reference| reference.work.took);
         let has_ended = match self.busy_since {
-            None if like.is_some() => silence >= self.silences.brief,
+            None if like.is_some_and(|reference| reference.unfinished.is_none()) => silence >= self.silences.brief,
             None => is_still && waited >= usually.max(self.window_from) + self.window,
             Some(_) if progress.signs.is_empty() => false,
             Some(since) => {

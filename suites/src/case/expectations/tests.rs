@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use orphanproof_fixtures::Project;
 use orphanproof_harness::config::{Config, Readiness, Sample, Timeouts};
 use orphanproof_harness::fault::INJECTED;
-use orphanproof_harness::record::Party::Operator;
+use orphanproof_harness::record::Party::{Kubernetes, Operator};
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -201,6 +201,51 @@ fn a_generation_that_is_not_observed_is_unfinished() {
         story.edit(Operator, web, patch);
     });
     assert_eq!(second, 30);
+}
+
+/// An operator whose controller exits in each of these seconds.
+fn exiting(seconds: &'static [u64]) -> impl FnMut(&mut Story, Handle, u64) {
+    let mut pod = None;
+    move |story, _, second| {
+        let pod = *pod.get_or_insert_with(|| story.pod_of("manager"));
+        if let Some(earlier) = seconds.iter().position(|it| *it == second) {
+            story.edit(Kubernetes, pod, json!({"status": {"containerStatuses": [{"restartCount": earlier + 1}]}}));
+        }
+    }
+}
+
+#[rstest]
+#[case::once(&[2], |_: &mut Story, _| {}, false)]
+#[case::and_goes_on(&[2], |story: &mut Story, _| _ = story.create(Operator, object("ClusterRole", "more")), true)]
+#[case::after_more_work(&[2, 6], |story: &mut Story, _| _ = story.create(Operator, object("ClusterRole", "more")), false)]
+#[case::and_reports_ready(&[2], report_ready, true)]
+#[case::again_although_ready(&[2, 6], report_ready, false)]
+#[case::on_a_fault(&[2, 6], |story: &mut Story, _| story.step(Step::Fault { what: String::new() }), true)]
+fn an_owner_is_unfinished_if_its_controller_exits(
+    #[case] exits: &'static [u64],
+    #[case] then: fn(&mut Story, Handle),
+    #[case] is_finished: bool,
+) {
+    let mut controller = exiting(exits);
+    let (_, created) = create(Readiness::Auto, None, |story, web, second| {
+        controller(story, web, second);
+        if second == 4 {
+            then(story, web);
+        }
+    });
+    let sign = (!is_finished).then_some("has got nothing new since its controller exited");
+    assert_eq!(created.progress.signs, Vec::from_iter(sign));
+}
+
+fn report_ready(story: &mut Story, owner: Handle) {
+    story.edit(Operator, owner, json!({"status": condition("Ready", true)}));
+}
+
+#[test]
+fn having_what_an_unfinished_reference_has_does_not_finish_an_owner() {
+    let reference = reference_of(exiting(&[2]));
+    let (_, created) = create(Readiness::Auto, Some(&reference), exiting(&[2]));
+    assert_eq!(created.progress.signs, ["has got nothing new since its controller exited"]);
 }
 
 #[test]

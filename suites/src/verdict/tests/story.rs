@@ -8,7 +8,7 @@ use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::record::{Actor, Change, Evidence, Op, Party, Request};
 use serde_json::{Value, json};
 
-use super::objects::{FINALIZER, object};
+use super::objects::{FINALIZER, object, object_with};
 use crate::journal::{Checkpoint, Entry, FORMAT_VERSION, Header, Journal, Role, Step, What};
 use crate::model::leaves::leaves;
 use crate::outcome::{CaseResult, Verdict};
@@ -67,6 +67,13 @@ impl Story {
         let handle = self.admit(object);
         self.push(What::Existing(Arc::new(self[handle].clone())));
         handle
+    }
+
+    /// A Pod that was there before the case. The Deployment `manager` is the operator's controller.
+    pub fn pod_of(&mut self, deployment: &str) -> Handle {
+        self.journal.header.controllers.insert(object("Deployment", "system/manager").reference());
+        let references = json!([{"kind": "ReplicaSet", "name": format!("{deployment}-5d8f"), "uid": "elsewhere"}]);
+        self.existing(object_with("Pod", "system/pod", json!({"metadata": {"ownerReferences": references}})))
     }
 }
 

@@ -69,12 +69,6 @@ fn a_refusal_in_a_successors_creation_is_no_request_of_cleanup() {
     story.checkpoint().passes();
 }
 
-fn pod_of(story: &mut Story, deployment: &str) -> Handle {
-    story.journal.header.controllers.insert(object("Deployment", "system/manager").reference());
-    let references = json!([{"kind": "ReplicaSet", "name": format!("{deployment}-5d8f"), "uid": "elsewhere"}]);
-    story.existing(object_with("Pod", "system/pod", json!({"metadata": {"ownerReferences": references}})))
-}
-
 fn exit(story: &mut Story, pod: Handle) {
     let container = json!({"restartCount": 1, "lastState": {"terminated": {"exitCode": 2}}});
     story.edit(Kubernetes, pod, json!({"status": {"containerStatuses": [container]}}));
@@ -83,7 +77,7 @@ fn exit(story: &mut Story, pod: Handle) {
 #[test]
 fn a_crash_is_an_error_only_beside_a_bad_outcome() {
     let (mut story, web, role) = cycle();
-    let pod = pod_of(&mut story, "manager");
+    let pod = story.pod_of("manager");
     story.request_delete(web);
     exit(&mut story, pod);
     let crashed = "crashed Deployment system/manager: exited by itself with status 2";
@@ -98,7 +92,7 @@ fn a_crash_is_an_error_only_beside_a_bad_outcome() {
 #[case::no_controller("database", Step::Note { text: String::new() })]
 fn other_exits_are_no_crashes(#[case] deployment: &str, #[case] before: Step) {
     let (mut story, web, role) = cycle();
-    let pod = pod_of(&mut story, deployment);
+    let pod = story.pod_of(deployment);
     story.request_delete(web);
     story.delete(Operator, role);
     story.checkpoint().step(before);
