@@ -85,33 +85,33 @@ fn timing_blames_no_sibling_while_an_earlier_owner_is_unfinished(#[values(true, 
 }
 
 #[test]
-fn damage_to_a_need_is_an_error_beside_an_unfinished_owner() {
+fn damage_is_an_error_beside_an_unfinished_owner() {
     let mut story = Story::new();
-    let need = story.make(Role::Need, object("Secret", "ns/login"));
+    let login = story.existing(object("Secret", "ns/login"));
     let first = story.owner("ns/web");
     story.step(Step::Unfinished { owner: story.uid(first), cause: "it shows 65%".to_owned() });
     let second = story.make(Role::Copy, object("Widget", "ns/web-b2"));
     story.ready(second);
     story.request_delete(second);
-    story.delete(Operator, need);
-    story.checkpoint().fails(&["error collateral Secret ns/login: deleted"]);
+    story.delete(Operator, login);
+    story.checkpoint().fails(&["error collateral Secret ns/login: was there before any owner"]);
 }
 
 #[test]
-fn an_ignored_copy_may_be_served_once_the_first_owner_has_gone() {
+fn an_ignored_copy_may_get_an_entry_once_the_first_owner_has_gone() {
     let mut story = Story::new();
+    let ports = story.existing(object_with("ConfigMap", "ports", json!({"data": {"22": "taken"}})));
     let first = story.owner("ns/web");
-    let role = story.create(Operator, object("ClusterRole", "engine"));
+    story.edit(Operator, ports, json!({"data": {"80": "taken"}}));
     story.ready(first);
     let copy = story.make(Role::Copy, object("Widget", "ns/web-b2"));
     story.step(Step::Ignored { owner: story.uid(copy) });
     story.request_delete(first);
-    story.delete(Operator, role);
-    let next = story.create(Operator, object("ClusterRole", "motor"));
+    story.edit(Operator, ports, json!({"data": {"80": null, "81": "taken"}}));
     story.checkpoint();
     story.request_delete(copy);
-    story.clone().checkpoint().fails(&["error orphaned ClusterRole motor: outlived Widget ns/web-b2"]);
-    story.delete(Operator, next);
+    story.clone().checkpoint().fails(&["error residue ConfigMap ports: added for Widget ns/web-b2"]);
+    story.edit(Operator, ports, json!({"data": {"81": null}}));
     story.checkpoint().passes();
 }
 
