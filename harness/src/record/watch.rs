@@ -13,12 +13,16 @@ use crate::kube::api::{ApiError, ApiResult, Query, Resource, escape};
 use crate::kube::object::Object;
 
 pub(super) async fn follow(shared: Arc<Shared>, resource: Resource) {
-    let mut watch = Watch { key: key_of(&resource), shared, resource, version: None };
+    let mut watch = Watch { key: key_of(&resource), shared, resource, version: None, is_starting: true };
     let mut pause = Duration::ZERO;
     loop {
         let result = match watch.version.clone() {
             None => watch.relist().await,
-            Some(version) => watch.stream(&version).await,
+            Some(version) => {
+                let result = watch.stream(&version).await;
+                watch.is_starting &= result.as_ref().is_err_and(|error| matches!(error.code, Some(410 | 429)));
+                result
+            }
         };
         if let Err(error) = &result {
             tracing::debug!(kind = watch.resource.kind, %error, "a watch broke");
@@ -39,6 +43,9 @@ struct Watch {
     resource: Resource,
     key: KindKey,
     version: Option<String>,
+    /// Whether the API server has yet to serve a watch from the first list. It fills the watch cache of a new kind only
+    /// then, and may find that list too old.
+    is_starting: bool,
 }
 
 impl Watch {
@@ -58,8 +65,9 @@ impl Watch {
             let mut state = self.shared.state.lock();
             missed += state.forget_missing(&self.key, |uid| alive.contains(uid));
             let was_listed = state.store.caches.get(&self.key).is_some_and(|cache| cache.listed);
-            // Objects of a kind that was just defined again are new, not missed.
-            if missed > 0 && was_listed && state.exclusive {
+            // Objects of a kind that was just defined are new, not missed.
+            let was_followed = was_listed && !std::mem::take(&mut self.is_starting);
+            if missed > 0 && was_followed && state.exclusive {
                 state.gap(format!("the watch on {} expired and missed changes", self.resource.kind));
             }
         }
@@ -82,7 +90,7 @@ impl Watch {
                 let code = object["code"].as_u64().and_then(|code| code.try_into().ok());
                 return Err(ApiError { code, message: object.text("/message").to_owned() });
             }
-            self.version = Some(object.resource_version().to_owned());
+            (self.version, self.is_starting) = (Some(object.resource_version().to_owned()), false);
             if event["type"] != "BOOKMARK" {
                 self.shared.state.lock().observe(&self.key, object, event["type"] == "DELETED");
             }

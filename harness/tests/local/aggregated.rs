@@ -1,6 +1,5 @@
 //! An aggregated API behind the real API server. It serves Parts, and Signatures that cannot be watched.
 
-use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -108,13 +107,6 @@ async fn serve<'a>(cluster: &'a LocalCluster, test: &str) -> (Lab<'a>, Value) {
     };
     eventually("Parts in discovery", listed).await;
     (lab, app)
-}
-
-async fn gaps(recorder: &Recorder) -> BTreeSet<String> {
-    recorder.sync_watches().await.unwrap();
-    recorder.wait_for_audit().await.unwrap();
-    let gap = |(_, record)| if let Record::Gap(cause) = record { Some(cause) } else { None };
-    recorder.tape().await.unwrap().into_iter().filter_map(gap).collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::record::{Record, Recorder};
 use serde_json::json;
@@ -27,4 +29,37 @@ async fn a_tape_holds_no_change_from_before_it_began() {
         _ => None,
     });
     assert_eq!(late.filter(|name| name.starts_with("large")).collect::<Vec<_>>(), Vec::<String>::new());
+}
+
+/// The API server fills the watch cache of a new kind at the first request, and may then find the first list too old.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "live run; ci/nightly runs it"]
+async fn objects_that_follow_their_crd_at_once_leave_no_gap() {
+    let cluster = start(None).await;
+    let (recorder, api) = (Recorder::start(&cluster).await.unwrap(), connect(&cluster).await);
+    recorder.turn().await.unwrap();
+    let define_and_use = async |number: usize| {
+        let group = format!("g{number}.example.com");
+        let schema = json!({"openAPIV3Schema": {"type": "object"}});
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("pools.{group}")},
+            "spec": {
+                "group": group, "scope": "Cluster", "names": {"kind": "Pool", "plural": "pools"},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            },
+        });
+        api.create(&crd).await.unwrap();
+        for name in 0..5 {
+            let pool =
+                json!({"apiVersion": format!("{group}/v1"), "kind": "Pool", "metadata": {"name": format!("p{name}")}});
+            eventually("a Pool is accepted", async || api.apply(&pool).await.ok()).await;
+        }
+    };
+    for round in 0..12 {
+        futures::future::join_all((5 * round..5 * round + 5).map(&define_and_use)).await;
+    }
+    assert_eq!(gaps(&recorder).await, BTreeSet::new());
+    let is_pool = |(_, record): &(_, Record)| matches!(record, Record::Change(it) if it.object.kind() == "Pool");
+    assert_eq!(recorder.tape().await.unwrap().into_iter().filter(is_pool).count(), 300);
 }

@@ -1,5 +1,6 @@
 //! One cluster for the tests that can share it, and a namespace for each.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use orphanproof_harness::cluster::{Cluster, ClusterOptions, ControllerProcess, S
 use orphanproof_harness::kube::api::{Api, HARNESS_AGENT, Propagation};
 use orphanproof_harness::kube::object::{Object, ObjectRef};
 use orphanproof_harness::progress::Progress;
+use orphanproof_harness::record::{Record, Recorder};
 use orphanproof_harness::tools::Tools;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -48,6 +50,13 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
         assert!(Instant::now() < deadline, "never seen: {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
+}
+
+pub async fn gaps(recorder: &Recorder) -> BTreeSet<String> {
+    recorder.sync_watches().await.unwrap();
+    recorder.wait_for_audit().await.unwrap();
+    let gap = |(_, record)| if let Record::Gap(cause) = record { Some(cause) } else { None };
+    recorder.tape().await.unwrap().into_iter().filter_map(gap).collect()
 }
 
 /// The command that runs one test of this program again, as a child.
