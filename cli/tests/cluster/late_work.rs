@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use orphanproof_fixtures::{Project, Switch};
-use serde_json::Value;
+use rstest::rstest;
+use serde_json::{Value, json};
 
+use crate::small::{causes, project};
 use crate::{Desk, of_scenarios, operator};
 
 const REPORT: &str = "orphanproof-out/report.json";
@@ -24,7 +26,7 @@ fn verdicts(report: &Value) -> Vec<(&str, &str)> {
 #[ignore = "live run; ci/nightly runs it"]
 fn what_comes_back_fails_the_deletion_that_is_watched_and_no_later_case() {
     let desk = operator(&[Switch::TimerOutlives]);
-    desk.run("run --scenario delete --scenario foreground").exits(1);
+    desk.run("run --scenario delete --scenario controller-down").exits(1);
     let report = desk.json(REPORT);
     let failed = verdicts(&report).into_iter().filter(|(_, verdict)| *verdict != "pass");
     assert_eq!(Vec::from_iter(failed), [("delete/widget/stays-gone", "fail")]);
@@ -36,6 +38,16 @@ fn a_case_on_another_cluster_waits_for_the_late_work_of_the_reference() {
     let desk = operator(&[Switch::LateRole, Switch::LeaksLateRole]);
     desk.run("run --jobs 2 --scenario foreground").exits(1);
     assert_eq!(verdicts(&desk.json(REPORT)), [("foreground/widget", "fail")]);
+}
+
+#[rstest]
+#[case::careless("careless", &["warning recreated/shop"])]
+#[case::careful("careful", &[])]
+#[ignore = "live run; ci/nightly runs it"]
+fn a_foreground_deletion_lasts_until_a_busy_operator_has_had_its_turn(#[case] option: &str, #[case] found: &[&str]) {
+    let desk = project(&format!("Busy {option}"), json!({"timeouts": {"lateWork": "10s", "ready": "30s"}}));
+    desk.run("run --scenario foreground").exits(0);
+    assert_eq!(causes(&desk), found);
 }
 
 #[test]

@@ -137,7 +137,6 @@ impl Case<'_> {
 
     /// How long to wait for an owner that may rightly never finish.
     pub(crate) fn patience_for_work(&self) -> Duration {
-        let margin = self.settling_time().max(self.length_of(Quiet::OpenEnded));
-        self.timeouts().ready.min((3 * self.usual_time()).max(self.usual_time() + margin))
+        self.timeouts().ready.min((3 * self.usual_time()).max(self.usual_time() + self.time_to_reconcile()))
     }
 }

@@ -93,6 +93,11 @@ impl Case<'_> {
         settling_time(self.timeouts())
     }
 
+    /// How long an operator that is busy, or that polls, gets to come to an owner.
+    pub(crate) fn time_to_reconcile(&self) -> Duration {
+        self.settling_time().max(self.length_of(Quiet::OpenEnded))
+    }
+
     /// Waits, for at most the cleanup deadline, until the object with this UID is as wanted.
     pub(crate) async fn until(&self, uid: &str, wanted: impl Fn(Option<&Value>) -> bool) -> bool {
         self.within(self.timeouts().cleanup, || wanted(self.current(uid).as_ref())).await

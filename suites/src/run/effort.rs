@@ -35,7 +35,7 @@ pub(super) fn expected(planned: &Planned, timeouts: Timeouts) -> Effort {
     let (lifecycles, installs, waits) = match (planned.scenario.id, variant.way) {
         (_, Way::LongLived | Way::StaysGone) => (1, 0, settling + late_work),
         (_, Way::Alone | Way::AloneSecond) => (1, 1, settling),
-        ("delete" | "rollout" | "bystanders", _) => (1, 0, settling),
+        ("delete" | "foreground" | "rollout" | "bystanders", _) => (1, 0, settling),
         ("siblings", _) => (3, 0, 2 * settling),
         ("outside-down", _) => (2, 0, cleanup),
         ("recreate", _) => (2, 0, settling),

@@ -12,6 +12,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from typing import ClassVar
 
 OPTION = sys.argv[-1]
 LEAKED = []
@@ -123,6 +124,20 @@ class Dies(Operator):
     def build(self):
         super().build()
         sys.exit("panic: the size is nil")
+
+
+class Busy(Operator):
+    """Has no finalizer. Its only worker is held up for five seconds just as a Shop is deleted."""
+
+    held_up: ClassVar[set[str]] = set()
+
+    def reconcile(self):
+        is_terminating = "deletionTimestamp" in self.shop["metadata"]
+        if is_terminating and self.id not in self.held_up:
+            self.held_up.add(self.id)
+            time.sleep(5)
+        elif not (is_terminating and OPTION == "careful"):
+            self.build()
 
 
 class Dials(Operator):

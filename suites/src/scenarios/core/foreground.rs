@@ -1,8 +1,10 @@
+use std::time::Instant;
+
 use orphanproof_harness::kube::object::Object;
 use orphanproof_harness::teardown::force::HOLD;
 use serde_json::json;
 
-use crate::case::{Case, Flow, Owner, Propagation, Quiet, Role, Stop};
+use crate::case::{Case, Flow, Owner, Propagation, Role, Stop};
 use crate::scenarios::Scenario;
 
 pub const SCENARIO: Scenario = Scenario::new(
@@ -17,9 +19,11 @@ async fn run(case: &mut Case<'_>) -> Flow {
     case.prime_collector().await?;
     case.delete(&owner, Propagation::Foreground).await?;
     case.until(&blocker.uid, |blocker| blocker.is_none_or(Object::is_terminating)).await;
-    // The moment to watch is the one after the operator has let go, while the owner is still there.
-    case.within(case.length_of(Quiet::OpenEnded), || case.is_released(&owner.uid)).await;
-    case.rest(Quiet::Brief).await;
+    // The moment to watch is the one after the operator has let go, while the owner is still there. Silence does not
+    // end it, since an operator that is busy or polls is silent until its next reconcile.
+    let window = case.time_to_reconcile();
+    case.within(window, || case.is_released(&owner.uid)).await;
+    case.let_pass(window, Instant::now(), "a reconcile of the terminating owner").await;
     let blocked = case.current(&blocker.uid).is_some_and(|blocker| blocker.is_terminating())
         && case.current(&owner.uid).is_some();
     case.await_cleanup().await?;
